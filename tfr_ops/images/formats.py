@@ -1,6 +1,10 @@
 """Which bytes are an image, and how large one may be."""
 
+import base64
 import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from tfr_ops.errors import DataError
 from tfr_ops.findings import quoted
@@ -40,6 +44,20 @@ def image_format(data: bytes) -> str | None:
     return match.lastgroup if match else None
 
 
+def from_base64(value: bytes) -> bytes:
+    """Either alphabet, with or without padding, line breaks or the head of a data URL."""
+    digits = re.sub(rb"^data:[^,]*,|[\s=]", b"", value).translate(bytes.maketrans(b"-_", b"+/"))
+    return base64.b64decode(digits[: len(digits) - (len(digits) % 4 == 1)] + b"==")
+
+
+def base64_image(value: bytes) -> bytes | None:
+    """The image that this text spells, if any."""
+    with suppress(ValueError):
+        if value.isascii() and image_format(from_base64(value[:96])):
+            return from_base64(value)
+    return None
+
+
 def named_as_image(name: str) -> bool:
     return _ENDING.search(name) is not None
 
@@ -71,3 +89,22 @@ def check_pixels(height: int, width: int) -> None:
 
 def damaged(kind: str, cause: object) -> BadImage:
     return BadImage("damaged image", f"the {kind.upper()} is damaged or cut short ({str(cause).rstrip('.')}).")
+
+
+@contextmanager
+def reading(kind: str) -> Iterator[None]:
+    """Pillow reports bad bytes with exceptions of almost any class, and with warnings."""
+    from PIL import Image
+
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"PIL\.")
+            yield
+    except (BadImage, MemoryError):
+        raise
+    except Image.DecompressionBombError:
+        raise BadImage("image too large", f"the image has more pixels than the limit of {MAX_PIXELS:,}.") from None
+    except Image.UnidentifiedImageError:
+        raise damaged(kind, "its header cannot be read") from None
+    except Exception as error:
+        raise damaged(kind, error) from None

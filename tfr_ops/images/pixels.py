@@ -1,16 +1,13 @@
 """Between encoded images and pixels."""
 
 import io
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 
 import numpy as np
-import simplejpeg
 from PIL import Image
 
-from tfr_ops.images import jpeg
-from tfr_ops.images.formats import MAX_PIXELS, BadImage, check_pixels, damaged, require_format
+from tfr_ops.images import jpeg, libjpeg
+from tfr_ops.images.formats import BadImage, check_pixels, reading, require_format
+from tfr_ops.images.jpeg_segments import read_header
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 """Pillow's name for each number of channels."""
@@ -18,9 +15,9 @@ MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 def decode_image(data: bytes, channels: int | None = None) -> np.ndarray:
     """With 1, 3 or 4 channels, or else its own. As in TensorFlow, alpha is dropped and EXIF is not applied."""
-    if require_format(data) == "jpeg" and (header := jpeg.read_header(data)).common:
-        with suppress(ValueError, KeyError):
-            return simplejpeg.decode_jpeg(data, {1: "GRAY", 3: "RGB", 4: "RGBA"}[channels or header.channels])
+    if require_format(data) == "jpeg" and (header := read_header(data)).common:
+        if (pixels := libjpeg.decode(data, channels or header.channels)) is not None:
+            return pixels
         data = jpeg.checked(data, header) or data
     image = eight_bit(open_image(data))
     return as_pixels(image.convert(MODES[channels]) if channels else image)
@@ -40,23 +37,6 @@ def as_image(pixels: np.ndarray) -> Image.Image:
 
 def as_pixels(image: Image.Image) -> np.ndarray:
     return np.array(image).reshape(image.height, image.width, -1)
-
-
-@contextmanager
-def reading(kind: str) -> Iterator[None]:
-    """Pillow reports bad bytes with exceptions of almost any class, and with warnings."""
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module=r"PIL\.")
-            yield
-    except (BadImage, MemoryError):
-        raise
-    except Image.DecompressionBombError:
-        raise BadImage("image too large", f"the image has more pixels than the limit of {MAX_PIXELS:,}.") from None
-    except Image.UnidentifiedImageError:
-        raise damaged(kind, "its header cannot be read") from None
-    except Exception as error:
-        raise damaged(kind, error) from None
 
 
 def open_image(data: bytes) -> Image.Image:
@@ -92,12 +72,6 @@ def eight_bit(image: Image.Image) -> Image.Image:
     mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
     with reading(image.format or "image"):
         return image if image.mode == mode else image.convert(mode)
-
-
-def encode_jpeg(pixels: np.ndarray, quality: int, subsampling: str = "420") -> bytes:
-    """A fourth channel is passed over."""
-    layout = {1: "GRAY", 3: "RGB", 4: "RGBX"}[pixels.shape[2]]
-    return simplejpeg.encode_jpeg(pixels, quality, layout, "Gray" if layout == "GRAY" else subsampling)
 
 
 def encode_png(image: Image.Image) -> bytes:

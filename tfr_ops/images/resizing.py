@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-import simplejpeg
 from PIL import Image
 
-from tfr_ops.images import jpeg
+from tfr_ops.images import jpeg, libjpeg
 from tfr_ops.images.bilinear import Window, bilinear
 from tfr_ops.images.formats import require_format
-from tfr_ops.images.pixels import MODES, as_image, as_pixels, eight_bit, encode_jpeg, encode_png, open_image
+from tfr_ops.images.jpeg_segments import Header, read_header
+from tfr_ops.images.pixels import MODES, as_image, as_pixels, eight_bit, encode_png, open_image
 
 Mode = Literal["stretch", "fit", "crop", "pad"]
 Interpolation = Literal["bilinear", "bicubic", "lanczos", "nearest"]
@@ -61,7 +61,7 @@ class Resizer:
         """Raises BadImage."""
         source = require_format(data)
         kind = self.format or ("jpeg" if source == "jpeg" and self.channels != 4 else "png")
-        header = jpeg.read_header(data) if source == "jpeg" else None
+        header = read_header(data) if source == "jpeg" else None
         pixels = None
         if header and header.common:
             y, x = self._axes(header.height, header.width)
@@ -80,7 +80,7 @@ class Resizer:
             margins = [(int(axis.start), axis.after - axis.shown - int(axis.start)) for axis in (y, x)]
             pixels = np.pad(pixels, [*margins, (0, 0)])
         if kind == "jpeg":
-            return Resized(encode_jpeg(pixels, self.quality or _QUALITY), kind, y, x)
+            return Resized(libjpeg.encode(pixels, self.quality or _QUALITY), kind, y, x)
         return Resized(encode_png(as_image(pixels[..., : self.channels])), kind, y, x)
 
     def _axes(self, height: int, width: int) -> tuple[Axis, Axis]:
@@ -102,15 +102,13 @@ class Resizer:
 
         return axis(height, wanted[0]), axis(width, wanted[1])
 
-    def _photo(self, data: bytes, header: jpeg.Header, y: Axis, x: Axis) -> np.ndarray | None:
+    def _photo(self, data: bytes, header: Header, y: Axis, x: Axis) -> np.ndarray | None:
         """The fast way. libjpeg decodes at a half, a quarter or an eighth of the size for less, and filters as well."""
         needed = max(y.length / y.before, x.length / x.before)
         zoom = next((zoom for zoom in (1 / 8, 1 / 4, 1 / 2) if zoom >= needed), 1)
         height, width = math.ceil(y.before * zoom), math.ceil(x.before * zoom)
-        layout = "GRAY" if self.channels == 1 else "RGBA"
-        try:
-            pixels = simplejpeg.decode_jpeg(data, layout, min_height=height, min_width=width)
-        except (ValueError, KeyError):
+        pixels = libjpeg.decode(data, 1 if self.channels == 1 else 4, (height, width))
+        if pixels is None:
             jpeg.checked(data, header)  # It raises, unless the JPEG is only odd.
             return None
         return bilinear(pixels, (y.shown, x.shown), y.window(zoom), x.window(zoom))

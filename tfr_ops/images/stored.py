@@ -5,18 +5,10 @@ from typing import NamedTuple
 
 from PIL import ExifTags, Image
 
-from tfr_ops.images import jpeg
-from tfr_ops.images.formats import BadImage, check_bytes, require_format
-from tfr_ops.images.pixels import (
-    as_pixels,
-    eight_bit,
-    encode_jpeg,
-    encode_png,
-    is_deep,
-    open_image,
-    reading,
-    sixteen_bit,
-)
+from tfr_ops.images import jpeg, libjpeg
+from tfr_ops.images.formats import BadImage, check_bytes, reading, require_format
+from tfr_ops.images.jpeg_segments import read_header
+from tfr_ops.images.pixels import as_pixels, eight_bit, encode_png, is_deep, open_image, sixteen_bit
 
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -53,7 +45,7 @@ def normalise(data: bytes) -> StoredImage:
 def image_fault(data: bytes) -> BadImage | None:
     """What is wrong with these bytes as an image of any known format, with a `reason` and a `message`."""
     try:
-        if require_format(data) != "jpeg" or jpeg.checked(data, jpeg.read_header(data)) is None:
+        if require_format(data) != "jpeg" or jpeg.checked(data, read_header(data)) is None:
             open_image(data)
     except BadImage as fault:
         return fault
@@ -61,14 +53,14 @@ def image_fault(data: bytes) -> BadImage | None:
 
 
 def _from_jpeg(data: bytes) -> StoredImage:
-    header = jpeg.read_header(data)
+    header = read_header(data)
     orientation = _orientation(header.exif)
     sound = jpeg.checked(data, header)
     if sound is None or orientation != 1 or not header.common:
         image = eight_bit(open_image(sound or data))
         if orientation != 1 or not header.common:
             image = _upright(image, orientation)
-            data = encode_jpeg(as_pixels(image), quality=95, subsampling="444")
+            data = libjpeg.encode(as_pixels(image), quality=95, subsampling="444")
             return StoredImage(data, "jpeg", image.height, image.width, len(image.getbands()), orientation)
     return StoredImage(sound or data, "jpeg", header.height, header.width, header.channels)
 

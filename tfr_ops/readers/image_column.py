@@ -1,16 +1,13 @@
 """A table's column of image paths or image bytes, as stored images."""
 
-import base64
-import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
 
 from tfr_ops.findings import Finding, quoted
-from tfr_ops.images import BadImage, StoredImage, image_format, named_as_image, normalise
-from tfr_ops.images.formats import check_bytes
+from tfr_ops.images import BadImage, StoredImage, named_as_image, normalise
+from tfr_ops.images.formats import base64_image, check_bytes
 from tfr_ops.readers.base import Chunk, Pin, Reader
 from tfr_ops.readers.cast import Fault
 from tfr_ops.readers.image_paths import find_images, image_store
@@ -20,7 +17,6 @@ from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
 Cell = str | bytes | None
 """A path, an encoded image, or a missing value."""
 
-_DATA_URI = re.compile(r"data:[\w/+.-]*;base64,")
 _LONGEST_PATH = 4096
 
 
@@ -100,14 +96,10 @@ def _cell(value: Any, *, is_text: bool) -> Cell:
     if isinstance(value, bytes):
         text = value.decode(errors="replace") if is_text or len(value) <= _LONGEST_PATH else ""
         if not is_text and not (text.isprintable() and named_as_image(text)):
-            return value
+            return base64_image(value) or value
         value = text
     text = "" if value is None else str(value).strip()
-    encoded = text[match.end() :] if (match := _DATA_URI.match(text)) else text
-    with suppress(ValueError):
-        if not named_as_image(text[-8:]) and image_format(base64.b64decode(encoded[:32])):
-            return base64.b64decode(encoded)
-    return text or None
+    return (not named_as_image(text[-8:]) and base64_image(text.encode(errors="replace"))) or text or None
 
 
 def _as_declared(image: StoredImage | BadImage, feature: Feature) -> StoredImage | BadImage:
