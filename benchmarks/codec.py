@@ -1,24 +1,20 @@
 """Our encoder and decoder against tfx_bsl's C++ ones on the taxi trips, by CPU time. Goal: encode 4 times as fast."""
 
 import argparse
-import os
-import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from benchmarks.harness import data_folder
 from tfr_ops.records.arrays import is_valid, list_array, offsets_of, spans_of
 from tfr_ops.records.codec import arrow_schema, decode, encode
 from tfr_ops.spec import Feature
 
 
 def taxi_trips():
-    if not os.environ.get("TFR_OPS_CONFORMANCE_DATA"):
-        sys.exit("Set TFR_OPS_CONFORMANCE_DATA to the folder that holds taxi/taxi.csv.")
-    path = Path(os.environ["TFR_OPS_CONFORMANCE_DATA"]) / "taxi/taxi.csv"
+    path = data_folder() / "taxi/taxi.csv"
     table = pyarrow.csv.read_csv(path, convert_options=pyarrow.csv.ConvertOptions(strings_can_be_null=True))
     types = {pa.float64(): "float32", pa.string(): "string"}
     features = {it.name: Feature(type=types.get(it.type, "int64"), optional=True) for it in table.schema}

@@ -13,32 +13,21 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import yaml
 
 import tfr_ops
+from benchmarks.harness import data_folder, write_spec
+from benchmarks.taxi import FEATURES, ROWS, TYPES, write_taxi
 from tfr_ops.extras import require
 
 SPAWN = multiprocessing.get_context("spawn")
-TEXT, FLOATS = ("company", "payment_type"), ("itude", "fare", "miles", "tips")
+TEXT = [name for name, kind in TYPES.items() if kind == "string"]
 
 
 def publish(folder, copies):
-    if not os.environ.get("TFR_OPS_CONFORMANCE_DATA"):
-        sys.exit("Set TFR_OPS_CONFORMANCE_DATA to the folder that holds taxi/taxi.csv.")
-    header, _, rows = (Path(os.environ["TFR_OPS_CONFORMANCE_DATA"]) / "taxi/taxi.csv").read_text().partition("\n")
-    (folder / "taxi.csv").write_text(f"{header}\n" + (rows.strip() + "\n") * copies)
-    types = {it: "string" if it in TEXT else "float32" if it.endswith(FLOATS) else "int64" for it in header.split(",")}
-    spec = {
-        "name": "taxi",
-        "source": {"uri": "taxi.csv"},
-        "destination": "datasets",
-        "features": {name: {"type": kind, "optional": True} for name, kind in types.items()},
-        "shards": {"target_size": copies * 2**20},
-        "validation": {"tensorflow": False, "tfdv": False},
-    }
-    (folder / "spec.yaml").write_text(yaml.safe_dump(spec))
-    tfr_ops.run(folder / "spec.yaml")
-    return tfr_ops.open_dataset(folder / "datasets/taxi")
+    write_taxi(data_folder(), folder / "taxi.csv", copies * ROWS)
+    sections = {"shards": {"target_size": copies * 2**20}, "validation": {"tensorflow": False, "tfdv": False}}
+    result = tfr_ops.run(write_spec(folder, "taxi", source="taxi.csv", features=FEATURES, **sections))
+    return tfr_ops.open_dataset(result.dataset)
 
 
 def tensorflow_loaders(dataset, batch_size):
