@@ -252,3 +252,7 @@ def test_a_value_just_outside_a_declared_range_is_not_rounded_into_it(gate, kind
 def test_nan_blocks_where_the_first_data_had_no_value_at_all(gate):
     gate.run("1", tip=None)
     assert gate.found(gate.run("2", tip=lambda tips: ["nan", *tips[1:]])) == [("nan", "tip", "error")]
+
+
+def test_a_first_partition_that_is_too_small_to_learn_categories_from_says_so(gate):
+    assert any("learn the categories of city" in note for note in gate.run("1", count=10).notes)

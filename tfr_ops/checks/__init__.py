@@ -3,6 +3,7 @@
 from tfr_ops.checks.accounting import Accounting
 from tfr_ops.checks.base import Check
 from tfr_ops.checks.expectations import Expectations
+from tfr_ops.checks.ranges import Ranges
 from tfr_ops.checks.read_back import ReadBack
 from tfr_ops.checks.statistics import Statistics
 from tfr_ops.checks.tfdv import Tfdv
@@ -11,6 +12,7 @@ CHECKS: list[type[Check]] = [
     Accounting,
     ReadBack,
     Statistics,
+    Ranges,
     Expectations,
     Tfdv,  # Last, as the schema that it proposes depends on whether anything blocks.
 ]

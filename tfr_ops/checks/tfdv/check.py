@@ -18,7 +18,7 @@ from tfr_ops.checks.statistics import Evidence, Statistics
 from tfr_ops.checks.tfdv.anomalies import anomalies_proto
 from tfr_ops.checks.tfdv.changes import judge_changes
 from tfr_ops.checks.tfdv.conformance import Conformance
-from tfr_ops.checks.tfdv.protos import protos, statistics_proto, to_text, value_type
+from tfr_ops.checks.tfdv.protos import protos, statistics_proto, to_text
 from tfr_ops.checks.tfdv.schema import DatasetSchema, team_schema
 from tfr_ops.checks.wording import listed
 from tfr_ops.errors import UsageError
@@ -44,12 +44,6 @@ class Tfdv(Check):
 
     @classmethod
     def prepare(cls, spec: Spec, features: Features) -> None:
-        for name, checks in spec.validation.features.items():
-            kind = "TIME" if features[name].type == "timestamp" else value_type(features[name])
-            for key, kinds in (("min", ("INT", "FLOAT")), ("max", ("INT", "FLOAT")), ("allow_nan", ("FLOAT",))):
-                if getattr(checks, key) is not None and kind not in kinds:
-                    message = f'"{name}" is of type {features[name].type}, which has no `{key}`. Use an expectation'
-                    raise spec.origin.error(("validation", "features", name, key), message)
         if spec.validation.schema_file and _installed():
             team_schema(spec)
 
@@ -80,6 +74,7 @@ class Tfdv(Check):
             *judge_changes(self._comparisons(evidence, judgement), evidence.profile.records, evidence.baseline, volume),
         ]
         judgement.findings += [finding for _, finding in results] + self._first_nans(evidence)
+        judgement.notes += self._too_few_to_learn(evidence)
         # A build that passes changes nothing that was learned. Only one that someone has to accept can.
         blocked = any(finding.severity == "error" for finding in judgement.findings)
         judgement.next_schema = self.schema.next_text(evidence.profile, conformance.statistics, strangers, blocked)
@@ -113,6 +108,22 @@ class Tfdv(Check):
                     f"one side has {min(few.values())}, and each needs {FEWEST}."
                 )
         return [comparison for comparison in every if comparison.records >= FEWEST]
+
+    def _too_few_to_learn(self, evidence: Evidence) -> list[str]:
+        few = [
+            name
+            for name in self.schema.unlearned
+            if self.case.features[name].type == "string"
+            and self.case.spec.validation.limits("domain", name)
+            and (categories := evidence.profile.features[name].categories())
+            and categories.total < FEWEST
+        ]
+        if not few or not self.case.manifest.partition:
+            return []
+        return [
+            f"Too few values to learn the categories of {listed(few)}, so new ones will not be reported. "
+            "To have them learned, begin the dataset with a larger partition."
+        ]
 
     def _first_nans(self, evidence: Evidence) -> list[Finding]:
         """The schema is about to learn that these are allowed, which should not go unsaid."""
