@@ -10,36 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import yaml
-from PIL import Image
 
+from tests.inference.drafting import init, init_and_run, png
 from tests.support.project import LIGHT
 from tests.support.reading import optional
 from tfr_ops.inference import sample
 from tfr_ops.inference.layout import date_pattern
-
-
-def init(project, source=None):
-    result = project.cli("init", source or project.raw, "--name", "data", "--destination", f"{project.root}/datasets")
-    assert result.exit_code == 0, result.output
-    project.notes = result.stderr
-    return yaml.safe_load(result.stdout)
-
-
-def init_and_run(project, source=None):
-    """The spec runs as it was printed, but for the slow checks."""
-    spec = init(project, source)
-    light = spec | {"validation": spec.get("validation", {}) | LIGHT, "shards": {"shuffle": False}}
-    project.path.write_text(yaml.safe_dump(light, sort_keys=False))
-    result = project.cli("run", project.path, "--workers", 1)
-    assert result.exit_code == 0, result.output
-    return spec
-
-
-def png(colour):
-    file = io.BytesIO()
-    Image.new("RGB", (4, 4), colour).save(file, "PNG")
-    return file.getvalue()
-
 
 COLUMNS = {
     "count": (["1", "-2"], "int64"),
@@ -321,3 +297,25 @@ def test_a_version_keeps_its_trailing_zero(project):
     project.put("a.csv", "id,app_version\n1,4.1\n2,4.10\n")
     init_and_run(project)
     assert [row["app_version"] for row in project.rows()] == ["4.1", "4.10"]
+
+
+def test_integers_that_pandas_wrote_as_floats_in_one_file_stay_integers(project):
+    project.put("a.csv", "n,price,weight\n1,2.0,1\n2,3.0,2\n")
+    project.put("b.csv", "n,price,weight\n3.0,4.0,3.00\n,5.0,4\n")
+
+    features = init_and_run(project)["features"]
+
+    assert features == {"n": optional("int64"), "price": "float32", "weight": "float32"}
+    assert [row["n"] for row in project.rows()] == [1, 2, 3, None]
+
+
+@pytest.mark.parametrize(
+    ("spelling", "expected"), [("%d/%m/%Y", "%d/%m/%Y"), ("%m/%d/%Y", "%m/%d/%Y"), ("%m/%y/2020", None)]
+)
+def test_the_dates_of_folders_tell_day_from_month(project, spelling, expected):
+    for day in (datetime(2006, 3, 4), datetime(2006, 3, 5)):
+        project.put(f"{day:%Y-%m-%d}/a.csv", f"n,day\n1,{day:{spelling}}\n")
+
+    feature = init_and_run(project)["features"]["day"]
+
+    assert feature == ({"type": "timestamp", "format": expected} if expected else "string")

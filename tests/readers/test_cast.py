@@ -202,3 +202,16 @@ def test_a_tensor_is_read_from_what_tensorflow_serialised_for_its_dtype_and_shap
     array, faults = cast_column(pa.array([*cells, values.tobytes()]), feature)
 
     assert (array.to_pylist(), [fault.row for fault in faults]) == ([values.tolist(), None, values.tolist()], [1])
+
+
+@pytest.mark.tensorflow
+def test_the_header_of_a_serialised_tensor_is_never_taken_for_values():
+    import tensorflow as tf
+
+    arrays = np.ones((3, 2), np.uint8), np.ones((0, 2), np.uint8), np.ones((3, 2), np.int16)
+    cells = pa.array([tf.io.serialize_tensor(it).numpy() for it in arrays])
+
+    array, [fault] = cast_column(cells, Feature(type="tensor", dtype="uint8", shape=[None, 2]))
+
+    assert array.to_pylist() == [[1] * 6, [], None]
+    assert "It has `dtype: int16` and `shape: [3, 2]`" in fault.message

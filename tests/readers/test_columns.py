@@ -133,3 +133,10 @@ def test_a_file_name_that_is_not_utf8_is_named(project):
     result = project.cli("run", project.spec({"id": "int64"}))
 
     assert (result.exit_code, "caf\\xe9.csv" in result.stderr) == (3, True)
+
+
+def test_a_delta_table_is_refused_one_partition_at_a_time_too(project):
+    for key in ("day=1/a.parquet", f"_delta_log/{1:020}.json"):
+        project.put(key, "")
+    with pytest.raises(UsageError, match="Delta table"):
+        Listing(f"{project.raw}/day={{partition}}/").objects("1")

@@ -221,3 +221,13 @@ def test_labels_may_be_whole_floats_in_one_file_and_integers_in_another(project)
 
     assert project.run().findings == []
     assert [row["label"] for row in project.rows()] == ["cat", "goat", "goat", "cat"]
+
+
+def test_int_or_float_reads_both_kinds_but_no_float_that_may_have_been_another_integer(project):
+    values = [wire.ints(2**53 + 1, 2), wire.floats(3, 4), wire.floats(5, 5.5), wire.floats(2**25, 1), wire.ints(6, 7)]
+    feature = {"type": "int64", "shape": [2], "format": "int_or_float"}
+
+    result = run(project, [wire.example({"x": it}) for it in values], {"x": feature})
+
+    assert [(it.index, it.reason) for it in project.quarantine(result)] == [(2, "not an int64"), (3, "not an int64")]
+    assert column(project) == [[2**53 + 1, 2], [3, 4], [6, 7]]

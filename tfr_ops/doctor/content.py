@@ -1,6 +1,5 @@
 """What the bytes of a value are."""
 
-import base64
 import re
 from typing import NamedTuple
 
@@ -8,7 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_ops.images import image_format
+from tfr_ops.images.formats import from_base64
 from tfr_ops.records.arrays import to_numpy
+from tfr_ops.records.tensor_proto import read_tensor_header
 
 TEXT, OTHER_TEXT, EMPTY, BINARY, BASE64 = "text", "text that is not UTF-8", "empty", "binary", "base64"
 PRINTED, MANGLED, PIXELS = "bytes printed by str()", "an image decoded as text", "raw pixels"
@@ -16,10 +17,6 @@ TEXTS = (TEXT, OTHER_TEXT, BASE64)
 IMAGES = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF", "JPEG2000")
 TENSORFLOW_IMAGES = IMAGES[:4]
 
-_DTYPES = {1: "float32", 2: "float64", 3: "int32", 4: "uint8", 5: "int16", 6: "int8", 7: "string", 8: "complex64"}
-_DTYPES |= {9: "int64", 10: "bool", 14: "bfloat16", 17: "uint16", 18: "complex128", 19: "float16", 22: "uint32"}
-_DTYPES |= {23: "uint64"}
-_TENSOR = re.compile(rb"\x08(.)\x12([\0-\x7f])((?:\x12\0|\x12[\x02-\x06]\x08[\x80-\xff]*[\0-\x7f])*)", re.S)
 _BASE64 = re.compile(rb"(?:data:[\w/+.-]+;base64,)?([A-Za-z0-9+/_\r\n-]{32,}={0,2})\s*")
 _CONTROLS = re.compile(rb"[\0-\x08\x0e-\x1a\x1c-\x1f]")
 _MANGLED = ("\ufffd\ufffd\ufffd".encode(), "\xff\xd8\xff".encode(), "\ufffdPNG".encode(), "\x89PNG".encode())
@@ -52,8 +49,8 @@ def content_of(value: bytes) -> str:
         return EMPTY
     if (kind := (image_format(value) or "").upper()) in IMAGES and _CONTROLS.search(value):
         return kind
-    if (match := _TENSOR.match(value)) and match[1][0] in _DTYPES and match[2][0] == len(match[3]):
-        return f"serialised {_DTYPES[match[1][0]]} tensor"
+    if header := read_tensor_header(value):
+        return f"serialised {header.dtype} tensor"
     if value.startswith(_MANGLED) and _CONTROLS.search(value):
         return MANGLED
     if _CONTROLS.search(value):
@@ -78,12 +75,6 @@ def _ascii_content(value: bytes) -> str:
         if len(value) >= 64 and all(re.search(it, value) for it in (rb"[a-z]", rb"[A-Z]", rb"\d")):
             return BASE64
     return TEXT
-
-
-def from_base64(value: bytes) -> bytes:
-    """Either alphabet, with or without padding, line breaks or the head of a data URL."""
-    digits = re.sub(rb"^data:[^,]*,|[\s=]", b"", value)
-    return base64.urlsafe_b64decode(digits[: len(digits) - (len(digits) % 4 == 1)] + b"==")
 
 
 def tensor_dtype(label: str) -> str | None:

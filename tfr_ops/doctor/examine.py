@@ -13,6 +13,8 @@ from tfr_ops.doctor.profile import Key, Profile, Profiles
 from tfr_ops.doctor.report import Faults
 from tfr_ops.findings import Severity, quoted
 from tfr_ops.images import image_fault
+from tfr_ops.images.formats import from_base64
+from tfr_ops.readers.tfrecord_columns import NUMBER_KINDS
 from tfr_ops.records.arrays import value_offsets
 from tfr_ops.records.parsing import ABSENT, MALFORMED, MIXED, Examples, Shape
 from tfr_ops.records.survey import LIST_NAMES, Batch
@@ -43,6 +45,7 @@ class Examination:
         absent = Shape(np.full(len(self.sound), ABSENT), np.zeros(len(self.sound), np.int64))
         kinds, counts = examples.shape(key.name) if known else absent
         kind = want.kinds[0] if want else profile.kind
+        kinds = np.where(np.isin(kinds, NUMBER_KINDS), kind, kinds) if want and want.either else kinds
         self._report(key, kinds == MALFORMED, "malformed", lambda _: "its bytes are not a tf.train.Feature.")
         self._report(key, kinds == MIXED, "type", lambda _: "its steps are of different kinds. Write them as one kind.")
         self._report(
@@ -98,7 +101,7 @@ class Examination:
         damage = {}
         for at in np.flatnonzero(contents.among(content.IMAGES + _BASE64_IMAGES)).tolist():
             data = values[at].as_py()
-            if bad := image_fault(data if contents.of(at) in content.IMAGES else content.from_base64(data)):
+            if bad := image_fault(data if contents.of(at) in content.IMAGES else from_base64(data)):
                 damage[at] = f"{bad.message} Write it again from the original, or leave the record out."
         report(np.isin(np.arange(len(values)), list(damage)), "damaged image", damage.__getitem__)
 
@@ -116,7 +119,7 @@ def _other_kind(profile: Profile, found: int, usual: int) -> str:
     return (
         f"it is stored as {LIST_NAMES[found]} here, and as {LIST_NAMES[usual]} in {others}. "
         "No feature description reads both. Write all as one kind, or leave these records out."
-    )
+    ) + " `tfr-ops init` on these very files gives a spec that keeps them." * ({found, usual} == {*NUMBER_KINDS})
 
 
 def _no_image(value: bytes, label: str) -> str:

@@ -8,9 +8,10 @@ from typing import Any, Literal
 
 from tfr_ops.errors import UsageError
 from tfr_ops.readers import declared_features
-from tfr_ops.readers.tfrecord_columns import LIST_PREFIX, READ_FROM
+from tfr_ops.readers.tfrecord_columns import LIST_PREFIX, NUMBER_KINDS, READ_FROM
 from tfr_ops.records.writing import BYTES, FLOAT, INT64, KINDS
 from tfr_ops.spec import Feature, Features, Spec, load_spec
+from tfr_ops.spec.features import INT_OR_FLOAT
 from tfr_ops.spec.load import load_features
 
 _KINDS = {"string": BYTES, "float32": FLOAT, "int64": INT64}
@@ -31,6 +32,8 @@ class Wanted:
     content: Literal["text", "image"] | None = None
     dtype: str | None = None
     """Of raw bytes."""
+    either: bool = False
+    """Integers and floats will both do."""
     from_spec: bool = False
     in_context: bool = False
     """It is parsed as the context of a SequenceExample."""
@@ -71,16 +74,17 @@ def _validated(features: Any) -> Features:
 
 
 def _from_feature(name: str, feature: Feature) -> Wanted:
-    column = feature.column or name
+    column, either = feature.column or name, feature.format == INT_OR_FLOAT
     return Wanted(
         name=column.removeprefix(LIST_PREFIX),
         type=feature.type,
-        kinds=(KINDS[feature.kind], *READ_FROM.get(feature.type, ())),
+        kinds=(KINDS[feature.kind], *(NUMBER_KINDS if either else READ_FROM.get(feature.type, ()))),
         shape=feature.shape,
         required=not feature.optional,
         in_list=True if column.startswith(LIST_PREFIX) else None if feature.variable else False,
         content="text" if feature.type == "string" else "image" if feature.type == "image" else None,
         dtype=feature.dtype,
+        either=either,
         from_spec=True,
     )
 

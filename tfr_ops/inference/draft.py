@@ -11,9 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfr_ops.errors import DataError
+from tfr_ops.inference.dates import order_by_paths
 from tfr_ops.inference.images import find_image_column
 from tfr_ops.inference.layout import Layout, default_name, find_layout
 from tfr_ops.inference.sample import Sample, take_sample
+from tfr_ops.inference.tensors import find_tensor
 from tfr_ops.inference.types import Column, Guess, infer_feature
 from tfr_ops.inference.yaml_text import entry, scalar
 from tfr_ops.readers import reader_class, without_images
@@ -25,6 +27,7 @@ from tfr_ops.readers.values.base import is_text, tidied
 from tfr_ops.readers.values.numbers import NUMBER
 from tfr_ops.records.arrays import to_numpy
 from tfr_ops.spec import Feature, Source, load_spec
+from tfr_ops.spec.features import INT_OR_FLOAT
 
 _CALENDAR = {"year", "quarter", "month", "week", "weekday", "weekend", "day", "dayofweek", "dow", "doy", "date", "dt"}
 _CALENDAR |= {"datetime", "timestamp", "ts", "epoch"}
@@ -138,6 +141,12 @@ def _add(draft: Draft, column: Column, guess: Guess, sample: Sample) -> None:
         guess, folder = find_image_column(column, guess, sample, reader)
         if folder:
             draft.options["images"] = folder, "Where the images' paths start."
+    if guess.settings.get("type") == "bytes" and "shape" not in guess.settings:
+        guess = find_tensor(column.values, guess, sample.columns)
+    if name in sample.int_or_float and guess.settings.get("type") in ("int64", "float32", "float64"):
+        kind = "int64" if guess.settings["type"] == "int64" else "float32"
+        remark = "Some records hold it as integers and others as floats. `tfr-ops doctor` says which."
+        guess = Guess(guess.settings | {"type": kind, "format": INT_OR_FLOAT}, remark, doubt=True)
     if guess.doubt:
         draft.notes.append(f'Column "{name}": {guess.remark}')
     if not guess.settings:
@@ -171,6 +180,8 @@ def _notation(draft: Draft, sample: Sample) -> Notation:
     votes.add([(pa.chunked_array([values]), Feature(type="float64")) for values in numbers])
     votes.add([(pa.chunked_array([values]), Feature(type="timestamp")) for values in texts])
     notation = votes.notation()
+    if notation.order == UNKNOWN and sample.files is not None:
+        notation = notation._replace(order=order_by_paths(texts, sample.files))
     commas = any(pc.any(pc.match_substring(values, ",")).as_py() for values in numbers)
     if sample.marks and notation.decimal in (POINT, COMMA) and (commas or sample.marks.decimal == UNKNOWN):
         draft.options["decimal"] = "." if notation.decimal == POINT else ",", ""

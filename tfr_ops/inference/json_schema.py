@@ -1,10 +1,9 @@
 """The JSON Schema of a spec, for editors."""
 
 from collections.abc import Iterator
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
-from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from tfr_ops.readers import READERS
@@ -16,7 +15,7 @@ Schema = dict[str, Any]
 
 
 def spec_schema() -> Schema:
-    options = {name: _options_of(path) for name, path in TRANSFORMS.items()}
+    options = {name: resolve_name(path).Options for name, path in TRANSFORMS.items()}
     models: list[Any] = [Spec, *options.values()]
     references, schema = models_json_schema([(model, "validation") for model in models])
     definitions = schema["$defs"]
@@ -33,11 +32,6 @@ def spec_schema() -> Schema:
             definitions[section.__name__] = _with_short_forms(section, definitions[section.__name__])
     root = definitions.pop("Spec")
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **_lenient(root | {"$defs": definitions})}
-
-
-def _options_of(path: str) -> type[BaseModel]:
-    module, _, name = path.partition(":")
-    return getattr(import_module(module), name).Options
 
 
 def _sections(base: type[Section]) -> Iterator[type[Section]]:

@@ -35,6 +35,7 @@ class Sample:
     mixed: set[str] = field(default_factory=set)
     """Columns that are nested in some files and not in others, here as JSON text."""
     step_sizes: dict[str, set[int]] = field(default_factory=dict)
+    int_or_float: set[str] = field(default_factory=set)
     files: pa.Array | None = None
     rows: int = 0
     width: int = 0
@@ -65,6 +66,7 @@ def take_sample(reader: Reader, objects: Sequence[ObjectInfo]) -> Sample:
         sample.rows, sample.marks = sample.rows + rows, chunk.marks or sample.marks
         sample.width = max(sample.width, len(own))
         sample.step_sizes |= chunk.step_sizes
+        sample.int_or_float |= chunk.int_or_float
         sample.rejects += chunk.rejects
         sample.findings += chunk.findings
     sample.columns = {name: _joined(found, [len(it) for it in files]) for name, found in parts.items()}

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfr_ops.findings import quoted
-from tfr_ops.images import image_format
+from tfr_ops.images.formats import base64_image, image_format
 from tfr_ops.readers.cast import cast_column
 from tfr_ops.readers.notation import DAY_FIRST, UNKNOWN, Marks, Notation, respell
 from tfr_ops.readers.values.base import among, filled, is_binary, is_list, is_text, matches, only, plain, tidied
@@ -163,7 +163,8 @@ def _element_guesses(column: Column) -> Iterator[Guess]:
     values = column.values.drop_null()
     kind = values.type
     if is_binary(kind):
-        if len(values) and np.mean([bool(image_format(it[:64])) for it in values[:50].to_pylist()]) > 0.5:
+        first = values[:50].to_pylist()
+        if 2 * sum(bool(image_format(it) or base64_image(it)) for it in first) > len(first):
             yield Guess({"type": "image"})
         text, problems = to_string(values)
         if not problems and not matches(text, r"(?s).*[\x00-\x08\x0e-\x1a].*").any():
@@ -230,10 +231,12 @@ def _number_guesses(column: Column, text: pa.Array) -> Iterator[Guess]:
     if _CODE.fullmatch(column.name) or matches(text, r"-?0\d+|\+\d{7,}|\d{3}( \d{3})+").any():
         yield Guess({"type": "string"}, "A code, and not a quantity.")
     numbers = only(bare, matches(bare, rf"[-+\x{{2212}}]?[\d'\s\x{{A0}}\x{{202F}}]*\.\d*|{NUMBER}|(?i:[-+]?inf.*)"))
-    # 517.0 is a float, unless a float would round the long numbers beside it.
-    integer = r"[-+]?\d+(?:\.0*)?" if matches(numbers, r"[-+]?\d{16,}").any() else r"[-+]?\d+"
-    if matches(numbers, integer).sum() == len(numbers) - numbers.null_count:
-        yield Guess({"type": "int64"})
+    # pandas writes 517.0 for 517 in those files where a value is missing. And a float would round long numbers.
+    integers, count = matches(numbers, r"[-+]?\d+").sum(), len(numbers) - numbers.null_count
+    by_pandas = integers and len(text) < len(column.values) and matches(numbers, r"[-+]?\d+(?:\.0)?").sum() == count
+    too_long = matches(numbers, r"[-+]?\d{16,}").any() and matches(numbers, r"[-+]?\d+(?:\.0*)?").sum() == count
+    if integers == count or by_pandas or too_long:
+        yield Guess({"type": "int64"}, "" if integers == count else "All are whole, though some end in .0.")
     else:
         yield from _float_guesses(numbers)
     if 0 < numbers.null_count <= 0.05 * len(numbers):

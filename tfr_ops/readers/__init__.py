@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from importlib import import_module
+from pkgutil import resolve_name
 
 from tfr_ops.catalog import WHOLE
 from tfr_ops.errors import suggest
@@ -25,8 +25,7 @@ READERS = {
 
 
 def reader_class(name: str) -> type[Reader]:
-    module, _, attribute = READERS[name].partition(":")
-    return getattr(import_module(module), attribute)
+    return resolve_name(READERS[name])
 
 
 def declared_features(spec: Spec) -> Features:

@@ -68,6 +68,8 @@ class Chunk:
     """Columns that the source has, and that no feature needs."""
     step_sizes: dict[str, set[int]] = field(default_factory=dict)
     """With no features declared: the columns that are sequences of steps, and how many values a step has."""
+    int_or_float: set[str] = field(default_factory=set)
+    """With no features declared: the columns that some Examples hold as integers, and others as floats."""
     sparse: bool = False
     """True where records name their own columns, so that a column that these lack need not be absent from the file."""
     marks: Marks | None = None

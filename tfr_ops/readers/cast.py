@@ -27,21 +27,11 @@ from tfr_ops.readers.values.base import (
 )
 from tfr_ops.readers.values.lists import MISSHAPEN, NOT_A_LIST, Flat, flatten, split_cells
 from tfr_ops.readers.values.numbers import NUMBER, to_float, to_integer
+from tfr_ops.readers.values.tensors import from_bytes
 from tfr_ops.readers.values.text import to_bool, to_bytes, to_class, to_json, to_python, to_string
 from tfr_ops.readers.values.times import to_timestamp
-from tfr_ops.records.arrays import (
-    Spans,
-    as_bytes,
-    from_numpy,
-    is_valid,
-    joined,
-    list_array,
-    offsets_of,
-    spans_of,
-    whole,
-)
+from tfr_ops.records.arrays import from_numpy, is_valid, joined, list_array, offsets_of, whole
 from tfr_ops.records.codec import arrow_type, element_type
-from tfr_ops.records.tensor_proto import tensor_header
 from tfr_ops.spec import Feature
 
 _MISSING = "the value is missing. If that may happen, declare the feature `optional: true`."
@@ -95,12 +85,17 @@ def _cast_scalars(values: pa.Array, feature: Feature) -> tuple[pa.Array, list[Fa
 
 
 def _cast_lists(values: pa.Array, feature: Feature) -> tuple[pa.Array, list[Fault]]:
-    (elements, counts, states), present = _elements_of(values, feature)
+    flat, present = _elements_of(values, feature)
+    problems: list[Problem] = []
+    if feature.dtype is not None and is_binary(flat.elements.type):
+        present = present & (flat.counts > 0)
+        flat, problems = from_bytes(flat, feature)
+    elements, counts, states = flat
     if not feature.variable:
         present = present & ((counts > 0) | (states > 0))
     misfit = (states == MISSHAPEN) | (counts % feature.size > 0 if feature.variable else counts != feature.size)
     shape = str(list(feature.shape)).replace("None", "null")
-    problems = problem(present & (states == NOT_A_LIST), "not a list", 'Write it like [1, 2] or ["a", "b"].')
+    problems += problem(present & (states == NOT_A_LIST), "not a list", 'Write it like [1, 2] or ["a", "b"].')
     problems += problem(present & misfit, f"not of the shape {shape}")
     array, inner = _cast_elements(elements, feature)
     faults = describe(values, problems)
@@ -130,34 +125,7 @@ def _elements_of(values: pa.Array, feature: Feature) -> tuple[Flat, np.ndarray]:
         flat = flatten(values, feature.shape)
     else:
         flat = Flat(values.drop_null(), present.astype(np.int64), np.zeros(len(values), np.int8))
-    if feature.dtype is not None and is_binary(flat.elements.type):
-        return _from_raw(_unwrapped(flat, feature), np.dtype(feature.dtype)), present & (flat.counts > 0)
     return flat, present
-
-
-def _unwrapped(flat: Flat, feature: Feature) -> Flat:
-    """What `tf.io.serialize_tensor` wrote for the feature's very dtype and shape is a header and the raw values."""
-    header = tensor_header(feature)
-    if header is None:
-        return flat
-    data, starts, ends = spans_of(flat.elements)
-    rows = np.flatnonzero(ends - starts == len(header) + feature.size * np.dtype(feature.dtype).itemsize)
-    rows = rows[(data[starts[rows, None] + np.arange(len(header))] == as_bytes(header)).all(axis=1)]
-    if not len(rows):
-        return flat
-    starts = starts.copy()
-    starts[rows] += len(header)
-    return flat._replace(elements=Spans(data, starts, ends).gather(is_valid(flat.elements)))
-
-
-def _from_raw(flat: Flat, dtype: np.dtype) -> Flat:
-    sizes, states = filled(pc.binary_length(flat.elements)), flat.states.copy()
-    uneven = sizes % dtype.itemsize > 0
-    states[np.repeat(np.arange(len(states)), flat.counts)[uneven]] = MISSHAPEN
-    raw = joined(flat.elements.filter(from_numpy(~uneven & (sizes > 0))))
-    numbers = raw.view(np.uint8 if dtype == np.bool_ else dtype.newbyteorder("<"))
-    counts = np.diff(offsets_of(sizes * ~uneven // dtype.itemsize)[offsets_of(flat.counts)])
-    return Flat(plain(from_numpy(numbers)), counts, states)
 
 
 def _cast_elements(values: pa.Array, feature: Feature) -> Cast:

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from tfr_ops.findings import Finding, Reject, quoted
 from tfr_ops.readers.base import Chunk, Reader
 from tfr_ops.readers.cast import Fault, cast_column, describe, first_of_each_row
 from tfr_ops.readers.columns import declared_columns, folded, folder_columns, match_columns
+from tfr_ops.readers.image_column import load_images
 from tfr_ops.readers.notation import Notation, Votes, respell
 from tfr_ops.readers.values.base import among, is_binary, is_text, only, plain, truth
 from tfr_ops.readers.values.numbers import NUMBER
@@ -89,7 +89,7 @@ def _cast(
 ) -> tuple[pa.Array, list[Fault]]:
     values = _without_words(plain(values), missing := reader.source.missing)
     if feature.type == "image":
-        return import_module("tfr_ops.readers.image_column").load_images(values, chunk, reader, feature)
+        return load_images(values, chunk, reader, feature)
     if not is_text(values.type):
         return cast_column(_without_numbers(values, feature, missing), feature)
     text, problems = respell(values, feature, notation, chunk.marks)

@@ -2,7 +2,9 @@
 
 import os
 import re
+from collections.abc import Iterable
 from datetime import datetime
+from itertools import chain
 
 from tfr_ops.errors import DataError, UsageError
 from tfr_ops.storage import ObjectInfo, S3Access, open_store
@@ -105,7 +107,8 @@ class Listing:
         regex = re.compile(_to_regex(pattern) + (".+" if pattern.endswith("/") or not pattern else "(?:/.+)?"), re.S)
         named, listed = set(pattern.split("/")), list(self.store.list(prefix))
         if not pattern.endswith(".parquet"):
-            self._refuse_delta_tables(listed)
+            # Under a partition's prefix, the table's log is not among the listed objects.
+            self._refuse_delta_tables(chain(listed, self.store.list("_delta_log/") if "=" in prefix else ()))
         datasets = () if "builds" in named else _datasets(listed)
         found = [
             (info, match)
@@ -122,7 +125,7 @@ class Listing:
             )
         return found
 
-    def _refuse_delta_tables(self, listed: list[ObjectInfo]) -> None:
+    def _refuse_delta_tables(self, listed: Iterable[ObjectInfo]) -> None:
         for info in listed:
             if "_delta_log/" in info.key and (commit := _LATER_DELTA_COMMIT.search(info.key)):
                 raise UsageError(

@@ -9,13 +9,14 @@ import pyarrow.compute as pc
 from tfr_ops.errors import nearest
 from tfr_ops.findings import Finding, Reject
 from tfr_ops.readers.base import Chunk
-from tfr_ops.records.arrays import from_numpy, list_array
+from tfr_ops.records.arrays import from_numpy, list_array, offsets_of, to_numpy
 from tfr_ops.records.framing import payloads
 from tfr_ops.records.parsing import ABSENT, MALFORMED, MIXED, Examples, Shape
 from tfr_ops.records.salvage import Frames
 from tfr_ops.records.survey import LIST_NAMES, Batch, Survey, is_text
 from tfr_ops.records.writing import BYTES, FLOAT, INT64, NO_KIND
 from tfr_ops.spec import Feature, Features
+from tfr_ops.spec.features import INT_OR_FLOAT
 
 LIST_PREFIX = "feature_lists/"
 """Names a SequenceExample's feature list where its context has a feature of the same name."""
@@ -29,6 +30,8 @@ READ_FROM = {
     "class_label": (BYTES, INT64, FLOAT),
     "tensor": (BYTES, FLOAT, INT64),
 }
+NUMBER_KINDS = (INT64, FLOAT)
+_EXACT_FLOATS = 2**24
 _ARROW_TYPES = {BYTES: pa.binary(), FLOAT: pa.float32(), INT64: pa.int64()}
 _PLAIN_TYPES = {BYTES: "string or bytes", FLOAT: "float32", INT64: "int64"}
 
@@ -42,6 +45,7 @@ class Columns:
         self._seen: set[str] = set()
         self._any_record = False
         self._step_sizes: dict[str, set[int]] = {}
+        self._either = {name for name, it in self._declared.items() if it.format == INT_OR_FLOAT}
         self._survey = Survey()
 
     def chunks(self, file: str, frames: Frames) -> Iterator[Chunk]:
@@ -62,6 +66,7 @@ class Columns:
                 rejects=faults.in_order(),
                 findings=faults.findings,
                 step_sizes=self._step_sizes,
+                int_or_float=self._either,
             )
 
     def closing(self, file: str) -> Iterator[Chunk]:
@@ -114,12 +119,20 @@ class Columns:
         if fitting.any():
             self._kinds[column] = max(self._accepted(column), key=lambda kind: (kinds[fitting] == kind).sum())
         kind, feature = self._accepted(column)[0], self._declared.get(column)
-        for row in np.flatnonzero((kinds < ABSENT) | ((kinds != kind) & (counts > 0))).tolist():
+        if feature is None and {kind, *np.unique(kinds[counts > 0]).tolist()} == {*NUMBER_KINDS}:
+            self._either.add(column)
+        read = NUMBER_KINDS if column in self._either else (kind,)
+        for row in np.flatnonzero((kinds < ABSENT) | (~np.isin(kinds, read) & (counts > 0))).tolist():
             faults.add(row, column, *_kind_fault(int(kinds[row]), kind, feature))
         if feature is None and column not in self._kinds:
             return None
-        values, offsets, _ = examples.column(name, kind, Shape(kinds, counts))
-        values = values.cast(_ARROW_TYPES[kind])
+        if column in self._either:
+            values, offsets, unfit = _both_kinds(examples, name, Shape(kinds, counts), feature)
+            for row, value in unfit.items():
+                faults.add(row, column, "not an int64", f"the float {value} is not surely one. Declare it as float32.")
+        else:
+            values, offsets, _ = examples.column(name, kind, Shape(kinds, counts))
+            values = values.cast(_ARROW_TYPES[kind])
         if feature is None or feature.shape:
             return list_array(values, offsets, kinds > NO_KIND if feature is None else kinds >= NO_KIND)
         for row in np.flatnonzero(counts > 1).tolist():
@@ -151,6 +164,21 @@ class Columns:
             return
 
 
+def _both_kinds(
+    examples: Examples, name: str, shape: Shape, feature: Feature | None
+) -> tuple[pa.Array, np.ndarray, dict[int, float]]:
+    """The values and their offsets; and by row, a float that is not whole, or so large that its writer rounded it."""
+    integers, floats = (to_numpy(examples.column(name, kind, shape).values) for kind in NUMBER_KINDS)
+    counts = np.where(np.isin(shape.kinds, NUMBER_KINDS), shape.counts, 0)
+    rows = np.repeat(np.arange(len(counts)), counts)
+    is_float = shape.kinds[rows] == FLOAT
+    exact = (floats == np.floor(floats)) & (np.abs(floats) <= _EXACT_FLOATS)
+    values = np.zeros(len(rows), feature.type if feature else "int64" if exact.all() else "float64")
+    unfit = ~exact & (values.dtype == np.int64)
+    values[~is_float], values[is_float] = integers, np.where(unfit, 0, floats)
+    return from_numpy(values), offsets_of(counts), dict(zip(rows[is_float][unfit].tolist(), floats[unfit], strict=True))
+
+
 def _kind_fault(found: int, wanted: int, feature: Feature | None) -> tuple[str, str]:
     if found == MALFORMED:
         return "not a Feature", "its bytes are not a tf.train.Feature."
@@ -160,6 +188,8 @@ def _kind_fault(found: int, wanted: int, feature: Feature | None) -> tuple[str, 
     if feature is None or found in READ_FROM.get(feature.type, (BYTES,)):
         return "wrong kind of list", f"{held}, and in earlier records {LIST_NAMES[wanted]}."
     fix = f"If all records are like this one, declare it as {_PLAIN_TYPES[found]}."
+    if feature.type in ("int64", "float32") and found in NUMBER_KINDS:
+        fix += f" To read both kinds, add `format: {INT_OR_FLOAT}`."
     return "wrong kind of list", f"{held}, and {feature.type} is read from {LIST_NAMES[wanted]}. {fix}"
 
 

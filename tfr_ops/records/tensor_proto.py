@@ -1,22 +1,41 @@
 """The form in which `tf.io.serialize_tensor` writes a tensor: TensorProto {dtype = 1, shape = 2, content = 4}."""
 
-import numpy as np
+import re
+from functools import lru_cache
+from typing import NamedTuple
 
-from tfr_ops.spec import Feature
+FIRST_BYTE, LONGEST_HEADER = 0x08, 144
 
-_DTYPES = {"float32": 1, "float64": 2, "int32": 3, "uint8": 4, "int16": 5, "int8": 6, "int64": 9, "bool": 10}
-_DTYPES |= {"uint16": 17, "float16": 19, "uint32": 22, "uint64": 23}
+_DTYPES = {1: "float32", 2: "float64", 3: "int32", 4: "uint8", 5: "int16", 6: "int8", 7: "string", 8: "complex64"}
+_DTYPES |= {9: "int64", 10: "bool", 14: "bfloat16", 17: "uint16", 18: "complex128", 19: "float16", 22: "uint32"}
+_DTYPES |= {23: "uint64"}
+_VARINT = rb"[\x80-\xff]{0,9}[\0-\x7f]"
+_DIMENSION = rb"\x12\0|\x12[\x02-\x06]\x08" + _VARINT
+_HEADER = re.compile(rb"\x08(.)\x12([\0-\x7f])((?:%b)*)(?:\x22(%b))?" % (_DIMENSION, _VARINT), re.S)
 
 
-def tensor_header(feature: Feature) -> bytes | None:
-    """The bytes before the raw values. None where the shape varies."""
-    if feature.dtype is None or feature.variable:
+class TensorHeader(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+    start: int
+    """Where the raw values begin."""
+    end: int
+    """Where they end, which is the size of the whole. Strings are not stored as raw values."""
+
+
+def read_tensor_header(value: bytes) -> TensorHeader | None:
+    match = _HEADER.match(value)
+    return match and _parse(match[0])
+
+
+@lru_cache(maxsize=1024)
+def _parse(header: bytes) -> TensorHeader | None:
+    [(code, length, dimensions, size)] = _HEADER.findall(header)
+    if code[0] not in _DTYPES or length[0] != len(dimensions):
         return None
-    dimensions = (b"\x08" + _varint(size or 0) for size in feature.shape)
-    shape = b"".join(b"\x12" + _varint(len(it)) + it for it in dimensions)
-    size = feature.size * np.dtype(feature.dtype).itemsize
-    return bytes([0x08, _DTYPES[feature.dtype], 0x12]) + _varint(len(shape)) + shape + b"\x22" + _varint(size)
+    shape = tuple(_number(it[3:]) for it in re.findall(_DIMENSION, dimensions))
+    return TensorHeader(_DTYPES[code[0]], shape, len(header), len(header) + _number(size))
 
 
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
+def _number(varint: bytes) -> int:
+    return sum((byte & 0x7F) << 7 * place for place, byte in enumerate(varint))

@@ -20,6 +20,8 @@ TensorDtype = Literal[
 Kind = Literal["bytes", "float", "int64"]
 """The three lists of a tf.train.Feature."""
 
+INT_OR_FLOAT = "int_or_float"
+
 _TYPE_HINTS = {"int": "int64", "int32": "int64", "integer": "int64", "float": "float32", "double": "float64"}
 _TYPE_HINTS |= {"str": "string", "text": "string", "boolean": "bool", "date": "timestamp", "datetime": "timestamp"}
 _LARGEST = {"float16": 65504.0, "float32": 3.4028235e38, "float64": sys.float_info.max}
@@ -47,7 +49,8 @@ class Feature(Section):
     """A tensor's element type."""
     format: str | None = None
     """How the source writes a timestamp: a strptime pattern, or seconds, milliseconds, microseconds or nanoseconds
-    since 1970. A string with the format json holds a nested value as JSON text."""
+    since 1970. A string with the format json holds a nested value as JSON text. An int64 or float32 with the format
+    int_or_float is read from TFRecords that hold it as either."""
     pixels: tuple[PositiveInt, PositiveInt] | None = None
     """The height and width that all of an image feature's values have. `resize` sets it."""
     channels: Literal[1, 3, 4] | None = None
@@ -84,14 +87,20 @@ class Feature(Section):
             raise ValueError("`names` lists a class twice")
         if self.type == "timestamp" and self.format is not None and self.format not in UNITS:
             to_regex(self.format)
-        elif (
-            self.type != "timestamp" and self.format and (self.type, self.format, self.shape) != ("string", "json", ())
-        ):
-            raise ValueError("only a timestamp has a `format`, besides a single string with `format: json`")
+        elif self.type != "timestamp" and self.format and self.format != self._other_format():
+            raise ValueError(
+                "only a timestamp has a `format`, besides a single string with `format: json`, "
+                f"and an int64 or float32 with `format: {INT_OR_FLOAT}`"
+            )
         if self.default is not None and not self.optional:
             raise ValueError("a `default` is used where a value is missing, so it needs `optional: true`")
         self.fill_value()
         return self
+
+    def _other_format(self) -> str | None:
+        if self.type == "string" and not self.shape:
+            return "json"
+        return INT_OR_FLOAT if self.type in ("int64", "float32") else None
 
     @property
     def kind(self) -> Kind:

@@ -114,5 +114,5 @@ class Context:
 
 
 def library_versions() -> dict[str, str]:
-    names = "tfr-ops pyarrow numpy duckdb pillow tensorflow tensorflow-data-validation great-expectations"
+    names = "tfr-ops pyarrow numpy duckdb pillow simplejpeg tensorflow tensorflow-data-validation great-expectations"
     return {name: found.version for name in names.split() for found in metadata.distributions(name=name)}

@@ -1,7 +1,7 @@
 """A spec's transforms and splits as one checked sequence of steps."""
 
 from collections.abc import Sequence
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 import pyarrow as pa
@@ -28,8 +28,7 @@ class Pipeline:
                 raise spec.origin.error(
                     ("transforms", number), f'unknown operation "{name}". {suggest(name, TRANSFORMS)}'
                 )
-            module, _, attribute = TRANSFORMS[name].partition(":")
-            self._append(getattr(import_module(module), attribute), options, spec, ("transforms", number, name))
+            self._append(resolve_name(TRANSFORMS[name]), options, spec, ("transforms", number, name))
         if spec.splits is not None:
             self._insert_splitter(spec)
         unnumbered = [name for name, it in self.features.items() if it.type == "class_label" and it.names is None]

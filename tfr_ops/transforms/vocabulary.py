@@ -42,7 +42,7 @@ class Vocabulary(ByFeature):
     def result(self, feature: Feature) -> Feature:
         # Loaders would otherwise put 0 for a missing value, which may be the number of a real one.
         needs_default = feature.optional and not feature.variable and self.options.oov_id
-        return feature.changed(type="int64", default=self.options.oov_id if needs_default else None)
+        return feature.changed(type="int64", format=None, default=self.options.oov_id if needs_default else None)
 
     def summarise(self, values: pa.Array) -> Counts:
         counted = pc.value_counts(values)

@@ -1,0 +1,55 @@
+"""Whether a column of bytes holds arrays."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import get_args
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfr_ops.inference.sample import spread
+from tfr_ops.inference.types import Guess
+from tfr_ops.readers.cast import cast_column
+from tfr_ops.readers.values.base import filled
+from tfr_ops.records.tensor_proto import read_tensor_header
+from tfr_ops.spec import Feature
+from tfr_ops.spec.features import TensorDtype
+
+_TRIED = 5000
+_PIXELS = {1: ("uint8", 1), 3: ("uint8", 3), 4: ("uint8", 4), 12: ("float32", 3)}
+"""For the bytes of one pixel, its dtype and channels."""
+
+
+def find_tensor(values: pa.Array, guess: Guess, columns: Mapping[str, pa.Array]) -> Guess:
+    """The better guess. `columns` may hold the height and width of raw pixels."""
+    cells = cast_column(values, Feature(type="bytes", optional=True))[0].drop_null()
+    headers = [read_tensor_header(cells[at].as_py()) for at in spread(range(len(cells)), _TRIED)]
+    kinds = Counter((it.dtype, it.shape[1:]) for it in headers if it and it.dtype in get_args(TensorDtype))
+    if len(kinds) == 1 and kinds.total() == len(headers):
+        [(dtype, inner)] = kinds
+        lengths = {it.shape[0] if it.shape else 1 for it in headers if it}
+        shape = [lengths.pop() or None if len(lengths) == 1 else None, *inner]
+        if 0 not in inner:
+            return Guess(guess.settings | {"type": "tensor", "dtype": dtype, "shape": shape}, "Serialised tensors.")
+    if kinds:
+        return Guess(guess.settings, "Serialised tensors, which differ in dtype or in more than their first dimension.")
+    sizes = np.unique(filled(pc.binary_length(cells))).tolist()
+    if len(sizes) != 1 or sizes[0] < 32:
+        return guess
+    height, width = _constant(columns, "height", "rows"), _constant(columns, "width", "cols")
+    if height > 0 and width > 0 and (layout := _PIXELS.get(sizes[0] / (height * width))):
+        settings = {"type": "tensor", "dtype": layout[0], "shape": [height, width, layout[1]]}
+        return Guess(guess.settings | settings, "A guess: its size fits raw pixels of the records' height and width.")
+    fix = "If they are raw values, write {type: tensor, dtype: ..., shape: [...]}."
+    return Guess(guess.settings, f"Every value has {sizes[0]:,} bytes. {fix}")
+
+
+def _constant(columns: Mapping[str, pa.Array], *endings: str) -> int:
+    """The one value of a column that is named so, or 0."""
+    for name, values in columns.items():
+        if name.lower().endswith(endings):
+            numbers = pc.unique(cast_column(values, Feature(type="int64", optional=True))[0].drop_null())
+            if len(numbers) == 1:
+                return int(numbers[0].as_py())
+    return 0
