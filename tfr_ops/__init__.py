@@ -1,31 +1,40 @@
 """From raw data in object storage to validated, versioned TFRecords."""
 
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
-# Each name is imported on first use, so that `import tfr_ops` costs nothing.
-_HOMES = {
-    "DataError": "tfr_ops.errors",
-    "Dataset": "tfr_ops.loaders",
-    "RunResult": "tfr_ops.stages.result",
-    "Spec": "tfr_ops.spec",
-    "StoreError": "tfr_ops.errors",
-    "TfrOpsError": "tfr_ops.errors",
-    "UsageError": "tfr_ops.errors",
-    "diagnose": "tfr_ops.doctor",
-    "load_spec": "tfr_ops.spec",
-    "open_dataset": "tfr_ops.loaders",
-    "run": "tfr_ops.runner",
-}
-__all__ = list(_HOMES)
+from tfr_ops.errors import DataError, StoreError, TfrOpsError, UsageError
+from tfr_ops.extras import on_first_use
 
+if TYPE_CHECKING:
+    from tfr_ops import airflow as airflow
+    from tfr_ops.doctor import diagnose
+    from tfr_ops.loaders import Dataset, open_dataset
+    from tfr_ops.runner import run
+    from tfr_ops.spec import Spec, load_spec
+    from tfr_ops.stages.result import RunResult
+else:  # So that `import tfr_ops` costs nothing.
+    __getattr__ = on_first_use(
+        __name__,
+        doctor="diagnose",
+        loaders="Dataset open_dataset",
+        runner="run RunResult",
+        spec="Spec load_spec",
+        airflow="airflow",
+    )
 
-def __getattr__(name: str) -> Any:
-    if name == "airflow":
-        return import_module("tfr_ops.airflow")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'tfr_ops' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+__all__ = [
+    "DataError",
+    "Dataset",
+    "RunResult",
+    "Spec",
+    "StoreError",
+    "TfrOpsError",
+    "UsageError",
+    "diagnose",
+    "load_spec",
+    "open_dataset",
+    "run",
+]
 
 
 def __dir__() -> list[str]:

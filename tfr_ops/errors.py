@@ -1,6 +1,6 @@
 """The errors that users see. Each kind has the exit code of the command."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 
@@ -41,3 +41,9 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if not names:
         return "There are none to choose from."
     return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+
+
+def require_known(owner: str, noun: str, name: str | None, known: Collection[str]) -> None:
+    """None, which is a name that was not given, passes."""
+    if name is not None and name not in known:
+        raise UsageError(f'{owner} has no {noun} "{name}". {suggest(name, filter(None, known))}')

@@ -1,14 +1,16 @@
-"""Imports of the heavy optional libraries, with the command that adds a missing one."""
+"""Late imports: of a package's public names, and of the optional libraries, with the command that adds one."""
 
 import gc
 import importlib
 import io
+import json
 import logging
 import os
 import platform
+import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stderr
 from typing import Any
 
@@ -22,6 +24,21 @@ _EXTRAS = {
     "airflow": "airflow",
     "torch": "torch",
 }
+
+
+def on_first_use(package: str, needs: str | None = None, **homes: str) -> Callable[[str], Any]:
+    """A package's `__getattr__`. `homes` gives the names in each of its modules; a module's own name is itself."""
+
+    def look_up(name: str) -> Any:
+        for home, names in homes.items():
+            if name in names.split():
+                if needs:
+                    require(needs)
+                module = importlib.import_module(f"{package}.{home}")
+                return module if name == home else getattr(module, name)
+        raise AttributeError(f"module {package!r} has no attribute {name!r}")
+
+    return look_up
 
 
 @contextmanager
@@ -53,10 +70,25 @@ def require(module: str) -> Any:
                 "TensorFlow Data Validation has no build for Linux on Arm. "
                 "Run on x86-64, or turn it off in the spec with `validation: {tfdv: false}`."
             ) from error
-        raise UsageError(
-            f"{package} cannot be imported ({error}). "
-            f'Add it with `pip install ".[{_EXTRAS[package]}]"` in a clone of tfr-ops.'
-        ) from error
+        raise UsageError(f"{package} cannot be imported ({error}). {_how_to_add(_EXTRAS[package])}") from error
     finally:
         if collecting:
             gc.enable()
+
+
+def _how_to_add(extra: str) -> str:
+    """The command names the place that tfr-ops was installed from (PEP 610), since it is not on PyPI."""
+    from importlib import metadata
+
+    records = (it.read_text("direct_url.json") for it in metadata.distributions(name="tfr-ops"))
+    origin = json.loads(next(filter(None, records), "{}"))
+    if "url" not in origin or origin.get("dir_info", {}).get("editable"):
+        advice = f'Add it with `pip install ".[{extra}]"` in a clone of tfr-ops.'
+    else:
+        url = re.sub(r"^(https?://)[^/]*@", r"\1", origin["url"])  # The message may end up in a report.
+        if vcs := origin.get("vcs_info"):
+            url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+        advice = f'Add it with `pip install "tfr-ops[{extra}] @ {url}"`.'
+    if extra == "validate" and sys.version_info >= (3, 14):
+        advice += " TFDV needs Python 3.13 or older."
+    return advice

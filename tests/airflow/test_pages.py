@@ -92,3 +92,13 @@ def test_a_dataset_without_partitions_is_charted_by_version(project):
     bars = charts.volume(entries).series["records"]
     assert [(bar.entry.name, bar.value, bar.y) for bar in bars] == [("version 1", 2, 50), ("version 2", 4, 0)]
     assert charts.months(entries) == {}
+
+
+def test_the_overview_passes_over_versions_that_gc_removed(project):
+    project.spec({"x": "int64"})
+    for count in range(1, 4):
+        project.put("a.csv", GOOD + "3\n" * count)
+        project.run()
+    project.cli("gc", project.dataset, "--keep", 2, "--delete")
+
+    assert [it.version for it in overview(project.catalog, 10, versions=10).versions] == [3, 2]

@@ -91,6 +91,22 @@ def test_somebody_elses_tfrecords(reader):
     assert reader.dataset("old").num_records() == 49
 
 
+@pytest.mark.airflow
+def test_the_files_that_add_it_to_an_airflow(reader, monkeypatch):
+    reader.run("sh", "-ec", reader.blocks("docs/airflow.md", "Add it to your Airflow")[0][1])
+    (reader.folder / "dags/specs/flights.yaml").write_text(reader.blocks("README.md", "A dataset")[0][1])
+    (reader.folder / "dags/specs/broken.yaml").write_text("name: broken")
+    monkeypatch.setenv("AIRFLOW_HOME", str(reader.folder))
+    monkeypatch.setenv("AIRFLOW__CORE__LOAD_EXAMPLES", "false")
+    look = """
+from airflow.dag_processing.dagbag import DagBag
+from airflow.plugins_manager import get_plugin_info
+bag = DagBag()
+print(list(bag.dags), [it.rpartition("/")[2] for it in bag.import_errors], [it["name"] for it in get_plugin_info()])
+"""
+    assert "['flights'] ['tfr_ops_spec_errors.py'] ['tfr_ops'" in reader.run(sys.executable, "-c", look)
+
+
 def test_the_readme_example(reader):
     write_flights(reader.bucket, [date(2013, 2, 5)])
     (_, spec), (_, training) = reader.blocks("README.md", "A dataset")

@@ -1,26 +1,25 @@
 """An Airflow DAG for each spec. Only this package imports Airflow."""
 
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
-# Each name is imported on first use: the steps lie in this package too, and their process must not import Airflow.
-_HOMES = {
-    "check_specs": "folder",
-    "dataset_asset": "dag",
-    "dataset_dag": "dag",
-    "dataset_dags": "folder",
-    "dataset_environment": "connections",
-}
-__all__ = list(_HOMES)
+from tfr_ops.extras import on_first_use
 
+if TYPE_CHECKING:
+    from tfr_ops.airflow.connections import dataset_environment
+    from tfr_ops.airflow.dag import dataset_asset, dataset_dag
+    from tfr_ops.airflow.folder import check_specs, dataset_dags
+    from tfr_ops.airflow.plugin import TfrOpsPlugin
+else:  # The steps lie in this package too, and their process must not import Airflow.
+    __getattr__ = on_first_use(
+        __name__,
+        "airflow.sdk",
+        connections="dataset_environment",
+        dag="dataset_asset dataset_dag",
+        folder="check_specs dataset_dags",
+        plugin="TfrOpsPlugin",
+    )
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from tfr_ops.extras import require
-
-    require("airflow.sdk")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__all__ = ["TfrOpsPlugin", "check_specs", "dataset_asset", "dataset_dag", "dataset_dags", "dataset_environment"]
 
 
 def __dir__() -> list[str]:

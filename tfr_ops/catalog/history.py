@@ -8,7 +8,7 @@ from typing import Any
 from tfr_ops.catalog.catalog import Catalog
 from tfr_ops.catalog.documents import Partition, Tag, Version
 from tfr_ops.catalog.holds import Outrun, is_condemned
-from tfr_ops.errors import UsageError, suggest
+from tfr_ops.errors import UsageError, require_known
 
 
 def current_user() -> str:
@@ -59,9 +59,7 @@ def drop(catalog: Catalog, partitions: Iterable[str], made_by: dict[str, Any]) -
     def change(latest: Version | None, number: int) -> Version:
         latest = latest or catalog.version()
         for name in names:
-            if name not in latest.partitions:
-                known = filter(None, latest.partitions)
-                raise UsageError(f'{catalog.uri} has no partition "{name}". {suggest(name, known)}')
+            require_known(catalog.uri, "partition", name, latest.partitions)
         kept = {name: entry for name, entry in latest.partitions.items() if name not in names}
         retired = retire(latest.retired, [latest.partitions], kept)
         update = {"action": "drop", "partition": ", ".join(names), "partitions": kept, "retired": retired}

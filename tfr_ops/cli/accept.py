@@ -3,7 +3,7 @@
 import click
 
 from tfr_ops.cli.common import dataset_argument, json_option, open_catalog, print_json
-from tfr_ops.errors import UsageError, suggest
+from tfr_ops.errors import UsageError, require_known
 
 
 @click.command()
@@ -31,8 +31,7 @@ def accept(dataset: str, partition: str | None, reason: str, who: str | None, ne
             state = f"These are blocked: {', '.join(blocked)}" if blocked else "Nothing is blocked"
             raise UsageError(f"{state} in {catalog.uri}. Name one with --partition.")
         [partition] = blocked
-    if partition not in runs:
-        raise UsageError(f'{catalog.uri} has no run of "{partition}". {suggest(partition, filter(None, runs))}')
+    require_known(catalog.uri, "run of", partition, runs)
     acceptance = Acceptance(who=who or current_user(), why=reason, mode="new_normal" if new_normal else "once")
     result = stage.accept(catalog, runs[partition].verdict, acceptance)
     subject, how = partition or "The build", "as the new normal" if new_normal else "once"

@@ -16,7 +16,7 @@ from tfr_ops.cli.common import (
     size_text,
     version_option,
 )
-from tfr_ops.errors import UsageError, suggest
+from tfr_ops.errors import require_known
 
 if TYPE_CHECKING:
     from tfr_ops.catalog import Catalog, Version
@@ -35,9 +35,8 @@ def head(
     """Print the first records, decoded."""
     catalog = open_catalog(dataset)
     chosen = catalog.version(version)
-    for noun, name, known in (("split", split, chosen.splits), ("partition", partition, chosen.partitions)):
-        if name is not None and name not in known:
-            raise UsageError(f'{catalog.uri} has no {noun} "{name}". {suggest(name, filter(None, known))}')
+    require_known(catalog.uri, "split", split, chosen.splits)
+    require_known(catalog.uri, "partition", partition, chosen.partitions)
     records = list(islice(_records(catalog, chosen, split, partition, count), count))
     if as_json:
         print_json(records)

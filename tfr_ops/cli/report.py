@@ -3,7 +3,6 @@
 import tempfile
 import webbrowser
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -15,10 +14,8 @@ from tfr_ops.cli.common import (
     print_json,
     version_option,
 )
-from tfr_ops.errors import UsageError, suggest
-
-if TYPE_CHECKING:
-    from tfr_ops.catalog import Catalog
+from tfr_ops.cli.subject import choose_subject
+from tfr_ops.errors import UsageError
 
 
 @click.command()
@@ -33,7 +30,10 @@ def report(
 ) -> None:
     """Print a build's verdict and where its report is, or fetch that page."""
     catalog = open_catalog(dataset)
-    verdict = catalog.verdict(_choose(catalog, version, partition))
+    key = choose_subject(catalog, version, partition).verdict
+    if key is None:
+        raise UsageError(f"This version of {catalog.uri} has no partition, and so no report. Name another --version.")
+    verdict = catalog.verdict(key)
     place = catalog.report_uri(verdict.key)
     if browse and output is None:
         output = Path(tempfile.mkdtemp(prefix="tfr-ops-"), "report.html")
@@ -54,17 +54,3 @@ def report(
         click.echo(f"  report   {place}")
     if browse and not webbrowser.open(Path(place).as_uri()):
         click.echo("No browser was found. Open that file yourself.", err=True)
-
-
-def _choose(catalog: "Catalog", version: str | None, partition: str | None) -> str:
-    blocked = {run.partition: run.verdict for run in catalog.blocked_runs()} if version is None else {}
-    chosen = catalog.latest() if blocked else catalog.version(version)
-    verdicts = {name: entry.verdict for name, entry in (chosen.partitions if chosen else {}).items()} | blocked
-    if not verdicts:
-        raise UsageError(f"This version of {catalog.uri} has no partition, and so no report. Name another --version.")
-    if partition is None:
-        latest = chosen.partition if chosen and chosen.partition in verdicts else None
-        partition = max(blocked) if blocked else latest or max(verdicts)
-    if partition not in verdicts:
-        raise UsageError(f'{catalog.uri} has no partition "{partition}". {suggest(partition, filter(None, verdicts))}')
-    return verdicts[partition]

@@ -17,7 +17,7 @@ from tfr_ops.cli.common import (
     size_text,
     version_option,
 )
-from tfr_ops.errors import UsageError, suggest
+from tfr_ops.cli.subject import choose_subject
 
 if TYPE_CHECKING:
     from tfr_ops.catalog import Catalog, Version
@@ -33,20 +33,10 @@ _PARTITIONS_SHOWN = 15
 def show(dataset: str, version: str | None, partition: str | None, as_json: bool) -> None:
     """Show a dataset's features, partitions, findings and quarantine."""
     catalog = open_catalog(dataset)
-    chosen = catalog.latest() if version is None else catalog.version(version)
-    verdicts = {name: entry.verdict for name, entry in chosen.partitions.items()} if chosen else {}
-    blocked = {run.partition: run.verdict for run in catalog.blocked_runs()} if version is None else {}
-    if chosen is None and not blocked:
-        catalog.version()
-    verdicts |= blocked
-    if partition is not None and partition not in verdicts:
-        raise UsageError(f'{catalog.uri} has no partition "{partition}". {suggest(partition, filter(None, verdicts))}')
-    if partition is None:
-        partition = chosen.partition if chosen and chosen.partition in verdicts else max(verdicts, default=None)
-        partition = max(blocked, default=partition)
-    summary = _summary(catalog, chosen) | {"blocked": [name or None for name in blocked]}
-    if partition is not None:
-        summary["run"] = _run(catalog, verdicts[partition]) | {"blocked": partition in blocked}
+    subject = choose_subject(catalog, version, partition)
+    summary = _summary(catalog, subject.version) | {"blocked": [name or None for name in subject.blocked]}
+    if subject.verdict is not None:
+        summary["run"] = _run(catalog, subject.verdict) | {"blocked": subject.partition in subject.blocked}
     (print_json if as_json else _print)(summary)
 
 

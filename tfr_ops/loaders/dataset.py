@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tfr_ops.catalog import Catalog, Shard, Version
-from tfr_ops.errors import UsageError, suggest
+from tfr_ops.errors import UsageError, require_known, suggest
 from tfr_ops.loaders.batches import Batches
 from tfr_ops.loaders.cache import Cache
 from tfr_ops.loaders.for_numpy import NumpyLoader
@@ -62,11 +62,7 @@ class Dataset:
         if partitions is not None:
             names = [partitions] if isinstance(partitions, str) else [str(name) for name in partitions]
             for name in names:
-                if name not in version.partitions:
-                    known = filter(None, version.partitions)
-                    raise UsageError(
-                        f'Version {version.version} of {self.uri} has no partition "{name}". {suggest(name, known)}'
-                    )
+                require_known(f"Version {version.version} of {self.uri}", "partition", name, version.partitions)
             if not names:
                 raise UsageError("`partitions` is empty. Name some, or leave it out for all.")
             version = version.model_copy(update={"partitions": {name: version.partitions[name] for name in names}})
@@ -109,8 +105,7 @@ class Dataset:
     def class_names(self, feature: str) -> list[str]:
         """The classes of a class_label, in the order of their numbers."""
         labels = {name: it.names for name, it in self.features.items() if it.names is not None}
-        if feature not in labels:
-            raise UsageError(f'{self.uri} has no class_label "{feature}". {suggest(feature, labels)}')
+        require_known(self.uri, "class_label", feature, labels)
         return list(labels[feature])
 
     def num_records(self, split: str | None = None) -> int:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, NonNegativeInt, PositiveInt, ValidationError
 
-from tfr_ops.errors import UsageError, suggest
+from tfr_ops.errors import UsageError, require_known, suggest
 from tfr_ops.spec import Feature, Features, Section
 from tfr_ops.spec.base import Names
 
@@ -59,8 +59,7 @@ class Options(Arguments):
         """The features to read, labels included, once the options are found to fit them."""
         wanted = [*(known if self.features is None else self.features), *self.labels]
         for name in [*wanted, *(self.pad_to if isinstance(self.pad_to, dict) else ())]:
-            if name not in known:
-                raise UsageError(f'{uri} has no feature "{name}". {suggest(name, known)}')
+            require_known(uri, "feature", name, known)
         if not wanted:
             raise UsageError("`features` is empty. Name some, or leave it out for all.")
         if self.rank >= self.world_size:

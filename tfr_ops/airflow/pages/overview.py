@@ -38,7 +38,7 @@ class Overview:
 
 def overview(catalog: Catalog, most: int, before: str | None = None, versions: int = 1) -> Overview:
     newest = catalog.latest_number()
-    history = list(fetch_ahead(catalog.version, range(newest, max(newest - versions, 0), -1)))
+    history = list(catalog.history(start=max(newest - versions, 0) + 1))[::-1]
     published = history[0].partitions if history else {}
     judged = {unquote(info.key.partition("=")[2].removesuffix(".json")) for info in catalog.store.list("runs/")}
     names = sorted(name for name in judged | published.keys() if before is None or name < before)

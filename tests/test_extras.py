@@ -1,0 +1,32 @@
+"""A missing extra gives the command that adds it, for wherever tfr-ops came from."""
+
+import json
+import sys
+
+import pytest
+
+from tfr_ops import UsageError
+from tfr_ops.extras import require
+
+GIT = {"url": "https://token@example.com/tfr-ops", "vcs_info": {"vcs": "git", "commit_id": "abc"}}
+
+
+@pytest.mark.parametrize(
+    ("origin", "named"),
+    [
+        ({"url": "file:///wheels/a.whl", "archive_info": {}}, "tfr-ops[torch] @ file:///wheels/a.whl"),
+        (GIT, "tfr-ops[torch] @ git+https://example.com/tfr-ops@abc"),
+        ({"url": "file:///clone", "dir_info": {"editable": True}}, ".[torch]"),
+    ],
+)
+def test_the_command_names_the_origin_without_its_credentials(tmp_path, monkeypatch, origin, named):
+    (folder := tmp_path / "tfr_ops-1.dist-info").mkdir()
+    (folder / "METADATA").write_text("Name: tfr-ops\nVersion: 1\n")
+    (folder / "direct_url.json").write_text(json.dumps(origin))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "torch", None)
+
+    with pytest.raises(UsageError) as refusal:
+        require("torch")
+
+    assert f'`pip install "{named}"`' in str(refusal.value)
