@@ -102,7 +102,8 @@ def test_a_check_that_fails_to_run_blocks_until_it_runs(project, monkeypatch):
             if self.broken:
                 raise ZeroDivisionError("no")
 
-    monkeypatch.setattr("tfr_ops.stages.context.CHECKS", [*CHECKS, Fragile])
+    monkeypatch.setattr("tfr_ops.checks.Fragile", Fragile, raising=False)
+    monkeypatch.setattr("tfr_ops.stages.context.CHECKS", [*CHECKS, "tfr_ops.checks:Fragile"])
     daily(project, {"a": range(50)})
 
     blocked = project.run("a")

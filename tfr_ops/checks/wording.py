@@ -1,5 +1,6 @@
-"""Numbers and values as findings and reports write them."""
+"""Numbers, values and commands as findings and reports write them."""
 
+import shlex
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
@@ -36,3 +37,7 @@ def moment(microseconds: float) -> str:
         return (datetime(1970, 1, 1) + timedelta(microseconds=microseconds)).isoformat(" ", "minutes")
     except OverflowError:
         return number(microseconds)
+
+
+def accept_command(dataset: str, partition: str | None) -> str:
+    return shlex.join(["tfr-ops", "accept", dataset, *(["--partition", partition] if partition else [])])

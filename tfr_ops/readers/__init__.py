@@ -21,7 +21,7 @@ READERS = {
     "jsonl": "tfr_ops.readers.jsonl:JsonReader",
     "csv": "tfr_ops.readers.csv:CsvReader",
 }
-"""A source that names no format has the first that recognises it."""
+"""A source that names no format has the first that recognises it. CSV recognises anything, so it stays last."""
 
 
 def reader_class(name: str) -> type[Reader]:

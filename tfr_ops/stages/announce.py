@@ -1,9 +1,9 @@
 """Telling someone what a run found."""
 
-import shlex
 from contextlib import suppress
 
 from tfr_ops.alerts import send_alert
+from tfr_ops.checks import wording
 from tfr_ops.errors import StoreError
 from tfr_ops.findings import Finding
 from tfr_ops.spec import Spec, digest
@@ -72,5 +72,4 @@ def _body(result: RunResult) -> str:
 def accept_command(result: RunResult) -> str | None:
     if result.status != "blocked" or not all(finding.acceptable for finding in result.findings):
         return None
-    partition = ["--partition", result.partition] if result.partition else []
-    return shlex.join(["tfr-ops", "accept", result.dataset, *partition]) + ' --reason "..."'
+    return wording.accept_command(result.dataset, result.partition) + ' --reason "..."'

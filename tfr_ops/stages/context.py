@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from functools import cached_property
 from importlib import metadata
+from pkgutil import resolve_name
 from typing import Any, TypeVar
 
 from tfr_ops.catalog import Catalog, Contract, Document, Manifest, Partition, Version
@@ -98,11 +99,11 @@ class Context:
 
     @property
     def checks(self) -> list[type[Check]]:
-        return [check for check in CHECKS if not check.turned_off(self.spec)]
+        return [check for check in map(resolve_name, CHECKS) if not check.turned_off(self.spec)]
 
     @property
     def checks_off(self) -> list[str]:
-        return [check.name for check in CHECKS if check.turned_off(self.spec)]
+        return [check.name for check in map(resolve_name, CHECKS) if check.turned_off(self.spec)]
 
     @cached_property
     def checks_key(self) -> str:

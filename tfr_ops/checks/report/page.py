@@ -2,7 +2,6 @@
 
 import functools
 import json
-import shlex
 from importlib import resources
 from typing import Any
 
@@ -13,7 +12,7 @@ from tfr_ops.checks.expectations import Expectations
 from tfr_ops.checks.report.cards import feature_cards
 from tfr_ops.checks.report.samples import sample_images
 from tfr_ops.checks.statistics import Evidence, Statistics
-from tfr_ops.checks.wording import number
+from tfr_ops.checks.wording import accept_command, number
 
 
 def report_files(case: Case, verdict: Verdict, judgement: Judgement) -> dict[str, bytes]:
@@ -21,14 +20,13 @@ def report_files(case: Case, verdict: Verdict, judgement: Judgement) -> dict[str
     evidence: Evidence = judgement.shared.get(Statistics.name) or Evidence()
     manifest, scores = case.manifest, drift_scores(evidence.drift)
     examples = case.catalog.quarantine_examples(manifest)
-    partition = ["--partition", manifest.partition] if manifest.partition else []
     page = _template().render(
         name=case.spec.name,
         dataset=case.catalog.uri,
         verdict=verdict,
         manifest=manifest,
         errors=[finding for finding in verdict.findings if finding.severity == "error"],
-        accept=shlex.join(["tfr-ops", "accept", case.catalog.uri, *partition]),
+        accept=accept_command(case.catalog.uri, manifest.partition),
         cards=feature_cards(case.features, evidence, verdict.findings, scores),
         baseline=evidence.baseline,
         expectations=judgement.shared.get(Expectations.name, []),
