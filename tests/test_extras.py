@@ -30,3 +30,12 @@ def test_the_command_names_the_origin_without_its_credentials(tmp_path, monkeypa
         require("torch")
 
     assert f'`pip install "{named}"`' in str(refusal.value)
+
+
+def test_a_library_that_is_there_but_broken_is_not_said_to_be_missing(tmp_path, monkeypatch):
+    (tmp_path / "torch.py").write_text("import something_that_torch_needs")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "torch", raising=False)
+
+    with pytest.raises(UsageError, match=r"something_that_torch_needs.*It is installed"):
+        require("torch")

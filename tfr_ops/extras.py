@@ -53,8 +53,8 @@ def _hushed() -> Iterator[None]:
         logging.root.removeHandler(placeholder)
 
 
-def require(module: str) -> Any:
-    """Import a module that belongs to an extra."""
+def require(module: str, extra: str | None = None) -> Any:
+    """Import a module that belongs to an extra. `extra` names a wider one, where the caller needs that anyway."""
     package = module.partition(".")[0]
     greets = package == "tensorflow_data_validation" and package not in sys.modules
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -70,7 +70,10 @@ def require(module: str) -> Any:
                 "TensorFlow Data Validation has no build for Linux on Arm. "
                 "Run on x86-64, or turn it off in the spec with `validation: {tfdv: false}`."
             ) from error
-        raise UsageError(f"{package} cannot be imported ({error}). {_how_to_add(_EXTRAS[package])}") from error
+        advice = _how_to_add(extra or _EXTRAS[package])
+        if (error.name or "").partition(".")[0] != package:
+            advice = "It is installed, but what it needs does not fit. Install again with `-c requirements.txt`."
+        raise UsageError(f"{package} cannot be imported ({error}). {advice}") from error
     finally:
         if collecting:
             gc.enable()
@@ -80,15 +83,18 @@ def _how_to_add(extra: str) -> str:
     """The command names the place that tfr-ops was installed from (PEP 610), since it is not on PyPI."""
     from importlib import metadata
 
-    records = (it.read_text("direct_url.json") for it in metadata.distributions(name="tfr-ops"))
-    origin = json.loads(next(filter(None, records), "{}"))
+    def record(name: str) -> str:
+        return next((it.read_text(name) or "" for it in metadata.distributions(name="tfr-ops")), "")
+
+    origin = json.loads(record("direct_url.json") or "{}")
+    install = "uv pip install" if record("INSTALLER").strip() == "uv" else "pip install"
     if "url" not in origin or origin.get("dir_info", {}).get("editable"):
-        advice = f'Add it with `pip install ".[{extra}]"` in a clone of tfr-ops.'
+        advice = f'Add it with `{install} ".[{extra}]"` in a clone of tfr-ops.'
     else:
         url = re.sub(r"^(https?://)[^/]*@", r"\1", origin["url"])  # The message may end up in a report.
         if vcs := origin.get("vcs_info"):
             url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-        advice = f'Add it with `pip install "tfr-ops[{extra}] @ {url}"`.'
+        advice = f'Add it with `{install} "tfr-ops[{extra}] @ {url}"`.'
     if extra == "validate" and sys.version_info >= (3, 14):
         advice += " TFDV needs Python 3.13 or older."
     return advice
