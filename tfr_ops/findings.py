@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict
 
 Severity = Literal["warning", "error"]
 
+COULD_NOT_RUN = "The check could not run"
+
 
 class Finding(BaseModel):
     """A warning publishes and alerts; an error blocks."""

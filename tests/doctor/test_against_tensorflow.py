@@ -80,7 +80,7 @@ def assert_one_fault(diagnosis, path, record, feature, check, words):
         ([{"label ": [1]}], [], "int64", 0, "name", '"label ", which differs by a space'),
         ([{"label": [1, 2, 3]}], [2, 2], "int64", 0, "shape", "3 values, and the shape [2, 2] needs 4"),
         ([{"x": [1]}], [], "int64", 0, "missing", "no record has it"),
-        ([{"label": [1]}, {}], [], "int64", 1, "missing", "default_value=0"),
+        ([{"label": [1]}, {}], [], "int64", 1, "missing", "default_value=-1"),
         ([{"label": [1, 2]}, {"label": [1, 2, 3]}], [2], "int64", 1, "length", "varies from 2 to 3"),
         ([{"label": [1]}, {"label": []}], [], "int64", 1, "length", "tf.io.RaggedFeature(tf.int64)"),
     ],

@@ -319,3 +319,28 @@ def test_the_dates_of_folders_tell_day_from_month(project, spelling, expected):
     feature = init_and_run(project)["features"]["day"]
 
     assert feature == ({"type": "timestamp", "format": expected} if expected else "string")
+
+
+def test_one_file_from_a_european_spreadsheet_among_others(project):
+    project.put("2026-12-02/a.csv", "day,price\n" + "2026-12-02,125.5\n" * 20)
+    project.put("2026-12-03/a.csv", "day;price\n03/12/2026;1.125,5\n")
+
+    spec = init_and_run(project)
+
+    assert spec["features"] == {"day": {"type": "timestamp", "format": "%d/%m/%Y"}, "price": "float32"}
+    assert project.rows()[-1] == {"day": datetime(2026, 12, 3), "price": 1125.5}
+    assert "2026-12-03/a.csv has decimal commas" in project.notes
+
+
+def test_broken_images_are_told_of_with_the_line_that_would_allow_them(project):
+    for number in range(10):
+        project.put(f"cat/{number}.png", png("red") if number else b"")
+    printed = project.cli("init", project.raw, "--destination", f"{project.root}/datasets")
+    assert "1 of 10 records" in printed.stderr and "cat/0.png" in printed.stderr
+
+    for text, status in (
+        (printed.stdout, "blocked"),
+        (printed.stdout.replace("# bad_records", "bad_records"), "published"),
+    ):
+        project.path.write_text(yaml.safe_dump(yaml.safe_load(text) | {"validation": LIGHT}))
+        assert project.run().status == status

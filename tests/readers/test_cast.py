@@ -214,4 +214,4 @@ def test_the_header_of_a_serialised_tensor_is_never_taken_for_values():
     array, [fault] = cast_column(cells, Feature(type="tensor", dtype="uint8", shape=[None, 2]))
 
     assert array.to_pylist() == [[1] * 6, [], None]
-    assert "It has `dtype: int16` and `shape: [3, 2]`" in fault.message
+    assert "has `dtype: int16` and `shape: [3, 2]`" in fault.message

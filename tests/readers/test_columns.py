@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.support import wire
 from tests.support.reading import optional, read
 from tfr_ops.errors import UsageError
 from tfr_ops.readers.listing import Listing
@@ -21,7 +22,42 @@ def test_an_absent_required_column_blocks_with_the_nearest_name(project):
 
     finding = next(it for it in result.findings if it.check == "columns")
     assert (result.status, finding.severity, finding.feature) == ("blocked", "error", "distance")
-    assert finding.message == 'a.csv has no column "distance". Did you mean "distnace"?'
+    assert finding.message.startswith('a.csv has no column "distance". Did you mean "distnace"?')
+    assert '`column: ["distance", "distnace"]`' in finding.message
+    assert "bad_records" not in [it.check for it in result.findings]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.csv": "id,Weight kg\n1,10\n", "b.csv": "id,mass\n2,20\n", "c.csv": "id,mass,weight_kg\n3,0,30\n4,40,\n"},
+        {
+            "a.jsonl": '{"id":1,"weight_kg":10}\n{"id":2,"mass":"20"}\n'
+            '{"id":3,"mass":0,"weight_kg":30}\n{"id":4,"mass":40}'
+        },
+        {
+            "a": wire.tfrecord(
+                wire.example({"id": wire.ints(n), name: wire.ints(10 * n)})
+                for n, name in enumerate(["weight_kg", "mass"] * 2, 1)
+            )
+        },
+    ],
+    ids=["csv", "jsonl", "tfrecord"],
+)
+def test_a_renamed_column_is_read_under_any_of_its_names(tmp_path, files):
+    features = {"id": "int64", "weight": {"type": "int64", "column": ["weight_kg", "mass"]}}
+    assert read(tmp_path, files, features).clean == [{"id": n, "weight": 10 * n} for n in range(1, 5)]
+
+
+def test_a_new_name_for_a_column_needs_no_rebuild(project):
+    project.put("1/a.csv", "old\n1\n")
+    project.put("2/a.csv", "new\n2\n")
+    project.spec({"old": "int64"}, uri="{partition}/")
+    assert [project.run(day).status for day in "12"] == ["published", "blocked"]
+
+    project.spec({"old": {"type": "int64", "column": ["old", "new"]}}, uri="{partition}/")
+
+    assert (project.run("2").findings, project.rows()) == ([], [{"old": 1}, {"old": 2}])
 
 
 def test_an_absent_optional_column_and_an_undeclared_one_are_warnings(tmp_path):

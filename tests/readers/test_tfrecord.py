@@ -231,3 +231,24 @@ def test_int_or_float_reads_both_kinds_but_no_float_that_may_have_been_another_i
 
     assert [(it.index, it.reason) for it in project.quarantine(result)] == [(2, "not an int64"), (3, "not an int64")]
     assert column(project) == [[2**53 + 1, 2], [3, 4], [6, 7]]
+
+
+def test_a_label_with_names_is_read_from_any_kind_in_one_file(project):
+    labels = [wire.strings(b"goat"), wire.ints(0), wire.strings(b"1"), wire.floats(0), wire.ints(1)]
+    run(project, [wire.example({"x": it}) for it in labels], {"x": {"type": "class_label", "names": ["cat", "goat"]}})
+    assert column(project) == ["goat", "cat", "goat", "cat", "goat"]
+
+
+def test_all_files_that_are_cut_short_are_counted_and_listed(project):
+    project.put("b.tfrecord", wire.tfrecord(numbered(9))[:-5])
+    result = run(project, wire.tfrecord(numbered(9))[:-5], {"x": "int64"})
+
+    assert [it.count for it in result.findings if it.check == "source"] == [2]
+    listed = project.cli("show", project.dataset, "--quarantine").stdout.splitlines()
+    assert [line.partition(":")[0] for line in listed] == ["a.tfrecord, record 8", "b.tfrecord, record 8"]
+
+
+def test_raw_bytes_of_another_dtype_are_named_by_their_size(project):
+    records = [wire.example({"x": wire.strings(bytes(size))}) for size in (32, 64)]
+    [reject] = project.quarantine(run(project, records, {"x": {"type": "tensor", "dtype": "float32", "shape": [8]}}))
+    assert reject.message.startswith("it has 64 bytes") and "fits float64" in reject.message

@@ -53,3 +53,10 @@ def test_an_optional_feature_can_be_added_without_a_rebuild(project):
 
     assert project.run("b").status == "published"
     assert [row["size"] for row in project.rows()] == [None, 0.5]
+
+
+def test_undoing_a_change_that_blocked_leaves_nothing_blocked(project):
+    project.put("a.csv", "x\n1\n")
+    for column, status, blocked in (("x", "published", 0), ("y", "blocked", 1), ("x", "unchanged", 0)):
+        project.spec({"x": {"type": "int64", "column": column}})
+        assert (project.run().status, len(project.catalog.blocked_runs())) == (status, blocked)

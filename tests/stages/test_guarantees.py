@@ -137,7 +137,7 @@ def test_every_record_is_accounted_for(any_project):
 
 
 def test_records_that_go_missing_uncounted_block_the_run(project, monkeypatch):
-    monkeypatch.setattr(Pipeline, "apply", lambda self, steps, table, bad: (table[1:], 0))
+    monkeypatch.setattr(Pipeline, "apply", lambda self, steps, table, *_: (table[1:], 0))
     daily(project, {"a": range(50)})
 
     result = project.run("a")

@@ -6,7 +6,9 @@ from importlib.util import find_spec
 
 import pytest
 
+from tests.support.images import encoded, quadrants
 from tfr_ops.errors import StoreError, UsageError
+from tfr_ops.images import decode_image
 from tfr_ops.runner.local import Runner
 from tfr_ops.spec.load import load_spec
 from tfr_ops.stages.context import Context
@@ -180,3 +182,14 @@ def test_a_function_that_is_not_there_is_a_spec_error(steps, module, function, w
         steps(FEATURES, {"python": function})
 
     assert words in str(raised.value)
+
+
+def test_images_that_a_function_gives_are_checked_and_turned_upright(steps, module):
+    module("def same(table): return table")
+    sideways = encoded(quadrants(48, 64), orientation=6)
+    made = steps({"x": "bytes"}, {"python": {"function": "clean:same", "features": {"x": "image"}}})
+
+    [stored] = made(x=[sideways[:-200], sideways])["x"]
+
+    assert decode_image(stored).shape == (64, 48, 3)
+    assert [(it.order, it.reason) for it in made.bad] == [(0, "damaged image")]

@@ -34,6 +34,20 @@ def test_the_first_of_each_key_in_the_source_stays(project, passes):
     assert (result.records.read, result.records.filtered) == (300, 250)
 
 
+@pytest.mark.parametrize("before", [[], [{"derive": {"twice": "2 * price"}}]], ids=["as stored", "rewritten"])
+@pytest.mark.parametrize(("keep", "price", "warned"), [(None, 1, [40]), ("first", 1, []), ("last", 2, [])])
+def test_a_corrected_file_beside_the_original_never_vanishes_unsaid(project, passes, before, keep, price, warned):
+    project.put("day.csv", "id,price\n" + "".join(f"{n},1\n" for n in range(300)))
+    project.put("day_corrected.csv", "id,price\n" + "".join(f"{n},{1 + (n < 40)}\n" for n in range(300)))
+    transforms = [*before, {"deduplicate": {"by": "id", "keep": keep}}]
+    project.spec({"id": "int64", "price": "int64"}, source=passes, transforms=transforms)
+
+    result = project.run()
+
+    assert {row["id"]: row["price"] for row in project.rows()} == {n: price if n < 40 else 1 for n in range(300)}
+    assert [finding.count for finding in result.findings] == warned
+
+
 @pytest.mark.parametrize("options", [None, True, [], {}])
 @pytest.mark.parametrize("collide", [False, True])
 def test_without_a_key_whole_records_are_compared_by_their_values(steps, monkeypatch, options, collide):

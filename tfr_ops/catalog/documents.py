@@ -201,3 +201,8 @@ class LastRun(Document):
     passed: bool
     rebuild: str | None = None
     run_id: str | None = None
+
+    @classmethod
+    def of(cls, verdict: Verdict, rebuild: str | None = None, run_id: str | None = None) -> Self:
+        about = verdict.model_dump(include={"partition", "build"})
+        return cls(verdict=verdict.key, passed=verdict.passed, rebuild=rebuild, run_id=run_id, **about)

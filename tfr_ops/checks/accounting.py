@@ -20,7 +20,8 @@ class Accounting(Check):
         manifest, version = self.case.manifest, self.case.version
         counts, findings = manifest.counts, judgement.findings
         findings += manifest.findings
-        if counts.quarantined:
+        told = any(it.check == "columns" for it in findings) and all("absent column" in it for it in manifest.reasons)
+        if counts.quarantined and not told:
             finding, limits = self._bad_records(), self.case.spec.bad_records
             if counts.quarantined / counts.read > min(limits.warn_fraction, limits.max_fraction):
                 findings.append(finding)
@@ -54,8 +55,9 @@ class Accounting(Check):
             severity="error" if over else "warning",
             message=(
                 f"{example.describe()} {bad:,} of {read:,} records ({100 * bad / read:.3g}%) are bad and "
-                f"{100 * allowed:g}% is allowed. See them with `tfr-ops show {self.case.catalog.uri}{option}`"
-                + (", or raise bad_records.max_fraction." if over else ".")
+                f"{100 * allowed:g}% is allowed. "
+                f"See them with `tfr-ops show {self.case.catalog.uri}{option} --quarantine`"
+                + (", or raise bad_records.max_fraction." if over and bad < read else ".")
             ),
             values=tuple(f"{kind} ({count:,})" for kind, count in manifest.reasons.most_common(5)),
         )

@@ -58,10 +58,10 @@ class Baseline:
     def profile(self) -> Profile:
         return Profile.merge(list(self.partitions.values()))
 
-    def before(self, partition: str) -> list[Profile]:
+    def before(self, partition: str) -> list[str]:
         """Those that tell what the data was like up to that partition: the earlier ones, or else the first."""
         names = sorted(self.partitions)
-        return [self.partitions[name] for name in names[: max(1, bisect_left(names, partition))]]
+        return names[: max(1, bisect_left(names, partition))]
 
     def records_with(self, name: str) -> int:
         """The records of the partitions that have the feature at all. Others are from before it was added."""

@@ -25,7 +25,8 @@ class ReadBack(Check):
         return ["tensorflow"]
 
     def observer(self, shard: Shard) -> Observer:
-        return _Parser(self.case.features)
+        tf = require("tensorflow", "validate" if self.case.spec.validation.tfdv else None)
+        return _Parser(tf, self.case.features)
 
     def judge(self, observations: Iterable[tuple[Shard, Any]], judgement: Judgement) -> None:
         for shard, fault in observations:
@@ -35,8 +36,8 @@ class ReadBack(Check):
 
 
 class _Parser(Observer):
-    def __init__(self, features: Features) -> None:
-        self.tf = require("tensorflow")
+    def __init__(self, tf: Any, features: Features) -> None:
+        self.tf = tf
         self.description = feature_spec(features)
         self.images = [name for name, feature in features.items() if feature.type == "image"]
         self.fault: str | None = None

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from tfr_ops.catalog import Shard
@@ -75,32 +74,28 @@ class Statistics(Check):
         """An optional column may be absent from days before it existed, but it may not vanish."""
         absent = [it for it in judgement.findings if (it.check, it.severity) == ("absent_column", "warning")]
         before, excused = baseline.before(self.case.manifest.partition), set()
-        for finding in absent:
-            if finding.feature is None or finding.feature not in self.case.features:
-                continue  # A transform renamed or dropped it, so the baseline cannot tell.
-            judgement.findings.remove(finding)
-            if not any(it.has_values(finding.feature) for it in before) or self._only_filled_in(finding.feature):
+        for finding, name in ((it, str(it.feature)) for it in absent):
+            # A transform may have dropped the feature, or have filled it from elsewhere.
+            kept = name in self.case.features
+            had = [it for it in before if not kept or baseline.partitions[it].has_values(name)]
+            if not any(self._had_column(partition, name) for partition in had):
+                judgement.findings.remove(finding)
                 judgement.notes.append(finding.message)
-                excused.add(finding.feature)
-            else:
+                excused.add(name)
+            elif kept:
                 message = f"{finding.message} The baseline has values for it."
+                judgement.findings.remove(finding)
                 judgement.findings.append(finding.model_copy(update={"severity": "error", "message": message}))
         return excused
 
-    def _only_filled_in(self, name: str) -> bool:
-        """Whether the baseline's values are a transform's stand-ins for a column that it lacked as well."""
-        return not self.case.features[name].optional and all(name in absent for absent in self._absent_in_baseline)
-
-    @cached_property
-    def _absent_in_baseline(self) -> list[set[str | None]]:
-        def absent(verdict: str) -> set[str | None]:
-            try:
-                manifest = self.case.catalog.manifest(self.case.catalog.verdict(verdict).build)
-            except NotFound:
-                return set()
-            return {finding.feature for finding in manifest.findings if finding.check == "absent_column"}
-
-        return list(fetch_ahead(absent, self.case.baseline.values()))
+    def _had_column(self, partition: str, name: str) -> bool:
+        catalog = self.case.catalog
+        try:
+            manifest = catalog.manifest(catalog.verdict(self.case.baseline[partition]).build)
+        except NotFound:
+            return True
+        absent = {finding.feature for finding in manifest.findings if finding.check == "absent_column"}
+        return name in manifest.contract.declared and name not in absent
 
 
 class _Profiler(Observer):

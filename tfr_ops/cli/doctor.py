@@ -57,6 +57,8 @@ def _print(diagnosis: "Diagnosis") -> None:
             click.echo(f"Wrote {plural(file.sound, 'record')} to {printable(file.repaired)}")
             if left := file.records - file.sound:
                 click.secho(f"  and left out {left:,} of {file.records:,} for the faults above", fg="yellow")
+    if any(file.sound < file.records for file in diagnosis.files):
+        click.echo("To publish them, give these very files to `tfr-ops init`: a run may read more than a repair keeps.")
 
 
 def _row(feature: "FeatureReport") -> list[object]:

@@ -1,6 +1,8 @@
 """`tfr-ops head`."""
 
+import io
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -61,9 +63,19 @@ def _records(
 
 def _brief(value: Any) -> str:
     if isinstance(value, bytes):
-        return f"<{size_text(len(value))}>"
+        return f"<{_picture(value)}{size_text(len(value))}>"
     if isinstance(value, list):
         text = f"[{', '.join(map(_brief, value[:8]))}]"
     else:
         text = "(missing)" if value is None else f"{value:.7g}" if isinstance(value, float) else str(value)
     return text if len(text) <= 28 else f"{text[:25]}..."
+
+
+def _picture(data: bytes) -> str:
+    from PIL import Image
+
+    from tfr_ops.images.formats import BadImage, reading
+
+    with suppress(BadImage), reading("image"), Image.open(io.BytesIO(data), formats=["JPEG", "PNG"]) as image:
+        return f"{image.format} {image.width}x{image.height}, "
+    return ""

@@ -76,6 +76,8 @@ def print_result(result: "RunResult") -> None:
         "unchanged": (f"unchanged in version {result.version}", None),
         "blocked": ("blocked; nothing was published", "red"),
     }[result.status]
+    if result.status != "blocked" and any(finding.severity == "error" for finding in result.findings):
+        outcome += ", as it was accepted"
     click.echo(
         f"{' '.join(filter(None, [result.dataset, result.partition]))}: {click.style(outcome, fg=colour, bold=True)}"
     )

@@ -29,11 +29,17 @@ _PARTITIONS_SHOWN = 15
 @dataset_argument
 @version_option
 @partition_option
+@click.option("--quarantine", is_flag=True, help="Only list the partition's bad records, all of them.")
 @json_option
-def show(dataset: str, version: str | None, partition: str | None, as_json: bool) -> None:
+def show(dataset: str, version: str | None, partition: str | None, quarantine: bool, as_json: bool) -> None:
     """Show a dataset's features, partitions, findings and quarantine."""
     catalog = open_catalog(dataset)
     subject = choose_subject(catalog, version, partition)
+    if quarantine:
+        files = catalog.manifest(catalog.verdict(subject.verdict).build).quarantine if subject.verdict else []
+        for reject in (it for file in files for it in file.read(catalog.store)):
+            click.echo(reject.model_dump_json() if as_json else printable(reject.describe()))
+        return
     summary = _summary(catalog, subject.version) | {"blocked": [name or None for name in subject.blocked]}
     if subject.verdict is not None:
         summary["run"] = _run(catalog, subject.verdict) | {"blocked": subject.partition in subject.blocked}
@@ -95,8 +101,8 @@ def _print(summary: dict[str, Any]) -> None:
             click.echo(f"\nQuarantine: {plural(group['records'], 'record')}, {printable(group['reason'])}")
             for reject in group["examples"]:
                 click.echo(f"  {printable(reject.describe())}")
-        if files := run["quarantine_files"]:
-            click.echo(f"All of them are in {files[0]}" + (f" and {len(files) - 1} more beside it" * (len(files) > 1)))
+        if any(group["records"] > len(group["examples"]) for group in run["quarantine"]):
+            click.echo("\nWith --quarantine, all of them are listed.")
 
 
 def _print_version(summary: dict[str, Any]) -> None:

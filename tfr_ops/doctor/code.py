@@ -10,7 +10,7 @@ from tfr_ops.records.writing import BYTES, FLOAT, INT64, NO_KIND
 
 DTYPES = {BYTES: "string", FLOAT: "float32", INT64: "int64", NO_KIND: "string"}
 
-_DEFAULTS = {BYTES: '""', FLOAT: "0.0", INT64: "0"}
+_DEFAULTS = {BYTES: '""', FLOAT: "0.0", INT64: "-1"}
 _PIXELS = {1: ("uint8", 1), 3: ("uint8", 3), 4: ("uint8", 4), 12: ("float32", 3), 24: ("float64", 3)}
 _BY_ITEM_SIZE = {
     "u": {1: "uint8", 2: "uint16", 4: "int32", 8: "int64"},
@@ -43,7 +43,7 @@ def write_code(profiles: Profiles, files: list[FileReport], wanted: list[Wanted]
     lines = ["import tensorflow as tf", ""]
     for title, group in (("FEATURES", context), ("SEQUENCE_FEATURES", lists)):
         if group or title == "FEATURES":
-            entries = [f"    {literal(it.key.name)}: {description(it, profiles)}," for it in group]
+            entries = [f"    {literal(it.key.name)}: {description(it, profiles)},{_gaps(it, profiles)}" for it in group]
             lines += [f"{title} = {{", *entries, "}"]
     lines += ["", "", "def parse(record):"]
     if lists:
@@ -60,6 +60,12 @@ def write_code(profiles: Profiles, files: list[FileReport], wanted: list[Wanted]
     if skip_faulty:
         lines += ["dataset = dataset.ignore_errors(log_warning=True)  # Skips faulty records. Better: doctor --repair."]
     return "\n".join(lines) + "\n"
+
+
+def _gaps(profile: Profile, profiles: Profiles) -> str:
+    if "default_value" not in description(profile, profiles):
+        return ""
+    return f"  # A stand-in for {profiles.records - profile.kinds.total():,} of {profiles.records:,} records."
 
 
 def _decoding(profile: Profile, value: str, want: Wanted | None) -> Iterator[str]:

@@ -13,10 +13,11 @@ from tfr_ops.doctor.profile import Key, Profile, Profiles
 from tfr_ops.doctor.report import Fault
 from tfr_ops.errors import nearest
 from tfr_ops.findings import Severity, quoted
+from tfr_ops.readers.values.tensors import raw_misfit
 from tfr_ops.records.survey import LIST_NAMES
 from tfr_ops.records.writing import BYTES, NO_KIND
 
-_BY_ITEM_SIZE = {1: "uint8", 2: "float16 or int16", 4: "float32 or int32", 8: "float64 or int64"}
+_A_RUN_READS_IT = "`tfr-ops run` reads it as it is."
 _NO_IMAGE = {
     content.PIXELS: "Read it with tf.io.decode_raw and tf.reshape, or write it with tf.io.encode_jpeg.",
     content.BINARY: "If the writer called tobytes() on pixels, read it with tf.io.decode_raw.",
@@ -99,11 +100,12 @@ def _mismatches(want: Wanted, profile: Profile, profiles: Profiles) -> Iterator[
     want = _adapted(want, profile)
     if want.dtype is not None:
         if dtype := content.tensor_dtype(profile.content):
-            yield "content", f"it is a serialised tensor, not raw values. Use tf.io.parse_tensor(..., tf.{dtype})."
+            fix = f"Use tf.io.parse_tensor(..., tf.{dtype}). {_A_RUN_READS_IT}"
+            yield "content", f"it is a serialised tensor, not raw values. {fix}"
         if profile.content in content.IMAGES:
             yield "content", f"it is a {profile.content}, not raw values. Decode it as an image."
         if profile.sizes and not fits_raw(want, np.array(list(profile.sizes))).any():
-            yield "shape", raw_misfit(want, profile.sizes.most_common(1)[0][0])
+            yield "shape", raw_misfit(want.dtype, want.shape, profile.sizes.most_common(1)[0][0])
     elif profile.lengths and not fits(want, np.array(list(profile.lengths))).any():
         yield misfit(want, profile.lengths.most_common(1)[0][0], profile, profiles)
     if want.content == "image" and not profile.share(content.TENSORFLOW_IMAGES):
@@ -135,22 +137,13 @@ def misfit(want: Wanted, count: int, profile: Profile, profiles: Profiles) -> tu
     return "shape", f"{text} {fix}"
 
 
-def raw_misfit(want: Wanted, size: int) -> str:
-    item, shape = np.dtype(want.dtype).itemsize, json.dumps(want.shape)
-    needs = f"{'a multiple of ' if want.variable else ''}{want.size * item:,}"
-    text = f"it has {size:,} bytes, and {want.dtype} values of the shape {shape} take {needs}."
-    if not want.variable and size % want.size == 0 and size // want.size in _BY_ITEM_SIZE:
-        return f"{text} That size fits {_BY_ITEM_SIZE[size // want.size]}: give that dtype to tf.io.decode_raw."
-    return text + (f" They are {size // item:,} such values: change the shape." if size % item == 0 else "")
-
-
 def no_image(label: str) -> str:
     if label in content.IMAGES:
         fix = "TensorFlow cannot be relied on to decode that. Convert it to JPEG or PNG."
     elif dtype := content.tensor_dtype(label):
         fix = f"Read it with tf.io.parse_tensor(..., tf.{dtype})."
     elif label.startswith(content.BASE64):
-        fix = "Undo that first with tf.io.decode_base64, which takes - and _ for + and /."
+        fix = "Undo that first with tf.io.decode_base64, which takes - and _ for + and /. " + _A_RUN_READS_IT
     else:
         fix = _NO_IMAGE.get(label, _NO_IMAGE[content.BINARY])
     return f"its bytes are no JPEG or PNG but {label}. {fix}"

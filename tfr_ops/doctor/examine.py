@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from tfr_ops.doctor import content
 from tfr_ops.doctor.code import description
-from tfr_ops.doctor.compare import fits, fits_raw, misfit, no_image, raw_misfit
+from tfr_ops.doctor.compare import fits, fits_raw, misfit, no_image
 from tfr_ops.doctor.expectation import Wanted
 from tfr_ops.doctor.profile import Key, Profile, Profiles
 from tfr_ops.doctor.report import Faults
@@ -15,6 +15,7 @@ from tfr_ops.findings import Severity, quoted
 from tfr_ops.images import image_fault
 from tfr_ops.images.formats import from_base64
 from tfr_ops.readers.tfrecord_columns import NUMBER_KINDS
+from tfr_ops.readers.values.tensors import raw_misfit
 from tfr_ops.records.arrays import value_offsets
 from tfr_ops.records.parsing import ABSENT, MALFORMED, MIXED, Examples, Shape
 from tfr_ops.records.survey import LIST_NAMES, Batch
@@ -81,9 +82,9 @@ class Examination:
             flagged = np.bincount(rows[wrong], minlength=len(self.sound)) > 0
             self._report(profile.key, flagged, check, lambda _: explain(int(wrong.argmax())), severity)
 
-        if want and want.dtype:
+        if want and (dtype := want.dtype):
             sizes = np.diff(value_offsets(values))
-            report(~fits_raw(want, sizes), "shape", lambda at: raw_misfit(want, int(sizes[at])))
+            report(~fits_raw(want, sizes), "shape", lambda at: raw_misfit(dtype, want.shape, int(sizes[at])))
             return
         expected, contents = want.content if want else None, content.classify(values)
         if expected == "text" or (profile.is_text and not (want and want.from_spec)):
@@ -119,7 +120,7 @@ def _other_kind(profile: Profile, found: int, usual: int) -> str:
     return (
         f"it is stored as {LIST_NAMES[found]} here, and as {LIST_NAMES[usual]} in {others}. "
         "No feature description reads both. Write all as one kind, or leave these records out."
-    ) + " `tfr-ops init` on these very files gives a spec that keeps them." * ({found, usual} == {*NUMBER_KINDS})
+    ) + " `tfr-ops run` reads both with `format: int_or_float`." * ({found, usual} == {*NUMBER_KINDS})
 
 
 def _no_image(value: bytes, label: str) -> str:

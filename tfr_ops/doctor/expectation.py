@@ -49,7 +49,7 @@ class Wanted:
 
 def read_expectation(expect: Any, sequence_features: Mapping[str, Any] | None, files: Sequence[str]) -> list[Wanted]:
     if isinstance(expect, str | Path | Spec):
-        wanted = [_from_feature(name, feature) for name, feature in _spec_features(expect, files).items()]
+        wanted = [it for pair in _spec_features(expect, files).items() for it in _from_feature(*pair)]
     elif expect is None or isinstance(expect, Mapping):
         wanted = [it for name, description in (expect or {}).items() for it in _described(name, description, False)]
     else:
@@ -73,14 +73,20 @@ def _validated(features: Any) -> Features:
     return load_spec({"name": "doctor", "source": ".", "destination": ".", "features": features}).features
 
 
-def _from_feature(name: str, feature: Feature) -> Wanted:
-    column, either = feature.column or name, feature.format == INT_OR_FLOAT
+def _from_feature(name: str, feature: Feature) -> list[Wanted]:
+    """Of several names, none is required."""
+    columns = feature.columns(name)
+    return [_from_column(it, feature, required=not feature.optional and len(columns) == 1) for it in columns]
+
+
+def _from_column(column: str, feature: Feature, *, required: bool) -> Wanted:
+    either = feature.format == INT_OR_FLOAT
     return Wanted(
         name=column.removeprefix(LIST_PREFIX),
         type=feature.type,
         kinds=(KINDS[feature.kind], *(NUMBER_KINDS if either else READ_FROM.get(feature.type, ()))),
         shape=feature.shape,
-        required=not feature.optional,
+        required=required,
         in_list=True if column.startswith(LIST_PREFIX) else None if feature.variable else False,
         content="text" if feature.type == "string" else "image" if feature.type == "image" else None,
         dtype=feature.dtype,
@@ -92,7 +98,7 @@ def _from_feature(name: str, feature: Feature) -> Wanted:
 def _described(name: str, description: Any, in_list: bool) -> Iterator[Wanted]:
     if isinstance(description, str | Mapping | Feature) and not in_list:
         settings = description.settings() if isinstance(description, Feature) else description
-        yield _from_feature(name, _validated({name: settings})[name])
+        yield from _from_feature(name, _validated({name: settings})[name])
         return
     form = type(description).__name__
     if form not in ("FixedLenFeature", "FixedLenSequenceFeature", "VarLenFeature", "RaggedFeature", "SparseFeature"):

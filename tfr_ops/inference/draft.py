@@ -1,5 +1,6 @@
 """From a source to the text of its spec."""
 
+import math
 import os
 import re
 from dataclasses import dataclass, field
@@ -8,29 +9,30 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tfr_ops.errors import DataError
-from tfr_ops.inference.dates import order_by_paths
+from tfr_ops.findings import Reject
 from tfr_ops.inference.images import find_image_column
 from tfr_ops.inference.layout import Layout, default_name, find_layout
-from tfr_ops.inference.sample import Sample, take_sample
+from tfr_ops.inference.notation import find_notation
+from tfr_ops.inference.sample import Sample, spread, take_sample
 from tfr_ops.inference.tensors import find_tensor
 from tfr_ops.inference.types import Column, Guess, infer_feature
 from tfr_ops.inference.yaml_text import entry, scalar
 from tfr_ops.readers import reader_class, without_images
+from tfr_ops.readers.base import Chunk
 from tfr_ops.readers.cast import cast_column
 from tfr_ops.readers.dataset import PublishedShard
 from tfr_ops.readers.image_folder import tables_among
-from tfr_ops.readers.notation import COMMA, POINT, UNKNOWN, Notation, Votes, is_number_text
-from tfr_ops.readers.values.base import is_text, tidied
 from tfr_ops.readers.values.numbers import NUMBER
 from tfr_ops.records.arrays import to_numpy
 from tfr_ops.spec import Feature, Source, load_spec
 from tfr_ops.spec.features import INT_OR_FLOAT
+from tfr_ops.spec.model import BadRecords
 
 _CALENDAR = {"year", "quarter", "month", "week", "weekday", "weekend", "day", "dayofweek", "dow", "doy", "date", "dt"}
 _CALENDAR |= {"datetime", "timestamp", "ts", "epoch"}
+_IMAGES_TRIED = 300
 _IDENTIFIERS = {"id", "uuid", "guid", "key", "index", "filename", "path", "url"}
 
 
@@ -44,6 +46,8 @@ class Draft:
     features: dict[str, Guess] = field(default_factory=dict)
     unsteady: list[str] = field(default_factory=list)
     basis: str = ""
+    bad_share: float = 0
+    """Of the records that were looked at."""
     notes: list[str] = field(default_factory=list)
     """What the user should look at."""
 
@@ -54,6 +58,9 @@ class Draft:
         lines += [entry("destination", self.destination, f"The dataset is <destination>/{self.name}."), "features:"]
         for name, (settings, remark, _) in self.features.items():
             lines.append(entry(name, settings if len(settings) > 1 else settings["type"], remark, indent=2))
+        if self.bad_share > BadRecords().max_fraction:
+            lines.append(f"# {self.bad_share:.1%} of the records looked at are bad, which blocks a run. To allow that:")
+            lines.append(f"# bad_records: {{max_fraction: {min(1, math.ceil(150 * self.bad_share) / 100)}}}")
         if self.unsteady:
             lines += ["validation:", "  # Dates and ids differ from one run to the next by their nature."]
             lines.append(f"  drift: {scalar({'ignore': self.unsteady})}")
@@ -72,7 +79,8 @@ def draft_spec(source: str, name: str | None = None, destination: str | None = N
         draft.notes.append(f"{tables[0].key} names none of the images, so it is passed over.")
     if known := first.features if isinstance(first, PublishedShard) else defaults:
         draft.features = {name: Guess(it.changed(column=None, format=None).settings()) for name, it in known.items()}
-        _drop_absent_label(draft)
+        if draft.layout.format == "image_folder":
+            _try_images(draft)
     else:
         _from_records(draft)
     hourly = "H}" in draft.layout.uri
@@ -90,12 +98,24 @@ def _source(draft: Draft) -> Source:
     return Source(uri=draft.layout.listing.uri, format=draft.layout.format, **options)
 
 
-def _drop_absent_label(draft: Draft) -> None:
-    if draft.layout.format == "image_folder":
-        layout = draft.layout
-        pieces = reader_class(layout.format)(layout.listing.store, _source(draft), {}).plan(layout.objects)
-        if not any("label" in piece.details for piece in pieces):
-            del draft.features["label"]
+def _try_images(draft: Draft) -> None:
+    layout = draft.layout
+    reader = reader_class(layout.format)(layout.listing.store, _source(draft), {})
+    pieces = list(reader.plan(layout.objects))
+    if not any("label" in piece.details for piece in pieces):
+        del draft.features["label"]
+    tried = spread(pieces, _IMAGES_TRIED)
+    rejects = [it for chunk in reader.read(tried) if isinstance(chunk, Chunk) for it in chunk.rejects]
+    _note_bad_records(draft, rejects, len(tried))
+
+
+def _note_bad_records(draft: Draft, rejects: list[Reject], read: int) -> None:
+    if rejects:
+        draft.bad_share = len(rejects) / read
+        over = " That blocks a run; the spec shows how to allow it." * (draft.bad_share > BadRecords().max_fraction)
+        draft.notes.append(
+            f"At least {len(rejects):,} of {read:,} records looked at are bad.{over} {rejects[0].describe()}"
+        )
 
 
 def _read(draft: Draft) -> Sample:
@@ -113,19 +133,21 @@ def _from_records(draft: Draft) -> None:
     faults = [it.message for it in sample.findings if it.severity == "error"] + [it.describe() for it in sample.rejects]
     if not sample.columns:
         raise DataError(faults[0] if faults else f"{draft.layout.uri} holds no records to infer features from.")
-    if faults:
-        count = f"{len(sample.rejects):,} of the records that were read are bad. The first: " * bool(sample.rejects)
-        draft.notes.append(count + faults[0])
+    read = sample.rows + len(sample.rejects)
+    draft.notes += faults[:1] if len(faults) > len(sample.rejects) else []
+    _note_bad_records(draft, sample.rejects, read)
     if guessed := [finding.message for finding in sample.findings if finding.check == "encoding"]:
         if len(draft.layout.objects) == 1:
             draft.options["encoding"] = "windows-1252", "A guess: it is not UTF-8."
         else:  # Set for all, it would garble every file that is UTF-8.
             draft.notes.append(f"{guessed[0]} The spec leaves the encoding to be told for each file.")
-    records = f"{sample.rows:,} record{'s' * (sample.rows != 1)}"
+    records = f"{read:,} record{'s' * (read != 1)}"
     draft.basis = f"Inferred from {'the whole source,' if sample.complete else 'a sample of'} {records}."
     if not sample.complete:
         draft.basis += " The others may have missing values, or values of a wider type."
-    notation = _notation(draft, sample)
+    notation, decimal, note = find_notation(sample)
+    draft.options |= {"decimal": (decimal, "")} if decimal else {}
+    draft.notes += [note] if note else []
     for name, values in sample.columns.items():
         column = Column(name, values, name in sample.untyped, notation, sample.marks, draft.layout.format == "tfrecord")
         column = column._replace(step_sizes=sample.step_sizes.get(name), mixed=name in sample.mixed)
@@ -159,6 +181,10 @@ def _add(draft: Draft, column: Column, guess: Guess, sample: Sample) -> None:
     )
     if guess.settings["type"] == "int64" and "shape" not in guess.settings and _counts_up(column.values):
         draft.unsteady.append(name)
+    if name == "column_1" and sample.marks and "header" not in draft.options and guess.settings["type"] == "int64":
+        draft.features[name] = guess._replace(
+            remark="It has no name. If it is pandas' index, move it to source.ignore."
+        )
 
 
 def _width_without_header(sample: Sample) -> int:
@@ -170,22 +196,6 @@ def _width_without_header(sample: Sample) -> int:
     if not numbers or (len(whole) == len(numbers) and (counted or all(1900 <= it <= 2100 for it in whole))):
         return 0
     return sample.width
-
-
-def _notation(draft: Draft, sample: Sample) -> Notation:
-    """What all files together tell is written down, since one partition alone may not tell it."""
-    votes = Votes(sample.marks)
-    texts = [values for values in sample.columns.values() if is_text(values.type)]
-    numbers = [values for values in texts if is_number_text(tidied(values[:5000], "nan").drop_null())]
-    votes.add([(pa.chunked_array([values]), Feature(type="float64")) for values in numbers])
-    votes.add([(pa.chunked_array([values]), Feature(type="timestamp")) for values in texts])
-    notation = votes.notation()
-    if notation.order == UNKNOWN and sample.files is not None:
-        notation = notation._replace(order=order_by_paths(texts, sample.files))
-    commas = any(pc.any(pc.match_substring(values, ",")).as_py() for values in numbers)
-    if sample.marks and notation.decimal in (POINT, COMMA) and (commas or sample.marks.decimal == UNKNOWN):
-        draft.options["decimal"] = "." if notation.decimal == POINT else ",", ""
-    return notation
 
 
 def _counts_up(values: pa.Array) -> bool:

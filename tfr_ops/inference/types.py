@@ -203,9 +203,10 @@ def _text_guesses(column: Column, text: pa.Array) -> Iterator[Guess]:
         ):
             yield from _number_guesses(column, text)
     dated = matches(text, YEAR_LAST.replace("{4}", r"{2}(?:\d\d)?"))
-    if dated.mean() < 0.9:
-        if not matches(text[:_TRIED_FIRST], NUMBER).any():
-            yield Guess({"type": "timestamp"})
+    if dated.mean() < 0.9 and matches(text[:_TRIED_FIRST], NUMBER).any():
+        return
+    if not dated.any():
+        yield Guess({"type": "timestamp"})
         return
     gap = re.split(r"\d+", text[int(dated.argmax())].as_py())[1]
     if column.notation.order != UNKNOWN:
@@ -213,7 +214,9 @@ def _text_guesses(column: Column, text: pa.Array) -> Iterator[Guess]:
         date = gap.join(["%d", "%m", "%Y"] if column.notation.order == DAY_FIRST else ["%m", "%d", "%Y"])
         yield from (Guess({"type": "timestamp", "format": date + clock}) for clock in _CLOCKS)
     yield Guess({"type": "timestamp"})
-    dates = only(text, dated)[:_TRIED_FIRST]
+    if dated.mean() < 0.9 and not _try(column, {"type": "timestamp"}, only(text, ~dated), 0):
+        return
+    dates = only(text, dated).drop_null()[:_TRIED_FIRST]
     clocks = (it for it in _CLOCKS if _try(column, {"type": "timestamp", "format": f"%d{gap}%m{gap}%Y{it}"}, dates, 0))
     rest = f"%Y{next(clocks, '')}"
     fix = (

@@ -86,19 +86,20 @@ def _cast_scalars(values: pa.Array, feature: Feature) -> tuple[pa.Array, list[Fa
 
 def _cast_lists(values: pa.Array, feature: Feature) -> tuple[pa.Array, list[Fault]]:
     flat, present = _elements_of(values, feature)
-    problems: list[Problem] = []
+    misfits: dict[int, str] = {}
     if feature.dtype is not None and is_binary(flat.elements.type):
         present = present & (flat.counts > 0)
-        flat, problems = from_bytes(flat, feature)
+        flat, misfits = from_bytes(flat, feature)
     elements, counts, states = flat
     if not feature.variable:
         present = present & ((counts > 0) | (states > 0))
     misfit = (states == MISSHAPEN) | (counts % feature.size > 0 if feature.variable else counts != feature.size)
     shape = str(list(feature.shape)).replace("None", "null")
-    problems += problem(present & (states == NOT_A_LIST), "not a list", 'Write it like [1, 2] or ["a", "b"].')
+    problems = problem(present & (states == NOT_A_LIST), "not a list", 'Write it like [1, 2] or ["a", "b"].')
     problems += problem(present & misfit, f"not of the shape {shape}")
     array, inner = _cast_elements(elements, feature)
-    faults = describe(values, problems)
+    faults = [Fault(row, f"not of the shape {shape}", message) for row, message in misfits.items()]
+    faults += describe(values, problems)
     if array.null_count:
         rows, holes = np.repeat(np.arange(len(values)), counts), np.zeros(len(values), bool)
         holes[rows[~is_valid(array)]] = True

@@ -6,10 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfr_ops.records.arrays import whole
+from tfr_ops.readers.values.base import plain
+from tfr_ops.readers.values.text import to_json, to_string
+from tfr_ops.records.arrays import from_numpy, is_valid, whole
 from tfr_ops.spec import Feature, Features
 
 
@@ -20,25 +23,40 @@ def folded(name: str) -> str:
 
 
 def wanted(features: Features) -> list[str]:
-    return [feature.column or name for name, feature in features.items()]
+    return [column for name, feature in features.items() for column in feature.columns(name)]
 
 
-def match_columns(features: Features, columns: Iterable[str]) -> dict[str, str]:
-    """Each feature's column, if it has one: that of its very name, or else the only one that is spelt much like it."""
-    present, asked = set(columns), wanted(features)
+def match_columns(features: Features, columns: Iterable[str]) -> dict[str, list[str]]:
+    """Each feature's columns, if it has any. A name means that very column, or else the only one spelt much like it."""
+    present = set(columns)
     spellings: dict[str, list[str]] = {}
-    for column in present.difference(asked):
+    for column in present.difference(wanted(features)):
         spellings.setdefault(folded(column), []).append(column)
-    found = {}
-    for name, column in zip(features, asked, strict=True):
-        candidates = [column] if column in present else spellings.get(folded(column), [])
-        if len(candidates) == 1:
-            found[name] = candidates[0]
+    found: dict[str, list[str]] = {}
+    for name, feature in features.items():
+        for column in feature.columns(name):
+            candidates = [column] if column in present else spellings.get(folded(column), [])
+            if len(candidates) == 1:
+                found.setdefault(name, []).append(candidates[0])
     return found
 
 
+def first_value(table: pa.Table, columns: Sequence[str]) -> pa.Array:
+    """In each row, that of the first of these columns that has one."""
+    parts = [whole(table[column]) for column in columns]
+    parts = [part for part in parts if part.null_count < len(part)] or parts[:1]
+    if len(parts) == 1:
+        return parts[0]
+    parts = [plain(part) for part in parts]
+    if len({part.type for part in parts}) > 1:
+        parts = [to_string(to_json(part))[0] for part in parts]
+    firsts = np.argmax([is_valid(part) for part in parts], axis=0)
+    return pa.concat_arrays(parts).take(from_numpy(firsts * len(table) + np.arange(len(table))))
+
+
 def declared_columns(table: pa.Table, features: Features) -> Iterator[tuple[pa.ChunkedArray, Feature]]:
-    return ((table[column], features[name]) for name, column in match_columns(features, table.column_names).items())
+    matched = match_columns(features, table.column_names)
+    return ((table[column], features[name]) for name, columns in matched.items() for column in columns)
 
 
 def distinct(names: Sequence[str]) -> list[str]:

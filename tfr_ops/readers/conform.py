@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfr_ops.errors import nearest, suggest
+from tfr_ops.errors import nearest
 from tfr_ops.findings import Finding, Reject, quoted
 from tfr_ops.readers.base import Chunk, Reader
 from tfr_ops.readers.cast import Fault, cast_column, describe, first_of_each_row
-from tfr_ops.readers.columns import declared_columns, folded, folder_columns, match_columns
+from tfr_ops.readers.columns import declared_columns, first_value, folded, folder_columns, match_columns
 from tfr_ops.readers.image_column import load_images
 from tfr_ops.readers.notation import Notation, Votes, respell
 from tfr_ops.readers.values.base import among, is_binary, is_text, only, plain, truth
@@ -45,13 +45,13 @@ def conform(chunk: Chunk, reader: Reader) -> Conformed:
     faults: dict[int, tuple[str, Fault]] = {}
     for name, feature in reader.features.items():
         if name in matched:
-            columns[name], found = _cast(whole(source[matched[name]]), feature, chunk, reader, notation)
+            columns[name], found = _cast(first_value(source, matched[name]), feature, chunk, reader, notation)
         else:
             columns[name], found = cast_column(pa.nulls(len(source)), feature)
             if not chunk.sparse:
                 found = [Fault(fault.row, "absent column", "the file has no such column.") for fault in found]
         for fault in found:
-            faults.setdefault(fault.row, (matched.get(name, feature.column or name), fault))
+            faults.setdefault(fault.row, (matched.get(name, feature.columns(name))[0], fault))
     bad = sorted(faults)
     rejects = [
         chunk.reject(row, feature=column, reason=fault.reason, message=fault.message, record=record)
@@ -144,27 +144,33 @@ def _shown(value: Any) -> Any:
     return value if value is None or isinstance(value, int | float | dict) else str(value)
 
 
-def _column_findings(chunk: Chunk, reader: Reader, matched: dict[str, str]) -> Iterator[Finding]:
+def _column_findings(chunk: Chunk, reader: Reader, matched: dict[str, list[str]]) -> Iterator[Finding]:
     file = chunk.files if isinstance(chunk.files, str) else chunk.files[0].as_py() if len(chunk.files) else "The source"
-    used = set(matched.values())
+    used = {column for columns in matched.values() for column in columns}
     others = [column for column in (*chunk.table.column_names, *chunk.unread) if column not in used]
     for name, feature in reader.features.items():
         if name in matched:
             continue
-        column = feature.column or name
-        message = f'{file} has no column "{column}".'
-        if feature.optional:
-            hint = f' Did you mean "{close}"?' if (close := nearest(column, others)) else ""
-            yield Finding(check="absent_column", feature=name, severity="warning", message=message + hint)
-        else:
-            hint = suggest(column, others) if others else "If that may happen, declare the feature `optional: true`."
-            yield Finding(check="columns", feature=name, severity="error", message=f"{message} {hint}")
+        names = feature.columns(name)
+        message = f"{file} has no column {' or '.join(map(quoted, names))}."
+        close = nearest(names[0], others)
+        if close or (others and not feature.optional):
+            message += f" Did you mean {quoted(close)}?" if close else f" It has {_listed(others)}."
+            renamed = json.dumps([*names, close or "NEW NAME"], ensure_ascii=False)
+            message += f" If it was renamed, give the feature `column: {renamed}`."
+        elif not feature.optional:
+            message += " If that may happen, declare the feature `optional: true`."
+        check, severity = ("absent_column", "warning") if feature.optional else ("columns", "error")
+        yield Finding(check=check, feature=name, severity=severity, message=message)
     ignored = [*reader.source.ignore, *(f"{column}.*" for column in (*used, *reader.source.ignore))]
     undeclared = [it for it in others if it not in ignored and not any(fnmatchcase(it, glob) for glob in ignored)]
     if undeclared and not reader.default_features():
-        listed = ", ".join(map(quoted, undeclared[:10])) + (", ..." if len(undeclared) > 10 else "")
         message = (
             f"{file} has {'a column' if len(undeclared) == 1 else f'{len(undeclared):,} columns'} that the spec "
-            f"leaves out: {listed}. Declare a feature, or list the column under source.ignore."
+            f"leaves out: {_listed(undeclared)}. Declare a feature, or list the column under source.ignore."
         )
         yield Finding(check="undeclared_column", severity="warning", message=message, values=tuple(undeclared[:10]))
+
+
+def _listed(columns: Sequence[str]) -> str:
+    return ", ".join(map(quoted, columns[:10])) + (", ..." if len(columns) > 10 else "")

@@ -1,6 +1,6 @@
 """A table's column of image paths or image bytes, as stored images."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -46,6 +46,17 @@ def load_images(
     return pa.array(stored, pa.binary()), faults
 
 
+def checked_images(values: pa.Array, feature: Feature, sound: Container[bytes]) -> tuple[pa.Array, list[Fault]]:
+    """Encoded images as they are to be stored. Those among `sound` are known to be so already."""
+    stored, faults = values.to_pylist(), []
+    for row, data in enumerate(stored):
+        if data is not None and data not in sound:
+            image = _as_declared(_normalised(data), feature)
+            stored[row] = None if isinstance(image, BadImage) else image.data
+            faults += [Fault(row, image.reason, image.message)] if isinstance(image, BadImage) else []
+    return pa.array(stored, values.type), faults
+
+
 def fetch_images(store: Store, sources: Iterable[Pin | bytes]) -> Iterator[StoredImage | BadImage]:
     """In order. Objects are fetched side by side, while earlier ones are decoded."""
 
@@ -61,10 +72,14 @@ def fetch_images(store: Store, sources: Iterable[Pin | bytes]) -> Iterator[Store
         return store.read(source.key, etag=source.etag)
 
     for data in fetch_ahead(fetch, sources):
-        try:
-            yield data if isinstance(data, BadImage) else normalise(data)
-        except BadImage as fault:
-            yield BadImage(fault.reason, fault.message)  # Without its traceback, which holds the pixels.
+        yield data if isinstance(data, BadImage) else _normalised(data)
+
+
+def _normalised(data: bytes) -> StoredImage | BadImage:
+    try:
+        return normalise(data)
+    except BadImage as fault:
+        return BadImage(fault.reason, fault.message)  # Without its traceback, which holds the pixels.
 
 
 def animations(images: Iterable[StoredImage]) -> list[Finding]:

@@ -58,7 +58,7 @@ class ImageFolderReader(Reader):
 
     def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk]:
         images = fetch_images(self.store, (ObjectInfo(piece.key, piece.size, piece.etag) for piece in pieces))
-        needs_label = any((it.column or name) == "label" and not it.optional for name, it in self.features.items())
+        needs_label = any("label" in it.columns(name) and not it.optional for name, it in self.features.items())
         sound: list[tuple[Piece, StoredImage]] = []
         rejects, size = [], 0
         for piece, image in zip(pieces, images, strict=True):

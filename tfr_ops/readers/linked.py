@@ -14,7 +14,7 @@ from typing import IO
 
 from tfr_ops.readers import without_images
 from tfr_ops.readers.base import Chunk, Extent, Piece, Pins, Reader
-from tfr_ops.readers.columns import match_columns
+from tfr_ops.readers.columns import first_value, match_columns
 from tfr_ops.readers.conform import notation_of, with_folders
 from tfr_ops.readers.frozen import Frozen
 from tfr_ops.readers.image_column import Cell, cells_of, files_of, paths_by_file
@@ -98,8 +98,9 @@ class LinkedTable(LinkedReader):
 
     def cells(self, chunk: Chunk) -> list[list[Cell]]:
         table = with_folders(chunk)
-        columns = match_columns(self.features, table.column_names)
-        return [cells_of(table[it], chunk) for name, it in columns.items() if self.features[name].type == "image"]
+        images = {name: feature for name, feature in self.features.items() if feature.type == "image"}
+        matched = match_columns(self.features, table.column_names)
+        return [cells_of(first_value(table, its), chunk) for name, its in matched.items() if name in images]
 
     def pin(self, objects: Sequence[ObjectInfo], partition: str) -> list[ObjectInfo]:
         kinds: set[type] = set()

@@ -170,7 +170,11 @@ def respell(text: pa.Array, feature: Feature, notation: Notation, marks: Marks |
             digits = pc.replace_substring_regex(only(text, rows), rf"[^-+\x{{2212}}\deE{mark}]", "")
             bare = choose(rows & matches(digits, r".*\d.*"), pc.replace_substring(digits, ",", "."), bare)
     problems = problem(doubtful, "a number whose mark may be for decimals or for thousands", MARKS_FIX)
-    problems += problem(foreign, "a number with another decimal mark than its file has", MARKS_FIX)
+    if marks.decimal in (POINT, COMMA):
+        fix = "If files differ in that, take source.decimal and source.thousands out, and each file's own is detected."
+        problems += problem(foreign, "a number with another decimal mark than the spec gives", fix)
+    else:
+        problems += problem(foreign, "a number with another decimal mark than its file has", MARKS_FIX)
     return only(bare, ~doubtful & ~foreign), problems
 
 

@@ -96,11 +96,9 @@ def _damaged(file: str, damage: Damage, compression: str) -> Chunk:
             "unreadable": "There is no telling how many records that loses. "
             "`tfr-ops doctor --repair DIR` writes the sound ones to new files.",
         }[damage.kind]
-        chunk.findings.append(
-            Finding(
-                check="source",
-                severity="warning" if damage.kind == "cut short" else "error",
-                message=f"{file}, record {damage.record} {place}: {damage.fault}. {fix}",
-            )
-        )
+        message = f"{file}, record {damage.record} {place}: {damage.fault}. {fix}"
+        if damage.kind == "cut short":
+            chunk.findings += Finding.counted("source", f"{message} Files that are cut short, in all", 1)
+        else:
+            chunk.findings.append(Finding(check="source", severity="error", message=message))
     return chunk

@@ -40,7 +40,7 @@ class Columns:
     """A feature keeps the kind that most of its first records have, of those that fit its declared type."""
 
     def __init__(self, features: Features) -> None:
-        self._declared = {feature.column or name: feature for name, feature in features.items()}
+        self._declared = {column: feature for name, feature in features.items() for column in feature.columns(name)}
         self._kinds: dict[str, int] = {}
         self._seen: set[str] = set()
         self._any_record = False
@@ -121,7 +121,8 @@ class Columns:
         kind, feature = self._accepted(column)[0], self._declared.get(column)
         if feature is None and {kind, *np.unique(kinds[counts > 0]).tolist()} == {*NUMBER_KINDS}:
             self._either.add(column)
-        read = NUMBER_KINDS if column in self._either else (kind,)
+        named = feature is not None and feature.names is not None
+        read = READ_FROM["class_label"] if named else NUMBER_KINDS if column in self._either else (kind,)
         for row in np.flatnonzero((kinds < ABSENT) | (~np.isin(kinds, read) & (counts > 0))).tolist():
             faults.add(row, column, *_kind_fault(int(kinds[row]), kind, feature))
         if feature is None and column not in self._kinds:
@@ -130,6 +131,8 @@ class Columns:
             values, offsets, unfit = _both_kinds(examples, name, Shape(kinds, counts), feature)
             for row, value in unfit.items():
                 faults.add(row, column, "not an int64", f"the float {value} is not surely one. Declare it as float32.")
+        elif named and ((kinds != kind) & (counts > 0)).any():
+            values, offsets = _as_text(examples, name, Shape(kinds, counts))
         else:
             values, offsets, _ = examples.column(name, kind, Shape(kinds, counts))
             values = values.cast(_ARROW_TYPES[kind])
@@ -179,6 +182,18 @@ def _both_kinds(
     return from_numpy(values), offsets_of(counts), dict(zip(rows[is_float][unfit].tolist(), floats[unfit], strict=True))
 
 
+def _as_text(examples: Examples, name: str, shape: Shape) -> tuple[pa.Array, np.ndarray]:
+    """Values of all kinds, and their offsets. A label's `names` tell what each number and each name means."""
+    parts = [examples.column(name, kind, shape).values for kind in LIST_NAMES]
+    texts = [
+        (it if kind == BYTES else it.cast(pa.string())).cast(pa.binary())
+        for kind, it in zip(LIST_NAMES, parts, strict=True)
+    ]
+    counts = np.where(shape.kinds > NO_KIND, shape.counts, 0)
+    places = np.concatenate([np.flatnonzero(np.repeat(shape.kinds, counts) == kind) for kind in LIST_NAMES])
+    return pa.concat_arrays(texts).take(from_numpy(np.argsort(places))), offsets_of(counts)
+
+
 def _kind_fault(found: int, wanted: int, feature: Feature | None) -> tuple[str, str]:
     if found == MALFORMED:
         return "not a Feature", "its bytes are not a tf.train.Feature."
@@ -186,7 +201,10 @@ def _kind_fault(found: int, wanted: int, feature: Feature | None) -> tuple[str, 
         return "wrong kind of list", "the steps of the feature list are of different kinds."
     held = f"the feature's kind is {LIST_NAMES[found]}"
     if feature is None or found in READ_FROM.get(feature.type, (BYTES,)):
-        return "wrong kind of list", f"{held}, and in earlier records {LIST_NAMES[wanted]}."
+        fix = " If it is a label, a class_label with `names` reads both." * (
+            not feature or feature.type == "class_label"
+        )
+        return "wrong kind of list", f"{held}, and in earlier records {LIST_NAMES[wanted]}.{fix}"
     fix = f"If all records are like this one, declare it as {_PLAIN_TYPES[found]}."
     if feature.type in ("int64", "float32") and found in NUMBER_KINDS:
         fix += f" To read both kinds, add `format: {INT_OR_FLOAT}`."

@@ -41,8 +41,8 @@ class Feature(Section):
     optional: bool = False
     default: Any = None
     """What loaders put where an optional feature is missing."""
-    column: str | None = None
-    """Its name in the source, if that differs."""
+    column: str | tuple[str, ...] | None = None
+    """Its name in the source, if that differs. Or all the names that it has had: the first with a value counts."""
     names: tuple[str, ...] | None = None
     """A class_label's classes, numbered from 0. Left out, they are taken from the first published data."""
     dtype: TensorDtype | None = None
@@ -68,6 +68,15 @@ class Feature(Section):
         if name not in known:
             raise ValueError(f'unknown type "{value}". {suggest(_TYPE_HINTS.get(name, name), known)}')
         return name
+
+    @field_validator("column", mode="before")
+    @classmethod
+    def _name_or_names(cls, value: Any) -> Any:
+        """Left to the union, a mistake would be reported once for each of its forms."""
+        names = value if isinstance(value, list | tuple) else [value]
+        if value is not None and not (names and all(isinstance(name, str | int | float) for name in names)):
+            raise ValueError("must be a column's name, or a list of names")
+        return value
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -108,6 +117,10 @@ class Feature(Section):
         if self.type in ("int64", "bool", "timestamp") or self.names is not None:
             return "int64"
         return "float" if self.type == "float32" else "bytes"
+
+    def columns(self, name: str) -> tuple[str, ...]:
+        """Those of the source that it is read from, given its own name."""
+        return self.column if isinstance(self.column, tuple) else (self.column or name,)
 
     @property
     def variable(self) -> bool:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from tfr_ops.alerts import send_alert
 from tfr_ops.checks import wording
 from tfr_ops.errors import StoreError
-from tfr_ops.findings import Finding
+from tfr_ops.findings import COULD_NOT_RUN, Finding
 from tfr_ops.spec import Spec, digest
 from tfr_ops.stages.context import Context, Job
 from tfr_ops.stages.result import RunResult
@@ -70,6 +70,8 @@ def _body(result: RunResult) -> str:
 
 
 def accept_command(result: RunResult) -> str | None:
-    if result.status != "blocked" or not all(finding.acceptable for finding in result.findings):
+    """Not offered where a check could not run: that wants mending."""
+    offered = all(it.acceptable and not it.message.startswith(COULD_NOT_RUN) for it in result.findings)
+    if result.status != "blocked" or not offered:
         return None
     return wording.accept_command(result.dataset, result.partition) + ' --reason "..."'

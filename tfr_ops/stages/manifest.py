@@ -24,7 +24,8 @@ def write_manifest(
     for outcome in outcomes:
         shards += outcome.shards
         filtered += outcome.filtered
-        findings |= {finding.topic: finding for finding in outcome.findings}
+        for finding in outcome.findings:
+            finding.add_to(findings)
         if outcome.bad:
             quarantine.append(Quarantine.write(store, folder, list(trace(store, conversion, outcome.bad))))
     if not conversion.units:

@@ -1,6 +1,6 @@
 """Stage 5: demand a passing verdict on exactly these shards, and commit a version."""
 
-from tfr_ops.catalog import Acceptance, Catalog, Manifest, Partition, Verdict, Version
+from tfr_ops.catalog import Acceptance, Catalog, LastRun, Manifest, Partition, Verdict, Version
 from tfr_ops.catalog.holds import Outrun, release
 from tfr_ops.errors import DataError
 from tfr_ops.stages.announce import announce
@@ -13,6 +13,8 @@ from tfr_ops.stages.validate import objects_key
 def publish(context: Context, job: Job, verdict_key: str | None) -> RunResult:
     """Whatever the verdict, this ends the job: it commits or not, alerts, and gives up the lease."""
     result = announce(context, job, _commit(context, job, verdict_key))
+    if verdict_key is None and job.rebuild is None:
+        _forget_blocked_run(context.catalog(job), job, result.verdict)
     if job.lease:
         release(context.store, job.lease)
     return result
@@ -51,6 +53,14 @@ def _commit(context: Context, job: Job, verdict_key: str | None) -> RunResult:
 
     version = catalog.commit(change)
     return RunResult.of_entry("published" if version else "unchanged", catalog, version or seen[0], job.partition)
+
+
+def _forget_blocked_run(catalog: Catalog, job: Job, published: str) -> None:
+    """The source or the spec is back to what was published, so what was blocked in between awaits nobody."""
+    last = catalog.last_run(job.partition)
+    if last and not last.passed and last.verdict != published and last.rebuild is None:
+        verdict = catalog.verdict(published)
+        catalog.record_run(LastRun.of(verdict, run_id=job.run_id))
 
 
 def _checked_manifest(catalog: Catalog, verdict: Verdict) -> Manifest:

@@ -127,9 +127,10 @@ def _sort(context: Context, scratch: Store, folder: str, task: Task, batches: li
     thins = isinstance(grouper, Grouped) and grouper.thins
     tables, filtered = [], 0
     bad: list[BadRecord] = []
+    findings: list[Finding] = []
     while batches:
         table = _decoded(pipeline, task.start, steps + [stop] * bool(grouper), batches.pop(0), rewrite=rewrite)
-        table, dropped = pipeline.apply(steps + [stop] * thins, table, bad)
+        table, dropped = pipeline.apply(steps + [stop] * thins, table, bad, findings)
         filtered += dropped
         if isinstance(grouper, Grouped):
             keys = grouper.group_keys(table)
@@ -148,7 +149,8 @@ def _sort(context: Context, scratch: Store, folder: str, task: Task, batches: li
         table = table.drop([SPLIT])
     runs = {split: write_run(scratch, folder, Sorted(table, chosen)) for split, chosen in rows.items() if len(chosen)}
     fitted = [step for step in pipeline.steps[task.start : stop] if isinstance(step, Fitted) and runs]
-    return Outcome(runs=runs, filtered=filtered, bad=bad, findings=[it for step in fitted for it in step.findings()])
+    findings += [finding for step in fitted for finding in step.findings()]
+    return Outcome(runs=runs, filtered=filtered, bad=bad, findings=findings)
 
 
 def _write(context: Context, task: Task, records: Sorted) -> Iterator[Shard]:

@@ -15,7 +15,7 @@ from tfr_ops.checks.base import Batch, Case, Judgement, Observer
 from tfr_ops.checks.baseline import choose_baseline
 from tfr_ops.checks.report import report_files
 from tfr_ops.errors import DataError, StoreError, TfrOpsError
-from tfr_ops.findings import Finding
+from tfr_ops.findings import COULD_NOT_RUN, Finding
 from tfr_ops.spec import digest
 from tfr_ops.stages import transform
 from tfr_ops.stages.context import Context, Job
@@ -57,8 +57,7 @@ def judge(context: Context, job: Job) -> str | None:
         return None
     path = f"{case.folder}/verdict.json"
     verdict = Verdict.find(context.store, path) or _verdict(context, case).settle(context.store, path)
-    run = LastRun(partition=job.partition, verdict=verdict.key, build=verdict.build, passed=verdict.passed)
-    case.catalog.record_run(run.model_copy(update={"rebuild": job.rebuild, "run_id": job.run_id}))
+    case.catalog.record_run(LastRun.of(verdict, job.rebuild, job.run_id))
     if any(finding.check == "integrity" for finding in verdict.findings):
         condemn(context.store, verdict.build)  # So the next run writes it again.
     return verdict.key
@@ -115,7 +114,7 @@ def _blocking(name: str, failures: list[Finding]) -> Iterator[None]:
         cause = str(error) if isinstance(error, TfrOpsError) else f"{type(error).__name__}: {error}"
         # Nobody can vouch for shards that TensorFlow has not read, or that cannot be decoded.
         acceptable = name != "tensorflow" and not isinstance(error, DataError)
-        message = f"The check could not run: {cause}"
+        message = f"{COULD_NOT_RUN}: {cause}"
         failures.append(Finding(check=name, severity="error", message=message, acceptable=acceptable))
 
 

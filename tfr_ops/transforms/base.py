@@ -94,6 +94,10 @@ class Transform(ABC):
     def apply(self, table: pa.Table, bad: list[BadRecord]) -> pa.Table:
         """Records that are dropped count as filtered, unless they are added to `bad` for the quarantine."""
 
+    def review(self, before: pa.Table, after: pa.Table) -> list[Finding]:
+        """What the user should know of what `apply` did to a batch. Counted findings add up."""
+        return []
+
     def code(self) -> Any:
         """Whatever decides the result besides the options. It enters the build's key."""
         return None

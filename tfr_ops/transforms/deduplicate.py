@@ -1,15 +1,16 @@
-"""`deduplicate: [id]` keeps, of a partition's records that agree in these features, the first in the source."""
+"""`deduplicate: [id]` keeps, of a partition's records that agree in these features, the first or the last."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfr_ops.findings import Finding
 from tfr_ops.records.arrays import from_numpy, to_numpy
 from tfr_ops.records.codec import encode
 from tfr_ops.spec.base import Names
-from tfr_ops.transforms.base import ORDER, BadRecord, Grouped, Setting, key_hashes
+from tfr_ops.transforms.base import FRAME, ORDER, BadRecord, Grouped, Setting, key_hashes
 from tfr_ops.transforms.options import ShortForm
 
 
@@ -17,6 +18,8 @@ class DeduplicateOptions(ShortForm):
     main = "by"
     by: Names = ()
     """Left out, records must agree in all features."""
+    keep: Literal["first", "last"] | None = None
+    """In the order of the source. Left out, the first is kept, with a warning if the others differ from it."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -30,7 +33,8 @@ class Deduplicate(Grouped):
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
-        by = setting.parse(DeduplicateOptions).by or tuple(setting.features)
+        self.options = setting.parse(DeduplicateOptions)
+        by = self.options.by or tuple(setting.features)
         setting.require(by)
         self.key = {name: setting.features[name] for name in by}
         self.reads = frozenset(by)
@@ -40,7 +44,8 @@ class Deduplicate(Grouped):
 
     def apply(self, table: pa.Table, bad: list[BadRecord]) -> pa.Table:
         hashes, keep = self.group_keys(table), np.zeros(len(table), bool)
-        open_rows = np.lexsort((to_numpy(table[ORDER]), hashes))
+        order = to_numpy(table[ORDER])
+        open_rows = np.lexsort((~order if self.options.keep == "last" else order, hashes))
         # Each round keeps the first record of each hash and drops its equals. Only a collision needs a second.
         while len(open_rows):
             leads = np.concatenate([[True], np.diff(hashes[open_rows]) != 0])
@@ -48,6 +53,18 @@ class Deduplicate(Grouped):
             others, firsts = open_rows[~leads], open_rows[leads][np.cumsum(leads) - 1][~leads]
             open_rows = others[to_numpy(pc.not_equal(self._values(table, others), self._values(table, firsts)))]
         return table if keep.all() else table.filter(from_numpy(keep))
+
+    def review(self, before: pa.Table, after: pa.Table) -> list[Finding]:
+        """A corrected file that is put beside the original must not vanish unsaid."""
+        if self.options.keep or len(after) == len(before) or len(self.key) == len(self.features):
+            return []
+        whole_record = [FRAME] if FRAME in before.column_names else self.features
+        differing = ~np.isin(np.unique(key_hashes(before, whole_record)), key_hashes(after, whole_record))
+        what = (
+            "`deduplicate` keeps the first record of each key. Confirm that with `keep: first`, or let later files "
+            "win with `keep: last`. Dropped records that differ from the one that was kept"
+        )
+        return Finding.counted("duplicates", what, int(differing.sum()))
 
     def _values(self, table: pa.Table, rows: np.ndarray) -> pa.Array:
         """As they are stored, which compares lists, missing values and NaN alike."""

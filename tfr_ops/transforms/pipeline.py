@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from tfr_ops.errors import DataError, UsageError, suggest
+from tfr_ops.findings import Finding
 from tfr_ops.spec import Features, Spec, digest
 from tfr_ops.transforms import TRANSFORMS
 from tfr_ops.transforms.base import BadRecord, Fitted, Grouped, Setting, Transform
@@ -84,12 +85,16 @@ class Pipeline:
                 needed = None if needed is None or earlier.reads is None else needed | earlier.reads
         return kept[::-1]
 
-    def apply(self, steps: Sequence[int], table: pa.Table, bad: list[BadRecord]) -> tuple[pa.Table, int]:
+    def apply(
+        self, steps: Sequence[int], table: pa.Table, bad: list[BadRecord], findings: list[Finding] | None = None
+    ) -> tuple[pa.Table, int]:
         """The table after these steps, and how many records they filtered out."""
         filtered = 0
         for at in steps:
             before = len(table) + len(bad)
-            table = self.steps[at].apply(table, bad)
+            given, table = table, self.steps[at].apply(table, bad)
+            if findings is not None:
+                findings += self.steps[at].review(given, table)
             if len(table) + len(bad) > before:
                 raise DataError(f"{self.label(at)} added records, and no transform may.")
             filtered += before - len(table) - len(bad)

@@ -10,6 +10,7 @@ from pydantic import field_validator
 
 from tfr_ops.errors import UsageError
 from tfr_ops.readers.cast import Fault, cast_column
+from tfr_ops.readers.image_column import checked_images
 from tfr_ops.records.arrays import from_numpy, to_numpy
 from tfr_ops.spec import Features
 from tfr_ops.transforms.base import ID, ORDER, SPLIT, BadRecord, Setting, Transform, set_aside, with_column
@@ -120,6 +121,10 @@ class Python(Transform):
             table = table.append_column(name, answer[name])
         for name, feature in self.features.items():
             values, faults = cast_column(table[name], feature)
+            if feature.type == "image":
+                same = name in self.setting.features and name not in self.options.features
+                values, misfits = checked_images(values, feature, set(records[name].to_pylist()) if same else ())
+                faults += misfits
             table = set_aside(with_column(table, name, values), name, faults, bad)
         return table
 

@@ -198,6 +198,9 @@ class TextReader(Reader):
             if held:
                 yield self._chunk(scanner, data, held, np.array(places))
 
+    def _is_read(self, column: str, columns: list[str]) -> bool:
+        return any(column in its for its in match_columns(self.features, columns).values())
+
     def _chunk(self, scanner: Scanner, data: np.ndarray, files: list[_File], places: np.ndarray) -> Chunk:
         """For each file, `places` has its number of records and what to add to their offsets and lines."""
         records, owners = scanner.records[: scanner.count], np.repeat(np.arange(len(files)), places[:, 0])
@@ -212,9 +215,7 @@ class TextReader(Reader):
         for name, column in zip(cells.column_names, map(whole, cells.columns), strict=True):
             text, broken, western = decode_cells(column, files[0].text.encoding)
             columns.append(text)
-            if broken is None or (
-                self.features and name not in match_columns(self.features, cells.column_names).values()
-            ):
+            if broken is None or (self.features and not self._is_read(name, cells.column_names)):
                 continue
             sound &= ~broken
             for at in np.flatnonzero(broken).tolist():

@@ -1,0 +1,91 @@
+"""How a source writes numbers and dates. All its files together may tell what one partition alone does not."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+from datetime import date
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfr_ops.inference.sample import Sample, spread
+from tfr_ops.readers.notation import (
+    COMMA,
+    DAY_FIRST,
+    MONTH_FIRST,
+    POINT,
+    UNKNOWN,
+    Marks,
+    Notation,
+    Votes,
+    is_number_text,
+    respell,
+)
+from tfr_ops.readers.values.base import is_text, tidied
+from tfr_ops.readers.values.times import YEAR_LAST
+from tfr_ops.records.arrays import to_numpy
+from tfr_ops.spec import Feature
+
+_IN_A_PATH = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[-_]?|/(?:\w+=)?)(\d\d)(?:[-_]?|/(?:\w+=)?)(\d\d)(?!\d)")
+_TRIED = 500
+_SLACK = 1  # Days. A file often holds the day before the one that it is named for.
+_NUMBER, _DATE = Feature(type="float64"), Feature(type="timestamp")
+
+
+class Found(NamedTuple):
+    notation: Notation
+    decimal: str | None = None
+    """For the spec, where it is worth writing down."""
+    note: str | None = None
+
+
+def find_notation(sample: Sample) -> Found:
+    """Where files differ in their decimal mark, the sample's numbers are respelt with a point."""
+    texts = {name: values for name, values in sample.columns.items() if is_text(values.type)}
+    numbers = {name: it for name, it in texts.items() if is_number_text(tidied(it[:5000], "nan").drop_null())}
+    votes = Votes(sample.marks)
+    votes.add([(pa.chunked_array([values]), _NUMBER) for values in numbers.values()])
+    votes.add([(pa.chunked_array([values]), _DATE) for values in texts.values()])
+    notation = votes.notation()
+    if notation.order == UNKNOWN and sample.files is not None:
+        notation = notation._replace(order=_order_by_paths(list(texts.values()), sample.files))
+    commas = any(pc.any(pc.match_substring(values, ",")).as_py() for values in numbers.values())
+    if sample.marks is None or not (commas or sample.marks.decimal == UNKNOWN):
+        return Found(notation)
+    if note := _respell_file_by_file(sample, numbers):
+        return Found(notation._replace(decimal=POINT), note=note)
+    return Found(notation, {POINT: ".", COMMA: ","}.get(int(notation.decimal)))
+
+
+def _respell_file_by_file(sample: Sample, numbers: dict[str, pa.Array]) -> str | None:
+    encoded = pc.dictionary_encode(sample.files)
+    files, votes = to_numpy(encoded.indices), Votes(Marks(UNKNOWN), len(encoded.dictionary))
+    votes.add([(pa.chunked_array([values]), _NUMBER) for values in numbers.values()], files)
+    decimals = votes.outcome()[0]
+    if not {POINT, COMMA} <= set(decimals.tolist()):
+        return None
+    for name, values in numbers.items():
+        bare, _ = respell(values, _NUMBER, Notation(decimals[files], UNKNOWN), Marks(UNKNOWN))
+        sample.columns[name] = pc.coalesce(bare, values)
+    point, comma = (encoded.dictionary[int(np.argmax(decimals == mark))].as_py() for mark in (POINT, COMMA))
+    return f"{point} has decimal points and {comma} has decimal commas. The spec leaves that to be told for each file."
+
+
+def _order_by_paths(columns: list[pa.Array], files: pa.Array) -> int:
+    """The one reading under which nearly all of some column's dates are those of their files."""
+    rows = spread(range(len(files)), _TRIED)
+    days = [_IN_A_PATH.search(files[row].as_py()) for row in rows]
+    found = set()
+    for values in columns:
+        votes = Counter[int]()
+        for row, day in zip(rows, days, strict=True):
+            if day and (value := re.fullmatch(YEAR_LAST, (values[row].as_py() or "").strip())):
+                first, second, year = map(int, value.groups()[:3])
+                votes[UNKNOWN] += 1
+                for order, fields in ((DAY_FIRST, (year, second, first)), (MONTH_FIRST, (year, first, second))):
+                    with suppress(ValueError):
+                        votes[order] += abs(date(*fields) - date(*map(int, day.groups()))).days <= _SLACK
+        found |= {order for order in (DAY_FIRST, MONTH_FIRST) if votes[order] > 0.95 * votes[UNKNOWN]}
+    return found.pop() if len(found) == 1 else UNKNOWN
