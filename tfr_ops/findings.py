@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict
 Severity = Literal["warning", "error"]
 
 COULD_NOT_RUN = "The check could not run"
+PASSED_OVER = "passed_over"
+"""What a reader files under this check becomes a note."""
 
 
 class Finding(BaseModel):

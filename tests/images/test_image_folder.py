@@ -170,3 +170,15 @@ def test_classes_that_differ_only_in_case_are_warned_of(project):
 
     [finding] = project.run().findings
     assert (finding.severity, '"Cat" and "cat"' in finding.message) == ("warning", True)
+
+
+def test_files_that_are_passed_over_are_counted_and_an_animation_is_named(project):
+    project.put("cat/moves.gif", encoded(quadrants(), "GIF", save_all=True, append_images=[quadrants().rotate(180)]))
+    for name in ("cat/credits.txt", "urls.json"):
+        project.put(name, "{}")
+    project.spec(source={"format": "image_folder"})
+
+    result = project.run()
+
+    assert [it.message.endswith('such as "cat/moves.gif": 1.') for it in result.findings] == [True]
+    assert [it.endswith('such as "cat/credits.txt": 2.') for it in result.notes] == [True]

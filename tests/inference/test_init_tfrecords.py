@@ -5,7 +5,7 @@ import base64
 import numpy as np
 import pytest
 
-from tests.inference.drafting import init_and_run, png
+from tests.inference.drafting import init, init_and_run, png
 from tests.support import wire
 
 
@@ -53,3 +53,19 @@ def test_a_number_that_one_file_holds_as_floats_loses_no_record(project, later, 
     assert [row["x"] for row in project.rows()] == [1, 2, later, 4]
     assert "others as floats" in project.notes
     assert [project.cli("doctor", project.raw, *it).exit_code for it in ([], ["--spec", project.path])] == [3, 0]
+
+
+def test_a_name_that_one_file_spells_otherwise_is_read_too(project):
+    put(project, "a", [{"label": wire.ints(0)}] * 2)
+    put(project, "b", [{"Label": wire.ints(1)}])
+
+    assert init_and_run(project)["features"] == {"label": {"type": "int64", "column": ["label", "Label"]}}
+    assert '`column: ["label", "Label"]`' in project.cli("doctor", project.raw).stdout
+
+
+def test_a_label_by_number_here_and_by_name_there_is_not_guessed_but_explained(project):
+    put(project, "a", [{"label": wire.ints(0)}] * 2)
+    put(project, "b", [{"label": wire.strings(b"cat")}])
+
+    assert init(project)["features"] == {"label": "int64"}
+    assert all("{type: class_label" in it for it in (project.notes, project.cli("doctor", project.raw).stdout))

@@ -5,7 +5,7 @@ from typing import Any
 
 from tfr_ops.catalog import Shard
 from tfr_ops.checks.base import Check, Judgement
-from tfr_ops.findings import Finding
+from tfr_ops.findings import PASSED_OVER, Finding
 from tfr_ops.spec import Spec
 
 
@@ -19,7 +19,8 @@ class Accounting(Check):
     def judge(self, observations: Iterable[tuple[Shard, Any]], judgement: Judgement) -> None:
         manifest, version = self.case.manifest, self.case.version
         counts, findings = manifest.counts, judgement.findings
-        findings += manifest.findings
+        findings += [it for it in manifest.findings if it.check != PASSED_OVER]
+        judgement.notes += [it.message for it in manifest.findings if it.check == PASSED_OVER]
         told = any(it.check == "columns" for it in findings) and all("absent column" in it for it in manifest.reasons)
         if counts.quarantined and not told:
             finding, limits = self._bad_records(), self.case.spec.bad_records

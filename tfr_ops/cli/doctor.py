@@ -43,7 +43,9 @@ def _print(diagnosis: "Diagnosis") -> None:
     if diagnosis.features:
         click.echo(f"\n{plural(diagnosis.records, diagnosis.message)}:\n")
         print_table(["feature", "kind", "values", "present", "bytes"], map(_row, diagnosis.features))
-        click.secho("\nThis code parses them:\n", bold=True)
+        sound = sum(file.sound for file in diagnosis.files)
+        which = f"the {sound:,} that have no fault" if "ignore_errors" in diagnosis.code else "them"
+        click.secho(f"\nThis code parses {which}:\n", bold=True)
         click.echo(diagnosis.code, nl=False)
     click.echo()
     shown = diagnosis.faults[:_MOST_FAULTS]

@@ -58,7 +58,9 @@ def write_code(profiles: Profiles, files: list[FileReport], wanted: list[Wanted]
     lines += [f"    return example{', sequences' * bool(lists)}", "", "", *_reading(files)]
     lines += ["dataset = records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)"]
     if skip_faulty:
-        lines += ["dataset = dataset.ignore_errors(log_warning=True)  # Skips faulty records. Better: doctor --repair."]
+        sound, records = sum(file.sound for file in files), sum(file.records for file in files)
+        lines += [f"# This skips faulty records, and {sound:,} of {records:,} have no fault."]
+        lines += ["dataset = dataset.ignore_errors(log_warning=True)"]
     return "\n".join(lines) + "\n"
 
 

@@ -13,6 +13,7 @@ from tfr_ops.doctor.profile import Key, Profile, Profiles
 from tfr_ops.doctor.report import Fault
 from tfr_ops.errors import nearest
 from tfr_ops.findings import Severity, quoted
+from tfr_ops.readers.columns import folded
 from tfr_ops.readers.values.tensors import raw_misfit
 from tfr_ops.records.survey import LIST_NAMES
 from tfr_ops.records.writing import BYTES, NO_KIND
@@ -47,7 +48,18 @@ def compare(wanted: list[Wanted], profiles: Profiles, first_file: str) -> tuple[
         message = "the reader does not ask for it, so it is passed over. "
         message += f"To read it, add {description(profiles[key], profiles)}."
         faults.append(_fault(profiles[key], "extra", message, "warning"))
-    return faults, rules
+    return faults if wanted else list(_twins(profiles)), rules
+
+
+def _twins(profiles: Profiles) -> Iterator[Fault]:
+    """Two spellings of a name, each in some of the records."""
+    commonest: dict[tuple[str, bool], Profile] = {}
+    for profile in sorted(profiles.values(), key=lambda it: -it.present):
+        usual = commonest.setdefault((folded(profile.key.name), profile.key.in_list), profile)
+        if usual is not profile and usual.present + profile.present <= profiles.records:
+            names = json.dumps([usual.key.name, profile.key.name], ensure_ascii=False)
+            message = f"{usual.present:,} other records have {quoted(usual.key.name)} in its place. "
+            yield _fault(profile, "name", f"{message}In a spec, `column: {names}` reads both as one.", "warning")
 
 
 def _fault(profile: Profile, check: str, message: str, severity: Severity = "error") -> Fault:

@@ -86,7 +86,8 @@ def _profile(file: File, profiles: Profiles, faults: Faults) -> None:
                 start = quoted(item.frames[batch.rows.start + row].as_py()[12:-4], 24)
                 faults.add(uri, [indexes[row]], None, "not an Example", f"{fault}. It begins with {start}.")
     if not file.report.records and not damaged:
-        faults.add(uri, [0], None, "empty", "the file holds no records. Was it closed by its writer?", "warning")
+        message = "the file holds no records. If it should, its writer may not have been closed."
+        faults.add(uri, [0], None, "empty", message, "warning")
 
 
 def _explain(file: File, damage: Damage) -> str:

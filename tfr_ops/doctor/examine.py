@@ -14,12 +14,12 @@ from tfr_ops.doctor.report import Faults
 from tfr_ops.findings import Severity, quoted
 from tfr_ops.images import image_fault
 from tfr_ops.images.formats import from_base64
-from tfr_ops.readers.tfrecord_columns import NUMBER_KINDS
+from tfr_ops.readers.tfrecord_columns import AS_A_LABEL, NUMBER_KINDS
 from tfr_ops.readers.values.tensors import raw_misfit
 from tfr_ops.records.arrays import value_offsets
 from tfr_ops.records.parsing import ABSENT, MALFORMED, MIXED, Examples, Shape
 from tfr_ops.records.survey import LIST_NAMES, Batch
-from tfr_ops.records.writing import BYTES, NO_KIND
+from tfr_ops.records.writing import BYTES, INT64, NO_KIND
 
 _BASE64_IMAGES = tuple(f"base64 {kind}" for kind in content.IMAGES)
 
@@ -117,10 +117,13 @@ class Examination:
 
 def _other_kind(profile: Profile, found: int, usual: int) -> str:
     others = f"{profile.kinds[usual]:,} other record{'s' * (profile.kinds[usual] != 1)}"
-    return (
-        f"it is stored as {LIST_NAMES[found]} here, and as {LIST_NAMES[usual]} in {others}. "
-        "No feature description reads both. Write all as one kind, or leave these records out."
-    ) + " `tfr-ops run` reads both with `format: int_or_float`." * ({found, usual} == {*NUMBER_KINDS})
+    fix = "Write all as one kind, or leave these records out."
+    if {found, usual} == {*NUMBER_KINDS}:
+        fix += " In a spec, `format: int_or_float` reads both."
+    elif {found, usual} == {BYTES, INT64}:
+        fix += f" Or use a spec. {AS_A_LABEL}"
+    stored = f"it is stored as {LIST_NAMES[found]} here, and as {LIST_NAMES[usual]} in {others}."
+    return f"{stored} No feature description reads both. {fix}"
 
 
 def _no_image(value: bytes, label: str) -> str:

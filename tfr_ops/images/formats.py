@@ -20,6 +20,7 @@ _SIGNATURES = re.compile(
     re.S,
 )
 _LOOKALIKES = {
+    "an SVG drawing, which cannot be read. Convert it to PNG": re.compile(rb"\s*(<[?!][^>]*>\s*)*<svg\b"),
     "an HTML or XML page, as a failed download leaves behind": re.compile(rb"(\xef\xbb\xbf)?\s*<[!?a-zA-Z]"),
     "a Git LFS pointer. Fetch the file with `git lfs pull`": re.compile(rb"version https://git-lfs"),
     "a HEIC photo, which cannot be read. Convert it to JPEG": re.compile(rb"....ftyp(hei|hev|mif)", re.S),

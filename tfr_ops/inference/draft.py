@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,7 @@ from tfr_ops.spec.model import BadRecords
 
 _CALENDAR = {"year", "quarter", "month", "week", "weekday", "weekend", "day", "dayofweek", "dow", "doy", "date", "dt"}
 _CALENDAR |= {"datetime", "timestamp", "ts", "epoch"}
-_IMAGES_TRIED = 300
+_IMAGES_TRIED, _KINDS_SHOWN = 300, 4
 _IDENTIFIERS = {"id", "uuid", "guid", "key", "index", "filename", "path", "url"}
 
 
@@ -58,6 +59,9 @@ class Draft:
         lines += [entry("destination", self.destination, f"The dataset is <destination>/{self.name}."), "features:"]
         for name, (settings, remark, _) in self.features.items():
             lines.append(entry(name, settings if len(settings) > 1 else settings["type"], remark, indent=2))
+        if self.layout.format == "image_folder":
+            lines += ["# To train on it, you may want:", "# transforms: [resize: {size: [224, 224]}]"]
+            lines.append("# splits: {fractions: {train: 0.9, eval: 0.1}}")
         if self.bad_share > BadRecords().max_fraction:
             lines.append(f"# {self.bad_share:.1%} of the records looked at are bad, which blocks a run. To allow that:")
             lines.append(f"# bad_records: {{max_fraction: {min(1, math.ceil(150 * self.bad_share) / 100)}}}")
@@ -113,9 +117,9 @@ def _note_bad_records(draft: Draft, rejects: list[Reject], read: int) -> None:
     if rejects:
         draft.bad_share = len(rejects) / read
         over = " That blocks a run; the spec shows how to allow it." * (draft.bad_share > BadRecords().max_fraction)
-        draft.notes.append(
-            f"At least {len(rejects):,} of {read:,} records looked at are bad.{over} {rejects[0].describe()}"
-        )
+        draft.notes.append(f"At least {len(rejects):,} of {read:,} records looked at are bad.{over}")
+    for kind, count in Counter(reject.kind for reject in rejects).most_common(_KINDS_SHOWN):
+        draft.notes.append(f"{count:,} like {next(it for it in rejects if it.kind == kind).describe()}")
 
 
 def _read(draft: Draft) -> Sample:
@@ -169,6 +173,10 @@ def _add(draft: Draft, column: Column, guess: Guess, sample: Sample) -> None:
         kind = "int64" if guess.settings["type"] == "int64" else "float32"
         remark = "Some records hold it as integers and others as floats. `tfr-ops doctor` says which."
         guess = Guess(guess.settings | {"type": kind, "format": INT_OR_FLOAT}, remark, doubt=True)
+    if column.in_examples and len(spellings := list(sample.spellings[name])) > 1 and guess.settings:
+        guess = Guess(guess.settings | {"column": spellings}, "The files spell its name in several ways.", doubt=True)
+    if mixed := [it for it in sample.rejects if it.feature == name and it.reason == "wrong kind of list"]:
+        guess = guess._replace(remark=f"{len(mixed):,} records are bad, as {mixed[0].message}")
     if guess.doubt:
         draft.notes.append(f'Column "{name}": {guess.remark}')
     if not guess.settings:

@@ -30,6 +30,8 @@ _PLACES = 24
 @dataclass
 class Sample:
     columns: dict[str, pa.Array] = field(default_factory=dict)
+    spellings: dict[str, dict[str, None]] = field(default_factory=dict)
+    """For each column, how the files write its name."""
     untyped: set[str] = field(default_factory=set)
     """Columns whose text may stand for a value of any type."""
     mixed: set[str] = field(default_factory=set)
@@ -60,6 +62,7 @@ def take_sample(reader: Reader, objects: Sequence[ObjectInfo]) -> Sample:
             name = column.name if name in own or number in parts.get(name, ()) else name
             if name and rows:
                 parts.setdefault(name, {})[number] = plain(whole(values))
+                sample.spellings.setdefault(name, {})[column.name] = None
                 if column.name in own and (chunk.lines is None or QUOTED in own[column.name]):
                     typed.add(name)
         files.append(pa.repeat(chunk.files, rows) if isinstance(chunk.files, str) else whole(chunk.files))

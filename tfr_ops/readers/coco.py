@@ -107,7 +107,7 @@ class CocoReader(LinkedReader):
             elif not isinstance(image, BadImage):
                 records.append(record)
                 rows.append(row)
-                images.append(image)
+                images.append((entry["path"], image))
         findings = listed.findings + animations(images)
         findings += [it for check, what in _COUNTED.items() for it in Finding.counted(check, what, counts[check])]
         table = pa.Table.from_pylist(records, arrow_schema(self.default_features()))

@@ -41,7 +41,7 @@ def load_images(
             faults.append(Fault(row, image.reason, place + image.message))
         else:
             stored[row] = image.data
-            images.append(image)
+            images.append((cell if isinstance(cell, str) else files[row], image))
     chunk.findings += animations(images)
     return pa.array(stored, pa.binary()), faults
 
@@ -82,9 +82,11 @@ def _normalised(data: bytes) -> StoredImage | BadImage:
         return BadImage(fault.reason, fault.message)  # Without its traceback, which holds the pixels.
 
 
-def animations(images: Iterable[StoredImage]) -> list[Finding]:
-    count = sum(image.animated for image in images)
-    return Finding.counted("image_frames", "Images with several frames or pages, of which the first is kept", count)
+def animations(images: Iterable[tuple[str, StoredImage]]) -> list[Finding]:
+    """Each image comes with its path, or with that of the file that holds it."""
+    names = [quoted(name, 200) for name, image in images if image.animated]
+    what = f"Images with several frames or pages, of which the first is kept, such as {''.join(names[:1])}"
+    return Finding.counted("image_frames", what, len(names))
 
 
 def files_of(chunk: Chunk) -> list[str]:

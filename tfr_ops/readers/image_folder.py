@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from tfr_ops.findings import Finding, Reject
+from tfr_ops.findings import PASSED_OVER, Finding, Reject, quoted
 from tfr_ops.images import BadImage, StoredImage, named_as_image
 from tfr_ops.readers.base import Chunk, Piece, Reader
 from tfr_ops.readers.image_column import animations, fetch_images
@@ -45,15 +46,19 @@ class ImageFolderReader(Reader):
 
     def plan(self, objects: Sequence[ObjectInfo]) -> Iterable[Piece]:
         """Any file may be an image, whatever its name, unless it is named as some other kind."""
-        images = [info for info in objects if not (_DOCUMENT.search(info.key) or _TABLE.search(info.key))]
+        images = [info for info in objects if not _is_other_kind(info.key)]
+        others = [quoted(info.key, 200) for info in objects if _is_other_kind(info.key)]
+        what = f"Files that are passed over by their names, besides hidden ones, such as {''.join(others[:1])}"
+        told = [it.model_dump() for it in Finding.counted(PASSED_OVER, what, len(others))]
         skip = _partition_depth(self.source.uri)
         folders = {tuple(info.key.split("/")[skip:-1]) for info in images}
         wrappers = 0 if self.source.partitioned else _wrappers(folders)
         has_splits = _has_splits({folder[wrappers:] for folder in folders})
         for info in images:
             folder = info.key.split("/")[skip + wrappers : -1]
-            details = {"split": _split_name(folder.pop(0))} if has_splits and folder else {}
+            details: dict[str, Any] = {"split": _split_name(folder.pop(0))} if has_splits and folder else {}
             details |= {"label": folder[0]} if folder else {}
+            details |= {"findings": told} if told and info is images[0] else {}
             yield Piece(key=info.key, size=info.size, etag=info.etag, details=details)
 
     def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk]:
@@ -61,6 +66,7 @@ class ImageFolderReader(Reader):
         needs_label = any("label" in it.columns(name) and not it.optional for name, it in self.features.items())
         sound: list[tuple[Piece, StoredImage]] = []
         rejects, size = [], 0
+        findings = [Finding(**it) for it in pieces[0].details.get("findings", ())] if pieces else []
         for piece, image in zip(pieces, images, strict=True):
             if isinstance(image, BadImage):
                 rejects.append(Reject(file=piece.key, reason=image.reason, message=image.message))
@@ -71,8 +77,12 @@ class ImageFolderReader(Reader):
                 sound.append((piece, image))
                 size += len(image.data)
             if size >= _CHUNK_SIZE or piece is pieces[-1]:
-                yield _chunk(sound, rejects, animations(image for _, image in sound))
-                sound, rejects, size = [], [], 0
+                yield _chunk(sound, rejects, findings + animations((it.key, image) for it, image in sound))
+                sound, rejects, findings, size = [], [], [], 0
+
+
+def _is_other_kind(key: str) -> bool:
+    return bool(_DOCUMENT.search(key) or _TABLE.search(key))
 
 
 def _chunk(sound: list[tuple[Piece, StoredImage]], rejects: list[Reject], findings: list[Finding]) -> Chunk:

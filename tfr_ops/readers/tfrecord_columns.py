@@ -31,6 +31,9 @@ READ_FROM = {
     "tensor": (BYTES, FLOAT, INT64),
 }
 NUMBER_KINDS = (INT64, FLOAT)
+AS_A_LABEL = (
+    "If it is a label, {type: class_label, names: [...]} reads both, with the names in the order of the numbers."
+)
 _EXACT_FLOATS = 2**24
 _ARROW_TYPES = {BYTES: pa.binary(), FLOAT: pa.float32(), INT64: pa.int64()}
 _PLAIN_TYPES = {BYTES: "string or bytes", FLOAT: "float32", INT64: "int64"}
@@ -201,13 +204,13 @@ def _kind_fault(found: int, wanted: int, feature: Feature | None) -> tuple[str, 
         return "wrong kind of list", "the steps of the feature list are of different kinds."
     held = f"the feature's kind is {LIST_NAMES[found]}"
     if feature is None or found in READ_FROM.get(feature.type, (BYTES,)):
-        fix = " If it is a label, a class_label with `names` reads both." * (
-            not feature or feature.type == "class_label"
-        )
+        fix = f" {AS_A_LABEL}" * (not feature or feature.type == "class_label")
         return "wrong kind of list", f"{held}, and in earlier records {LIST_NAMES[wanted]}.{fix}"
     fix = f"If all records are like this one, declare it as {_PLAIN_TYPES[found]}."
     if feature.type in ("int64", "float32") and found in NUMBER_KINDS:
         fix += f" To read both kinds, add `format: {INT_OR_FLOAT}`."
+    elif feature.type in ("int64", "string") and {found, wanted} == {BYTES, INT64}:
+        fix += f" {AS_A_LABEL}"
     return "wrong kind of list", f"{held}, and {feature.type} is read from {LIST_NAMES[wanted]}. {fix}"
 
 
