@@ -344,3 +344,8 @@ def test_broken_images_are_told_of_with_the_line_that_would_allow_them(project):
     ):
         project.path.write_text(yaml.safe_dump(yaml.safe_load(text) | {"validation": LIGHT}))
         assert project.run().status == status
+
+
+def test_a_column_of_integers_with_gaps_stays_one_where_pandas_wrote_every_file(project):
+    project.put("a.csv", "n,x\n" + "6.0,a\n3.0,a\n,a\n" * 20)
+    assert init_and_run(project)["features"]["n"] == optional("int64")

@@ -176,3 +176,30 @@ def test_a_delta_table_is_refused_one_partition_at_a_time_too(project):
         project.put(key, "")
     with pytest.raises(UsageError, match="Delta table"):
         Listing(f"{project.raw}/day={{partition}}/").objects("1")
+
+
+def test_a_file_comes_before_those_that_add_to_its_name(project):
+    names = ["orders.csv", "orders (corrected).csv", "orders-v2.csv", "orders_final.csv.gz"]
+    for name in names:
+        project.put(name, "")
+    assert [info.key for info in Listing(project.raw).objects("")] == names
+
+
+def test_with_newest_only_a_later_export_replaces_the_first_whatever_its_name(project):
+    project.spec({"id": "int64"}, source={"newest_only": True})
+    for moment, (name, ids) in enumerate({"z.csv": [1, 2], "a.csv": [1]}.items()):
+        project.put(name, "\n".join(map(str, ["id", *ids])))
+        os.utime(f"{project.raw}/{name}", (moment, moment))
+        project.put("README.md", "Newer still.")
+
+        assert (project.run().status, sorted(row["id"] for row in project.rows())) == ("published", ids)
+
+
+def test_mixed_encodings_can_be_confirmed_without_garbling_either(tmp_path):
+    files = {name: "city\nZürich\n".encode(name) for name in ("cp1252", "utf-8")}
+    assert read(tmp_path, files, {"city": "string"}, encoding="mixed").clean == [{"city": "Zürich"}] * 2
+
+
+def test_the_advice_on_an_unclear_date_fits_its_spelling(tmp_path):
+    [reject] = read(tmp_path, "day\n04.03.2026 00:02\n", {"day": "timestamp"}).rejects
+    assert '`format: "%d.%m.%Y %H:%M"`' in reject.message

@@ -144,7 +144,7 @@ def _from_records(draft: Draft) -> None:
         if len(draft.layout.objects) == 1:
             draft.options["encoding"] = "windows-1252", "A guess: it is not UTF-8."
         else:  # Set for all, it would garble every file that is UTF-8.
-            draft.notes.append(f"{guessed[0]} The spec leaves the encoding to be told for each file.")
+            draft.notes.append(guessed[0])
     records = f"{read:,} record{'s' * (read != 1)}"
     draft.basis = f"Inferred from {'the whole source,' if sample.complete else 'a sample of'} {records}."
     if not sample.complete:

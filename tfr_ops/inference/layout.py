@@ -12,7 +12,7 @@ from tfr_ops.images import named_as_image
 from tfr_ops.readers import detect_format, reader_class, some_objects
 from tfr_ops.readers.dataset import open_listing
 from tfr_ops.readers.files import is_readme
-from tfr_ops.readers.listing import Listing
+from tfr_ops.readers.listing import ENDINGS, Listing
 from tfr_ops.storage import ObjectInfo, S3Access
 
 _TABLE_ENDING = re.compile(r"\.(csv|tsv|jsonl|ndjson|json|parquet|pq)(\.(gz|zst|bz2))?$", re.IGNORECASE)
@@ -105,5 +105,5 @@ def date_pattern(keys: Sequence[str], depth: int = 0) -> str:
 def default_name(uri: str) -> str:
     fixed = re.split(r"[*?{]", uri)[0]
     last = os.path.basename((fixed if fixed == uri else os.path.dirname(fixed)).rstrip("/"))
-    stem = re.sub(r"(\.[A-Za-z]\w{0,8}){1,2}$", "", last)
+    stem = ENDINGS.sub("", last)
     return re.sub(r"[^A-Za-z0-9_.-]+", "_", stem).strip("_.-")[:128] or "dataset"

@@ -236,10 +236,13 @@ def _number_guesses(column: Column, text: pa.Array) -> Iterator[Guess]:
     numbers = only(bare, matches(bare, rf"[-+\x{{2212}}]?[\d'\s\x{{A0}}\x{{202F}}]*\.\d*|{NUMBER}|(?i:[-+]?inf.*)"))
     # pandas writes 517.0 for 517 in those files where a value is missing. And a float would round long numbers.
     integers, count = matches(numbers, r"[-+]?\d+").sum(), len(numbers) - numbers.null_count
-    by_pandas = integers and len(text) < len(column.values) and matches(numbers, r"[-+]?\d+(?:\.0)?").sum() == count
+    has_gaps = len(text) < len(column.values)
+    by_pandas = has_gaps and (integers or count >= 30) and matches(numbers, r"[-+]?\d+(?:\.0)?").sum() == count
     too_long = matches(numbers, r"[-+]?\d{16,}").any() and matches(numbers, r"[-+]?\d+(?:\.0*)?").sum() == count
     if integers == count or by_pandas or too_long:
-        yield Guess({"type": "int64"}, "" if integers == count else "All are whole, though some end in .0.")
+        yield Guess(
+            {"type": "int64"}, "" if integers == count else "All are whole, though written with .0, as pandas does."
+        )
     else:
         yield from _float_guesses(numbers)
     if 0 < numbers.null_count <= 0.05 * len(numbers):

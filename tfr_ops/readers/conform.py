@@ -154,9 +154,9 @@ def _column_findings(chunk: Chunk, reader: Reader, matched: dict[str, list[str]]
         names = feature.columns(name)
         message = f"{file} has no column {' or '.join(map(quoted, names))}."
         close = nearest(names[0], others)
-        if close or (others and not feature.optional):
+        if others:
             message += f" Did you mean {quoted(close)}?" if close else f" It has {_listed(others)}."
-            renamed = json.dumps([*names, close or "NEW NAME"], ensure_ascii=False)
+            renamed = json.dumps([*names, close or (others[0] if len(others) == 1 else "NEW NAME")], ensure_ascii=False)
             message += f" If it was renamed, give the feature `column: {renamed}`."
         elif not feature.optional:
             message += " If that may happen, declare the feature `optional: true`."

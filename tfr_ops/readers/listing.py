@@ -9,6 +9,7 @@ from itertools import chain
 from tfr_ops.errors import DataError, UsageError
 from tfr_ops.storage import ObjectInfo, S3Access, open_store
 
+ENDINGS = re.compile(r"(\.[A-Za-z]\w{0,8}){1,2}$")
 _PLACEHOLDER = re.compile(r"\{partition(?::([^}]*))?\}")
 _WILDCARD = re.compile(r"[*?]|\[[^]/]+\]")
 _TOKEN = re.compile(rf"{_PLACEHOLDER.pattern}|\*\*/?|{_WILDCARD.pattern}")
@@ -84,9 +85,9 @@ class Listing:
         return self.store.uri(self.filled(partition))
 
     def objects(self, partition: str) -> list[ObjectInfo]:
-        """The partition's data, sorted by key."""
+        """The partition's data, sorted by key. Endings count last, so that "a.csv" comes before "a (corrected).csv"."""
         pattern = self.filled(partition)
-        return sorted((info for info, _ in self._matches(pattern)), key=lambda info: info.key)
+        return sorted((info for info, _ in self._matches(pattern)), key=lambda it: (ENDINGS.sub("", it.key), it.key))
 
     def partitions(self) -> list[str]:
         """Every partition that has data."""

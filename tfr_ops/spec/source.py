@@ -9,6 +9,7 @@ from pydantic import ByteSize, Field, PositiveInt, field_validator, model_valida
 from tfr_ops.spec.base import Location, Names, Section
 
 FORMAT_NAMES = {"tsv": "csv", "json": "jsonl", "ndjson": "jsonl", "tfrecords": "tfrecord"}
+MIXED = "mixed"
 _DATE_DIRECTIVES = "YymbBdjH"
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -20,6 +21,8 @@ class Source(Section):
     """Left out, it is told by the files' names and content."""
     images: Location | None = None
     """Where the paths of images start, if not beside the file that names them."""
+    newest_only: bool = False
+    """Read only the file of each partition that was written last, where a corrected export lies beside the first."""
     unit_size: Annotated[ByteSize, Field(gt=0)] = ByteSize(16 * 2**20)
     """How much of the source one unit of work converts."""
     ignore: Names = ()
@@ -27,7 +30,8 @@ class Source(Section):
     missing: Names = ()
     """Texts that mean a missing value in any column, such as "?" or -999."""
     encoding: str | None = None
-    """Of CSV and JSON. Left out, it is UTF-8, UTF-16 or Windows-1252, as the bytes tell."""
+    """Of CSV and JSON. Left out, it is UTF-8, UTF-16 or Windows-1252, as the bytes tell. So it is with
+    "mixed", which has no warning for Windows-1252."""
     delimiter: str | None = None
     """Between the cells of a CSV. Left out, it is a comma, a semicolon, a tab or a bar, as the header tells."""
     header: PositiveInt | tuple[str, ...] | None = None
@@ -67,6 +71,8 @@ class Source(Section):
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, name: str | None) -> str | None:
+        if name == MIXED:
+            return name
         try:
             "".encode(name or "utf-8")
         except LookupError:
@@ -91,9 +97,11 @@ class Source(Section):
         return value and int(value)
 
     @model_validator(mode="after")
-    def _two_marks(self) -> Self:
+    def _consistent(self) -> Self:
         if self.decimal is not None and self.decimal == self.thousands:
             raise ValueError("`decimal` and `thousands` must be different marks")
+        if self.newest_only and self.format in ("image_folder", "coco", "dataset"):
+            raise ValueError(f"`newest_only` is for files that each hold a whole partition, and {self.format} has none")
         return self
 
     @property

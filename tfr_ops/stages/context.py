@@ -10,11 +10,12 @@ from tfr_ops.catalog import Catalog, Contract, Document, Manifest, Partition, Ve
 from tfr_ops.catalog.holds import is_condemned
 from tfr_ops.checks import CHECKS
 from tfr_ops.checks.base import Check
-from tfr_ops.readers import declared_features
+from tfr_ops.readers import declared_features, without_images
 from tfr_ops.readers.dataset import open_listing
+from tfr_ops.readers.files import is_readme
 from tfr_ops.readers.listing import Listing
 from tfr_ops.spec import Spec, digest
-from tfr_ops.storage import S3Access, Store, open_store
+from tfr_ops.storage import ObjectInfo, S3Access, Store, open_store
 from tfr_ops.transforms.pipeline import Pipeline
 
 T = TypeVar("T")
@@ -64,6 +65,14 @@ class Context:
     @cached_property
     def listing(self) -> Listing:
         return open_listing(self.spec.source.uri, self.spec.source.format, S3Access.from_environment("source"))
+
+    def objects(self, partition: str) -> list[ObjectInfo]:
+        """What the partition is read from."""
+        objects = self.listing.objects(partition)
+        if not self.spec.source.newest_only:
+            return objects
+        files = [info for info in without_images(objects) if not is_readme(info.key)]
+        return sorted(files, key=lambda info: info.modified)[-1:]
 
     def catalog(self, job: Job) -> Catalog:
         return Catalog(self.store, job.rebuild)

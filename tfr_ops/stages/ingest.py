@@ -30,7 +30,7 @@ def ingest(
 ) -> Job:
     name = partition_name(context, partition)
     since = Catalog(context.store, rebuild).latest_number()
-    objects = context.listing.objects(name)
+    objects = context.objects(name)
     inputs = _Inputs(context, name, objects)
     job = Job(partition=name, conversion=inputs.key, since=since)
     job = rebase(context, job.model_copy(update={"rebuild": rebuild, "run_id": run_id}))

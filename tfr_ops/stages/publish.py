@@ -103,5 +103,5 @@ def _holds_as_good(context: Context, job: Job, latest: Version, manifest: Manife
     # No clock can tell which of two runs saw the newer inputs, but the source can.
     committed_meanwhile = entry.version > job.since
     return committed_meanwhile and job.conversion != conversion_key(
-        context, job.partition, context.listing.objects(job.partition)
+        context, job.partition, context.objects(job.partition)
     )

@@ -19,6 +19,7 @@ from tfr_ops.readers.text.decoding import decode_cells
 from tfr_ops.readers.text.scanner import LINE, MAX_RECORD_SIZE, SOUND, START, STATE, TOO_LONG, Layout, Scanner
 from tfr_ops.readers.text.stream import BLOCK_SIZE, HEAD_SIZE, Text, Unreadable, open_text
 from tfr_ops.records.arrays import as_bytes, from_numpy, whole
+from tfr_ops.spec.source import MIXED
 from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
 
 _LINE_BREAK = re.compile(rb"\r\n?|\n")
@@ -114,7 +115,9 @@ class TextReader(Reader):
             at += size
 
     def _open(self, piece: Piece, blocks: Iterable[bytes]) -> _File:
-        text = open_text(blocks, self.source.encoding, single_bytes=self.single_bytes)
+        text = open_text(
+            blocks, None if self.source.encoding == MIXED else self.source.encoding, single_bytes=self.single_bytes
+        )
         return _File(piece.key, text, self.layout(piece.key, text))
 
     def _entire(self, file: _File) -> Iterator[Chunk]:
@@ -221,7 +224,7 @@ class TextReader(Reader):
             for at in np.flatnonzero(broken).tolist():
                 fix = "Name the file's encoding in source.encoding."
                 faults[int(rows[at])] = name, "wrong encoding", f"{quoted(column[at].as_py())} cannot be decoded. {fix}"
-            if western is not None and western.any():
+            if western is not None and western.any() and self.source.encoding != MIXED:
                 findings.append(_western(files[owners[rows[at := western.argmax()]]].key, text[at].as_py()))
         table = pa.table(columns, schema=pa.schema([field.with_type(pa.string()) for field in cells.schema]))
         if not sound.all():
@@ -240,7 +243,8 @@ class TextReader(Reader):
 def _western(file: str, example: str) -> Finding:
     message = (
         f"{file} is not UTF-8, and was read as Windows-1252, as in {quoted(example)}. "
-        "Confirm that with `encoding: windows-1252` in the source, or name the right encoding there."
+        "Confirm that in the source with `encoding: windows-1252`, or with `encoding: mixed` if other files are UTF-8. "
+        "Or name the right encoding there."
     )
     return Finding(check="encoding", severity="warning", message=message)
 

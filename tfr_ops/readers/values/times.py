@@ -30,8 +30,6 @@ _SPELLINGS = (
     r"(?:[a-z]{3,9},? )?(?P<b>[a-z]{3,9})\.? (?P<d>\d\d?),? (?P<Y>\d{4})" + _TIME,
     r"(?P<Y>\d{4})(?P<m>\d\d)(?P<d>\d\d)(?:T(?P<H>\d\d)(?P<M>\d\d)(?P<S>\d\d)Z?)?",
 )
-_ORDER_FIX = 'Give the feature a format, such as `format: "%d/%m/%Y"` for day first or "%m/%d/%Y" for month first.'
-_ORDER_FIX += " Add the time, if they have one: `%H:%M`."
 _UNIT_FIX = "If it counts from 1970, give the feature `format: seconds`, milliseconds, microseconds or nanoseconds."
 _TOO_FINE = "finer than a microsecond", "To keep every digit, declare the feature as a string."
 _YEAR_10000 = 253_402_300_800 * 10**6
@@ -117,11 +115,20 @@ def _from_text(text: pa.Array, pattern: str | None) -> Cast:
         return times, problems + problem(left, "not a timestamp", f'Its format is "{pattern}".')
     if left.any():
         unordered, number = left & matches(text, YEAR_LAST.replace("{4}", "{2,4}")), left & matches(text, NUMBER)
-        problems += problem(unordered, "a date whose day and month cannot be told apart", _ORDER_FIX)
+        problems += problem(unordered, "a date whose day and month cannot be told apart", _order_fix(text, unordered))
         problems += problem(number, "not a timestamp", _UNIT_FIX)
         fix = "Write it like 2024-01-31T14:30:00, or give the feature a `format`."
         problems += problem(left & ~unordered & ~number, "not a timestamp", fix)
     return times, problems
+
+
+def _order_fix(text: pa.Array, unordered: np.ndarray) -> str:
+    found = re.fullmatch(
+        r"\d+([-/.])\d+[-/.](\d+)(?: (\d+:\d+)(:\d+)?$)?.*", text[int(unordered.argmax())].as_py() or ""
+    )
+    gap, year, clock, seconds = found.groups() if found else ("/", "0000", None, None)
+    rest = gap + ("%y" if len(year) == 2 else "%Y") + " %H:%M" * bool(clock) + ":%S" * bool(seconds)
+    return f'Give the feature `format: "%d{gap}%m{rest}"` for the day first, or "%m{gap}%d{rest}" for the month first.'
 
 
 def _assemble(fields: dict[str, pa.Array], count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
