@@ -105,3 +105,12 @@ assert tfr_ops.run(sys.argv[1], "a").status == "unchanged"
 assert not heavy & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, project.path], check=True, capture_output=True)
+
+
+def test_show_says_what_blocks_each_partition(project):
+    project.put("a/part.csv", "x\nbad\n1\n")
+    project.put("b/part.csv", "y\n1\n")
+    project.spec({"x": "int64"}, uri="{partition}/")
+    project.cli("run", project.path)
+
+    assert "  a  bad_records\n  b  columns (x), empty\n" in project.cli("show", project.dataset).stdout

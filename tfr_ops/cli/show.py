@@ -41,6 +41,8 @@ def show(dataset: str, version: str | None, partition: str | None, quarantine: b
             click.echo(reject.model_dump_json() if as_json else printable(reject.describe()))
         return
     summary = _summary(catalog, subject.version) | {"blocked": [name or None for name in subject.blocked]}
+    listed = list(subject.blocked.items())[-_PARTITIONS_SHOWN:]
+    summary["blocked_by"] = {name: _errors(catalog, key) for name, key in listed if name}
     if subject.verdict is not None:
         summary["run"] = _run(catalog, subject.verdict) | {"blocked": subject.partition in subject.blocked}
     (print_json if as_json else _print)(summary)
@@ -59,6 +61,11 @@ def _summary(catalog: "Catalog", version: "Version | None") -> dict[str, Any]:
         "partitions": dict(sorted(version.partitions.items())),
         "made_by": version.made_by,
     }
+
+
+def _errors(catalog: "Catalog", key: str) -> list[str]:
+    errors = (finding for finding in catalog.verdict(key).findings if finding.severity == "error")
+    return [f"{it.check} ({it.feature})" if it.feature else it.check for it in errors]
 
 
 def _run(catalog: "Catalog", key: str) -> dict[str, Any]:
@@ -90,6 +97,10 @@ def _print(summary: dict[str, Any]) -> None:
         _print_version(summary)
     if any(summary["blocked"]):
         click.echo(f"\n{click.style('Blocked:', fg='red', bold=True)} {', '.join(summary['blocked'])}")
+        if len(summary["blocked"]) > 1:
+            for name, errors in summary["blocked_by"].items():
+                click.echo(printable(f"  {name}  {', '.join(errors[:5])}{', ...' * (len(errors) > 5)}"))
+            click.echo("With --partition, any of them is shown in full.")
         if served := [name for name in summary["blocked"] if name in summary.get("partitions", ())]:
             click.echo(f"The version still holds the earlier data of {', '.join(served)}.")
     if run := summary.get("run"):

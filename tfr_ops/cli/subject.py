@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 class Subject(NamedTuple):
     version: "Version | None"
     """None where all runs so far were blocked."""
-    blocked: list[str]
+    blocked: dict[str, str]
+    """The verdict of each partition whose last run was blocked."""
     partition: str | None
     verdict: str | None
     """None where the version has no partition."""
@@ -26,4 +27,4 @@ def choose_subject(catalog: "Catalog", version: str | None, partition: str | Non
     if partition is None:
         latest = chosen.partition if chosen and chosen.partition in verdicts else max(verdicts, default=None)
         partition = max(blocked, default=latest)
-    return Subject(chosen, list(blocked), partition, None if partition is None else verdicts[partition])
+    return Subject(chosen, blocked, partition, None if partition is None else verdicts[partition])
