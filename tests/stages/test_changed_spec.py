@@ -60,3 +60,52 @@ def test_undoing_a_change_that_blocked_leaves_nothing_blocked(project):
     for column, status, blocked in (("x", "published", 0), ("y", "blocked", 1), ("x", "unchanged", 0)):
         project.spec({"x": {"type": "int64", "column": column}})
         assert (project.run().status, len(project.catalog.blocked_runs())) == (status, blocked)
+
+
+def test_a_change_that_gives_the_same_shards_publishes_nothing_and_keeps_an_acceptance(project):
+    project.put("a/part.csv", "x\n1\nbad\n")
+    project.spec({"x": "int64"}, uri="{partition}/")
+    assert project.run("a").status == "blocked"
+    project.cli("accept", project.dataset, "--reason", "known")
+    project.spec({"x": {"type": "int64", "column": ["x", "y"]}}, uri="{partition}/")
+
+    assert (project.run("a").status, project.catalog.latest_number()) == ("unchanged", 1)
+    assert project.catalog.blocked_runs() == []
+
+
+def test_an_added_feature_is_published_once_though_no_partition_has_it(project):
+    for day in "ab":
+        project.put(f"{day}/part.csv", "x\n1\n")
+    project.spec({"x": "int64"}, uri="{partition}/")
+    project.cli("run", project.path)
+    project.spec({"x": "int64", "y": {"type": "int64", "optional": True}}, uri="{partition}/")
+
+    assert [project.run(day).status for day in "ab"] == ["published", "unchanged"]
+    assert project.rows() == [{"x": 1, "y": None}] * 2
+
+    project.cli("rollback", project.dataset)
+    assert (project.run("b").status, list(project.catalog.version().contract.features)) == ("published", ["x", "y"])
+
+
+def test_a_new_default_is_published_though_the_shards_are_the_same(project):
+    project.put("a.csv", "id,x\n1,\n")
+    for default in (0, 7):
+        project.spec({"id": "int64", "x": {"type": "int64", "optional": True, "default": default}})
+        assert (project.run().status, project.catalog.version().contract.features["x"].default) == (
+            "published",
+            default,
+        )
+
+
+def test_what_was_found_to_be_the_same_is_not_converted_again(project):
+    project.put("a.csv", "x\n1\n")
+    for column in ("x", ["x", "y"]):
+        project.spec({"x": {"type": "int64", "column": column}})
+        project.run()
+    project.cli("gc", project.dataset, "--delete")
+    before = set(project.catalog.store.list())
+
+    assert (project.run().status, set(project.catalog.store.list())) == ("unchanged", before)
+
+    project.put("a.csv", "x\n2\n")
+    assert (project.run().status, project.rows()) == ("published", [{"x": 2}])

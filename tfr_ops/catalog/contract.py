@@ -37,6 +37,11 @@ class Contract(Document):
             found.append("the code of a transform, or a variable that the transforms or splits use, has changed")
         return found
 
+    def serves(self, other: "Contract") -> bool:
+        """Whether readers get the same from both, out of the same shards."""
+        mine, theirs = ({name: _meaning(it) for name, it in side.features.items()} for side in (self, other))
+        return (mine, self.constants) == (theirs, other.constants) and not self.differences(other)
+
 
 def _feature_differences(old: Features, new: Features) -> list[str]:
     found = [f'the feature "{name}" was removed' for name in old if name not in new]

@@ -79,8 +79,16 @@ class Manifest(Document):
     def content(self) -> str:
         """Equal for builds that hold the same data, as when a source object is uploaded again unchanged."""
         features = {name: feature.settings() for name, feature in self.contract.features.items()}
-        shards = [(shard.split, shard.sha256) for shard in self.shards]
-        return digest(shards, self.counts, features, self.contract.recipe, self.contract.constants)
+        return digest(self._hashes, self.counts, features, self.contract.recipe, self.contract.constants)
+
+    @property
+    def stored(self) -> str:
+        """Equal for builds that have the same shards and counts, whatever their specs."""
+        return digest(self._hashes, self.counts)
+
+    @property
+    def _hashes(self) -> list[tuple[str, str]]:
+        return [(shard.split, shard.sha256) for shard in self.shards]
 
     @property
     def reasons(self) -> Counter[str]:
@@ -137,6 +145,7 @@ class Partition(Document):
     build: str
     manifest_sha256: str
     content: str
+    stored: str | None = None
     counts: Counts
     splits: dict[str, int]
     size: int
@@ -201,8 +210,9 @@ class LastRun(Document):
     passed: bool
     rebuild: str | None = None
     run_id: str | None = None
+    twin: str | None = None
+    """The key of another build that came to the same shards, so that no run has to make it again."""
 
     @classmethod
-    def of(cls, verdict: Verdict, rebuild: str | None = None, run_id: str | None = None) -> Self:
-        about = verdict.model_dump(include={"partition", "build"})
-        return cls(verdict=verdict.key, passed=verdict.passed, rebuild=rebuild, run_id=run_id, **about)
+    def of(cls, verdict: Verdict, **more: str | None) -> Self:
+        return cls(verdict=verdict.key, partition=verdict.partition, build=verdict.build, passed=verdict.passed, **more)

@@ -6,7 +6,7 @@ from importlib import metadata
 from pkgutil import resolve_name
 from typing import Any, TypeVar
 
-from tfr_ops.catalog import Catalog, Contract, Document, Manifest, Partition, Version
+from tfr_ops.catalog import Catalog, Contract, Document, Manifest, Version
 from tfr_ops.catalog.holds import is_condemned
 from tfr_ops.checks import CHECKS
 from tfr_ops.checks.base import Check
@@ -101,10 +101,13 @@ class Context:
     def build_key(self, conversion: str, constants: str | None) -> str:
         return digest(conversion, self.pipeline.recipe, constants, self.spec.shards)
 
-    def holds(self, entry: Partition | None, manifest: Manifest) -> bool:
-        """Whether a version's entry has this build's very data, undamaged and judged by the spec's checks."""
-        same = entry is not None and (entry.content, entry.checks) == (manifest.content, self.checks_key)
-        return same and entry is not None and not is_condemned(self.store, entry.build)
+    def holds(self, version: Version, manifest: Manifest) -> bool:
+        """Whether the version has this build's very data, undamaged and judged by the spec's checks."""
+        entry = version.partitions.get(manifest.partition)
+        if entry is None or entry.checks != self.checks_key:
+            return False
+        same_shards = entry.stored == manifest.stored and version.contract.serves(manifest.contract)
+        return (same_shards or entry.content == manifest.content) and not is_condemned(self.store, entry.build)
 
     @property
     def checks(self) -> list[type[Check]]:

@@ -76,15 +76,23 @@ def rebase(context: Context, job: Job) -> Job:
     latest = Catalog(context.store, job.rebuild).latest()
     inherits = can_inherit(context, latest, job.partition)
     constants = latest.contract.constants if latest and inherits else None
-    entry = latest.partitions.get(job.partition) if latest and inherits else None
-    ours = context.build_key(job.conversion, constants), context.checks_key
-    unchanged = (
-        entry is not None
-        and (key_of(entry.build), entry.checks) == ours
-        and not is_condemned(context.store, entry.build)
-    )
+    unchanged = latest is not None and inherits and _is_published(context, job, latest)
     base = latest.version if latest else 0
     return job.model_copy(update={"base": base, "inherits": inherits, "constants": constants, "unchanged": unchanged})
+
+
+def _is_published(context: Context, job: Job, latest: Version) -> bool:
+    """Whether the version has the job's build, or one that an earlier run found to equal it."""
+    entry, constants = latest.partitions.get(job.partition), latest.contract.constants
+    if entry is None or entry.checks != context.checks_key:
+        return False
+    if key_of(entry.build) != (key := context.build_key(job.conversion, constants)):
+        last = context.catalog(job).last_run(job.partition)
+        if not (last and (last.build, last.twin) == (entry.build, key)):
+            return False
+        if not latest.contract.serves(context.contract(constants)):
+            return False
+    return not is_condemned(context.store, entry.build)
 
 
 def can_inherit(context: Context, version: Version | None, partition: str) -> bool:

@@ -14,7 +14,7 @@ def publish(context: Context, job: Job, verdict_key: str | None) -> RunResult:
     """Whatever the verdict, this ends the job: it commits or not, alerts, and gives up the lease."""
     result = announce(context, job, _commit(context, job, verdict_key))
     if verdict_key is None and job.rebuild is None:
-        _forget_blocked_run(context.catalog(job), job, result.verdict)
+        _record_unchanged(context, job, result.verdict)
     if job.lease:
         release(context.store, job.lease)
     return result
@@ -55,12 +55,16 @@ def _commit(context: Context, job: Job, verdict_key: str | None) -> RunResult:
     return RunResult.of_entry("published" if version else "unchanged", catalog, version or seen[0], job.partition)
 
 
-def _forget_blocked_run(catalog: Catalog, job: Job, published: str) -> None:
-    """The source or the spec is back to what was published, so what was blocked in between awaits nobody."""
+def _record_unchanged(context: Context, job: Job, published: str) -> None:
+    """The source and the spec give what is published, so what was blocked in between awaits nobody."""
+    catalog = context.catalog(job)
     last = catalog.last_run(job.partition)
-    if last and not last.passed and last.verdict != published and last.rebuild is None:
-        verdict = catalog.verdict(published)
-        catalog.record_run(LastRun.of(verdict, run_id=job.run_id))
+    blocked = last is not None and not last.passed and last.verdict != published
+    if last and blocked and last.rebuild:  # That still awaits someone.
+        return
+    if blocked or not job.unchanged:
+        twin = context.build_key(job.conversion, job.constants)
+        catalog.record_run(LastRun.of(catalog.verdict(published), run_id=job.run_id, twin=twin))
 
 
 def _checked_manifest(catalog: Catalog, verdict: Verdict) -> Manifest:
@@ -81,6 +85,7 @@ def entry_for(
         build=manifest.build,
         manifest_sha256=verdict.manifest_sha256,
         content=manifest.content,
+        stored=manifest.stored,
         counts=manifest.counts,
         splits=manifest.splits,
         size=sum(shard.size for shard in manifest.shards),
@@ -98,7 +103,7 @@ def _holds_as_good(context: Context, job: Job, latest: Version, manifest: Manife
     entry = latest.partitions.get(job.partition)
     if entry is None:
         return False
-    if context.holds(entry, manifest):
+    if context.holds(latest, manifest):
         return True
     # No clock can tell which of two runs saw the newer inputs, but the source can.
     committed_meanwhile = entry.version > job.since

@@ -57,7 +57,7 @@ def judge(context: Context, job: Job) -> str | None:
         return None
     path = f"{case.folder}/verdict.json"
     verdict = Verdict.find(context.store, path) or _verdict(context, case).settle(context.store, path)
-    case.catalog.record_run(LastRun.of(verdict, job.rebuild, job.run_id))
+    case.catalog.record_run(LastRun.of(verdict, rebuild=job.rebuild, run_id=job.run_id))
     if any(finding.check == "integrity" for finding in verdict.findings):
         condemn(context.store, verdict.build)  # So the next run writes it again.
     return verdict.key
@@ -85,7 +85,7 @@ def _open_case(context: Context, job: Job) -> Case | None:
         return None
     manifest = _manifest(context, job)
     case = _case(context, job, manifest, "")
-    if case.version and context.holds(case.version.partitions.get(job.partition), manifest):
+    if case.version and context.holds(case.version, manifest):
         return None
     past = (case.version.tfdv_schema, case.version.retired.get(job.partition)) if case.version else None
     key = digest(objects_key(context.store, manifest.build), context.checks_key, past, case.baseline)
