@@ -254,5 +254,38 @@ def test_nan_blocks_where_the_first_data_had_no_value_at_all(gate):
     assert gate.found(gate.run("2", tip=lambda tips: ["nan", *tips[1:]])) == [("nan", "tip", "error")]
 
 
-def test_a_first_partition_that_is_too_small_to_learn_categories_from_says_so(gate):
-    assert any("learn the categories of city" in note for note in gate.run("1", count=10).notes)
+def test_categories_come_from_the_baseline_where_the_first_data_had_too_few(gate):
+    gate.spec(volume=False)
+    assert gate.run("1", 10, city=["Oslo"] * 10).findings == gate.run("2").findings == []
+
+    first, again = (gate.run(day, city=first_are("Bern")) for day in "34")
+
+    assert (gate.found(first), first.findings[0].values) == ([("domain", "city", "warning")], ('"Bern" (1)',))
+    assert again.findings == []
+    assert ("domain", "city", "error") in gate.found(gate.run("5", city=["OSLO"] * 500))
+    gate.accept("5", "--new-normal")
+    assert gate.run("6", city=["OSLO"] * 500).findings == []
+    assert len({version.tfdv_schema for version in gate.project.catalog.history()}) == 1
+
+
+def test_names_are_not_taken_for_categories_where_the_first_data_had_too_few(gate):
+    gate.spec(volume=False)
+    sizes = {"1": 10, "2": 60, "3": 60}
+    results = [gate.run(day, size, city=[f"person {day}{at}" for at in range(size)]) for day, size in sizes.items()]
+
+    assert [it.findings for it in results] == [[], [], []]
+
+
+def test_a_rebuild_that_changes_only_the_schema_is_committed_once(gate):
+    gate.run("2", city=first_are("Bern", "Bern"))
+    gate.run("1")
+    project = gate.project
+
+    versions = []
+    for _ in range(2):
+        assert project.cli("run", project.path, "--rebuild", "--workers", 1).exit_code == 0
+        versions.append(project.catalog.latest().version)
+
+    assert versions == [3, 3]
+    [city] = [entry for entry in stored_schema(gate).feature if entry.name == "city"]
+    assert list(city.string_domain.value) == ["Lima", "Oslo", "Pune"]

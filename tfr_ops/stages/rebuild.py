@@ -67,4 +67,4 @@ def _same_data(latest: Version, draft: Version) -> bool:
     def builds(version: Version) -> dict[str, tuple[str, str]]:
         return {name: (entry.build, entry.checks) for name, entry in version.partitions.items()}
 
-    return builds(latest) == builds(draft)
+    return builds(latest) == builds(draft) and latest.tfdv_schema == draft.tfdv_schema

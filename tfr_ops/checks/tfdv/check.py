@@ -74,7 +74,6 @@ class Tfdv(Check):
             *judge_changes(self._comparisons(evidence, judgement), evidence.profile.records, evidence.baseline, volume),
         ]
         judgement.findings += [finding for _, finding in results] + self._first_nans(evidence)
-        judgement.notes += self._too_few_to_learn(evidence)
         # A build that passes changes nothing that was learned. Only one that someone has to accept can.
         blocked = any(finding.severity == "error" for finding in judgement.findings)
         judgement.next_schema = self.schema.next_text(evidence.profile, conformance.statistics, strangers, blocked)
@@ -108,22 +107,6 @@ class Tfdv(Check):
                     f"one side has {min(few.values())}, and each needs {FEWEST}."
                 )
         return [comparison for comparison in every if comparison.records >= FEWEST]
-
-    def _too_few_to_learn(self, evidence: Evidence) -> list[str]:
-        few = [
-            name
-            for name in self.schema.unlearned
-            if self.case.features[name].type == "string"
-            and self.case.spec.validation.limits("domain", name)
-            and (categories := evidence.profile.features[name].categories())
-            and categories.total < FEWEST
-        ]
-        if not few or not self.case.manifest.partition:
-            return []
-        return [
-            f"Too few values to learn the categories of {listed(few)}, so new ones will not be reported. "
-            "To have them learned, begin the dataset with a larger partition."
-        ]
 
     def _first_nans(self, evidence: Evidence) -> list[Finding]:
         """The schema is about to learn that these are allowed, which should not go unsaid."""

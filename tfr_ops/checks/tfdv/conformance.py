@@ -10,7 +10,14 @@ from tfr_ops.checks.sketches import Categories, Numbers
 from tfr_ops.checks.statistics import Evidence
 from tfr_ops.checks.tfdv.anomalies import Anomaly, find_anomalies
 from tfr_ops.checks.tfdv.protos import add_ranks, statistics_proto
-from tfr_ops.checks.tfdv.schema import DatasetSchema, extend_domain, is_learned, remove_domain
+from tfr_ops.checks.tfdv.schema import (
+    DatasetSchema,
+    extend_domain,
+    follows_baseline,
+    is_closed,
+    is_learned,
+    remove_domain,
+)
 from tfr_ops.checks.wording import SHOWN, commonest, number, percent
 from tfr_ops.findings import Finding, Severity
 
@@ -83,17 +90,17 @@ class Conformance:
         for entry in schema.feature:
             if is_learned(entry) and entry.name in self.strangers:
                 limit = self.schema.validation.limits("domain", entry.name).get(severity)
-                if limit is None or (limit and self.evidence.profile.features[entry.name].present < FEWEST):
+                seen, few = self._in_baseline(entry.name), self.evidence.profile.features[entry.name].present < FEWEST
+                if limit is None or (limit and few) or (follows_baseline(entry) and not is_closed(seen)):
                     remove_domain(entry)
                 else:
-                    extend_domain(entry.string_domain, self._in_baseline(entry.name))
+                    extend_domain(entry.string_domain, seen.counts)
                     entry.distribution_constraints.min_domain_mass = 1 - limit
         return schema
 
-    def _in_baseline(self, name: str) -> dict[str, int]:
+    def _in_baseline(self, name: str) -> Categories:
         its = self.evidence.baseline.profile.features.get(name)
-        categories = its.categories() if its else None
-        return categories.counts if categories else {}
+        return (its.categories() if its else None) or Categories(counts={})
 
     def _explain(self, anomaly: Anomaly) -> tuple[str, str, tuple[str, ...]]:
         name, kind = anomaly.feature or "", anomaly.kind
@@ -118,7 +125,7 @@ class Conformance:
 
     def _explain_strangers(self, name: str, total: int) -> tuple[str, tuple[str, ...]]:
         strangers, learned = self.strangers[name], is_learned(self.entries[name])
-        known = self._in_baseline(name) if learned else {}
+        known = self._in_baseline(name).counts if learned else {}
         counts = {value: count for value, count in strangers.counts.items() if value not in known}
         new = Categories(counts=counts, other=strangers.other)
         where = "in neither the schema nor the baseline" if learned else "outside the schema's domain"

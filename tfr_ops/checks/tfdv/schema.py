@@ -17,6 +17,7 @@ from tfr_ops.spec import Feature, Spec, digest
 from tfr_ops.spec.validation import FeatureChecks
 
 _LEARNED = "tfr-ops: from the spec and the first published data"
+_TOO_FEW = "tfr-ops: the first data had too few values, so the categories are the baseline's"
 _FROM_FILE = "tfr-ops: from the schema file "
 _LARGEST_DOMAIN = 100
 
@@ -54,6 +55,10 @@ def is_learned(entry: Any) -> bool:
     return _LEARNED in entry.annotation.tag
 
 
+def follows_baseline(entry: Any) -> bool:
+    return is_learned(entry) and _TOO_FEW in entry.annotation.tag
+
+
 def domain_of(schema: Any, entry: Any) -> Any:
     """The string domain of a feature, whether it is written inside the feature or by name. None if it has none."""
     if entry.HasField("string_domain"):
@@ -83,8 +88,10 @@ class DatasetSchema:
 
     def domains(self) -> dict[str, list[str]]:
         strings = {name for name, feature in self.features.items() if value_type(feature) == "STRING"}
-        found = {it.name: domain_of(self.proto, it) for it in self.proto.feature if it.name in strings}
-        return {name: list(domain.value) for name, domain in found.items() if domain is not None}
+        entries = [entry for entry in self.proto.feature if entry.name in strings]
+        found = {entry.name: domain_of(self.proto, entry) for entry in entries}
+        known = {name: list(domain.value) for name, domain in found.items() if domain is not None}
+        return {entry.name: [] for entry in entries if follows_baseline(entry)} | known
 
     def numbered(self) -> list[str]:
         """The class_labels that the team's schema knows by their numbers."""
@@ -104,7 +111,7 @@ class DatasetSchema:
         tfdv, schema = require("tensorflow_data_validation"), deepcopy(self.proto)
         if widen:
             for entry in schema.feature:
-                if entry.name in strangers:
+                if entry.name in strangers and not follows_baseline(entry):
                     _widen_domain(schema, entry, strangers[entry.name])
             schema = tfdv.update_schema(schema, statistics, max_string_domain_size=2**31 - 1)
         if self.unlearned:
@@ -122,7 +129,11 @@ class DatasetSchema:
         if numbers and value_type(feature) == "FLOAT":
             entry.float_domain.disallow_nan = not numbers.nan
             entry.float_domain.disallow_inf = not (numbers.minus_infinity or numbers.plus_infinity)
-        if domain is not None and categories and feature.type == "string" and _is_closed(categories):
+        if feature.type != "string":
+            return
+        if categories is None or categories.total < FEWEST:
+            entry.annotation.tag.append(_TOO_FEW)
+        elif domain is not None and is_closed(categories):
             entry.string_domain.value.extend(domain.value)
             entry.distribution_constraints.min_domain_mass = 0.5
 
@@ -151,10 +162,11 @@ def _declare_range(entry: Any, checks: FeatureChecks) -> None:
         entry.float_domain.disallow_nan = entry.float_domain.disallow_inf = not checks.allow_nan
 
 
-def _is_closed(categories: Categories) -> bool:
+def is_closed(categories: Categories) -> bool:
     """The share of values that were seen just once estimates the chance that the next is new (Good and Turing)."""
     once = sum(count == 1 for count in categories.counts.values())
-    return categories.total >= FEWEST and not categories.other and once <= 0.1 * categories.total
+    few_kinds = not categories.other and len(categories.counts) <= _LARGEST_DOMAIN
+    return categories.total >= FEWEST and few_kinds and once <= 0.1 * categories.total
 
 
 def _widen_domain(schema: Any, entry: Any, strangers: Categories) -> None:
