@@ -28,6 +28,8 @@ COLUMNS = {
     "exact": (["16777217.0", "1"], "float64"),
     "digits": (["0.620390625", ""], optional("float64")),
     "paid": (["TRUE", "false"], "bool"),
+    "member": (["Y", "n"], "bool"),
+    "side": (["N", "N"], "string"),
     "at": (["2024-01-31T10:00:00Z", "2024-02-01"], "timestamp"),
     "due": (["31/01/2024", "01/02/2024"], {"type": "timestamp", "format": "%d/%m/%Y"}),
     "box": (["[1, 2]", "[3, 4]"], {"type": "int64", "shape": [2]}),
@@ -349,3 +351,43 @@ def test_broken_images_are_told_of_with_the_line_that_would_allow_them(project):
 def test_a_column_of_integers_with_gaps_stays_one_where_pandas_wrote_every_file(project):
     project.put("a.csv", "n,x\n" + "6.0,a\n3.0,a\n,a\n" * 20)
     assert init_and_run(project)["features"]["n"] == optional("int64")
+
+
+def put_days(project, *headers, row=lambda at: at % 7):
+    for day, header in enumerate(headers, start=1):
+        project.put(f"2024-01-0{day}/a.csv", f"n,{header}\n" + "".join(f"1,{row(at)}\n" for at in range(20)))
+
+
+def test_a_column_that_was_renamed_is_one_feature(project):
+    put_days(project, "amount", "amount", "amount_eur", "netAmountEur")
+
+    spec = init_and_run(project)
+
+    names = ["amount", "amount_eur", "netAmountEur"]
+    assert spec["features"] == {"n": "int64", "netAmountEur": {"type": "int64", "column": names}}
+    assert 'takes over from "amount_eur"' in project.notes
+    assert [row["netAmountEur"] for row in project.rows()] == [at % 7 for at in range(20)] * 4
+
+
+def test_a_column_whose_meaning_may_have_changed_is_left_to_the_user(project):
+    put_days(project, "weight_kg", "weight_lb")
+
+    assert list(init(project)["features"]) == ["n", "weight_kg", "weight_lb"]
+    assert '"weight_kg" has no value after 2024-01-01/a.csv. If it became "weight_lb"' in project.notes
+
+
+def test_a_column_of_another_kind_or_a_sparse_one_is_no_rename(project):
+    project.put("a.csv", "n,city,note\n" + "1,Oslo,\n" * 90 + "1,Oslo,x\n" * 10)
+    project.put("b.csv", "n,city_id,note\n" + "1,7,\n" * 100)
+
+    assert list(init(project)["features"]) == ["n", "city", "note", "city_id"]
+    assert '"city" has no value after a.csv. A partition' in project.notes
+    assert '"note"' not in project.notes
+
+
+def test_a_number_that_stands_in_for_a_value_is_pointed_out(project):
+    project.put("a.csv", "heat,price\n" + "".join(f"{at / 2 - 5},{at * 30}\n" for at in range(40)) + "-999,999\n")
+
+    assert init(project)["features"] == {"heat": "float32", "price": "int64"}
+    assert '"heat": -999 lies far from all other values' in project.notes
+    assert "price" not in project.notes

@@ -44,21 +44,24 @@ class Accounting(Check):
             findings.append(Finding(check="retired", severity="error", message=message))
 
     def _bad_records(self) -> Finding:
-        manifest, allowed = self.case.manifest, self.case.spec.bad_records.max_fraction
-        bad, read = manifest.counts.quarantined, manifest.counts.read
+        manifest, limits = self.case.manifest, self.case.spec.bad_records
+        bad, read, allowed = manifest.counts.quarantined, manifest.counts.read, limits.max_fraction
         [(commonest, _)] = manifest.reasons.most_common(1)
         file = next(it for it in manifest.quarantine if commonest in it.reasons)
         example = next(it for it in file.read(self.case.catalog.store) if it.kind == commonest)
         option = f" --partition {manifest.partition}" if manifest.partition else ""
         over = bad / read > allowed
+        if over:
+            way_out = ", or raise bad_records.max_fraction." if bad < read else "."
+        else:
+            way_out = "." if limits.warn_fraction else ". If a few are routine, set bad_records.warn_fraction."
         return Finding(
             check="bad_records",
             severity="error" if over else "warning",
             message=(
                 f"{example.describe()} {bad:,} of {read:,} records ({100 * bad / read:.3g}%) are bad and "
                 f"{100 * allowed:g}% is allowed. "
-                f"See them with `tfr-ops show {self.case.catalog.uri}{option} --quarantine`"
-                + (", or raise bad_records.max_fraction." if over and bad < read else ".")
+                f"See them with `tfr-ops show {self.case.catalog.uri}{option} --quarantine`{way_out}"
             ),
             values=tuple(f"{kind} ({count:,})" for kind, count in manifest.reasons.most_common(5)),
         )

@@ -16,9 +16,10 @@ from tfr_ops.findings import Reject
 from tfr_ops.inference.images import find_image_column
 from tfr_ops.inference.layout import Layout, default_name, find_layout
 from tfr_ops.inference.notation import find_notation
+from tfr_ops.inference.renames import follow_renames
 from tfr_ops.inference.sample import Sample, spread, take_sample
 from tfr_ops.inference.tensors import find_tensor
-from tfr_ops.inference.types import Column, Guess, infer_feature
+from tfr_ops.inference.types import Column, Guess, infer_feature, words_of
 from tfr_ops.inference.yaml_text import entry, scalar
 from tfr_ops.readers import reader_class, without_images
 from tfr_ops.readers.base import Chunk
@@ -152,9 +153,13 @@ def _from_records(draft: Draft) -> None:
     notation, decimal, note = find_notation(sample)
     draft.options |= {"decimal": (decimal, "")} if decimal else {}
     draft.notes += [note] if note else []
+    columns = []
     for name, values in sample.columns.items():
         column = Column(name, values, name in sample.untyped, notation, sample.marks, draft.layout.format == "tfrecord")
-        column = column._replace(step_sizes=sample.step_sizes.get(name), mixed=name in sample.mixed)
+        columns.append(column._replace(step_sizes=sample.step_sizes.get(name), mixed=name in sample.mixed))
+    columns, notes = follow_renames(columns, sample.files)
+    draft.notes += notes
+    for column in columns:
         _add(draft, column, infer_feature(column, complete=sample.complete), sample)
 
 
@@ -173,20 +178,26 @@ def _add(draft: Draft, column: Column, guess: Guess, sample: Sample) -> None:
         kind = "int64" if guess.settings["type"] == "int64" else "float32"
         remark = "Some records hold it as integers and others as floats. `tfr-ops doctor` says which."
         guess = Guess(guess.settings | {"type": kind, "format": INT_OR_FLOAT}, remark, doubt=True)
-    if column.in_examples and len(spellings := list(sample.spellings[name])) > 1 and guess.settings:
+    spellings = [spelling for it in (*column.former, name) for spelling in sample.spellings[it]]
+    if column.former and guess.settings:
+        remark = f'It takes over from "{column.former[-1]}". If they differ in meaning, make them two features.'
+        guess = Guess(guess.settings | {"column": spellings}, f"{remark} {guess.remark}".strip(), doubt=True)
+    elif column.in_examples and len(spellings) > 1 and guess.settings:
         guess = Guess(guess.settings | {"column": spellings}, "The files spell its name in several ways.", doubt=True)
     if mixed := [it for it in sample.rejects if it.feature == name and it.reason == "wrong kind of list"]:
         guess = guess._replace(remark=f"{len(mixed):,} records are bad, as {mixed[0].message}")
     if guess.doubt:
         draft.notes.append(f'Column "{name}": {guess.remark}')
     if not guess.settings:
-        draft.options["ignore"] = [*draft.options.get("ignore", ([], ""))[0], name], "No feature holds these."
+        draft.options["ignore"] = (
+            [*draft.options.get("ignore", ([], ""))[0], *column.former, name],
+            "No feature holds these.",
+        )
         return
     while name.startswith("__") or not name.strip() or (name != column.name and name in sample.columns):
         name = f"x{name}"
-    draft.features[name] = guess._replace(
-        settings=guess.settings | ({"column": column.name} if name != column.name else {})
-    )
+    own_name = name == column.name or "column" in guess.settings
+    draft.features[name] = guess._replace(settings=guess.settings | ({} if own_name else {"column": column.name}))
     if guess.settings["type"] == "int64" and "shape" not in guess.settings and _counts_up(column.values):
         draft.unsteady.append(name)
     if name == "column_1" and sample.marks and "header" not in draft.options and guess.settings["type"] == "int64":
@@ -215,7 +226,7 @@ def _counts_up(values: pa.Array) -> bool:
 
 
 def _is_unsteady(name: str, guess: Guess, hourly: bool) -> bool:
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words = words_of(name)
     if guess.settings["type"] in ("image", "float32", "class_label") or not words or "per" in words:
         return False
     calendar = _CALENDAR | ({"hour"} if hourly else set())

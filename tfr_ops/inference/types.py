@@ -29,6 +29,7 @@ _TRIED_FIRST = 500
 _MOST_CLASSES = 1000
 _LABEL = re.compile(r"(.*[ _./-])?(labels?|class|target|species)([ _]?name)?|y|category", re.IGNORECASE)
 _CODE = re.compile(r"(.*[ _.-])?(zip|postal|post|phone|telephone|version)([ _-]?(code|number))?", re.IGNORECASE)
+_FILLERS = [10**digits - 1 for digits in range(3, 8)]
 _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 
 
@@ -51,6 +52,12 @@ class Column(NamedTuple):
     step_sizes: set[int] | None = None
     """Of a SequenceExample's feature list."""
     mixed: bool = False
+    former: tuple[str, ...] = ()
+    """Its names in earlier files."""
+
+
+def words_of(name: str) -> list[str]:
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def infer_feature(column: Column, *, complete: bool) -> Guess:
@@ -64,9 +71,11 @@ def infer_feature(column: Column, *, complete: bool) -> Guess:
             settings, remark = _labelled(column, guess.settings, array, complete), guess.remark
             if array.null_count > len(faults):
                 settings["optional"] = True
+            if filler := _filler(array):
+                remark = f"{filler} lies far from all other values. If it means missing, list it under source.missing."
             if faults:
                 remark = f"{len(faults):,} of {len(array):,} will be bad records: {faults[0]}"
-            return Guess(settings, remark, guess.doubt or bool(faults))
+            return Guess(settings, remark, guess.doubt or bool(faults or filler))
     return Guess({}, f"No feature holds its type, {column.values.type}.", doubt=True)
 
 
@@ -78,6 +87,19 @@ def _try(column: Column, settings: Settings, values: pa.Array, strays: int) -> t
             return None
     array, faults = cast_column(values, feature)
     return None if len(faults) > strays else (array, [fault.message for fault in faults])
+
+
+def _filler(array: pa.Array) -> int | None:
+    """A number like -999 that stands in for a value."""
+    if not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
+        return None
+    numbers = filled(array.drop_null()).astype(np.float64)
+    suspect = np.isin(np.abs(numbers), _FILLERS)
+    others = numbers[~suspect & np.isfinite(numbers)]
+    for value in np.unique(numbers[suspect]) if len(others) >= 30 else ():
+        if value < 0 <= others.min() or abs(value) > 5 * np.abs(others).max():
+            return int(value)
+    return None
 
 
 def _labelled(column: Column, settings: Settings, array: pa.Array, complete: bool) -> Settings:
@@ -194,7 +216,9 @@ def _text_guesses(column: Column, text: pa.Array) -> Iterator[Guess]:
         return
     if column.untyped:
         words = pc.ascii_lower(text)
-        yes_and_no = ("yes", "no", "y", "n") if among(words, ["yes"]).any() else ()  # NO alone may be Norway.
+        # NO alone may be Norway, N alone north, and Y alone an axis.
+        said_yes = among(words, ["yes"]).any() or (among(words, ["y"]).any() and among(words, ["n"]).any())
+        yes_and_no = ("yes", "no", "y", "n") if said_yes else ()
         if among(words, ("true", "false", *yes_and_no)).mean() > 0.9:
             yield Guess({"type": "bool"})
         if (
