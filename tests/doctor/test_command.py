@@ -62,6 +62,8 @@ def test_a_repair_drops_the_records_that_miss_the_spec_but_none_for_the_specs_ow
     assert 'record 1, feature "x": it has 2 values' in result.output
     assert '"name", which differs in case' in result.output
     assert (project.folder / "out/f").read_bytes() == wire.tfrecord(numbered(0, 2))
+    assert [path.name for path in (project.folder / "out").iterdir()] == ["f"]
+    assert f"`tfr-ops init {project.raw}`" in result.output
 
 
 def test_a_published_dataset_meets_the_spec_that_made_it(project):

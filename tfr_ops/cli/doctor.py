@@ -1,5 +1,6 @@
 """`tfr-ops doctor`."""
 
+import shlex
 from typing import TYPE_CHECKING
 
 import click
@@ -30,12 +31,12 @@ def doctor(files: tuple[str, ...], spec: str | None, repair: str | None, as_json
     if as_json:
         print_json(diagnosis)
     else:
-        _print(diagnosis)
+        _print(diagnosis, files)
     if not diagnosis.ok:
         raise click.exceptions.Exit(DataError.exit_code)
 
 
-def _print(diagnosis: "Diagnosis") -> None:
+def _print(diagnosis: "Diagnosis", given: tuple[str, ...]) -> None:
     from tfr_ops.findings import Finding
 
     files = [[it.file, it.compression, size_text(it.size), it.records, it.sound] for it in diagnosis.files]
@@ -43,8 +44,7 @@ def _print(diagnosis: "Diagnosis") -> None:
     if diagnosis.features:
         click.echo(f"\n{plural(diagnosis.records, diagnosis.message)}:\n")
         print_table(["feature", "kind", "values", "present", "bytes"], map(_row, diagnosis.features))
-        sound = sum(file.sound for file in diagnosis.files)
-        which = f"the {sound:,} that have no fault" if "ignore_errors" in diagnosis.code else "them"
+        which = "those that TensorFlow can" if "ignore_errors" in diagnosis.code else "them"
         click.secho(f"\nThis code parses {which}:\n", bold=True)
         click.echo(diagnosis.code, nl=False)
     click.echo()
@@ -60,7 +60,8 @@ def _print(diagnosis: "Diagnosis") -> None:
             if left := file.records - file.sound:
                 click.secho(f"  and left out {left:,} of {file.records:,} for the faults above", fg="yellow")
     if any(file.sound < file.records for file in diagnosis.files):
-        click.echo("To publish them, give these very files to `tfr-ops init`: a run may read more than a repair keeps.")
+        source = printable(shlex.quote(given[0])) if len(given) == 1 else "FOLDER"
+        click.echo(f"To publish, use the original files: `tfr-ops init {source}`. A run may keep more than a repair.")
 
 
 def _row(feature: "FeatureReport") -> list[object]:

@@ -58,8 +58,7 @@ def write_code(profiles: Profiles, files: list[FileReport], wanted: list[Wanted]
     lines += [f"    return example{', sequences' * bool(lists)}", "", "", *_reading(files)]
     lines += ["dataset = records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)"]
     if skip_faulty:
-        sound, records = sum(file.sound for file in files), sum(file.records for file in files)
-        lines += [f"# This skips faulty records, and {sound:,} of {records:,} have no fault."]
+        lines += ["# This skips the records that TensorFlow cannot read, parse or decode."]
         lines += ["dataset = dataset.ignore_errors(log_warning=True)"]
     return "\n".join(lines) + "\n"
 

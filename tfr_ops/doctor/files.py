@@ -73,6 +73,7 @@ class Repair:
                 spool.write(block)
             if not self._store.create_from(self._key(file), spool):
                 raise self._taken(file)
+        self._store.tidy()
         return self._store.uri(self._key(file))
 
     def _key(self, file: File) -> str:

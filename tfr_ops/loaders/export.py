@@ -42,6 +42,7 @@ def export(catalog: Catalog, version: Version, shards: Sequence[Shard], target: 
     target.write("croissant.json", _json(croissant(name, version, written)))
     target.write("features.json", _json(tfds.features_json(features)))
     target.write("dataset_info.json", _json(tfds.dataset_info(name, version.version, written)))
+    target.tidy()
     return Exported(written, tfds.notes(features))
 
 

@@ -87,6 +87,9 @@ class Store(ABC):
     @abstractmethod
     def abort(self, upload: Upload) -> None: ...
 
+    def tidy(self) -> None:
+        """Leave nothing but the objects, in a folder that other programs will glob."""
+
     def read_if_exists(self, key: str) -> bytes | None:
         try:
             return self.read(key)

@@ -56,12 +56,15 @@ class LocalStore(Store):
     def spool(self, *, durable: bool = True) -> Iterator[IO[bytes]]:
         path = self.root / SPOOL / uuid.uuid4().hex
         with self._errors("", writing=True):
-            _make_folder(path.parent)
             try:
-                with (_DurableFile if durable else io.BufferedRandom)(io.FileIO(path, "w+")) as file:
+                with (_DurableFile if durable else io.BufferedRandom)(_new_file(path)) as file:
                     yield file
             finally:
                 path.unlink(missing_ok=True)
+
+    def tidy(self) -> None:
+        with suppress(OSError):  # It stays while another process has a file in it.
+            (self.root / SPOOL).rmdir()
 
     def create_from(self, key: str, spool: IO[bytes]) -> bool:
         return self._place(key, spool, replace=False)
@@ -148,6 +151,14 @@ class LocalStore(Store):
 
 def _info(key: str, status: os.stat_result) -> ObjectInfo:
     return ObjectInfo(key, status.st_size, f"{status.st_size:x}-{status.st_mtime_ns:x}", status.st_mtime)
+
+
+def _new_file(path: Path) -> io.FileIO:
+    with suppress(FileNotFoundError):  # A concurrent `tidy` may remove the folder, which is empty.
+        _make_folder(path.parent)
+        return io.FileIO(path, "w+")
+    _make_folder(path.parent)
+    return io.FileIO(path, "w+")
 
 
 def _make_folder(path: Path) -> None:
