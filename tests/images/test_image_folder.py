@@ -30,6 +30,7 @@ def test_bad_files_are_quarantined_with_path_and_reason_and_the_run_goes_on(any_
         "goat/page.jpg": b"<html>Not found</html>",
         "goat/._clutter.jpg": b"\0\5",
         "README.md": b"# Pets",
+        "cat/1.xmp": b"<x:xmpmeta/>",
     }
     for key, data in files.items():
         any_project.put(key, data)
@@ -181,4 +182,4 @@ def test_files_that_are_passed_over_are_counted_and_an_animation_is_named(projec
     result = project.run()
 
     assert [it.message.endswith('such as "cat/moves.gif": 1.') for it in result.findings] == [True]
-    assert [it.endswith('such as "cat/credits.txt": 2.') for it in result.notes] == [True]
+    assert [it.endswith('such as "cat/credits.txt", "urls.json": 2.') for it in result.notes] == [True]

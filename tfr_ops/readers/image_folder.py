@@ -19,7 +19,7 @@ SPLIT_WORD = re.compile(
 )
 _TABLE = re.compile(r"\.(csv|tsv|jsonl|ndjson|parquet|pq|tfrecords?)(\.gz|\.zst)?$", re.I)
 _DOCUMENT = re.compile(
-    r"(\.(txt|md|rst|pdf|json|xml|ya?ml|toml|ini|log|py|ipynb|sh|zip|tar|t?gz|db|cache)"
+    r"(\.(txt|md|rst|pdf|json|xml|ya?ml|toml|ini|log|py|ipynb|sh|zip|tar|t?gz|db|cache|xmp|aae|pp3|dop)"
     r"|(^|/)(readme|licen[cs]e))$",
     re.I,
 )
@@ -48,7 +48,7 @@ class ImageFolderReader(Reader):
         """Any file may be an image, whatever its name, unless it is named as some other kind."""
         images = [info for info in objects if not _is_other_kind(info.key)]
         others = [quoted(info.key, 200) for info in objects if _is_other_kind(info.key)]
-        what = f"Files that are passed over by their names, besides hidden ones, such as {''.join(others[:1])}"
+        what = f"Documents, tables and archives, which are passed over, such as {', '.join(others[:3])}"
         told = [it.model_dump() for it in Finding.counted(PASSED_OVER, what, len(others))]
         skip = _partition_depth(self.source.uri)
         folders = {tuple(info.key.split("/")[skip:-1]) for info in images}

@@ -16,7 +16,7 @@ from tfr_ops.stages.context import Context, Job
 from tfr_ops.stages.conversion import SourceUnit, conversion_pass
 from tfr_ops.storage import ObjectInfo
 
-_REVISION = 2  # Raise it when a fix changes what a reader gives, so that stored conversions are not reused.
+_REVISION = 3  # Raise it when a fix changes what a reader gives, so that stored conversions are not reused.
 _PIECES_PER_UNIT = 1000
 
 
