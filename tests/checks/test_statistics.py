@@ -250,3 +250,11 @@ def test_a_mistake_in_the_validation_section_is_named_with_its_line(gate, valida
 
     with pytest.raises(UsageError, match=rf"^[^\n]*line \d+, validation\.{message}[^\n]*$"):
         gate.run("1")
+
+
+@pytest.mark.parametrize(("default", "notes"), [({}, 1), ({"default": "cat"}, 0)])
+def test_records_that_would_stop_training_for_want_of_a_label_are_told_of(project, default, notes):
+    project.put("a.csv", "n,pet\n1,cat\n2,\n")
+    project.spec({"n": "int64", "pet": {"type": "class_label", "names": ["cat"], "optional": True, **default}})
+
+    assert sum("1 of 2 records lack pet" in note for note in project.run().notes) == notes

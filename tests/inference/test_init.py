@@ -391,3 +391,12 @@ def test_a_number_that_stands_in_for_a_value_is_pointed_out(project):
     assert init(project)["features"] == {"heat": "float32", "price": "int64"}
     assert '"heat": -999 lies far from all other values' in project.notes
     assert "price" not in project.notes
+
+
+def test_images_that_a_table_names_are_tried(project):
+    project.put("a.csv", "file\n" + "".join(f"{at}.png\n" for at in range(10)))
+    for at in range(9):
+        project.put(f"{at}.png", png("red") if at else b"")
+
+    assert init(project)["features"] == {"file": "image"}
+    assert "At least 2 of 10 images looked at are bad." in project.notes

@@ -69,3 +69,16 @@ def test_a_label_by_number_here_and_by_name_there_is_not_guessed_but_explained(p
 
     assert init(project)["features"] == {"label": "int64"}
     assert all("{type: class_label" in it for it in (project.notes, project.cli("doctor", project.raw).stdout))
+
+
+def test_broken_images_and_missing_labels_are_told_of_before_a_run(project):
+    images = [png("red")] * 18 + [png("red")[:-30]] * 2
+    put(
+        project,
+        "a",
+        [{"x": wire.strings(it), "label": wire.ints(1)} for it in images] + [{"x": wire.strings(images[0])}],
+    )
+
+    assert init(project)["features"] == {"x": "image", "label": {"type": "int64", "optional": True}}
+    assert "At least 2 of 21 images looked at are bad. That blocks a run" in project.notes
+    assert 'Column "label": some records have no value.' in project.notes

@@ -1,7 +1,7 @@
 """Statistics of the stored records. They need no extra, so every build has them, for the report and as a baseline."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -60,6 +60,16 @@ class Statistics(Check):
         empty = [it for it in profile.features if not profile.has_values(it) and it not in evidence.not_there_yet]
         if always := [name for name in empty if not baseline.profile.has_values(name)]:
             judgement.notes.append(f"No record has a value for {', '.join(always)}.")
+        judgement.notes += self._missing_labels(profile)
+
+    def _missing_labels(self, profile: Profile) -> Iterator[str]:
+        for name, feature in self.case.features.items():
+            label = feature.type == "class_label" and feature.default is None and not feature.variable
+            if label and profile.has_values(name) and (missing := profile.records - profile.features[name].present):
+                yield (
+                    f"{missing:,} of {profile.records:,} records lack {name}, so training with it as the label "
+                    "stops at them. Filter them out, or give it a `default`."
+                )
 
     def _baseline(self, judgement: Judgement) -> Baseline:
         verdicts = self.case.baseline

@@ -13,16 +13,16 @@ import pyarrow as pa
 
 from tfr_ops.errors import DataError
 from tfr_ops.findings import Reject
-from tfr_ops.inference.images import find_image_column
+from tfr_ops.inference.images import find_image_column, try_images
 from tfr_ops.inference.layout import Layout, default_name, find_layout
 from tfr_ops.inference.notation import find_notation
 from tfr_ops.inference.renames import follow_renames
 from tfr_ops.inference.sample import Sample, spread, take_sample
 from tfr_ops.inference.tensors import find_tensor
-from tfr_ops.inference.types import Column, Guess, infer_feature, words_of
+from tfr_ops.inference.types import Column, Guess, infer_feature, is_label, words_of
 from tfr_ops.inference.yaml_text import entry, scalar
 from tfr_ops.readers import reader_class, without_images
-from tfr_ops.readers.base import Chunk
+from tfr_ops.readers.base import Chunk, Reader
 from tfr_ops.readers.cast import cast_column
 from tfr_ops.readers.dataset import PublishedShard
 from tfr_ops.readers.image_folder import tables_among
@@ -98,15 +98,15 @@ def _normal(location: str) -> str:
     return location if "://" in location else os.path.normpath(location) + "/" * location.endswith("/")
 
 
-def _source(draft: Draft) -> Source:
-    options = {key: value for key, (value, _) in draft.options.items()}
-    return Source(uri=draft.layout.listing.uri, format=draft.layout.format, **options)
+def _reader(draft: Draft) -> Reader:
+    layout, options = draft.layout, {key: value for key, (value, _) in draft.options.items()}
+    source = Source(uri=layout.listing.uri, format=layout.format, **options)
+    return reader_class(layout.format)(layout.listing.store, source, {})
 
 
 def _try_images(draft: Draft) -> None:
-    layout = draft.layout
-    reader = reader_class(layout.format)(layout.listing.store, _source(draft), {})
-    pieces = list(reader.plan(layout.objects))
+    reader = _reader(draft)
+    pieces = list(reader.plan(draft.layout.objects))
     if not any("label" in piece.details for piece in pieces):
         del draft.features["label"]
     tried = spread(pieces, _IMAGES_TRIED)
@@ -114,19 +114,18 @@ def _try_images(draft: Draft) -> None:
     _note_bad_records(draft, rejects, len(tried))
 
 
-def _note_bad_records(draft: Draft, rejects: list[Reject], read: int) -> None:
+def _note_bad_records(draft: Draft, rejects: list[Reject], read: int, what: str = "records") -> None:
     if rejects:
-        draft.bad_share = len(rejects) / read
+        draft.bad_share = min(1, draft.bad_share + len(rejects) / read)
         over = " That blocks a run; the spec shows how to allow it." * (draft.bad_share > BadRecords().max_fraction)
-        draft.notes.append(f"At least {len(rejects):,} of {read:,} records looked at are bad.{over}")
+        draft.notes.append(f"At least {len(rejects):,} of {read:,} {what} looked at are bad.{over}")
     for kind, count in Counter(reject.kind for reject in rejects).most_common(_KINDS_SHOWN):
         draft.notes.append(f"{count:,} like {next(it for it in rejects if it.kind == kind).describe()}")
 
 
 def _read(draft: Draft) -> Sample:
-    layout = draft.layout
-    reader = reader_class(layout.format)(layout.listing.store, _source(draft), {})
-    return take_sample(reader, without_images(layout.objects) or layout.objects)
+    objects = draft.layout.objects
+    return take_sample(_reader(draft), without_images(objects) or objects)
 
 
 def _from_records(draft: Draft) -> None:
@@ -168,10 +167,11 @@ def _add(draft: Draft, column: Column, guess: Guess, sample: Sample) -> None:
     if name.startswith("__index_level_"):  # What pandas adds to a Parquet file.
         return
     if guess.settings.get("type") == "string" and guess.settings.keys() <= {"type", "optional"}:
-        reader = reader_class(draft.layout.format)(draft.layout.listing.store, _source(draft), {})
-        guess, folder = find_image_column(column, guess, sample, reader)
+        guess, folder = find_image_column(column, guess, sample, _reader(draft))
         if folder:
             draft.options["images"] = folder, "Where the images' paths start."
+    if guess.settings.get("type") == "image":
+        _note_bad_records(draft, *try_images(column, sample, _reader(draft), _IMAGES_TRIED), what="images")
     if guess.settings.get("type") == "bytes" and "shape" not in guess.settings:
         guess = find_tensor(column.values, guess, sample.columns)
     if name in sample.int_or_float and guess.settings.get("type") in ("int64", "float32", "float64"):
@@ -188,6 +188,9 @@ def _add(draft: Draft, column: Column, guess: Guess, sample: Sample) -> None:
         guess = guess._replace(remark=f"{len(mixed):,} records are bad, as {mixed[0].message}")
     if guess.doubt:
         draft.notes.append(f'Column "{name}": {guess.remark}')
+    if is_label(name) and guess.settings.get("optional") and "shape" not in guess.settings:
+        fix = "If it is the label, remove `optional`, and those go to quarantine; training would stop at them."
+        draft.notes.append(f'Column "{name}": some records have no value. {fix}')
     if not guess.settings:
         draft.options["ignore"] = (
             [*draft.options.get("ignore", ([], ""))[0], *column.former, name],

@@ -1,4 +1,4 @@
-"""Whether a column of text holds images, or names some that can be found."""
+"""Whether a column holds images or names some that can be found, and whether they are sound."""
 
 import posixpath
 
@@ -6,14 +6,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfr_ops.findings import Reject
 from tfr_ops.images import named_as_image
 from tfr_ops.inference.sample import Sample, spread
 from tfr_ops.inference.types import Column, Guess
 from tfr_ops.readers.base import Chunk, Reader
-from tfr_ops.readers.image_column import cells_of, paths_by_file
+from tfr_ops.readers.image_column import cells_of, load_images, paths_by_file
 from tfr_ops.readers.image_paths import find_images
 from tfr_ops.readers.values.base import is_text
 from tfr_ops.records.arrays import from_numpy, is_valid
+from tfr_ops.spec import Feature
 from tfr_ops.storage import ObjectInfo
 
 _TRIED = 20
@@ -23,7 +25,7 @@ _USUAL_FOLDERS = ("images", "imgs", "img", "photos")
 def find_image_column(column: Column, guess: Guess, sample: Sample, reader: Reader) -> tuple[Guess, str | None]:
     """The better guess, and what `source.images` must be for it, if anything."""
     rows = np.array(spread(np.flatnonzero(is_valid(column.values)).tolist(), _TRIED), np.int64)
-    if not is_text(column.values.type) or not len(rows) or sample.files is None:
+    if not is_text(column.values.type) or not len(rows):
         return guess, None
     cells = cells_of(column.values.take(from_numpy(rows)), Chunk(pa.table({}), "", rows))
     image = Guess(guess.settings | {"type": "image"})
@@ -41,6 +43,19 @@ def find_image_column(column: Column, guess: Guess, sample: Sample, reader: Read
             return image, folder
     remark = "It names images that were not found. To store them, make it an image and set source.images."
     return Guess(guess.settings, remark, doubt=True), None
+
+
+def try_images(column: Column, sample: Sample, reader: Reader, most: int) -> tuple[list[Reject], int]:
+    """The bad ones among a spread of the column's images, and how many were tried."""
+    rows = np.array(spread(np.flatnonzero(is_valid(column.values)).tolist(), most), np.int64)
+    files = sample.files.take(from_numpy(rows))
+    chunk = Chunk(pa.table({}), files, rows)
+    _, faults = load_images(column.values.take(from_numpy(rows)), chunk, reader, Feature(type="image", optional=True))
+    rejects = [
+        Reject(file=files[row].as_py(), feature=column.name, reason=reason, message=message)
+        for row, reason, message in faults
+    ]
+    return rejects, len(rows)
 
 
 def _folders(reader: Reader, file: str, column: Column) -> list[str]:

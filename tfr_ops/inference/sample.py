@@ -38,7 +38,8 @@ class Sample:
     """Columns that are nested in some files and not in others, here as JSON text."""
     step_sizes: dict[str, set[int]] = field(default_factory=dict)
     int_or_float: set[str] = field(default_factory=set)
-    files: pa.Array | None = None
+    files: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))
+    """That of each row."""
     rows: int = 0
     width: int = 0
     """The most columns that one file has."""
@@ -75,7 +76,7 @@ def take_sample(reader: Reader, objects: Sequence[ObjectInfo]) -> Sample:
     sample.columns = {name: _joined(found, [len(it) for it in files]) for name, found in parts.items()}
     nested = {name for name, found in parts.items() if any(pa.types.is_nested(part.type) for part in found.values())}
     sample.mixed = {name for name in nested if not pa.types.is_nested(sample.columns[name].type)}
-    sample.untyped, sample.files = parts.keys() - typed, pa.concat_arrays(files) if files else None
+    sample.untyped, sample.files = parts.keys() - typed, pa.concat_arrays(files) if files else sample.files
     return sample
 
 

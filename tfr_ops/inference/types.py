@@ -102,8 +102,12 @@ def _filler(array: pa.Array) -> int | None:
     return None
 
 
+def is_label(name: str) -> bool:
+    return bool(_LABEL.fullmatch(name))
+
+
 def _labelled(column: Column, settings: Settings, array: pa.Array, complete: bool) -> Settings:
-    if settings["type"] != "string" or "format" in settings or not _LABEL.fullmatch(column.name):
+    if settings["type"] != "string" or "format" in settings or not is_label(column.name):
         return dict(settings)
     values = array.flatten() if "shape" in settings else array.drop_null()
     names = sorted(pc.unique(values).to_pylist())
