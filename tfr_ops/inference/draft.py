@@ -159,13 +159,12 @@ def _from_records(draft: Draft) -> None:
     columns, notes = follow_renames(columns, sample.files)
     draft.notes += notes
     for column in columns:
-        _add(draft, column, infer_feature(column, complete=sample.complete), sample)
+        if not column.name.startswith("__index_level_"):  # What pandas adds to a Parquet file.
+            guess = _as_image_or_tensor(draft, column, infer_feature(column, complete=sample.complete), sample)
+            _add(draft, column, _across_files(column, guess, sample), sample)
 
 
-def _add(draft: Draft, column: Column, guess: Guess, sample: Sample) -> None:
-    name = column.name
-    if name.startswith("__index_level_"):  # What pandas adds to a Parquet file.
-        return
+def _as_image_or_tensor(draft: Draft, column: Column, guess: Guess, sample: Sample) -> Guess:
     if guess.settings.get("type") == "string" and guess.settings.keys() <= {"type", "optional"}:
         guess, folder = find_image_column(column, guess, sample, _reader(draft))
         if folder:
@@ -174,6 +173,12 @@ def _add(draft: Draft, column: Column, guess: Guess, sample: Sample) -> None:
         _note_bad_records(draft, *try_images(column, sample, _reader(draft), _IMAGES_TRIED), what="images")
     if guess.settings.get("type") == "bytes" and "shape" not in guess.settings:
         guess = find_tensor(column.values, guess, sample.columns)
+    return guess
+
+
+def _across_files(column: Column, guess: Guess, sample: Sample) -> Guess:
+    """Allows for files that differ in the column's kind or name."""
+    name = column.name
     if name in sample.int_or_float and guess.settings.get("type") in ("int64", "float32", "float64"):
         kind = "int64" if guess.settings["type"] == "int64" else "float32"
         remark = "Some records hold it as integers and others as floats. `tfr-ops doctor` says which."
@@ -186,6 +191,11 @@ def _add(draft: Draft, column: Column, guess: Guess, sample: Sample) -> None:
         guess = Guess(guess.settings | {"column": spellings}, "The files spell its name in several ways.", doubt=True)
     if mixed := [it for it in sample.rejects if it.feature == name and it.reason == "wrong kind of list"]:
         guess = guess._replace(remark=f"{len(mixed):,} records are bad, as {mixed[0].message}")
+    return guess
+
+
+def _add(draft: Draft, column: Column, guess: Guess, sample: Sample) -> None:
+    name = column.name
     if guess.doubt:
         draft.notes.append(f'Column "{name}": {guess.remark}')
     if is_label(name) and guess.settings.get("optional") and "shape" not in guess.settings:

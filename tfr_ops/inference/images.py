@@ -24,7 +24,7 @@ _USUAL_FOLDERS = ("images", "imgs", "img", "photos")
 
 def find_image_column(column: Column, guess: Guess, sample: Sample, reader: Reader) -> tuple[Guess, str | None]:
     """The better guess, and what `source.images` must be for it, if anything."""
-    rows = np.array(spread(np.flatnonzero(is_valid(column.values)).tolist(), _TRIED), np.int64)
+    rows = _some_rows(column, _TRIED)
     if not is_text(column.values.type) or not len(rows):
         return guess, None
     cells = cells_of(column.values.take(from_numpy(rows)), Chunk(pa.table({}), "", rows))
@@ -47,7 +47,7 @@ def find_image_column(column: Column, guess: Guess, sample: Sample, reader: Read
 
 def try_images(column: Column, sample: Sample, reader: Reader, most: int) -> tuple[list[Reject], int]:
     """The bad ones among a spread of the column's images, and how many were tried."""
-    rows = np.array(spread(np.flatnonzero(is_valid(column.values)).tolist(), most), np.int64)
+    rows = _some_rows(column, most)
     files = sample.files.take(from_numpy(rows))
     chunk = Chunk(pa.table({}), files, rows)
     _, faults = load_images(column.values.take(from_numpy(rows)), chunk, reader, Feature(type="image", optional=True))
@@ -56,6 +56,10 @@ def try_images(column: Column, sample: Sample, reader: Reader, most: int) -> tup
         for row, reason, message in faults
     ]
     return rejects, len(rows)
+
+
+def _some_rows(column: Column, most: int) -> np.ndarray:
+    return np.array(spread(np.flatnonzero(is_valid(column.values)).tolist(), most), np.int64)
 
 
 def _folders(reader: Reader, file: str, column: Column) -> list[str]:
