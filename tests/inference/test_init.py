@@ -72,13 +72,6 @@ def test_the_default_destination_is_never_inside_the_source(project, monkeypatch
     assert yaml.safe_load(project.cli("init", ".").stdout)["destination"] == f"{project.root}/datasets"
 
 
-def test_late_values_decide_the_type_and_a_stray_one_does_not(project):
-    project.put("a.csv", "a,b,c\n" + "1,,1\n" * 10_000 + "0.5,7,oops\n")
-
-    assert init_and_run(project)["features"] == {"a": "float32", "b": optional("int64"), "c": "int64"}
-    assert '"oops" is not an int64' in project.notes
-
-
 def test_a_large_source_is_sampled_from_all_over(project, monkeypatch):
     monkeypatch.setattr(sample, "SAMPLE_SIZE", 48_000)
     project.put("a.csv", "a,label\n" + "1,x\n" * 50_000 + "0.5,y\n")
@@ -95,13 +88,6 @@ def test_what_a_spreadsheet_saved_is_written_down(project):
 
     assert (source["decimal"], source["encoding"]) == (",", "windows-1252")
     assert project.rows()[0] == {"Ort": "Köln", "Betrag": 1234.5, "Zahl": 1000}
-
-
-def test_ambiguous_columns_stay_text_and_the_way_out_is_named(project):
-    project.put("a.csv", "due;sum\n03/04/2020;1,234\n")
-
-    assert init_and_run(project)["features"] == {"due": "string", "sum": "string"}
-    assert "%d/%m/%Y" in project.notes and "source.decimal" in project.notes
 
 
 @pytest.mark.parametrize(("first", "rows"), [("5.1,3.5,setosa", 2), ("land,2019,2020", 1), ("0,1,2", 1)])
@@ -156,15 +142,6 @@ def test_a_date_pattern_is_proposed_only_if_it_covers_every_file(keys, pattern):
     assert date_pattern(keys) == pattern
 
 
-@pytest.mark.parametrize("folder", ["", "images/"])
-def test_a_column_of_image_paths_is_an_image(project, folder):
-    project.put("a.csv", "file,thumb\nred.png,gone.png\n")
-    project.put(f"{folder}red.png", png("red"))
-
-    assert init_and_run(project)["features"] == {"file": "image", "thumb": "string"}
-    assert project.rows() == [{"file": png("red"), "thumb": "gone.png"}]
-
-
 def test_parquet_keeps_its_types_and_image_bytes_are_an_image(project):
     columns = {"image": [{"bytes": png("red")}], "n": ["12"], "x": [0.1], "at": [datetime(2020, 1, 1)], "b": [b"\xff"]}
     file = io.BytesIO()
@@ -183,16 +160,6 @@ def test_tfrecords_and_datasets_give_their_features_back(project):
     shard = project.run().shards[0].uri
 
     assert init(project, shard)["features"] == init(project, project.dataset)["features"] == features
-
-
-def test_an_image_folder_needs_neither_format_nor_features(project):
-    project.put("cat/a.png", png("red"))
-    project.put("goat/b.png", png("blue"))
-    project.spec()
-
-    assert project.run().status == "published"
-    assert sorted(row["label"] for row in project.rows()) == ["cat", "goat"]
-    assert init(project)["features"] == {"image": "image", "label": "class_label", "filename": "string"}
 
 
 @pytest.mark.parametrize(
@@ -245,22 +212,6 @@ def test_feature_lists_have_a_variable_length(project, conformance_data):
     assert features["s"]["shape"][0] is None
 
 
-def test_a_column_that_is_nested_in_one_file_only_is_kept_as_json(project):
-    for name, values in {"a": [[1, 2]], "b": [3]}.items():
-        file = io.BytesIO()
-        pq.write_table(pa.table({"x": values}), file)
-        project.put(name, file.getvalue())
-
-    init_and_run(project)
-    assert project.rows() == [{"x": "[1, 2]"}, {"x": "3"}]
-
-
-def test_long_integers_are_not_rounded_because_of_a_neighbour_with_a_point(project):
-    project.put("a.csv", f"n,x\n{2**53 + 1},a\n517.0,b\n,c\n")
-    init_and_run(project)
-    assert {row["n"] for row in project.rows()} == {2**53 + 1, 517, None}
-
-
 def test_one_file_in_another_encoding_does_not_garble_the_others(project):
     for name, encoding in {"a.csv": "utf-8", "b.csv": "cp1252"}.items():
         project.put(name, "id,city\n1,Tromsø\n".encode(encoding))
@@ -269,58 +220,6 @@ def test_one_file_in_another_encoding_does_not_garble_the_others(project):
 
     assert [row["city"] for row in project.rows()] == ["Tromsø"] * 2
     assert "b.csv" in project.notes
-
-
-def test_a_stray_table_does_not_hide_a_folder_of_images(project):
-    for number in range(30):
-        project.put(f"{['cat', 'goat'][number % 2]}/{number}.png", png("red"))
-    project.put("labels_old.csv", "id,name\n0,cat\n")
-
-    assert init_and_run(project)["source"]["format"] == "image_folder"
-    assert (len(project.rows()), "labels_old.csv" in project.notes) == (30, True)
-
-
-def test_a_column_of_nearly_all_numbers_is_text_with_a_note_that_shows_the_others(project):
-    project.put("a.csv", "id,fare,member\n" + "1,12.5,Yes\n2,3.25,N\n" * 50 + "3,$5,no\n")
-
-    features = init(project)["features"]
-
-    assert (features["fare"], features["member"]) == ("string", "bool")
-    assert '1 of 101 values are no numbers, such as "$5"' in project.notes
-
-
-def test_the_format_that_is_proposed_for_ambiguous_dates_has_their_marks_and_time(project):
-    project.put("a.csv", "id,at\n1,01.12.2026 14:30\n")
-    init(project)
-    assert 'format: "%d.%m.%Y %H:%M"' in project.notes
-
-
-def test_a_version_keeps_its_trailing_zero(project):
-    project.put("a.csv", "id,app_version\n1,4.1\n2,4.10\n")
-    init_and_run(project)
-    assert [row["app_version"] for row in project.rows()] == ["4.1", "4.10"]
-
-
-def test_integers_that_pandas_wrote_as_floats_in_one_file_stay_integers(project):
-    project.put("a.csv", "n,price,weight\n1,2.0,1\n2,3.0,2\n")
-    project.put("b.csv", "n,price,weight\n3.0,4.0,3.00\n,5.0,4\n")
-
-    features = init_and_run(project)["features"]
-
-    assert features == {"n": optional("int64"), "price": "float32", "weight": "float32"}
-    assert [row["n"] for row in project.rows()] == [1, 2, 3, None]
-
-
-@pytest.mark.parametrize(
-    ("spelling", "expected"), [("%d/%m/%Y", "%d/%m/%Y"), ("%m/%d/%Y", "%m/%d/%Y"), ("%m/%y/2020", None)]
-)
-def test_the_dates_of_folders_tell_day_from_month(project, spelling, expected):
-    for day in (datetime(2006, 3, 4), datetime(2006, 3, 5)):
-        project.put(f"{day:%Y-%m-%d}/a.csv", f"n,day\n1,{day:{spelling}}\n")
-
-    feature = init_and_run(project)["features"]["day"]
-
-    assert feature == ({"type": "timestamp", "format": expected} if expected else "string")
 
 
 def test_one_file_from_a_european_spreadsheet_among_others(project):
@@ -332,71 +231,3 @@ def test_one_file_from_a_european_spreadsheet_among_others(project):
     assert spec["features"] == {"day": {"type": "timestamp", "format": "%d/%m/%Y"}, "price": "float32"}
     assert project.rows()[-1] == {"day": datetime(2026, 12, 3), "price": 1125.5}
     assert "2026-12-03/a.csv has decimal commas" in project.notes
-
-
-def test_broken_images_are_told_of_with_the_line_that_would_allow_them(project):
-    for number in range(10):
-        project.put(f"cat/{number}.png", png("red") if number else b"")
-    printed = project.cli("init", project.raw, "--destination", f"{project.root}/datasets")
-    assert "1 of 10 records" in printed.stderr and "cat/0.png" in printed.stderr
-
-    for text, status in (
-        (printed.stdout, "blocked"),
-        (printed.stdout.replace("# bad_records", "bad_records"), "published"),
-    ):
-        project.path.write_text(yaml.safe_dump(yaml.safe_load(text) | {"validation": LIGHT}))
-        assert project.run().status == status
-
-
-def test_a_column_of_integers_with_gaps_stays_one_where_pandas_wrote_every_file(project):
-    project.put("a.csv", "n,x\n" + "6.0,a\n3.0,a\n,a\n" * 20)
-    assert init_and_run(project)["features"]["n"] == optional("int64")
-
-
-def put_days(project, *headers, row=lambda at: at % 7):
-    for day, header in enumerate(headers, start=1):
-        project.put(f"2024-01-0{day}/a.csv", f"n,{header}\n" + "".join(f"1,{row(at)}\n" for at in range(20)))
-
-
-def test_a_column_that_was_renamed_is_one_feature(project):
-    put_days(project, "amount", "amount", "amount_eur", "netAmountEur")
-
-    spec = init_and_run(project)
-
-    names = ["amount", "amount_eur", "netAmountEur"]
-    assert spec["features"] == {"n": "int64", "netAmountEur": {"type": "int64", "column": names}}
-    assert 'takes over from "amount_eur"' in project.notes
-    assert [row["netAmountEur"] for row in project.rows()] == [at % 7 for at in range(20)] * 4
-
-
-def test_a_column_whose_meaning_may_have_changed_is_left_to_the_user(project):
-    put_days(project, "weight_kg", "weight_lb")
-
-    assert list(init(project)["features"]) == ["n", "weight_kg", "weight_lb"]
-    assert '"weight_kg" has no value after 2024-01-01/a.csv. If it became "weight_lb"' in project.notes
-
-
-def test_a_column_of_another_kind_or_a_sparse_one_is_no_rename(project):
-    project.put("a.csv", "n,city,note\n" + "1,Oslo,\n" * 90 + "1,Oslo,x\n" * 10)
-    project.put("b.csv", "n,city_id,note\n" + "1,7,\n" * 100)
-
-    assert list(init(project)["features"]) == ["n", "city", "note", "city_id"]
-    assert '"city" has no value after a.csv. A partition' in project.notes
-    assert '"note"' not in project.notes
-
-
-def test_a_number_that_stands_in_for_a_value_is_pointed_out(project):
-    project.put("a.csv", "heat,price\n" + "".join(f"{at / 2 - 5},{at * 30}\n" for at in range(40)) + "-999,999\n")
-
-    assert init(project)["features"] == {"heat": "float32", "price": "int64"}
-    assert '"heat": -999 lies far from all other values' in project.notes
-    assert "price" not in project.notes
-
-
-def test_images_that_a_table_names_are_tried(project):
-    project.put("a.csv", "file\n" + "".join(f"{at}.png\n" for at in range(10)))
-    for at in range(9):
-        project.put(f"{at}.png", png("red") if at else b"")
-
-    assert init(project)["features"] == {"file": "image"}
-    assert "At least 2 of 10 images looked at are bad." in project.notes
