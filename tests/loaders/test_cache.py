@@ -1,9 +1,11 @@
 """Reading from S3 through the cache, and what happens to damaged bytes."""
 
+import fcntl
 import multiprocessing
+import os
 import threading
 from collections import Counter
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
@@ -31,11 +33,10 @@ def on_fetch(monkeypatch):
 
 
 def size_of(folder):
-    total = 0
-    for path in folder.glob("*.shard*"):
-        with suppress(FileNotFoundError):
-            total += path.stat().st_size
-    return total
+    """Under the cache's lock, or the sum could hold both an evicted file and the one that took its room."""
+    with open(folder / "usage.lock") as ledger:
+        fcntl.flock(ledger, fcntl.LOCK_EX)
+        return sum(path.stat().st_size for path in folder.glob("*.shard*"))
 
 
 def flip_a_bit(project, shard):
@@ -115,6 +116,49 @@ def test_a_dataset_larger_than_the_cache_stays_within_it(s3_project, cache_dir, 
 
     assert ids(loader) == ids(loader) == list(range(64))
     assert len(sizes) > 16 and limit / 2 < max(sizes) <= limit
+
+
+def test_a_download_that_ends_during_an_eviction_is_counted(s3_project, cache_dir, on_fetch, monkeypatch):
+    first, second, third = publish_ids(s3_project, 3, shards=3, padding=10_000).shards()
+    cache, begun, listed = Cache(size=25_000), threading.Event(), threading.Event()
+
+    def fetch(shard):
+        cache.open(s3_project.catalog.store, shard, threading.Event()).close()
+
+    def list_and_let_it_end(folder, scandir=os.scandir):
+        entries = list(scandir(folder))
+        listed.set()
+        wait([download], timeout=0.5)
+        return entries
+
+    on_fetch(lambda key: (begun.set(), listed.wait(60)))
+    with ThreadPoolExecutor(1) as pool, monkeypatch.context() as patch:
+        download = pool.submit(fetch, first)
+        assert begun.wait(60)
+        patch.setattr(os, "scandir", list_and_let_it_end)
+        Cache(size=1).trim()  # Its smaller size makes it evict.
+        download.result()
+    fetch(second)
+    fetch(third)
+
+    assert size_of(cache_dir) == second.size + third.size
+
+
+def test_a_loop_that_is_collected_during_an_eviction_does_not_wait_for_it(s3_project, monkeypatch):
+    left_early = [iter(publish_ids(s3_project, 10).to_numpy(batch_size=2))]
+    next(left_early[0])
+
+    def collect_and_list(folder, scandir=os.scandir):
+        left_early.clear()
+        return scandir(folder)
+
+    eviction = threading.Thread(target=Cache(size=1).trim, daemon=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", collect_and_list)
+        eviction.start()
+        eviction.join(30)
+
+    assert not left_early and not eviction.is_alive()
 
 
 def test_a_cache_smaller_than_one_shard_still_serves_and_is_emptied(s3_project, cache_dir):

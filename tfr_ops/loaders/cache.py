@@ -24,6 +24,7 @@ from tfr_ops.records.arrays import joined
 from tfr_ops.storage import Store
 
 _SUFFIXES = (".shard", ".shard-part")
+_this_thread = threading.local()
 
 
 class CacheSettings(Arguments):
@@ -71,8 +72,9 @@ class Cache:
                 file.write(joined(frames).data)
             file.truncate()
             file.flush()
-            fcntl.flock(file, fcntl.LOCK_SH)
-            part.rename(path)
+            with self._ledger():  # An eviction that had listed the old name would not count the file.
+                fcntl.flock(file, fcntl.LOCK_SH)
+                part.rename(path)
             unless_fetched.pop_all()
             return file
 
@@ -84,23 +86,33 @@ class Cache:
 
     def trim(self) -> None:
         """Evict what stayed beyond the limit because it was in use."""
+        if getattr(_this_thread, "has_ledger", False):
+            return  # The garbage collector is closing a loop in the midst of our work, and would wait for ever.
         with suppress(OSError), self._room_for(0):
             pass
 
     @contextmanager
     def _room_for(self, more: int) -> Iterator[None]:
         """A running total spares most fetches a listing. It errs only upwards, and each eviction corrects it."""
+        with self._ledger() as ledger:
+            total = ledger.read().strip()
+            used = int(total) if total.isdigit() else None
+            if used is None or used + more > self.size:
+                used = self._evict(down_to=int(0.9 * self.size) - more)
+            os.pwrite(ledger.fileno(), b"%20d" % (used + more), 0)
+            yield
+
+    @contextmanager
+    def _ledger(self) -> Iterator[IO[bytes]]:
+        """The file of the running total, locked. Only its holder may grow, rename or evict a shard's file."""
         with open(os.open(self.folder / "usage.lock", os.O_RDWR | os.O_CREAT, 0o666), "r+b", buffering=0) as ledger:
-            fcntl.flock(ledger, fcntl.LOCK_EX)
+            _this_thread.has_ledger = True
             try:
-                total = ledger.read().strip()
-                used = int(total) if total.isdigit() else None
-                if used is None or used + more > self.size:
-                    used = self._evict(down_to=int(0.9 * self.size) - more)
-                os.pwrite(ledger.fileno(), b"%20d" % (used + more), 0)
-                yield
+                fcntl.flock(ledger, fcntl.LOCK_EX)
+                yield ledger
             finally:
                 fcntl.flock(ledger, fcntl.LOCK_UN)  # Closing would not do, if a fork has copied the descriptor.
+                _this_thread.has_ledger = False
 
     def _evict(self, down_to: int) -> int:
         """Remove the least recently used files that nobody holds, and return the size of the rest."""
