@@ -33,3 +33,10 @@ def test_a_column_of_another_kind_or_a_sparse_one_is_no_rename(project):
     assert list(init(project)["features"]) == ["n", "city", "note", "city_id"]
     assert '"city" has no value after a.csv. A partition' in project.notes
     assert '"note"' not in project.notes
+
+
+def test_the_newer_name_is_that_of_the_file_which_a_run_reads_later(project):
+    project.put("a.csv", "n,amount\n" + "1,5\n" * 20)
+    project.put("a-v2.csv", "n,amount_eur\n" + "1,6\n" * 20)
+
+    assert init_and_run(project)["features"]["amount_eur"]["column"] == ["amount", "amount_eur"]

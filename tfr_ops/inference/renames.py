@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from tfr_ops.findings import quoted
 from tfr_ops.inference.types import Column, infer_feature, words_of
 from tfr_ops.readers.columns import first_value
+from tfr_ops.readers.listing import reading_order
 from tfr_ops.records.arrays import is_valid, to_numpy
 
 _FEWEST = 10
@@ -17,7 +18,8 @@ _FEWEST = 10
 
 def follow_renames(columns: list[Column], files: pa.Array) -> tuple[list[Column], list[str]]:
     """The columns, with each that was renamed as one, and a note on each other that ends. `files` is by row."""
-    places = to_numpy(pc.rank(files, tiebreaker="dense")).astype(np.int64)
+    in_order = pa.array(sorted(files.unique().to_pylist(), key=reading_order), files.type)
+    places = to_numpy(pc.index_in(files, in_order)).astype(np.int64)
     found, notes = {column.name: column for column in columns}, []
     spans = {column.name: span for column in columns if (span := _span(column, places))}
     for name in sorted(spans, key=spans.__getitem__):
@@ -33,7 +35,7 @@ def follow_renames(columns: list[Column], files: pa.Array) -> tuple[list[Column]
             found[sure[0].name] = sure[0]._replace(values=values, former=(*old.former, name))
             del found[name]
             continue
-        note = f"Column {quoted(name)} has no value after {files[int((places == last).argmax())].as_py()}."
+        note = f"Column {quoted(name)} has no value after {in_order[last].as_py()}."
         if heirs:
             note += f" If it became {quoted(heirs[0].name)}, keep one feature, with both names under `column`."
         notes.append(f"{note} A partition that loses a column is blocked; if it is not needed, use source.ignore.")

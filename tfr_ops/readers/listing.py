@@ -85,9 +85,9 @@ class Listing:
         return self.store.uri(self.filled(partition))
 
     def objects(self, partition: str) -> list[ObjectInfo]:
-        """The partition's data, sorted by key. Endings count last, so that "a.csv" comes before "a (corrected).csv"."""
+        """The partition's data, in the order that it is read."""
         pattern = self.filled(partition)
-        return sorted((info for info, _ in self._matches(pattern)), key=lambda it: (ENDINGS.sub("", it.key), it.key))
+        return sorted((info for info, _ in self._matches(pattern)), key=lambda it: reading_order(it.key))
 
     def partitions(self) -> list[str]:
         """Every partition that has data."""
@@ -134,6 +134,11 @@ class Listing:
                     "of rows that were updated or deleted. Export it to plain Parquet. If it was only ever appended "
                     "to, end the source's uri with **/*.parquet."
                 )
+
+
+def reading_order(key: str) -> tuple[str, str]:
+    """What files are sorted by. Endings count last, so that "a.csv" comes before "a (corrected).csv"."""
+    return ENDINGS.sub("", key), key
 
 
 def _datasets(listed: list[ObjectInfo]) -> tuple[str, ...]:
