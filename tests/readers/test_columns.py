@@ -71,6 +71,12 @@ def test_an_absent_optional_column_and_an_undeclared_one_are_warnings(tmp_path):
     assert (undeclared.check, undeclared.severity, undeclared.values) == ("undeclared_column", "warning", ("tips",))
 
 
+def test_an_old_and_a_new_name_with_a_feature_each_are_advised_to_become_one(tmp_path):
+    (absent,) = read(tmp_path, "new\n1\n", {"old": optional("int64"), "new": optional("int64")}).findings
+
+    assert absent.message.endswith('"old". If it was renamed, keep one feature, with both names under `column`.')
+
+
 def test_columns_that_differ_only_in_case_stay_apart(tmp_path):
     assert read(tmp_path, "a,A,a\n1,2,3\n", dict.fromkeys(["A", "a", "a_2"], "int64")).clean == [
         {"A": 2, "a": 1, "a_2": 3}

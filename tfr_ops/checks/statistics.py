@@ -94,8 +94,6 @@ class Statistics(Check):
                 excused.add(name)
             elif kept:
                 message = f"{finding.message} The baseline has values for it."
-                if "renamed" not in message:
-                    message += " If it was renamed, keep one feature, with both names under `column`."
                 judgement.findings.remove(finding)
                 judgement.findings.append(finding.model_copy(update={"severity": "error", "message": message}))
         return excused

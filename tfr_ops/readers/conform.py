@@ -158,7 +158,9 @@ def _column_findings(chunk: Chunk, reader: Reader, matched: dict[str, list[str]]
             message += f" Did you mean {quoted(close)}?" if close else f" It has {_listed(others)}."
             renamed = json.dumps([*names, close or (others[0] if len(others) == 1 else "NEW NAME")], ensure_ascii=False)
             message += f" If it was renamed, give the feature `column: {renamed}`."
-        elif not feature.optional:
+        elif feature.optional:  # The new name may have a feature of its own.
+            message += " If it was renamed, keep one feature, with both names under `column`."
+        else:
             message += " If that may happen, declare the feature `optional: true`."
         check, severity = ("absent_column", "warning") if feature.optional else ("columns", "error")
         yield Finding(check=check, feature=name, severity=severity, message=message)
