@@ -17,9 +17,8 @@ from tfr_ops.stages.context import Context
 def main(spec, workers, *stages):
     tune_process()
     with Runner(Context(load_spec(spec)), int(workers)) as runner:
-        runner.workers.import_checks()  # Two workers would do this while they work, and one only afterwards.
         began = time.perf_counter()
-        job = runner.ingest(None).model_copy(update={"keeps_parts": stages == ("convert",)})
+        job = runner.ingest(None, goes_on=False).model_copy(update={"keeps_parts": stages == ("convert",)})
         for stage in stages:
             runner.run_stage(job, stage)
         print(time.perf_counter() - began)

@@ -10,7 +10,7 @@ from tests.support.images import distance, encoded, mark_in, marked, quadrants, 
 from tfr_ops.errors import UsageError
 from tfr_ops.media import decode_image, image_format
 from tfr_ops.media.resizing import Resizer
-from tfr_ops.media.scaling import scale
+from tfr_ops.media.scaling import halve, scale
 from tfr_ops.spec.load import load_spec
 from tfr_ops.stages.context import Context
 
@@ -156,3 +156,10 @@ def test_our_scaling_equals_pillows(sides, mode, margin):
     expected = image.resize(size[::-1], Image.Resampling.BILINEAR, (left, 0, right, height))
 
     assert np.abs(scale(pixels, size, x=(left, right)) - np.array(expected, int).reshape(*size, -1)).max() <= 1
+
+
+@given(st.integers(1, 40), st.integers(1, 40))
+def test_our_halving_equals_pillows(height, width):
+    pixels = np.random.default_rng([height, width]).integers(0, 256, (height, width, 4), np.uint8)
+    image = Image.frombuffer("RGBX", (width, height), pixels, "raw", "RGBX", 0, 1)
+    assert np.array_equal(halve(pixels), np.array(image.reduce(2)))

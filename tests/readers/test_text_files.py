@@ -13,6 +13,7 @@ from tests.support.reading import read
 from tfr_ops.errors import StoreError
 from tfr_ops.readers.csv import CsvReader
 from tfr_ops.readers.text.scanner import MAX_RECORD_SIZE
+from tfr_ops.readers.text.stream import Unreadable, joined_blocks
 from tfr_ops.spec import Feature, Source
 from tfr_ops.storage.local import LocalStore
 
@@ -139,3 +140,15 @@ def test_a_failing_store_is_not_taken_for_a_damaged_file(tmp_path):
     reader, pieces = csv_reader(tmp_path, fail_later)
     with pytest.raises(StoreError, match="down"):
         list(reader.read(pieces))
+
+
+def test_joined_blocks_lose_nothing_before_a_fault():
+    def cut_file():
+        yield from (b"ab", b"cd", b"e")
+        raise Unreadable("is cut")
+
+    given = []
+    with pytest.raises(Unreadable):
+        given.extend(joined_blocks(cut_file(), 3))
+    assert given == [b"abcd", b"e", b""]
+    assert list(joined_blocks([b"ab", b"cd", b"e"], 3)) == [b"abcd", b"e"]

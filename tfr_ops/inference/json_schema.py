@@ -1,6 +1,11 @@
 """The JSON Schema of a spec, for editors."""
 
+import ast
+import inspect
+import textwrap
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 from pydantic.json_schema import models_json_schema
@@ -27,6 +32,7 @@ def spec_schema() -> Schema:
     }
     definitions["Source"]["properties"]["format"]["anyOf"][0]["enum"] = [*READERS.names(), *FORMAT_NAMES]
     for section in _sections(Section):
+        _describe_fields(section, definitions.get(section.__name__, {}))
         if "properties" in definitions.get(section.__name__, ()):
             definitions[section.__name__] = _with_short_forms(section, definitions[section.__name__])
     root = definitions.pop("Spec")
@@ -37,6 +43,20 @@ def _sections(base: type[Section]) -> Iterator[type[Section]]:
     for section in base.__subclasses__():
         yield section
         yield from _sections(section)
+
+
+def _describe_fields(section: type[Section], schema: Schema) -> None:
+    """By their docstrings. Pydantic can do that too, but only at the cost of parsing the source on every import."""
+    *_, long_form = schema.get("anyOf", [schema])
+    properties = long_form.get("properties", {})
+    for kind in reversed([kind for kind in section.__mro__ if issubclass(kind, Section)]):
+        with suppress(OSError, TypeError):  # A plug-in's class may have no source.
+            [tree] = ast.parse(textwrap.dedent(inspect.getsource(kind))).body
+            for pair in pairwise(ast.iter_child_nodes(tree)):
+                match pair:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        if (field := section.model_fields.get(name)) and (own := properties.get(field.alias or name)):
+                            own["description"] = inspect.cleandoc(text)
 
 
 def _with_short_forms(section: type[Section], schema: Schema) -> Schema:

@@ -7,7 +7,7 @@ from PIL import Image
 
 from tfr_ops.compiled import kernel
 from tfr_ops.media.pixels import as_pixels
-from tfr_ops.media.scaling import scale
+from tfr_ops.media.scaling import halve, scale
 
 SIDE = 128
 """An image is measured at the smallest power-of-two fraction of its size that keeps its short side this long."""
@@ -48,6 +48,8 @@ def measure(pixels: np.ndarray, size: tuple[int, int], data: bytes) -> bytes:
 
 def _reduced(pixels: np.ndarray, factor: int) -> np.ndarray:
     height, width, channels = pixels.shape
+    if (factor, channels) == (2, 4):  # libjpeg takes larger steps itself.
+        return halve(pixels)
     mode = "L" if channels == 1 else "RGBX"  # Pillow uses these two layouts without a copy.
     return as_pixels(Image.frombuffer(mode, (width, height), pixels, "raw", mode, 0, 1).reduce(factor))
 

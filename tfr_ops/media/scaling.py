@@ -1,4 +1,4 @@
-"""Pillow's antialiased bilinear resize, with the same result in a third of the time, for pixels of 1 or 4 bytes.
+"""Pillow's antialiased bilinear resize and its `reduce(2)`, with the same results in a third of the time.
 
 Mixing whole rows compiles to vector instructions, and mixing neighbours within a row does not. So the picture is
 transposed, and both passes mix rows.
@@ -14,13 +14,18 @@ Window = tuple[float, float]
 
 
 def scale(pixels: np.ndarray, size: tuple[int, int], y: Window | None = None, x: Window | None = None) -> np.ndarray:
-    """To this height and width. The windows choose a part of the picture, and may lie between pixels."""
+    """For pixels of 1 or 4 bytes. The windows choose a part of the picture, and may lie between pixels."""
     for length, window in ((size[1], x), (size[0], y)):
         pixels = _transposed(pixels)
         start, end = np.array(window or (0, len(pixels)), np.float32)
         mixed = _mix_rows(pixels.reshape(len(pixels), -1), length, float(start), float(end - start))
         pixels = mixed.reshape(length, *pixels.shape[1:])
     return pixels
+
+
+def halve(pixels: np.ndarray) -> np.ndarray:
+    """The mean of each 2x2 block, for pixels of 4 bytes."""
+    return _halve(np.require(pixels, requirements=["C", "W"]).view(np.uint32)[..., 0])[..., None].view(np.uint8)
 
 
 def _transposed(pixels: np.ndarray) -> np.ndarray:
@@ -48,4 +53,22 @@ def _mix_rows(rows: np.ndarray, count: int, start: float, extent: float) -> np.n
         mixed = out[number]
         for column in range(width):
             mixed[column] = min(np.int32(sums[column] >> _BITS), np.int32(255))
+    return out
+
+
+@kernel
+def _halve(rows: np.ndarray) -> np.ndarray:
+    """An odd last row or column counts twice."""
+    height, width = rows.shape
+    out, lanes, byte = np.empty(((height + 1) // 2, (width + 1) // 2), np.uint32), 0x00FF00FF, 8
+    even, odd = np.empty(width + 1, np.uint32), np.empty(width + 1, np.uint32)
+    for y in range(len(out)):
+        upper, lower, mixed = rows[2 * y], rows[min(2 * y + 1, height - 1)], out[y]
+        for x in range(width):
+            even[x] = (upper[x] & lanes) + (lower[x] & lanes)
+            odd[x] = (upper[x] >> byte & lanes) + (lower[x] >> byte & lanes)
+        even[width], odd[width] = even[width - 1], odd[width - 1]
+        for x in range(len(mixed)):
+            low, high = even[2 * x] + even[2 * x + 1] + 0x00020002, odd[2 * x] + odd[2 * x + 1] + 0x00020002
+            mixed[x] = low >> 2 & lanes | (high >> 2 & lanes) << byte
     return out

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, Self
 
 import numpy as np
+import pyarrow as pa
 from pydantic import Field
 
 from tfr_ops.document import Document
@@ -12,6 +13,7 @@ from tfr_ops.profiles.profile import FeatureProfile, Profile
 from tfr_ops.profiles.relations import Relations
 from tfr_ops.profiles.sentinels import find_sentinel
 from tfr_ops.profiles.sketches import Categories, Numbers
+from tfr_ops.records.arrays import from_numpy, to_numpy
 from tfr_ops.spec import Feature, Features
 
 QUANTILES = {"p5": 0.05, "p25": 0.25, "p50": 0.5, "p75": 0.75, "p95": 0.95}
@@ -148,7 +150,8 @@ def short(stats: Mapping[str, float]) -> dict[str, float]:
 def _decimal_points(numbers: Numbers, feature: Feature) -> np.ndarray:
     points = np.clip(numbers.points, -_LARGEST, _LARGEST)
     if (feature.dtype or feature.type) == "float32":  # As it was written: 0.1, not 0.10000000149.
-        return np.clip(points, -3e38, 3e38).astype(np.float32).astype(str).astype(np.float64)
+        written = from_numpy(np.clip(points, -3e38, 3e38).astype(np.float32)).cast(pa.string())
+        return to_numpy(written.cast(pa.float64()))
     return points / 1e6 if feature.type == "timestamp" else points
 
 

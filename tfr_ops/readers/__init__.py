@@ -71,8 +71,10 @@ def declared_features(spec: Spec) -> Features:
 
 def _with_image(spec: Spec, name: str, features: Features) -> Feature:
     """A mask that does not say which image it lies over belongs to the only one."""
-    feature, images = features[name], [other for other, own in features.items() if own.type == "image"]
-    if feature.type != "mask" or feature.of in images or not (images or feature.of):
+    if (feature := features[name]).type != "mask":
+        return feature
+    images = [other for other, own in features.items() if own.type == "image"]
+    if feature.of in images or not (images or feature.of):
         return feature
     if feature.of is None and len(images) == 1:
         return feature.changed(of=images[0])

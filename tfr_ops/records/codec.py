@@ -73,13 +73,13 @@ def decode(records: Spans, features: Mapping[str, Feature], *, label_numbers: bo
     """Parse Examples into a table, reversing `encode`. Raise a DataError if a record does not match the features."""
     if label_numbers:
         features = {name: _as_numbers(feature) for name, feature in features.items()}
-    batches = []
+    batches, schema = [], arrow_schema(features)
     for first in range(0, max(len(records.starts), 1), _BATCH_SIZE):
         rows = slice(first, first + _BATCH_SIZE)
         examples = Examples(Spans(records.data, records.starts[rows], records.ends[rows]), features)
         _raise_if_any(examples.malformed, first, "it is not a tf.train.Example")
         columns = [_decode_feature(examples, name, feature, first) for name, feature in features.items()]
-        batches.append(pa.RecordBatch.from_arrays(columns, schema=arrow_schema(features)))
+        batches.append(pa.RecordBatch.from_arrays(columns, schema=schema))
     return pa.Table.from_batches(batches).combine_chunks()
 
 
@@ -151,7 +151,7 @@ def _from_stored(values: pa.Array, feature: Feature) -> pa.Array:
     if feature.is_numbered:
         return pa.array(feature.names, pa.string()).take(values)
     if feature.type != "float64":
-        return values.cast(element_type(feature))
+        return values if values.type == element_type(feature) else values.cast(element_type(feature))
     if (np.diff(value_offsets(values)) != 8).any():
         raise ValueError("a value is not 8 bytes long")
     return _from_raw(joined(values), np.dtype(np.float64))

@@ -19,7 +19,7 @@ SUPPORTED_LOCATIONS = "s3://bucket/prefix, gs://bucket/prefix, az://container/pr
 class Section(BaseModel):
     """A frozen part of the spec that refuses unknown keys."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     @model_validator(mode="before")
     @classmethod

@@ -29,9 +29,9 @@ class Audit(Document):
     failures: list[Finding]
 
 
-def audit(checks: CheckSet, build: CheckInput, held_out: HeldOutSample | None, shard: Shard) -> Audit:
+def audit(checks: CheckSet, build: CheckInput, held_out: HeldOutSample | None, shard: Shard, *, sampled: bool) -> Audit:
     failures: list[Finding] = []
-    observers: dict[str, Observer] = {STATISTICS: Profiler(), MEASURES: MeasuresObserver(build, shard)}
+    observers: dict[str, Observer] = {STATISTICS: Profiler(), MEASURES: MeasuresObserver(build, sampled)}
     if images_of(build.features):
         observers[PICTURES] = PicturesObserver(build, shard)
     if held_out:
@@ -52,7 +52,7 @@ def audit(checks: CheckSet, build: CheckInput, held_out: HeldOutSample | None, s
         for frames in audit_shard(build.catalog.store, shard, block_size):
             batch = Batch(frames, first, build.features)
             first += len(frames)
-            for name, observer in working():
+            for name, observer in reversed(working()):  # The checks first: TensorFlow may work in another process.
                 with blocking_on_failure(name, failures):
                     observer.add(batch)
     except (DataError, NotFound) as error:

@@ -75,9 +75,11 @@ class Pass(Generic[U, R]):
         if self.output_store.stat(self._result_key(number)) is None:
             self.output_store.create(self._result_key(number), work(self.unit(number)).to_bytes())
 
+    def result(self, number: int) -> R:
+        return self._result.load(self.output_store, self._result_key(number))
+
     def results(self) -> Iterator[R]:
-        keys = map(self._result_key, range(len(self)))
-        return fetch_ahead(lambda key: self._result.load(self.output_store, key), keys)
+        return fetch_ahead(self.result, range(len(self)))
 
     def _result_key(self, number: int) -> str:
         return f"{self.output_folder}/done/{number:06d}.json"

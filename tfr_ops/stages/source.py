@@ -75,7 +75,8 @@ class SourceFiles:
         }
         # Without `names`, a class is read as its name whether or not it grows.
         features = {
-            name: (own if own.names else own.changed(grow=False)).settings() for name, own in self.features.items()
+            name: (own.changed(grow=False) if own.grow and not own.names else own).settings()
+            for name, own in self.features.items()
         }
         objects = [(info.key, info.size, info.etag) for info in pinned]
         scheme, format = self.options.uri.partition("://")[0], format or self.options.format

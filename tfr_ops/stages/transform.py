@@ -246,12 +246,13 @@ class _Planner:
     def _writes(self, build: str, runs: dict[str, list[SortedRun]]) -> Iterator[TransformUnit]:
         """Small shards share a unit, which cuts them evenly."""
         target = self.context.spec.shards.target_size
+        write = TransformUnit(action="write", build=build, constants=self.constants)
         for split, split_runs in sorted(runs.items()):
             count = math.ceil(exchange.total_size(split_runs) / target)
             units = math.ceil(count / max(1, exchange.UNIT_SIZE // target))
             numbers = [range(count * unit // units, count * (unit + 1) // units) for unit in range(units)]
             for unit, wanted in exchange.cut(split_runs, [len(unit_numbers) for unit_numbers in numbers]):
-                yield TransformUnit(action="write", range=wanted, split=split, build=build, shards=list(numbers[unit]))
+                yield write.model_copy(update={"range": wanted, "split": split, "shards": list(numbers[unit])})
 
 
 def _by_split(outcomes: Iterable[UnitResult]) -> dict[str, list[SortedRun]]:

@@ -21,11 +21,11 @@ from tfr_ops.records.codec import decode
 from tfr_ops.records.framing import payloads
 from tfr_ops.records.hashing import mix
 from tfr_ops.stages import convert
+from tfr_ops.stages.check_input import check_input
 from tfr_ops.stages.context import Context
 from tfr_ops.stages.conversion import read_part
 from tfr_ops.stages.history import in_source_units, load_history
 from tfr_ops.stages.job import Job
-from tfr_ops.stages.validate import check_input
 from tfr_ops.transforms.base import FRAME, ID, ORDER, SPLIT, BadRecord
 from tfr_ops.transforms.pipeline import Pipeline
 from tfr_ops.transforms.source_units import source_units

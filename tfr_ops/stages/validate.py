@@ -3,21 +3,22 @@
 from dataclasses import dataclass
 from itertools import count
 
-from tfr_ops.catalog import Catalog, LastRun, Partition, Shard, Verdict
-from tfr_ops.catalog.holds import CommitConflict, is_marked_for_deletion, key_of, mark_for_deletion
+from tfr_ops.catalog import Catalog, LastRun, Shard, Verdict
+from tfr_ops.catalog.holds import is_marked_for_deletion, mark_for_deletion
 from tfr_ops.catalog.verification import objects_key
 from tfr_ops.profiles.window import Window, choose_window
 from tfr_ops.spec import digest
+from tfr_ops.stages import early_audits
 from tfr_ops.stages.audit import Audit, audit
-from tfr_ops.stages.builds import find_build
+from tfr_ops.stages.check_input import check_input
 from tfr_ops.stages.context import Context
 from tfr_ops.stages.ingest import confirm_inputs
 from tfr_ops.stages.job import Job
 from tfr_ops.stages.passes import Pass, PendingUnits
 from tfr_ops.stages.verdict import make_verdict
-from tfr_ops.transforms.source_units import declared_names, source_units
 from tfr_ops.validators.base import CheckInput
 from tfr_ops.validators.membership import HeldOutSample
+from tfr_ops.validators.profiler import sampled_shard
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,12 @@ def plan(context: Context, job: Job) -> PendingUnits | None:
 def run_unit(context: Context, job: Job, folder: str, number: int) -> None:
     build = context.cached("build", (job, folder), lambda: check_input(context, job))
     held_out = context.cached("held out", (job, folder), lambda: HeldOutSample.of(build))
-    _audits(context, folder).run(number, lambda shard: audit(context.checks, build, held_out, shard))
+
+    def work(shard: Shard) -> Audit:
+        early = early_audits.take(context, job, build, shard)
+        return early or audit(context.checks, build, held_out, shard, sampled=shard == sampled_shard(build.manifest))
+
+    _audits(context, folder).run(number, work)
 
 
 def judge(context: Context, job: Job) -> str | None:
@@ -70,21 +76,6 @@ def _record_run(context: Context, job: Job, verdict: Verdict) -> None:
     if not job.dry_run and (current := confirm_inputs(context, job, verdict.build)):
         run = LastRun.of(verdict, rebuild=job.rebuild, run_id=job.run_id, since=current.since)
         context.catalog(job.rebuild).record_run(run)
-
-
-def check_input(context: Context, job: Job) -> CheckInput:
-    if (manifest := find_build(context, job)) is None:
-        raise CommitConflict(f"The build of {context.spec.dataset} is no longer there. Run again from the first stage.")
-    pipeline, catalog = context.recipe.fitted(manifest.contract.constants), context.catalog(job.rebuild)
-    base, replaced = context.base(job), _replaced(context, job)
-    return CheckInput(context.spec, catalog, manifest, base, replaced, source_units(pipeline), declared_names(pipeline))
-
-
-def _replaced(context: Context, job: Job) -> Partition | None:
-    """The dataset's entry that this build would replace, if that has held-out records."""
-    number = int(key_of(job.rebuild)) if job.rebuild else job.base
-    entry = context.dataset.version(number).partitions.get(job.partition) if number else None
-    return entry if entry and entry.splits.keys() - {"train"} else None
 
 
 def _open_attempt(context: Context, job: Job) -> _Attempt | None:

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
-from tfr_ops.catalog import Shard
-from tfr_ops.profiles.measuring import Measurer
+from tfr_ops.catalog import Manifest, Shard
+from tfr_ops.profiles.measuring import SAMPLE_RECORDS, Measurer
 from tfr_ops.profiles.profile import Profile, ProfileMerger
 from tfr_ops.validators.base import Batch, CheckInput, Observations, Observer
 
@@ -25,15 +25,20 @@ class Profiler(Observer):
 
 
 class MeasuresObserver(Observer):
-    def __init__(self, build: CheckInput, shard: Shard) -> None:
-        largest = max(build.manifest.shards, key=lambda shard: shard.records)
-        self.measurer = Measurer(build.view, build.spec.validation.slices, sampled=shard == largest)
+    def __init__(self, build: CheckInput, sampled: bool) -> None:
+        self.measurer = Measurer(build.view, build.spec.validation.slices, sampled=sampled)
 
     def add(self, batch: Batch) -> None:
         self.measurer.add(batch.table)
 
     def result(self) -> Any:
         return self.measurer.result().model_dump()
+
+
+def sampled_shard(manifest: Manifest) -> Shard:
+    """The one that the slow metrics are measured on. Of those that would do, it is the last to be written."""
+    last_first = reversed(manifest.shards)
+    return max(last_first, key=lambda shard: (min(shard.records, SAMPLE_RECORDS), shard.split == "train"))
 
 
 def merge_by_split(observations: Observations) -> dict[str, Profile]:

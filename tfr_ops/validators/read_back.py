@@ -6,6 +6,7 @@ its records. Those of a large one are parsed in this process, which spares copyi
 
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.util import find_spec
 
 from tfr_ops.catalog import Shard
@@ -42,7 +43,7 @@ class ReadBack(Check):
 
     def observer(self, shard: Shard) -> Observer:
         if _child.is_running and sum(own.size for own in self.build.manifest.shards) <= _MAX_SIZE_FOR_CHILD:
-            return _FirstFault(self._ask_child)
+            return _FirstFaultInChild(self._ask_child)
         require("tensorflow", "checks" if self.build.spec.validation.tfdv else None)
         return _FirstFault(Parser(self.build.features).first_fault)
 
@@ -72,4 +73,21 @@ class _FirstFault(Observer):
             )
 
     def result(self) -> str | None:
+        return self.fault
+
+
+class _FirstFaultInChild(_FirstFault):
+    """The other observers go on while the child parses a batch, or is still importing."""
+
+    _pending: Future[None] | None = None
+
+    def add(self, batch: Batch) -> None:
+        self.result()
+        thread = ThreadPoolExecutor(1)
+        self._pending = thread.submit(super().add, batch)
+        thread.shutdown(wait=False)
+
+    def result(self) -> str | None:
+        if self._pending:
+            self._pending.result()
         return self.fault

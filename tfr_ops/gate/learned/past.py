@@ -54,6 +54,8 @@ class Past:
         self.positions = np.array([self.timeline.position(name) for name in self.rows])
         self.phases = [self.timeline.phase(name) for name in self.rows]
         self.position, self.phase = self.timeline.position(partition), self.timeline.phase(partition)
+        self.by_distance = np.argsort(np.abs(self.position - self.positions), kind="stable")
+        """The places of the rows, the nearest in time first."""
         slices = sum(map(len, now.slices.values()))
         self.tests = _METRICS_PER_FEATURE * max(len(now.features), 3) * (1 + slices)
         self.unusual = {name: set(row.unusual) for name, row in self.rows.items()}
@@ -88,7 +90,7 @@ class Past:
             aspect == "relations" and np.sum(np.diff(marked, prepend=False) & marked) >= 2
         ):  # It is not steady after all.
             return marked
-        nearest = marked[np.argsort(np.abs(self.position - self.positions), kind="stable")[:4]]
+        nearest = marked[self.by_distance[:4]]
         if not is_outage and len(nearest) == 4 and nearest.all():
             return marked
         every = Counter(self.phases)
@@ -118,7 +120,7 @@ class Track:
     usual: np.ndarray
 
     def __len__(self) -> int:
-        return int(np.count_nonzero(self.usual))
+        return len(self.values)
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -130,11 +132,11 @@ class Track:
 
     @cached_property
     def median(self) -> float:
-        return float(np.sort(self.values)[len(self) // 2])
+        return float(sorted(self.values.tolist())[len(self) // 2])
 
     @cached_property
     def deviation(self) -> float:
-        return float(self.values.std())
+        return float(self.values.std()) if len(self) != 1 else 0.0
 
     @cached_property
     def step(self) -> float:
@@ -160,7 +162,7 @@ class Track:
     @cached_property
     def nearest(self) -> np.ndarray:
         """All values, usual or not, the nearest in time first."""
-        values = self.every[np.argsort(np.abs(self.past.position - self.past.positions), kind="stable")]
+        values = self.every[self.past.by_distance]
         return values[~np.isnan(values)]
 
     def vetted(self, least: float) -> "Track":

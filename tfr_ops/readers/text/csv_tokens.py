@@ -232,7 +232,8 @@ def _cell_bytes(data: np.ndarray, cells: np.ndarray, rules: _Rules) -> tuple[np.
 class CsvScanner(Scanner):
     def __init__(self, dialect: Dialect) -> None:
         width = max(1, len(dialect.names))
-        super().__init__(max(2, _CELLS_PER_CHUNK // max(4, width)))
+        # Each chunk costs some time for each column, so a wide table gets up to eight times as many cells.
+        super().__init__(max(2, _CELLS_PER_CHUNK // max(4, width), min(1024, 8 * _CELLS_PER_CHUNK // width)))
         self.dialect, self.cells = dialect, np.empty((width, len(self.records), 2), np.int32)
         self.header = as_bytes(dialect.header if width > 1 else b"")
         quote, escape = {"double": (_QUOTE, _QUOTE), "backslash": (_QUOTE, _BACKSLASH), "none": (-1, -1)}[

@@ -35,7 +35,7 @@ from tfr_ops.readers.text.scanner import (
     Layout,
     Scanner,
 )
-from tfr_ops.readers.text.stream import BLOCK_SIZE, HEAD_SIZE, Text, Unreadable, open_text, past_line
+from tfr_ops.readers.text.stream import BLOCK_SIZE, HEAD_SIZE, Text, Unreadable, joined_blocks, open_text, past_line
 from tfr_ops.records.arrays import as_bytes, from_numpy, whole
 from tfr_ops.spec import Features, Source
 from tfr_ops.spec.source import MIXED
@@ -45,6 +45,7 @@ _TOO_LONG = "too long", f"it is longer than the limit of {MAX_RECORD_SIZE >> 20}
 _MAX_RECORD_SHOWN = 10_000
 _VALUES_SAMPLED = 1000
 _DOUBTS_EXAMINED = 100
+_WIDE = 500  # Features. Each costs some time in each chunk.
 
 
 class _TextFile(NamedTuple):
@@ -159,7 +160,9 @@ class TextReader(Reader):
         return _TextFile(piece.key, text._replace(overridden_utf8=b""), layout)
 
     def _read_whole(self, file: _TextFile) -> Iterator[Chunk]:
-        blocks = chain([file.text.head[file.layout.body :]], file.text.rest)
+        blocks: Iterator[bytes] = chain([file.text.head[file.layout.body :]], file.text.rest)
+        if len(self.features) >= _WIDE:
+            blocks = joined_blocks(blocks, 4 * BLOCK_SIZE)
         try:
             yield from self._stream(file, blocks, file.layout.body, 2**62, file.layout.lines)
         except Unreadable as error:

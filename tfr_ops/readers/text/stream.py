@@ -164,3 +164,18 @@ def _decompressed(blocks: Iterator[bytes], compression: str) -> Iterator[bytes]:
     if source.error:
         raise source.error
     yield from held
+
+
+def joined_blocks(blocks: Iterable[bytes], size: int) -> Iterator[bytes]:
+    """The same bytes in blocks of at least this size. Those before a fault are given before it is raised."""
+    held = bytearray()
+    try:
+        for block in blocks:
+            held += block
+            if len(held) >= size:
+                yield bytes(held)
+                held.clear()
+    except Unreadable:
+        yield from (bytes(held), b"")  # A reader looks one block ahead.
+        raise
+    yield bytes(held)

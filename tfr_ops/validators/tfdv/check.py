@@ -68,11 +68,11 @@ class Tfdv(Check):
         if self._judged is None:
             return Attachments()
         profile, history, conformance, kinds = self._judged
-        splits = {f"-{split}": part for split, part in profile.splits.items()} if len(profile.splits) > 1 else {}
-        files = {
-            f"statistics{suffix}.pbtxt": to_text(statistics_proto(part, self.build.features, self.schema.numbered()))
-            for suffix, part in {"": profile.statistics, **splits}.items()
-        }
+        files = {"statistics.pbtxt": to_text(conformance.plain_statistics)}
+        for split, part in profile.splits.items() if len(profile.splits) > 1 else ():
+            files[f"statistics-{split}.pbtxt"] = to_text(
+                statistics_proto(part, self.build.features, self.schema.numbered())
+            )
         files["schema.pbtxt"] = to_text(with_limits(conformance.applied, self.limits, self.schema))
         few_records = profile.statistics.records < history.usual_records
         files["anomalies.pbtxt"] = to_text(anomalies_proto(conformance.applied, findings, kinds, few_records))

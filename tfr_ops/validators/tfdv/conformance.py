@@ -44,8 +44,13 @@ class Conformance:
         self.entries = {entry.name: entry for entry in self.applied.feature}
 
     @cached_property
+    def plain_statistics(self) -> Any:
+        return statistics_proto(self.profile, self.schema.features, self.schema.numbered())
+
+    @cached_property
     def statistics(self) -> Any:
-        statistics = statistics_proto(self.profile, self.schema.features, self.schema.numbered())
+        """As the engine has to be given them."""
+        statistics = deepcopy(self.plain_statistics)
         for entry in statistics.datasets[0].features:
             if (out_of_domain := self.out_of_domain.get(entry.path.step[0])) is not None:
                 # TFDV sees only the rank histogram, which a rare value is not in.

@@ -14,6 +14,7 @@ from tfr_ops.profiles.sketches import Categories, Numbers
 from tfr_ops.spec import Feature, Features
 
 _BUCKETS = 10
+_DECILES = np.arange(1, _BUCKETS) / _BUCKETS
 _TOP_VALUES = 20
 
 
@@ -92,9 +93,10 @@ def _fill_histogram(histogram: Any, numbers: Numbers) -> None:
 
 def _fill_quantiles(histogram: Any, numbers: Numbers) -> None:
     histogram.type = histogram.QUANTILES
-    edges = [numbers.min, *numbers.quantiles(np.arange(1, _BUCKETS) / _BUCKETS), numbers.max]
-    for low, high in pairwise(edges):
-        histogram.buckets.add(low_value=low, high_value=high, sample_count=sum(numbers.weights) / _BUCKETS)
+    inner = numbers.points * len(_DECILES) if len(numbers.points) == 1 else numbers.quantiles(_DECILES).tolist()
+    count = sum(numbers.weights) / _BUCKETS
+    for low, high in pairwise([numbers.min, *inner, numbers.max]):
+        histogram.buckets.add(low_value=low, high_value=high, sample_count=count)
 
 
 def _fill_buckets(histogram: Any, numbers: Numbers, edges: np.ndarray) -> None:
