@@ -5,6 +5,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -37,7 +38,9 @@ def checkouts():
         EARLIER.mkdir(parents=True, exist_ok=True)
         archive = subprocess.check_output(["git", "-C", REPOSITORY, "archive", COMMIT])
         subprocess.run(["tar", "-x", "-C", EARLIER], input=archive, check=True)
-    subprocess.run(["make", "--silent", "-C", EARLIER, "install"], check=True)
+    subprocess.run(
+        ["make", "--silent", "-C", EARLIER, "install", f"PYTHON={Path(sys.executable).resolve()}"], check=True
+    )
     yield COMMIT, {"python": EARLIER / ".venv/bin/python", "folder": EARLIER}
     yield "today", {"python": sys.executable, "folder": REPOSITORY}
 

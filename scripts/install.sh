@@ -19,6 +19,12 @@ END
     exit 2
 fi
 
+# Debian builds its Python with optimisations, and pyenv by default without. Imports then take a third longer.
+release='import ensurepip, sys; print(sys.version_info[:2])'
+if [ -z "${PYTHON:-}" ] && [ "$(/usr/bin/python3 -c "$release" 2>/dev/null)" = "$("$python" -c "$release")" ]; then
+    python=/usr/bin/python3
+fi
+
 echo "Installing into .venv with $("$python" -V) ..."
 [ -x .venv/bin/python ] || "$python" -m venv .venv
 .venv/bin/python -m pip install -qq uv

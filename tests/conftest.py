@@ -101,14 +101,19 @@ def s3_endpoint(tmp_path_factory):
         yield endpoint
 
 
-@pytest.fixture
-def bucket(s3_endpoint, monkeypatch):
-    """The s3:// URI of a new bucket. The environment points at its server."""
+@pytest.fixture(scope="session")
+def _s3_client(s3_endpoint):
     import boto3
 
+    return boto3.session.Session().client("s3", endpoint_url=s3_endpoint)
+
+
+@pytest.fixture
+def bucket(s3_endpoint, _s3_client, monkeypatch):
+    """The s3:// URI of a new bucket. The environment points at its server."""
     monkeypatch.setenv("AWS_ENDPOINT_URL", s3_endpoint)
     name = f"test-{uuid.uuid4().hex[:12]}"
-    boto3.session.Session().client("s3").create_bucket(Bucket=name)
+    _s3_client.create_bucket(Bucket=name)
     return f"s3://{name}"
 
 

@@ -20,7 +20,8 @@ def chromium_page():
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=QUIET.split())
-        page = browser.new_page(viewport={"width": 1280, "height": 800}, timezone_id="UTC", locale="en-US")
+        size = {"width": 1280, "height": 800}
+        page = browser.new_page(viewport=size, timezone_id="UTC", locale="en-US", reduced_motion="reduce")
         page.set_default_timeout(60_000)
         yield page
         browser.close()

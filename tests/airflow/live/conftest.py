@@ -12,6 +12,26 @@ from demo.servers import Servers
 from tests.conftest import unavailable
 from tests.support.s3_server import free_port
 
+QUIET_AIRFLOW = """
+[dag_processor]
+min_file_process_interval = 3600
+refresh_interval = 3600
+stale_dag_threshold = 7200
+[scheduler]
+scheduler_idle_sleep_time = 2
+"""
+
+
+@pytest.fixture
+def configure():
+    """For an Airflow home. No DAG file changes in these tests, so parsing them again would only take CPU."""
+
+    def write(home):
+        home.mkdir(parents=True, exist_ok=True)
+        (home / "airflow.cfg").write_text(QUIET_AIRFLOW)
+
+    return write
+
 
 @pytest.fixture
 def program():

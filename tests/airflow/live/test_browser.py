@@ -41,6 +41,9 @@ class User:
         runs = self.api(f"/dags/{dag_id}/dagRuns?order_by=run_after&{query}")["dag_runs"]
         return [run["state"] for run in runs]
 
+    def pause(self, dag_id, paused):
+        assert self.page.request.patch(f"{self.url}/api/v2/dags/{dag_id}", data={"is_paused": paused}).ok
+
     def submit(self, button):
         """SQLite refuses a backfill with a 503 if the scheduler writes at that moment. The page tries again."""
 
@@ -101,13 +104,16 @@ def lineage():
         yield receiver
 
 
-def test_a_backfill_from_the_form_with_its_report_approval_and_training(page, servers, bucket, tmp_path, lineage):
+def test_a_backfill_from_the_form_with_its_report_approval_and_training(
+    page, servers, bucket, tmp_path, lineage, configure
+):
     from playwright.sync_api import expect
 
     settings = {"PORT": str(free_port()), "TFR_OPS_DEMO_HOME": str(tmp_path / "up"), "TFR_OPS_DEMO_ROOT": bucket}
     settings |= (
         {"TFR_OPS_DEMO_WATCH": "true", "OPENLINEAGE_URL": lineage.url} if LONG else {"TFR_OPS_DEMO_WATCH": "false"}
     )
+    configure(tmp_path / "up/airflow")
     servers.start("up", [sys.executable, "-m", "demo.up"], env=os.environ | settings, cwd=REPOSITORY)
     welcome = re.compile(r"Airflow is at (\S+)\nLog in as admin with the password (\S+)")
     url, password = servers.wait_for(
@@ -115,6 +121,7 @@ def test_a_backfill_from_the_form_with_its_report_approval_and_training(page, se
     ).groups()
     catalog, user = Catalog.open(f"{bucket}/datasets/flights"), User(page, url, servers)
     user.log_in(password)
+    user.pause("train_flights", True)  # Until the last version, as each would train a model.
 
     form = user.open_trigger_form("flights")
     form.get_by_text("Backfill", exact=True).click()
@@ -153,6 +160,7 @@ def test_a_backfill_from_the_form_with_its_report_approval_and_training(page, se
     assert any("admin rejected this data" in line["event"] for line in rejected)
     assert [line for line in rejected if "error_detail" in line] == []
 
+    user.pause("train_flights", False)
     user.open_waiting_run("2013-02-09")
     page.get_by_role("link", name="Data report").click()
     report.get_by_label("Reason").fill("The blizzard was real.")

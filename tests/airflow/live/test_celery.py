@@ -53,7 +53,8 @@ def write_specs(dags, bucket, alerts):
 
 
 @pytest.fixture
-def cluster(program, tmp_path, bucket, s3_endpoint, postgres, redis, servers, webhook):
+def cluster(program, tmp_path, bucket, s3_endpoint, postgres, redis, servers, webhook, configure):
+    configure(tmp_path / "airflow")
     program("minio")  # Only it settles races between writers as S3 does.
     write_flights(bucket, DAYS)
     write_specs(tmp_path / "dags", bucket, webhook.url)
