@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import images, parquet_memory, release, small_objects, tables
+from benchmarks import images, many_files, parquet_memory, release, small_objects, tables
 from benchmarks.harness import WITH_TFDV
 
 SCALED = [
@@ -25,6 +25,8 @@ SCALED = [
     release.wide_table,
     small_objects.small_objects,
     parquet_memory.parquet_memory,
+    many_files.ten_times_files,
+    many_files.ten_times_runs,
 ]
 SCRIPTS = [
     "codec",

@@ -156,5 +156,6 @@ def test_the_spec_for_a_folder_layout_runs_with_no_invented_class_and_warns_of_l
 )
 def test_a_folder_is_a_class_unless_it_only_holds_the_images(uri, expected):
     source = load_spec({"name": "x", "source": f"raw/{uri}", "destination": "x"}).source
-    found = {key: f"{split} {label}" for key, (split, label) in places(list(expected), source).items()}
+    place_of = places(expected, source)
+    found = {key: f"{place.split} {place.label}" for key in expected if (place := place_of(key))}
     assert found == {key: place for key, place in expected.items() if place}

@@ -50,6 +50,14 @@ def test_raw_records_in_any_form_need_no_spec_no_variable_and_no_label(project, 
     assert {name: own.tolist() for name, own in again.items()} == {"double": [-3], "city": [0], "tip": [0]}
 
 
+def test_a_misspelt_key_of_an_optional_input_is_warned_of(project, recwarn):
+    dataset = start(project)
+    dataset.preprocess({"city": "Oslo", "request id": 7}, ["tip"])
+    assert not [it for it in recwarn if "meant" in str(it.message)]
+    with pytest.warns(UserWarning, match='lack "tip", which is taken as missing. Was "tips" meant'):
+        dataset.preprocess({"city": "Oslo", "tips": 2}, ["tip"])
+
+
 @pytest.mark.parametrize(
     ("row", "features", "message"),
     [

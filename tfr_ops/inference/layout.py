@@ -32,7 +32,7 @@ class SourceLayout(NamedTuple):
     """For the spec."""
     format: str
     listing: Listing
-    objects: list[ObjectInfo]
+    objects: Sequence[ObjectInfo]
     comment: str = ""
 
 

@@ -82,7 +82,7 @@ def _with_image(spec: Spec, name: str, features: Features) -> Feature:
     raise spec.origin.error(("features", name), f"`of` must name the image feature that the mask lies over. {fix}")
 
 
-def some_objects(listing: Listing, partitions: int = 60) -> list[ObjectInfo]:
+def some_objects(listing: Listing, partitions: int = 60) -> Sequence[ObjectInfo]:
     """All of a source's objects, or those of some partitions from all over it, the last among them."""
     if "{partition" not in listing.uri:
         objects, notes, _ = listing.files(WHOLE)

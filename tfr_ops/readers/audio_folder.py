@@ -13,6 +13,7 @@ from tfr_ops.readers.files import is_readme
 from tfr_ops.readers.image_column import fetch_files
 from tfr_ops.readers.image_layout import places
 from tfr_ops.spec import Feature, Features
+from tfr_ops.spill import Spilled
 from tfr_ops.storage import ObjectInfo, Store
 
 _CLIPS_PER_CHUNK = 32
@@ -27,7 +28,7 @@ class AudioFolderReader(Reader):
     def recognises(cls, store: Store, objects: Sequence[ObjectInfo]) -> bool:
         """False if a table lies among the clips: the source is then that table."""
         clips = sum(named_as_audio(info.key) for info in objects)
-        others = [info.key for info in objects if not (named_as_audio(info.key) or is_readme(info.key))]
+        others = Spilled(info.key for info in objects if not (named_as_audio(info.key) or is_readme(info.key)))
         names_clips = (key.lower().endswith(_TABLES) or _names_clips(store, key) for key in others)
         return clips > sum(map(named_as_image, others)) and not any(names_clips)
 
@@ -40,14 +41,14 @@ class AudioFolderReader(Reader):
         }
 
     def plan(self, objects: Sequence[ObjectInfo]) -> Iterable[Piece]:
-        clips = [info for info in objects if named_as_audio(info.key)]
+        clips = Spilled(info for info in objects if named_as_audio(info.key))
         others = [info.key for info in objects if not (named_as_audio(info.key) or is_readme(info.key))]
-        place_of = places([info.key for info in clips], self.source)
-        others += [info.key for info in clips if info.key not in place_of]
+        place_of = places((info.key for info in clips), self.source)
+        others += [info.key for info in clips if not place_of(info.key)]
         notes = [note.model_dump() for note in Finding.skipped("Files that are not WAV, FLAC, Ogg or MP3", others)]
         for info in clips:
-            if info.key in place_of:
-                details = place_of[info.key]._asdict() | {"notes": notes}
+            if place := place_of(info.key):
+                details = place._asdict() | {"notes": notes}
                 yield Piece(key=info.key, size=info.size, etag=info.etag, details=details)
                 notes = []
 

@@ -8,6 +8,7 @@ from tfr_ops.findings import Finding
 from tfr_ops.media import named_as_media
 from tfr_ops.readers.files import is_readme
 from tfr_ops.records.salvage import holds_records
+from tfr_ops.spill import Spilled
 from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
 
 _BESIDE_ANY = re.compile(
@@ -27,14 +28,14 @@ _MANIFEST = re.compile(r"manifest(\.json)?$")
 _HEAD_SIZE = 2**16
 
 
-def split_companions(store: Store, objects: Sequence[ObjectInfo]) -> tuple[list[ObjectInfo], list[ObjectInfo]]:
+def split_companions(store: Store, objects: Sequence[ObjectInfo]) -> tuple[Sequence[ObjectInfo], list[ObjectInfo]]:
     """The files of a table, and their companions. A table's images often lie in its folder, and are neither."""
-    files = [info for info in objects if not named_as_media(info.key)]
+    files = Spilled(info for info in objects if not named_as_media(info.key))
     keys = {info.key for info in files if _BESIDE_ANY.search(info.key) or _is_redshift_manifest(store, info, files)}
-    rest = [info for info in files if info.key not in keys and info.size and not is_readme(info.key)]
+    rest = Spilled(info for info in files if info.key not in keys and info.size and not is_readme(info.key))
     # Names such as state.json or a.pb may be those of data, so the other files decide.
-    doubtful = {info.key for info in rest if _BESIDE_RECORDS.search(info.key)}
-    first = next((info for info in rest if info.key not in doubtful), None)
+    doubtful = Spilled(info.key for info in rest if _BESIDE_RECORDS.search(info.key))
+    first = next((info for info in rest if not _BESIDE_RECORDS.search(info.key)), None)
     if first and doubtful:
         head = _head(store, first.key)
         if head.startswith(b"PAR1"):
@@ -43,15 +44,15 @@ def split_companions(store: Store, objects: Sequence[ObjectInfo]) -> tuple[list[
             keys.update(filter(None, fetch_ahead(partial(_unless_records, store), doubtful)))
     if len(keys) == len(files):  # The uri asks for these very files.
         return files, []
-    return [info for info in files if info.key not in keys], [info for info in files if info.key in keys]
+    return Spilled(info for info in files if info.key not in keys), [info for info in files if info.key in keys]
 
 
-def tables_beside_files(objects: list[ObjectInfo]) -> list[ObjectInfo]:
+def tables_beside_files(objects: Sequence[ObjectInfo]) -> Sequence[ObjectInfo]:
     """With `file: true`, a table may name files of any kind in its folder, so only names can tell it from them."""
     return [info for info in objects if _TABLE_NAME.search(info.key)] or objects
 
 
-def table_files(store: Store, objects: Sequence[ObjectInfo]) -> list[ObjectInfo]:
+def table_files(store: Store, objects: Sequence[ObjectInfo]) -> Sequence[ObjectInfo]:
     return split_companions(store, objects)[0]
 
 

@@ -12,6 +12,7 @@ from tfr_ops.readers.base import Chunk
 from tfr_ops.readers.columns import declared_columns
 from tfr_ops.readers.notation import Notation, Votes
 from tfr_ops.spec import Features
+from tfr_ops.spill import Spilled
 from tfr_ops.storage import ObjectInfo
 
 SMALL_FILE = 2**20
@@ -23,6 +24,11 @@ _README = re.compile(r"(readme|licen[cs]e|notice)(\.(txt|rst))?|.*\.md", re.IGNO
 
 def is_readme(key: str) -> bool:
     return _README.fullmatch(key.rpartition("/")[2]) is not None
+
+
+def without_readmes(objects: Sequence[ObjectInfo]) -> Sequence[ObjectInfo]:
+    """Unless there is nothing else."""
+    return Spilled(info for info in objects if not is_readme(info.key)) or objects
 
 
 def first_data_file(objects: Sequence[ObjectInfo]) -> ObjectInfo:

@@ -15,6 +15,7 @@ from tfr_ops.readers.file_columns import MASKS_TURNED
 from tfr_ops.readers.image_column import animations, fetch_files, fetch_images, looks_by_image
 from tfr_ops.readers.image_layout import label_files, places, without_kind_folders
 from tfr_ops.spec import Feature, Features
+from tfr_ops.spill import Spilled
 from tfr_ops.storage import ObjectInfo, Store
 
 _TABLE = re.compile(r"\.(csv|tsv|jsonl|ndjson|parquet|pq|avro|tfrecords?)(\.gz|\.zst)?$", re.I)
@@ -47,15 +48,16 @@ class ImageFolderReader(Reader):
     def plan(self, objects: Sequence[ObjectInfo]) -> Iterable[Piece]:
         """Any file may be an image, whatever its name, unless it is named as some other kind."""
         others = [info.key for info in objects if _is_other_kind(info.key)]
-        images = [info for info in objects if not _is_other_kind(info.key)]
-        place_of = places([info.key for info in images], self.source)
-        masks = [info.key for info in images if info.key not in place_of]
-        mask_of = masks_by_image(images, place_of) if self._masks else {}
+        images = Spilled(info for info in objects if not _is_other_kind(info.key))
+        place_of = places((info.key for info in images), self.source)
+        placed = Spilled(info.key for info in images if place_of(info.key))
+        masks = [info.key for info in images if not place_of(info.key)]
+        mask_of = masks_by_image(images, set(placed)) if self._masks else {}
         used = {info.key for info in mask_of.values()}
         masks = [key for key in masks if key not in used]
-        findings = [finding.model_dump() for finding in _left_out(others, masks, place_of)]
+        findings = [finding.model_dump() for finding in _left_out(others, masks, placed)]
         for info in images:
-            if place := place_of.get(info.key):
+            if place := place_of(info.key):
                 details = {name: value for name, value in place._asdict().items() if value}
                 details |= {"findings": findings} if findings else {}
                 details |= {"mask": astuple(mask_of[info.key])[:3]} if info.key in mask_of else {}

@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from tfr_ops.spec import Source
@@ -29,13 +30,15 @@ class ImagePlace(NamedTuple):
     label: str | None
 
 
-def places(keys: Sequence[str], source: Source) -> dict[str, ImagePlace]:
-    """The split and the class of each image. Masks are left out."""
+def places(keys: Iterable[str], source: Source) -> Callable[[str], ImagePlace | None]:
+    """Gives the split and the class of any of these images, or None for a mask."""
     skip = _partition_depth(source.uri)
-    folder_of = {
-        key: tuple(name for name in key.split("/")[skip:-1] if name and not _ARCHIVE.search(name)) for key in keys
-    }
-    folders = set(folder_of.values())
+
+    @lru_cache(1024)
+    def folder_of(path: str) -> Folder:
+        return tuple(name for name in path.split("/")[skip:] if name and not _ARCHIVE.search(name))
+
+    folders = {folder_of(key.rpartition("/")[0]) for key in keys}
     containers = _containers(folders, source.partitioned)
     folders = {folder for folder in folders if not _holds_masks(folder, containers)}
     wrappers = _wrapper_depth(folders, containers, source.partitioned)
@@ -50,12 +53,12 @@ def places(keys: Sequence[str], source: Source) -> dict[str, ImagePlace]:
         found[folder] = ImagePlace(split, next(classes, None))
     if not has_splits and all(_DATED_SPLIT.fullmatch(place.label or "") for place in found.values()):
         found = {folder: ImagePlace(str(place.label)[:-4].rstrip("_").lower(), None) for folder, place in found.items()}
-    return {key: found[folder] for key, folder in folder_of.items() if folder in found}
+    return lambda key: found.get(folder_of(key.rpartition("/")[0]))
 
 
 def has_class_folders(keys: Sequence[str]) -> bool:
     """Whether folders give these files several classes. The numbered folders of a sharded download are none."""
-    labels = {place.label for place in places(keys, Source(uri="/")).values() if place.label}
+    labels = {place.label for place in map(places(keys, Source(uri="/")), keys) if place and place.label}
     return len({label for label in labels if not (label.isdigit() and len(label) > 4)}) > 1
 
 
@@ -68,7 +71,8 @@ def without_kind_folders(key: str) -> str:
 
 def label_files(others: Sequence[str], images: Collection[str]) -> list[str]:
     """Those of the other files that hold boxes, captions or the like: one for an image, or a list for many."""
-    stems = {*images, *(posixpath.splitext(key)[0] for key in images)}
+    wanted = {posixpath.basename(posixpath.splitext(key)[0]) for key in others if _LABEL_FILE.search(key)}
+    stems = {stem for key in images for stem in (key, posixpath.splitext(key)[0]) if posixpath.basename(stem) in wanted}
     names = set(map(posixpath.basename, stems))
 
     def is_label(key: str) -> bool:

@@ -37,9 +37,10 @@ def temporaries(keys: Collection[str], pattern: str) -> set[str]:
     found = {key for key in keys if key != pattern and _is_rsyncs(key.rpartition("/")[2])}
     if not suffixes:
         return found
-    finished = [key for key in keys if key not in suffixes]
-    names = {*finished, *(key.rpartition(".")[0] for key in finished)}
-    endings = set(map(_ending, finished)) - {""}
+    stems, names, endings = {key[: match.start()] for key, match in suffixes.items()}, set(), set()
+    for key in (key for key in keys if key not in suffixes):
+        names |= stems & {key, key.rpartition(".")[0]}
+        endings |= {_ending(key)} - {""}
     for key, match in suffixes.items():
         stem, suffix = key[: match.start()], match[0]
         if pattern.endswith(suffix) or (suffix.lstrip("/") in pattern and not key.endswith(suffix)):

@@ -12,6 +12,7 @@ from tfr_ops.errors import DataError, UsageError
 from tfr_ops.findings import Finding
 from tfr_ops.readers.leftovers import is_clutter, temporaries
 from tfr_ops.readers.table_formats import table_among, table_around
+from tfr_ops.spill import Spilled, spilled_sort
 from tfr_ops.storage import ObjectInfo, StoreAccess, open_store
 
 ENDINGS = re.compile(r"(\.[A-Za-z]\w{0,8}){1,2}$")
@@ -29,7 +30,7 @@ class PartitionNameError(UsageError):
 
 
 class ListedFiles(NamedTuple):
-    objects: list[ObjectInfo]
+    objects: Sequence[ObjectInfo]
     """In the order that they are read."""
     notes: list[Finding]
     """On the files that were skipped."""
@@ -115,22 +116,22 @@ class Listing:
     def location(self, partition: str) -> str:
         return self.store.uri(self.filled(partition))
 
-    def objects(self, partition: str) -> list[ObjectInfo]:
+    def objects(self, partition: str) -> Sequence[ObjectInfo]:
         """The partition's data, in the order that it is read."""
         return self.files(partition).objects
 
     def files(self, partition: str) -> ListedFiles:
         pattern = self.filled(partition)
-        matched = {info.key: info for info, _ in self._matches(pattern)}
-        skipped = temporaries(matched, pattern)
-        keys = sorted(matched.keys() - skipped, key=reading_order)
-        if odd := [key for key in keys if not key.isascii() and _UNDECODED.search(key)]:
+        matched = self._matches(pattern)
+        skipped = temporaries(Spilled(info.key for info in matched), pattern)
+        kept = spilled_sort((info for info in matched if info.key not in skipped), lambda info: reading_order(info.key))
+        if odd := [info.key for info in kept if not info.key.isascii() and _UNDECODED.search(info.key)]:
             raise DataError(
                 f"{len(odd):,} of the file names, such as {os.fsencode(self.store.uri(odd[0]))!r}, cannot be decoded. "
                 "Rename them in UTF-8, or if they are in it, run with LC_ALL=C.UTF-8."
             )
         notes = Finding.skipped("Unfinished copies and backups", sorted(skipped))
-        return ListedFiles([matched[key] for key in keys], notes)
+        return ListedFiles(kept, notes)
 
     def check_surroundings(self, objects: Sequence[ObjectInfo]) -> list[Finding]:
         """Refuse a part of a table whose log lies above it. That takes requests, so it is done only for new data."""
@@ -143,35 +144,42 @@ class Listing:
 
     def partitions(self) -> list[str]:
         """Every partition that has files."""
-        matches = {info.key: match for info, match in self._matches(self._pattern)}
-        # Under raw/{partition}, a.csv.part would be a partition of its own.
-        skipped = {key for key in temporaries(matches, self._pattern) if key.endswith(matches[key].groups())}
-        found = {match.groups() for key, match in matches.items() if key not in skipped}
+        found = self._partition_texts()
         if any(self._formats):
             dates = (self._parse_date(list(texts)) for texts in found)
             return sorted({self._dated_name(moment) for moment in dates if moment})
         return sorted({texts[0] for texts in found if len(set(texts)) == 1})
+
+    def _partition_texts(self) -> set[tuple[str, ...]]:
+        """What the placeholders stand for, in each file's key."""
+        keys = Spilled(info.key for info in self._matches(self._pattern))
+        skipped, regex = temporaries(keys, self._pattern), self._regex(self._pattern)
+        texts = ((key, match.groups()) for key in keys if (match := regex.fullmatch(key)))
+        # Under raw/{partition}, a.csv.part would be a partition of its own.
+        return {own for key, own in texts if not (key in skipped and key.endswith(own))}
 
     def filled(self, partition: str) -> str:
         return _PLACEHOLDER.sub(
             lambda match: datetime.fromisoformat(partition).strftime(match[1]) if match[1] else partition, self._pattern
         )
 
-    def _matches(self, pattern: str) -> list[tuple[ObjectInfo, re.Match[str]]]:
+    def _regex(self, pattern: str) -> re.Pattern[str]:
+        return re.compile(glob_regex(pattern) + (".+" if pattern.endswith("/") or not pattern else "(?:/.+)?"), re.S)
+
+    def _matches(self, pattern: str) -> Sequence[ObjectInfo]:
         token = _TOKEN.search(pattern)
         prefix = pattern[: token.start()] if token else pattern
-        regex = re.compile(glob_regex(pattern) + (".+" if pattern.endswith("/") or not pattern else "(?:/.+)?"), re.S)
-        named, listed = set(pattern.split("/")), list(self.store.list(prefix))
+        regex, named, listed = self._regex(pattern), set(pattern.split("/")), Spilled(self.store.list(prefix))
         datasets = () if "builds" in named else _datasets(listed)
-        found = [
-            (info, match)
+        found = Spilled(
+            info
             for info in listed
-            if (match := regex.fullmatch(info.key))
+            if regex.fullmatch(info.key)
             and not info.key.startswith(datasets)
             and not any(is_clutter(part) and part not in named for part in info.key.split("/"))
             and not info.key.endswith("/")
-        ]
-        if not pattern.endswith(".parquet") and (objects := [info for info, _ in found if info.key != pattern]):
+        )
+        if not pattern.endswith(".parquet") and (objects := Spilled(info for info in found if info.key != pattern)):
             # Delta can delete rows and change no data file, so each run looks for the log beside its partitions.
             logs = self.store.list("_delta_log/") if "=" in prefix else ()
             if table := table_among(self.store, chain(listed, logs), objects):
@@ -184,7 +192,7 @@ def reading_order(key: str) -> tuple[str, str]:
     return ENDINGS.sub("", key), key
 
 
-def _datasets(listed: list[ObjectInfo]) -> tuple[str, ...]:
+def _datasets(listed: Sequence[ObjectInfo]) -> tuple[str, ...]:
     """Their folders. A destination may lie inside the source, and a run must not read what the last one wrote."""
     keys = (info.key for info in listed if "versions/" in info.key)
     return tuple({match[1] for key in keys if (match := _OF_A_DATASET.fullmatch(key))})

@@ -18,7 +18,7 @@ from tfr_ops.features.base import filled
 from tfr_ops.findings import SKIPPED, Finding
 from tfr_ops.readers.base import Chunk, Piece, Reader
 from tfr_ops.readers.columns import declared_columns, folded, wanted
-from tfr_ops.readers.files import SMALL_FILE, first_data_file, is_readme, survey, unreadable
+from tfr_ops.readers.files import SMALL_FILE, first_data_file, survey, unreadable, without_readmes
 from tfr_ops.readers.notation import Notation, needs_votes
 from tfr_ops.readers.parquet_batches import CHUNK_SIZE, read_batches
 from tfr_ops.readers.parquet_columns import ParquetColumns
@@ -43,8 +43,8 @@ class ParquetReader(Reader):
         return key.lower().endswith((".parquet", ".pq")) or store.read(key, 0, 5) == b"PAR1\x15"
 
     def plan(self, objects: Sequence[ObjectInfo]) -> Iterator[Piece]:
-        objects = [info for info in objects if not is_readme(info.key)] or objects
-        cuts = fetch_ahead(self._cut, [info for info in objects if info.size > self.source.unit_size], ahead=8)
+        objects = without_readmes(objects)
+        cuts = fetch_ahead(self._cut, (info for info in objects if info.size > self.source.unit_size), ahead=8)
         for info in objects:
             yield from next(cuts) if info.size > self.source.unit_size else super().plan([info])
 

@@ -5,7 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import combinations, islice
+from itertools import combinations, groupby, islice
+from operator import itemgetter
 
 from tfr_ops.media import named_as_media
 from tfr_ops.readers.archives.inflating import ArchiveFault
@@ -13,6 +14,7 @@ from tfr_ops.readers.archives.tars import TarStream, is_plain_file
 from tfr_ops.readers.files import is_readme
 from tfr_ops.readers.image_layout import has_class_folders
 from tfr_ops.readers.leftovers import is_clutter
+from tfr_ops.spill import spilled_sort
 from tfr_ops.storage import ObjectInfo, Store
 
 YOLO_LINES = re.compile(rb"(\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t]+[-+\d.eE]+){4,}[ \t]*(\r?\n|$)")
@@ -35,13 +37,16 @@ def is_metadata(path: str) -> bool:
 
 def are_grouped(paths: Sequence[str]) -> bool:
     """Whether most keys have the same two kinds of file. One picture in two formats is one kind."""
-    kinds: dict[str, set[str]] = {}
-    for key, ending in map(split_name, paths):
-        if ending and not _EDITOR_SIDECAR.search(ending):
-            is_plain_media = "." not in ending and ending != "npy" and named_as_media(f".{ending}")
-            kinds.setdefault(key, set()).add("media" if is_plain_media else ending)
-    pairs = Counter(pair for own in kinds.values() for pair in combinations(sorted(own)[:_MEMBERS_SEEN], 2))
-    return 2 * max(pairs.values(), default=0) > len(kinds)
+    named = (name for name in map(split_name, paths) if name[1] and not _EDITOR_SIDECAR.search(name[1]))
+    pairs, samples = Counter[tuple[str, str]](), 0
+    for _, members in groupby(spilled_sort(named, itemgetter(0)), itemgetter(0)):
+        pairs.update(combinations(sorted({_kind(ending) for _, ending in members})[:_MEMBERS_SEEN], 2))
+        samples += 1
+    return 2 * max(pairs.values(), default=0) > samples
+
+
+def _kind(ending: str) -> str:
+    return "media" if "." not in ending and ending != "npy" and named_as_media(f".{ending}") else ending
 
 
 def holds_samples(store: Store, tars: Sequence[ObjectInfo]) -> bool:

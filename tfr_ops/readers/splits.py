@@ -32,9 +32,9 @@ def source_splits(files: Sequence[str], setting: bool | None, *, redivided: bool
 
     `redivided` says that the spec's fractions will assign every record anew.
     """
-    words = {file: _split_words(file) for file in files}
-    if setting is False or not any(words.values()):
+    if setting is False or not any(map(_split_words, files)):
         return SourceSplits({}, [])
+    words = {file: _split_words(file) for file in files}
     # A word that every path has, as in ab_test/train.csv and ab_test/val.csv, names the data and not a split.
     common = reduce(and_, map(Counter, words.values()))
     own = {file: list(Counter(named[::-1]) - common) for file, named in words.items()}

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tfr_ops.errors import UsageError
 from tfr_ops.findings import SKIPPED, Finding
+from tfr_ops.spill import Spilled
 from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
 
 _ENTRIES_SEEN = 100
@@ -71,12 +72,11 @@ def table_around(
     store: Store, objects: Sequence[ObjectInfo], open_folder: Callable[[str], Store]
 ) -> LoggedTable | None:
     """The same, by a look into every folder above the objects. That takes three requests a folder."""
-    keys = [info.key for info in objects if _DATA_FILE.search(f"/{info.key}")]
-    if not keys:
-        return None
     root = store.uri() if "://" in store.uri() else os.path.realpath(store.uri())
-    paths = [posixpath.join(root, key) for key in keys]
-    shared = posixpath.commonprefix(paths)
+    paths = Spilled(posixpath.join(root, info.key) for info in objects if _DATA_FILE.search(f"/{info.key}"))
+    if not paths:
+        return None
+    shared = posixpath.commonprefix([min(paths), max(paths)])
     ends = [slash.start() for slash in re.finditer("(?<![:/])/", shared) if slash.start()]
 
     def look(place: tuple[int, TableFormat]) -> list[LoggedTable]:
@@ -99,7 +99,7 @@ def _tables(store: Store, listed: Iterable[ObjectInfo]) -> Iterator[LoggedTable]
 
 
 def _owner(tables: Iterable[LoggedTable], paths: Iterable[str]) -> LoggedTable | None:
-    files = list(filter(_DATA_FILE.search, paths))
+    files = Spilled(filter(_DATA_FILE.search, paths))
     for table in tables:
         if any(map(re.compile(f"{re.escape(table.folder)}/+(?:{table.kind.data})").match, files)):
             return table

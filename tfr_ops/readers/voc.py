@@ -36,6 +36,8 @@ class VocReader(LabelFileReader):
 
     @classmethod
     def recognises(cls, store: Store, objects: Sequence[ObjectInfo]) -> bool:
+        if not any(_is_xml(info.key) for info in objects):
+            return False
         images = {_name(info.key): info.key for info in objects if _is_photo(info.key)}
         files = [info for info in objects if _is_xml(info.key) and _name(info.key) in images]
         if not files or has_class_folders(list(images.values())) or tables_about(store, objects):

@@ -26,6 +26,7 @@ from tfr_ops.readers.image_folder import tables_about
 from tfr_ops.readers.image_layout import has_class_folders
 from tfr_ops.readers.python_rows import columns_of
 from tfr_ops.readers.samples import are_grouped, is_metadata, split_name
+from tfr_ops.spill import Spilled
 from tfr_ops.storage import ObjectInfo, Store
 
 KEY = "__key__"
@@ -56,8 +57,8 @@ class WebDatasetReader(Reader):
     @classmethod
     def recognises(cls, store: Store, objects: Sequence[ObjectInfo]) -> bool:
         """A tar that holds anything but samples is listed as its members."""
-        keys = [info.key for info in objects]
-        media = list(filter(named_as_media, keys))
+        keys = Spilled(info.key for info in objects)
+        media = Spilled(filter(named_as_media, keys))
         if not media:
             return any(map(TAR_NAME.search, keys))
         labelled = any(key.endswith(".cls") for key in keys)

@@ -40,6 +40,8 @@ class YoloReader(LabelFileReader):
 
     @classmethod
     def recognises(cls, store: Store, objects: Sequence[ObjectInfo]) -> bool:
+        if not any(info.size and _is_labels(info.key) for info in objects):
+            return False
         images = {_name(info.key): info.key for info in objects if named_as_image(info.key)}
         files = [info for info in objects if info.size and _is_labels(info.key) and _name(info.key) in images]
         if not files or has_class_folders(list(images.values())) or tables_about(store, objects):

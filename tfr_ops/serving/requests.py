@@ -1,7 +1,9 @@
 """Reading raw records, as dicts, a DataFrame or a table, by the rules that the source was read by."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_ops.catalog.contract import TransformPlan
-from tfr_ops.errors import DataError, UsageError
+from tfr_ops.errors import DataError, UsageError, nearest
 from tfr_ops.features.base import is_binary, is_text, matches, only, plain, truth
 from tfr_ops.features.cast import cast_column
 from tfr_ops.readers.base import Chunk
@@ -43,7 +45,8 @@ def masked(values: pa.Array, mask: pa.Array) -> pa.Array:
 
 
 class RequestReader:
-    def __init__(self, required: Features, extra: Features, plan: TransformPlan | None) -> None:
+    def __init__(self, required: Features, extra: Features, declared: Features, plan: TransformPlan | None) -> None:
+        self.declared = declared
         options = plan.source if plan else {}
         self.required, self.missing_words = required, options.get("missing", ())
         self.features = required | {name: feature.changed(optional=True) for name, feature in extra.items()}
@@ -56,6 +59,7 @@ class RequestReader:
         names, column, count = _columns(rows)
         if names not in self._matches:
             self._matches = {names: (self._match(names), mask_columns(self.features, names))}
+            self._warn_of_misspellings(names, self._matches[names][0])
         (matched, masks), columns = self._matches[names], {}
         files = FileColumns(Chunk(pa.table({"": pa.nulls(count)}), "", np.arange(count)), None)
         for name, feature in sorted(self.features.items(), key=lambda item: item[1].type == "mask"):
@@ -92,6 +96,15 @@ class RequestReader:
     def _match(self, names: tuple[str, ...]) -> dict[str, list[str]]:
         """By the source's name for a column, or else by the feature's own."""
         return {name: [name] for name in self.features if name in names} | match_columns(self.features, names)
+
+    def _warn_of_misspellings(self, names: tuple[str, ...], matched: dict[str, list[str]]) -> None:
+        """An optional input that is absent raises no error, so nothing else would show a slip in its key."""
+        if absent := [name for name, own in self.required.items() if own.optional and not matched.get(name)]:
+            known = {*self.declared, *chain(*match_columns(self.declared, names).values())}
+            for key in (key for key in names if key.removesuffix(MASK) not in known):
+                if name := nearest(key, absent):
+                    message = f'The records lack "{name}", which is taken as missing. Was "{key}" meant for it?'
+                    warnings.warn(message, stacklevel=1)
 
     def _cast(self, values: pa.Array, feature: Feature) -> Any:
         chunk = Chunk(values, "", np.arange(len(values)), marks=self.marks)

@@ -30,6 +30,8 @@ class Route:
     """Those that a function which is given all features may read. It gets them if the request has them."""
     stops: list[Stop]
     outputs: Features
+    declared: Features
+    """All that a record may have, needed or not."""
 
 
 def find_route(pipeline: Pipeline, stored: Features, wanted: Iterable[str] | str | None, uri: str) -> Route:
@@ -57,7 +59,7 @@ def find_route(pipeline: Pipeline, stored: Features, wanted: Iterable[str] | str
     needed |= {own.of for name, own in joined.items() if name in needed and own.of}  # Its EXIF may turn the mask.
     inputs = {name: feature for name, feature in joined.items() if name in needed}
     extra_inputs = {name: feature for name, feature in joined.items() if name in extra - needed}
-    return Route(inputs, extra_inputs, stops[::-1], {name: stored[name] for name in names})
+    return Route(inputs, extra_inputs, stops[::-1], {name: stored[name] for name in names}, joined)
 
 
 def inputs_of(step: Transform, outputs: Iterable[str]) -> set[str]:

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -44,9 +46,29 @@ class Section(BaseModel):
 
 
 def digest(*parts: Any) -> str:
-    """A key for the work that these values determine."""
-    plain = to_jsonable_python([part.settings() if isinstance(part, Section) else part for part in parts])
-    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:24]
+    """A key for the work that these values determine. A part that is an iterator counts as a list, but is not held."""
+    hasher = hashlib.sha256()
+    for text in _json_list(map(_json_pieces, parts)):
+        hasher.update(text.encode())
+    return hasher.hexdigest()[:24]
+
+
+def _json_pieces(part: Any) -> Iterable[str]:
+    if isinstance(part, Iterator):
+        return _json_list([_json(batch)[1:-1]] for batch in iter(lambda: list(islice(part, 1024)), []))
+    return [_json(part.settings() if isinstance(part, Section) else part)]
+
+
+def _json_list(items: Iterable[Iterable[str]]) -> Iterator[str]:
+    yield "["
+    for at, pieces in enumerate(items):
+        yield ", " * bool(at)
+        yield from pieces
+    yield "]"
+
+
+def _json(value: Any) -> str:
+    return json.dumps(to_jsonable_python(value), sort_keys=True)
 
 
 def _locate(uri: str, info: ValidationInfo) -> str:

@@ -4,6 +4,7 @@ Where convert is fused with the first transforms, sorted runs take the place of 
 """
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,7 @@ from tfr_ops.readers.base import Extent, Piece
 from tfr_ops.readers.conform import ABSENCE_CHECKS
 from tfr_ops.records.arrays import from_numpy, joined
 from tfr_ops.records.framing import scan
+from tfr_ops.spill import Spilled
 from tfr_ops.stages.context import Context
 from tfr_ops.stages.exchange import DamagedWork, from_ipc, to_ipc
 from tfr_ops.stages.fusion import fusion_of
@@ -63,22 +65,23 @@ class Converted(Document):
     """For each part, if convert was fused with the first transforms."""
 
 
-class Conversion(Document):
-    units: list[Converted]
+class Conversion:
+    def __init__(self, units: Iterable[Converted]) -> None:
+        self.units = Spilled(units, page_size=1)
 
-    def units_of(self, side: str | None = None) -> list[Converted]:
-        return [unit for unit in self.units if unit.side == side]
+    def units_of(self, side: str | None = None) -> Iterator[Converted]:
+        return (unit for unit in self.units if unit.side == side)
 
-    def parts_of(self, side: str | None) -> list[ConvertedPart]:
-        return [part for unit in self.units_of(side) for part in unit.parts]
+    def parts_of(self, side: str | None) -> Iterator[ConvertedPart]:
+        return (part for unit in self.units_of(side) for part in unit.parts)
 
     @property
-    def parts(self) -> list[ConvertedPart]:
+    def parts(self) -> Iterator[ConvertedPart]:
         return self.parts_of(None)
 
     @property
-    def sorted(self) -> list[UnitResult]:
-        return [result for unit in self.units for result in unit.sorted]
+    def sorted(self) -> Iterator[UnitResult]:
+        return (result for unit in self.units for result in unit.sorted)
 
     def findings_of(self, side: str | None = None) -> Iterator[Finding]:
         """Those of the units, except that a JSON key is absent only if no unit has it."""
@@ -130,11 +133,11 @@ def to_transform(part: ConvertedPart, table: pa.Table) -> pa.Table:
 
 def trace(store: Store, conversion: Conversion, records: Iterable[BadRecord]) -> Iterator[Reject]:
     """Where in the source these records came from."""
-    loaded, origins = None, pa.table({})
+    loaded, origins, unit_at = None, pa.table({}), lru_cache(1)(conversion.units.__getitem__)
     for order, feature, reason, message in sorted(records, key=lambda record: record.order):
-        unit = conversion.units[order >> _ROW_BITS]
+        unit = unit_at(order >> _ROW_BITS)
         part = next(part for part in reversed(unit.parts) if part.first <= order)
-        if part is not loaded:
+        if part != loaded:
             loaded, origins = part, from_ipc(store.read(f"{part.path}.origins"))
         file, line, index = (origins[name][order - part.first].as_py() for name in ("file", "line", "index"))
         place = {"line": line + unit.lines_before} if line else {"index": index}

@@ -47,13 +47,17 @@ def run_unit(context: Context, job: Job, folder: str, number: int, scratch: Stor
 def finish(context: Context, job: Job, scratch: Store | None = None) -> Conversion:
     """The whole conversion. Any unit that has not run does so now, in this process."""
     units = conversion_pass(context, job, scratch)
-    store, key = units.output_store, f"{units.output_folder}/conversion.json"
-    if found := Conversion.find(store, key):
-        return found
-    if pending := units.pending():
-        for number in pending.units:
-            run_unit(context, job, pending.folder, number, scratch)
-    return Conversion(units=list(_aligned(context, job, units))).create_or_load(store, key)
+
+    def results() -> Iterator[Converted]:
+        if pending := units.pending():
+            for number in pending.units:
+                run_unit(context, job, pending.folder, number, scratch)
+        return _aligned(context, job, units)
+
+    # They are stored in pages, as a plan is, so that each later planner needs few requests.
+    aligned = Pass(units.output_store, f"{units.output_folder}/aligned", Converted, Converted)
+    aligned.plan(results)
+    return Conversion(aligned.units())
 
 
 def _aligned(context: Context, job: Job, units: Pass[SourceUnit, Converted]) -> Iterator[Converted]:

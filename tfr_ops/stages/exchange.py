@@ -5,11 +5,9 @@ spread over the keys, so the keys can be cut into ranges of equal size. Where a 
 runs, groups of runs are first merged into narrower ones, so requests grow with the input and not with its square.
 """
 
-import math
 import uuid
 import zlib
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
@@ -25,15 +23,12 @@ from tfr_ops.transforms.base import FRAME
 KEY = "__key"
 UNIT_SIZE = 32 * 2**20
 FAN_IN = 64
-_BLOCKS = 4 * FAN_IN
+BLOCKS = 4 * FAN_IN
 _SMALLEST_BLOCK = 64 * 2**10
-_END = 2**64
-_POINTS = 2**20
 
 UInt64Array = Annotated[
     np.ndarray, PlainValidator(lambda values: np.array(values, np.uint64)), PlainSerializer(np.ndarray.tolist)
 ]
-"""A planner holds the block table of every run, and an array is a fifth of the size of a list."""
 
 
 class DamagedWork(StoreError):
@@ -124,7 +119,7 @@ class SortedRecords:
 
 
 def write_run(store: Store, folder: str, records: SortedRecords) -> SortedRun:
-    blocks = records.cuts(min(_BLOCKS, max(1, int(records.sizes.sum()) // _SMALLEST_BLOCK)))
+    blocks = records.cuts(min(BLOCKS, max(1, int(records.sizes.sum()) // _SMALLEST_BLOCK)))
     path, offsets = f"{folder}/run-{uuid.uuid4().hex}", [0]
     with store.spool(durable=False) as file:
         for start, stop in blocks:
@@ -139,72 +134,3 @@ def read_range(store: Store, wanted: KeyRange) -> SortedRecords:
     table = concat_work(list(tables))
     keys = to_numpy(table[KEY])
     return SortedRecords(table, np.flatnonzero((keys >= np.uint64(wanted.low)) & (keys <= np.uint64(wanted.high - 1))))
-
-
-def total_size(runs: Sequence[SortedRun]) -> int:
-    return sum(run.size for run in runs)
-
-
-def cut(runs: Sequence[SortedRun], shares: Sequence[float]) -> Iterator[tuple[int, KeyRange]]:
-    """Ranges that hold about these shares of the bytes, with their numbers. Those known to be empty are skipped."""
-    edges = [0, *_quantiles(runs, np.cumsum(shares)[:-1] / sum(shares)), _END]
-    waiting = sorted(range(len(runs)), key=lambda at: runs[at].keys[0], reverse=True)
-    open_runs: list[int] = []
-    for number, (low, high) in enumerate(pairwise(edges)):
-        if low == high:
-            continue
-        lowest, highest = np.uint64(low), np.uint64(high - 1)
-        while waiting and runs[waiting[-1]].keys[0] <= highest:
-            open_runs.append(waiting.pop())
-        open_runs = sorted(at for at in open_runs if runs[at].keys[-1] >= lowest)
-        if open_runs:
-            yield number, KeyRange(low=low, high=high, slices=[_slice(runs[at], lowest, highest) for at in open_runs])
-
-
-def within(runs: Sequence[SortedRun], low: int, high: int) -> KeyRange:
-    lowest, highest = np.uint64(low), np.uint64(high - 1)
-    overlapping = (run for run in runs if run.keys[0] <= highest and run.keys[-1] >= lowest)
-    return KeyRange(low=low, high=high, slices=[_slice(run, lowest, highest) for run in overlapping])
-
-
-def all_of(run: SortedRun) -> KeyRange:
-    return within([run], 0, _END)
-
-
-def _slice(run: SortedRun, lowest: np.uint64, highest: np.uint64) -> tuple[str, int, int]:
-    start, stop = run.keys[1:].searchsorted(lowest, side="left"), run.keys[:-1].searchsorted(highest, side="right")
-    return run.path, int(run.offsets[start]), int(run.offsets[stop])
-
-
-def _quantiles(runs: Sequence[SortedRun], fractions: np.ndarray) -> list[int]:
-    """From points at equal steps through each run, taking a block's bytes as evenly spread over its keys."""
-    if not len(fractions):
-        return []
-    count = max(16, min(16 * _BLOCKS, _POINTS // len(runs)))
-    places = np.concatenate([_points(run, count) for run in runs])
-    order = np.argsort(places, kind="stable")
-    totals = np.cumsum(np.array([run.size for run in runs])[order // count])
-    return places[order[np.searchsorted(totals, fractions * totals[-1]).clip(max=len(order) - 1)]].tolist()
-
-
-def _points(run: SortedRun, count: int) -> np.ndarray:
-    # Shifted differently in each run, or the points of similar runs would bunch together.
-    shift = (int(run.keys[0]) % 997 + 0.5) / 997
-    steps = np.interp((np.arange(count) + shift) / count * run.size, offsets_of(run.sizes), range(len(run.keys)))
-    blocks = steps.astype(np.int64)
-    return run.keys[blocks] + (np.diff(run.keys)[blocks] * (steps - blocks)).astype(np.uint64)
-
-
-def too_many(runs: Sequence[SortedRun]) -> bool:
-    """Whether a range of a unit's size would be read from too many runs."""
-    firsts, lasts = (np.sort(np.array([run.keys[at] for run in runs], np.uint64)) for at in (0, -1))
-    overlap = np.arange(1, len(runs) + 1) - np.searchsorted(lasts, firsts, side="left")
-    return len(runs) > 2 * FAN_IN and max(overlap.max(), len(runs) * UNIT_SIZE / total_size(runs)) > 2 * FAN_IN
-
-
-def merges(runs: Sequence[SortedRun]) -> Iterator[KeyRange]:
-    """Each is to be written as one run. Those then overlap FAN_IN times less."""
-    nearby = sorted(runs, key=lambda run: int(run.keys[0]) + int(run.keys[-1]))
-    for start in range(0, len(nearby), FAN_IN):
-        group = nearby[start : start + FAN_IN]
-        yield from (wanted for _, wanted in cut(group, [1] * math.ceil(total_size(group) / UNIT_SIZE)))

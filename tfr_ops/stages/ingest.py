@@ -57,7 +57,7 @@ def ingest(
         for side, own in sources
         for info in own.pinned
     )
-    context.store.create(f"{job.folder}/inputs.jsonl", "".join(pinned).encode())
+    context.store.create_from_blocks(f"{job.folder}/inputs.jsonl", map(str.encode, pinned))
     units = conversion_pass(context, job)
     units.plan(lambda: (unit for side, own in sources for unit in _units(own, side)))
     size = sum(info.size for _, own in sources for info in own.pinned)

@@ -32,7 +32,7 @@ def write_manifest(
         Reject(file=it.values[0], reason="unreadable file", message=it.message) for it in job.notes if it.is_about_files
     ]
     quarantine += [Quarantine.write(store, folder, lost)] if lost else []
-    store.create(f"{folder}/inputs.jsonl", store.read(f"{job.folder}/inputs.jsonl"))
+    store.create_from_blocks(f"{folder}/inputs.jsonl", store.stream(f"{job.folder}/inputs.jsonl"))
     findings: dict[tuple[str, str | None, str], Finding] = {}
     for finding in chain(
         conversion.findings_of(), *(_side_findings(context, conversion, label) for label in context.sides)
@@ -50,7 +50,7 @@ def write_manifest(
             finding.add_to(findings)
         if outcome.bad:
             quarantine.append(Quarantine.write(store, folder, list(trace(converted_in, conversion, outcome.bad))))
-    if not conversion.units_of():
+    if not any(conversion.units_of()):
         message = (
             f"{context.source.listing.location(job.partition)} holds no data. Check the source's uri and the partition."
         )
@@ -96,9 +96,8 @@ def _side_findings(context: Context, conversion: Conversion, label: str) -> Iter
         yield finding.model_copy(
             update={"check": check, "severity": severity, "message": f"In the side of {label}: {finding.message}"}
         )
-    units = conversion.units_of(label)
-    if files := [file for unit in units for file in unit.quarantine]:
-        bad, read = sum(file.records for file in files), sum(unit.read for unit in units)
+    if files := [file for unit in conversion.units_of(label) for file in unit.quarantine]:
+        bad, read = sum(file.records for file in files), sum(unit.read for unit in conversion.units_of(label))
         message = f"{bad:,} of {read:,} records in the side of {label} are bad, and are not joined. "
         message += f"{next(files[0].read(context.store)).describe()}"
         is_over = bad / read > context.spec.bad_records.max_fraction
@@ -114,5 +113,5 @@ def _copy_quarantine(converted_in: Store, store: Store, folder: str, conversion:
         ]
         return Quarantine.write(store, folder, rejects)
 
-    files = [(file, unit.lines_before) for unit in conversion.units_of() for file in unit.quarantine]
+    files = ((file, unit.lines_before) for unit in conversion.units_of() for file in unit.quarantine)
     return fetch_ahead(renumbered, files, ahead=4)

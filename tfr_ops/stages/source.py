@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Self
 
 from tfr_ops.catalog import WHOLE
@@ -19,6 +20,7 @@ from tfr_ops.readers.tables.listing import TABLE_FORMATS
 from tfr_ops.registry import STORES
 from tfr_ops.spec import Features, Spec, digest
 from tfr_ops.spec.base import BUCKET_SCHEMES
+from tfr_ops.spill import Spilled, spilled_sort
 from tfr_ops.storage import ObjectInfo, StoreAccess, fetch_ahead
 
 _REVISION = 4  # Raise it when a fix changes what a reader gives, so that stored conversions are not reused.
@@ -58,8 +60,8 @@ class SourceFiles:
         """List the partition as it is now."""
         objects, notes, archives = self.listing.files(partition)
         if self.options.newest_only:
-            files = [info for info in table_files(self.listing.store, objects) if not is_readme(info.key)]
-            objects = sorted(files, key=lambda info: info.modified)[-1:]
+            files = (info for info in table_files(self.listing.store, objects) if not is_readme(info.key))
+            objects = spilled_sort(files, lambda info: info.modified)[-1:]
         return PinnedInputs(self, partition, objects, notes, archives)
 
     def reader(self, format: str) -> Reader:
@@ -78,7 +80,7 @@ class SourceFiles:
             name: (own.changed(grow=False) if own.grow and not own.names else own).settings()
             for name, own in self.features.items()
         }
-        objects = [(info.key, info.size, info.etag) for info in pinned]
+        objects = ((info.key, info.size, info.etag) for info in pinned)
         scheme, format = self.options.uri.partition("://")[0], format or self.options.format
         is_plugin = scheme.isalnum() and scheme not in BUCKET_SCHEMES
         releases = [format and READERS.version(format), is_plugin and STORES.version(scheme)]
@@ -92,18 +94,20 @@ class PinnedInputs:
         self,
         source: SourceFiles,
         partition: str,
-        objects: list[ObjectInfo],
+        objects: Sequence[ObjectInfo],
         notes: list[Finding],
         archives: Sequence[ObjectInfo] = (),
     ) -> None:
         self.source, self.objects, self._listing_notes = source, objects, notes
-        self.pinned = [*objects, *archives]
+        self.pinned = Spilled(chain(objects, archives))
         if any(feature.file for feature in source.features.values()) and source.options.format != "webdataset":
             self.objects = tables_beside_files(objects)
         if objects and (names_files(source.features) or source.options.format in ("coco", "yolo")):
-            listed = {(info.key, info.etag) for info in objects}
             images = self.reader.pin(self.data, partition)
-            self.pinned += [info for info in images if (info.key, info.etag) not in listed]
+            listed = {(info.key, info.etag) for info in objects} if images else set()
+            for info in images:
+                if (info.key, info.etag) not in listed:
+                    self.pinned.append(info)
         if len(self.objects) < len(objects):
             used = {info.key for info in (*self.objects, *images)}
             unused = [info.key for info in objects if info.key not in used and not is_readme(info.key)]
@@ -126,7 +130,7 @@ class PinnedInputs:
         return with_links(self.source.reader(self.format))
 
     @property
-    def data(self) -> list[ObjectInfo]:
+    def data(self) -> Sequence[ObjectInfo]:
         """The objects that the reader is given."""
         return self._data_and_companions[0]
 
@@ -135,7 +139,7 @@ class PinnedInputs:
         """Those that the files' names give. Image folders, COCO and datasets assign their own."""
         if not self.objects or self.reader.loads_images or self.format in ("dataset", "audio_folder"):
             return SourceSplits({}, [])
-        spec, files = self.source.spec, [info.key for info in self.data if not is_readme(info.key)]
+        spec, files = self.source.spec, Spilled(info.key for info in self.data if not is_readme(info.key))
         return source_splits(files, spec.source.splits, redivided=bool(spec.splits and spec.splits.fractions))
 
     def require_intact(self) -> Self:
@@ -158,7 +162,7 @@ class PinnedInputs:
         return [*self._listing_notes, *companion_notes(self._data_and_companions[1]), *around, *self.splits.findings]
 
     @cached_property
-    def _data_and_companions(self) -> tuple[list[ObjectInfo], list[ObjectInfo]]:
+    def _data_and_companions(self) -> tuple[Sequence[ObjectInfo], list[ObjectInfo]]:
         if not self.objects or self.reader.loads_images or self.reader.holds_files:
             return self.objects, []
         return split_companions(self.source.listing.store, self.objects)

@@ -5,7 +5,7 @@ import math
 import shutil
 import tempfile
 import uuid
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import reduce
 from itertools import chain
@@ -14,15 +14,16 @@ from typing import Any
 
 from tfr_ops.catalog.holds import current_generation, mark_for_deletion
 from tfr_ops.errors import StoreError
+from tfr_ops.spill import Spilled
 from tfr_ops.stages import convert, exchange
 from tfr_ops.stages.builds import find_build, planned_key, record_build
 from tfr_ops.stages.context import Context
 from tfr_ops.stages.conversion import ConvertedPart
-from tfr_ops.stages.exchange import SortedRun
 from tfr_ops.stages.fusion import fusion_of
 from tfr_ops.stages.job import Job
 from tfr_ops.stages.manifest import write_manifest
 from tfr_ops.stages.passes import Pass, PendingUnits
+from tfr_ops.stages.run_index import RunIndex, all_of
 from tfr_ops.stages.transform_units import GROUPS, TransformUnit, fitted_step, run_transform_unit
 from tfr_ops.stages.unit_result import UnitResult
 from tfr_ops.storage import NotFound, Store, open_store
@@ -32,7 +33,7 @@ _AT_ONCE = "at-once"
 _MERGE_LEVELS = 3  # Enough for 2 * 64**4 units, which is a petabyte.
 
 
-Fit = Callable[[list[TransformUnit], int, int], Iterator[PendingUnits]]
+Fit = Callable[[Sequence[TransformUnit], int, int], Iterator[PendingUnits]]
 
 
 def plan(context: Context, job: Job) -> PendingUnits | None:
@@ -63,7 +64,7 @@ def next_summaries(context: Context, job: Job) -> dict[int, Any]:
     with _temporary_store() as scratch:
         planner = _Planner(context, job, scratch)
 
-        def observe(inputs: list[TransformUnit], start: int, stop: int) -> Iterator[PendingUnits]:
+        def observe(inputs: Sequence[TransformUnit], start: int, stop: int) -> Iterator[PendingUnits]:
             found.update((yield from planner.summaries(inputs, start, stop, grow=False)))
             yield PendingUnits(folder="", units=[])
 
@@ -147,46 +148,44 @@ class _Planner:
         # The manifest is there, and any run that misses a work file looks for it.
         self.scratch.delete([info.key for info in self.scratch.list(f"{self.folder}/")])
 
-    def sorted_runs(self, fit: Fit) -> Generator[PendingUnits, None, dict[str, list[SortedRun]]]:
+    def sorted_runs(self, fit: Fit) -> Generator[PendingUnits, None, dict[str, RunIndex]]:
         """Takes the records through all steps. `fit` is called before each stretch between two exchanges."""
         pipeline = self.context.recipe.pipeline
         sort, end = TransformUnit(action="sort", recipe=pipeline.recipe), len(pipeline.steps)
         start, stop = self.fusion.stop if self.fusion else 0, pipeline.next_exchange(0)
         runs = _by_split(self.conversion.sorted)
         if self.fusion is None:
-            inputs = [sort.model_copy(update={"parts": [part]}) for part in self.conversion.parts]
+            inputs = _spilled(sort.model_copy(update={"parts": [part]}) for part in self.conversion.parts)
             runs = yield from self._stretch(fit, inputs, start, stop)
         elif start < stop:  # One unit for each part, as above, so that the shards are cut at the same records.
-            inputs = [sort.model_copy(update={"range": exchange.all_of(run)}) for run in runs.get(GROUPS, [])]
+            inputs = _spilled(sort.model_copy(update={"range": all_of(run)}) for run in runs.get(GROUPS, ()))
             runs = yield from self._stretch(fit, inputs, start, stop)
         else:
             runs = yield from self._merged(runs)
         while stop < end:
-            inputs = yield from self._ranges(runs.get(GROUPS, []), stop)
+            inputs = yield from self._ranges(runs.get(GROUPS, RunIndex()), stop)
             start, stop = stop, pipeline.next_exchange(stop + 1)
             runs = yield from self._stretch(fit, inputs, start, stop)
         return runs
 
     def _stretch(
-        self, fit: Fit, inputs: list[TransformUnit], start: int, stop: int
-    ) -> Generator[PendingUnits, None, dict[str, list[SortedRun]]]:
+        self, fit: Fit, inputs: Sequence[TransformUnit], start: int, stop: int
+    ) -> Generator[PendingUnits, None, dict[str, RunIndex]]:
         yield from fit(inputs, start, stop)
         update = {"constants": self.constants, "start": start, "stops": [stop]}
-        return (yield from self._sort([unit.model_copy(update=update) for unit in inputs]))
+        return (yield from self._sort(unit.model_copy(update=update) for unit in inputs))
 
-    def _ranges(self, groups: list[SortedRun], step: int) -> Generator[PendingUnits, None, list[TransformUnit]]:
+    def _ranges(self, groups: RunIndex, step: int) -> Generator[PendingUnits, None, Spilled[TransformUnit]]:
         """The units that the grouped step starts. For a join, a range is cut by the size of both sides together."""
-        pipeline, side = self.context.recipe.pipeline, list[SortedRun]()
+        pipeline, side = self.context.recipe.pipeline, RunIndex()
         if is_join := pipeline.label(step) in self.context.sides:
             parts = _units_of(self.conversion.parts_of(pipeline.label(step)))
-            side = (
-                yield from self._sort([TransformUnit(action="sort side", start=step, parts=own) for own in parts])
-            ).get(GROUPS, [])
-        shares = [1] * math.ceil(exchange.total_size(groups + side) / exchange.UNIT_SIZE)
-        units = []
-        for _, wanted in exchange.cut(groups + side, shares) if groups else ():
-            matching = exchange.within(side, wanted.low & ~SPREAD, wanted.high) if is_join else None
-            own = exchange.within(groups, wanted.low, wanted.high) if is_join else wanted
+            runs = yield from self._sort(TransformUnit(action="sort side", start=step, parts=own) for own in parts)
+            side = runs.get(GROUPS, side)
+        both, units = RunIndex(chain(groups, side)), _spilled(())
+        for _, wanted in both.cut([1] * math.ceil(both.size / exchange.UNIT_SIZE)) if groups else ():
+            matching = side.within(wanted.low & ~SPREAD, wanted.high) if is_join else None
+            own = groups.within(wanted.low, wanted.high) if is_join else wanted
             units.append(TransformUnit(action="sort", recipe=pipeline.recipe, range=own, side=matching))
         return units
 
@@ -201,13 +200,13 @@ class _Planner:
             yield work
         return current
 
-    def _fit(self, inputs: list[TransformUnit], start: int, stop: int) -> Iterator[PendingUnits]:
+    def _fit(self, inputs: Sequence[TransformUnit], start: int, stop: int) -> Iterator[PendingUnits]:
         while summaries := (yield from self.summaries(inputs, start, stop)):
             self.constants = with_fitted(self.context, self.constants, summaries)
             self._grown |= summaries.keys()
 
     def summaries(
-        self, inputs: list[TransformUnit], start: int, stop: int, *, grow: bool = True
+        self, inputs: Sequence[TransformUnit], start: int, stop: int, *, grow: bool = True
     ) -> Generator[PendingUnits, None, dict[int, Any]]:
         """Of the next steps to fit. Steps that do not depend on one another's constants are observed in one pass."""
         pipeline = self.context.recipe.fitted(self.constants)
@@ -226,44 +225,48 @@ class _Planner:
             for place, at in enumerate(ready)
         }
 
-    def _sort(self, units: list[TransformUnit]) -> Generator[PendingUnits, None, dict[str, list[SortedRun]]]:
+    def _sort(self, units: Iterable[TransformUnit]) -> Generator[PendingUnits, None, dict[str, RunIndex]]:
         self.counted.append((yield from self._pass(lambda: units)))
         return (yield from self._merged(_by_split(self.counted[-1].results())))
 
-    def _merged(self, runs: dict[str, list[SortedRun]]) -> Generator[PendingUnits, None, dict[str, list[SortedRun]]]:
+    def _merged(self, runs: dict[str, RunIndex]) -> Generator[PendingUnits, None, dict[str, RunIndex]]:
         for _ in range(_MERGE_LEVELS):
-            crowded = {split: split_runs for split, split_runs in runs.items() if exchange.too_many(split_runs)}
+            crowded = {split: split_runs for split, split_runs in runs.items() if split_runs.is_crowded()}
             if not crowded:
                 break
             merges = (
                 TransformUnit(action="merge", split=split, range=wanted)
                 for split, split_runs in crowded.items()
-                for wanted in exchange.merges(split_runs)
+                for wanted in split_runs.merges()
             )
             runs |= _by_split((yield from self._pass(lambda: merges)).results())  # noqa: B023
         return runs
 
-    def _writes(self, build: str, runs: dict[str, list[SortedRun]]) -> Iterator[TransformUnit]:
+    def _writes(self, build: str, runs: dict[str, RunIndex]) -> Iterator[TransformUnit]:
         """Small shards share a unit, which cuts them evenly."""
         target = self.context.spec.shards.target_size
         write = TransformUnit(action="write", build=build, constants=self.constants)
         for split, split_runs in sorted(runs.items()):
-            count = math.ceil(exchange.total_size(split_runs) / target)
+            count = math.ceil(split_runs.size / target)
             units = math.ceil(count / max(1, exchange.UNIT_SIZE // target))
             numbers = [range(count * unit // units, count * (unit + 1) // units) for unit in range(units)]
-            for unit, wanted in exchange.cut(split_runs, [len(unit_numbers) for unit_numbers in numbers]):
+            for unit, wanted in split_runs.cut([len(unit_numbers) for unit_numbers in numbers]):
                 yield write.model_copy(update={"range": wanted, "split": split, "shards": list(numbers[unit])})
 
 
-def _by_split(outcomes: Iterable[UnitResult]) -> dict[str, list[SortedRun]]:
-    runs: dict[str, list[SortedRun]] = {}
+def _by_split(outcomes: Iterable[UnitResult]) -> dict[str, RunIndex]:
+    runs: dict[str, RunIndex] = {}
     for outcome in outcomes:
         for split, run in outcome.runs.items():
-            runs.setdefault(split, []).append(run)
+            runs.setdefault(split, RunIndex()).append(run)
     return runs
 
 
-def _units_of(parts: list[ConvertedPart]) -> Iterator[list[ConvertedPart]]:
+def _spilled(units: Iterable[TransformUnit]) -> Spilled[TransformUnit]:
+    return Spilled(units, page_size=8)
+
+
+def _units_of(parts: Iterable[ConvertedPart]) -> Iterator[list[ConvertedPart]]:
     group: list[ConvertedPart] = []
     for part in parts:
         if group and sum(held.size for held in group) + part.size > exchange.UNIT_SIZE:

@@ -45,7 +45,7 @@ class Trial(BaseModel):
 
 def converted_records(context: Context, job: Job) -> pa.Table | None:
     """With the declared features and SPLIT. None if they are too many to hold in memory, or need a join."""
-    parts = convert.finish(context, job).parts
+    parts = list(convert.finish(context, job).parts)
     if not parts or context.sides or sum(part.size for part in parts) > _MAX_SIZE:
         return None
     table = pa.concat_tables(read_part(context.store, part) for part in parts)

@@ -123,6 +123,12 @@ class Store(ABC):
                 return
             start += block_size
 
+    def create_from_blocks(self, key: str, blocks: Iterable[bytes]) -> bool:
+        """As `create`, for an object of any size."""
+        with self.spool() as file:
+            file.writelines(blocks)
+            return self.create_from(key, file)
+
     def _checked(self, key: str) -> str:
         if key.startswith("/") or ".." in key.split("/") or "\0" in key:
             raise DataError(f"The path {key!r} leads outside {self.uri()}. Use a path inside it.")

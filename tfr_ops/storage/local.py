@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from tfr_ops.errors import StoreError, UsageError
+from tfr_ops.spill import Spilled
 from tfr_ops.storage.base import Changed, NotFound, ObjectInfo, Store, Upload
 
 SPOOL = ".spool"
@@ -104,17 +105,17 @@ class LocalStore(Store):
         try:
             with self._errors(folder):
                 inode = (self.root / folder).stat().st_ino
-                entries = [
-                    entry for entry in os.scandir(self.root / folder) if (folder + entry.name).startswith(prefix)
-                ]
+                with os.scandir(self.root / folder) as scan:
+                    keys = ((folder + entry.name, entry) for entry in scan)
+                    entries = Spilled((key, entry.is_dir()) for key, entry in keys if key.startswith(prefix))
         except NotFound:
             return
         if inode in ancestors:  # A link to a folder above itself.
             return
-        for entry in entries:
-            if entry.is_dir():
-                yield from self._walk(f"{folder}{entry.name}/", prefix, ancestors | {inode})
-            elif info := self.stat(folder + entry.name):
+        for key, is_folder in entries:
+            if is_folder:
+                yield from self._walk(f"{key}/", prefix, ancestors | {inode})
+            elif info := self.stat(key):
                 yield info
 
     def delete(self, keys: Iterable[str]) -> None:

@@ -45,10 +45,10 @@ class ArchiveListing(Listing):
     def files(self, partition: str) -> ListedFiles:
         listed = super().files(partition)
         archives = [info for info in listed.objects if ARCHIVE_NAME.search(info.key)]
-        loose = {info.key: info for info in listed.objects if not ARCHIVE_NAME.search(info.key)}
         # An archive beside loose images is most often the download that they came from.
-        if not archives or any(map(named_as_image, loose)) or self._are_shards(archives):
+        if not archives or any(named_as_image(info.key) for info in listed.objects) or self._are_shards(archives):
             return listed
+        loose = {info.key: info for info in listed.objects if not ARCHIVE_NAME.search(info.key)}
         indexes = list(fetch_ahead(lambda info: ArchiveIndex(self.store.base, info), archives, ahead=4))
         objects, notes = {} if self._inner else dict(loose), listed.notes
         stored_order: dict[str, tuple[str, int]] = {}  # Going back in a gzip stream is slow.

@@ -84,8 +84,8 @@ class TableListing(Listing):
     def check_surroundings(self, objects: Sequence[ObjectInfo]) -> list[Finding]:
         return []
 
-    def _matches(self, pattern: str) -> list[tuple[ObjectInfo, re.Match[str]]]:
-        return self._chosen(self.snapshot(), pattern)
+    def _partition_texts(self) -> set[tuple[str, ...]]:
+        return {match.groups() for _, match in self._chosen(self.snapshot(), self._pattern)}
 
     def _chosen(self, snapshot: Snapshot, pattern: str) -> list[tuple[ObjectInfo, re.Match[str]]]:
         for column in re.findall(r"(?<![^/])([^/={]+)=", pattern):

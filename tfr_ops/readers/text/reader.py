@@ -12,7 +12,7 @@ import pyarrow as pa
 from tfr_ops.findings import Finding, Reject, quoted
 from tfr_ops.readers.base import Chunk, Extent, Piece, Reader
 from tfr_ops.readers.columns import match_columns
-from tfr_ops.readers.files import SMALL_FILE, is_readme, survey, unreadable
+from tfr_ops.readers.files import SMALL_FILE, survey, unreadable, without_readmes
 from tfr_ops.readers.notation import Notation
 from tfr_ops.readers.text.decoding import decode_cells
 from tfr_ops.readers.text.encodings import (
@@ -90,8 +90,8 @@ class TextReader(Reader):
         return None
 
     def plan(self, objects: Sequence[ObjectInfo]) -> Iterator[Piece]:
-        objects = [info for info in objects if not is_readme(info.key)] or objects
-        large = [info for info in objects if self._piece_count(info) > 1]
+        objects = without_readmes(objects)
+        large = (info for info in objects if self._piece_count(info) > 1)
         cuts = fetch_ahead(self._cut, large, ahead=8)
         for info in objects:
             yield from next(cuts) if self._piece_count(info) > 1 else super().plan([info])
