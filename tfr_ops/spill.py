@@ -14,8 +14,8 @@ from tfr_ops.errors import StoreError
 
 T = TypeVar("T")
 
-PAGES_IN_MEMORY = 128
-_SORTED_AT_ONCE = 2**15
+PAGES_IN_MEMORY = 32
+_SORTED_AT_ONCE = 2**14
 
 
 class Spilled(Sequence[T]):
@@ -27,11 +27,16 @@ class Spilled(Sequence[T]):
         self._file: IO[bytes] | None = None
         self._offsets = array("Q", [0])
         self._last_page: list[T] = []
-        for item in items:
-            self.append(item)
+        remaining = iter(items)
+        while page := list(islice(remaining, page_size)):
+            self._last_page = page
+            self._turn_full_page()
 
     def append(self, item: T) -> None:
         self._last_page.append(item)
+        self._turn_full_page()
+
+    def _turn_full_page(self) -> None:
         if len(self._last_page) == self._page_size:
             page, self._last_page = self._last_page, []
             if len(self._first_pages) < PAGES_IN_MEMORY:

@@ -11,6 +11,7 @@ U = TypeVar("U", bound=Document)
 R = TypeVar("R", bound=Document)
 
 _PAGE = 32  # A unit reads only its own page of the plan, or the reading would grow with the square of the input.
+_PAGES_AHEAD = 8  # A page may name 32,000 files.
 
 
 class PendingUnits(Document):
@@ -39,16 +40,14 @@ class Pass(Generic[U, R]):
         """Store the units, unless that was done before. They must be the same whoever plans."""
         plan = _PassPlan.find(self.store, f"{self.folder}/plan.json")
         if plan is None:
-            remaining = iter(units())
-            pages = enumerate(iter(lambda: list(islice(remaining, _PAGE)), []))
-            plan = _PassPlan(units=sum(fetch_ahead(self._write_page, pages))).create_or_load(
-                self.store, f"{self.folder}/plan.json"
-            )
+            lines = (unit.model_dump_json(exclude_none=True) for unit in units())
+            pages = enumerate(iter(lambda: list(islice(lines, _PAGE)), []))
+            count = sum(fetch_ahead(self._write_page, pages, _PAGES_AHEAD))
+            plan = _PassPlan(units=count).create_or_load(self.store, f"{self.folder}/plan.json")
         self._count = plan.units
 
-    def _write_page(self, page: tuple[int, list[U]]) -> int:
-        lines = "\n".join(unit.model_dump_json(exclude_none=True) for unit in page[1])
-        self.store.create(f"{self.folder}/plan/{page[0]:06d}.jsonl", lines.encode())
+    def _write_page(self, page: tuple[int, list[str]]) -> int:
+        self.store.create(f"{self.folder}/plan/{page[0]:06d}.jsonl", "\n".join(page[1]).encode())
         return len(page[1])
 
     def __len__(self) -> int:
@@ -63,7 +62,7 @@ class Pass(Generic[U, R]):
         return self._unit.model_validate_json(self._read_page(number // _PAGE)[number % _PAGE])
 
     def units(self) -> Iterator[U]:
-        for page in fetch_ahead(self._read_page, range(-(-len(self) // _PAGE))):
+        for page in fetch_ahead(self._read_page, range(-(-len(self) // _PAGE)), _PAGES_AHEAD):
             yield from map(self._unit.model_validate_json, page)
 
     def pending(self) -> PendingUnits | None:
