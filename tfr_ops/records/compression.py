@@ -23,12 +23,17 @@ class StreamError(DataError):
         return StreamError, (self.file, self.fault, self.truncated)
 
 
+def starts_with_header(data: bytes) -> bool:
+    """A valid length ends in four zero bytes. Looking at those first spares a text file the loading of the kernels."""
+    return bytes(data[4:8]) == bytes(4) and find_header(data[:HEADER], 0) is not None
+
+
 def detect_compression(head: bytes) -> str:
     """Detect the compression from the first bytes of a TFRecord file.
 
     A valid frame header takes precedence, since its length can look like either magic number.
     """
-    if find_header(head[:HEADER], 0) is None:
+    if not starts_with_header(head):
         for compression, bits in _WINDOW_BITS.items():
             with suppress(zlib.error):
                 zlib.decompressobj(bits).decompress(head[:HEADER].ljust(2), 1)

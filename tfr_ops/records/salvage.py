@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_ops.records.arrays import from_numpy, value_offsets
-from tfr_ops.records.compression import StreamError, decompress, detect_compression
+from tfr_ops.records.compression import StreamError, decompress, detect_compression, starts_with_header
 from tfr_ops.records.framing import FOOTER, HEADER, find_header, scan
 
 
@@ -62,7 +62,7 @@ def salvage(
 def holds_records(head: bytes) -> bool:
     """Return whether these first bytes of a file begin with a frame, compressed or not."""
     source = _StreamBuffer(decompress([head], detect_compression(head), ""), 0)
-    return source.fill(HEADER) and find_header(source.data[:HEADER], 0) == 0
+    return source.fill(HEADER) and starts_with_header(source.data)
 
 
 def _separate_damage(batch: Frames, valid: np.ndarray) -> Iterator[Frames | FileDamage]:
