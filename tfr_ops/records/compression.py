@@ -23,7 +23,7 @@ class StreamError(DataError):
         return StreamError, (self.file, self.fault, self.truncated)
 
 
-def starts_with_header(data: bytes) -> bool:
+def starts_with_header(data: bytes | memoryview) -> bool:
     """A valid length ends in four zero bytes. Looking at those first spares a text file the loading of the kernels."""
     return bytes(data[4:8]) == bytes(4) and find_header(data[:HEADER], 0) is not None
 
