@@ -109,11 +109,28 @@ class Airflow:
         self._passwords.touch(mode=0o600)
         self._passwords.write_text(json.dumps({"admin": self.password}))
         self.servers.run("migration", ["airflow", "db", "migrate"], env=self.settings)
-        for name, *options in (["api-server"], ["dag-processor"], ["scheduler", "--skip-serve-logs"]):
-            self.servers.start(name, ["airflow", name, *options], env=self.settings)
+        for name in ("api-server", "dag-processor"):
+            self.servers.start(name, ["airflow", name], env=self.settings)
+        self._start_scheduler()
         login = {"username": "admin", "password": self.password}
         self._token = self.servers.wait_for("Airflow", lambda: self._request("/auth/token", login))["access_token"]
         self.servers.wait_for("the DAGs", lambda: {dag["dag_id"] for dag in self.api("/dags")["dags"]} >= set(dags))
+
+    def restart_crashed_scheduler(self) -> bool:
+        """On SQLite, a backfill that meets a lock deletes its runs again. A scheduler that had seen them then crashes,
+        and hangs while it shuts down."""
+        log = self.servers.home / "scheduler.log"
+        with open(log, "rb") as file:
+            file.seek(max(0, log.stat().st_size - 2**16))
+            if b"ObjectDeletedError" not in (end := file.read()) or b"Exception when executing SchedulerJob" not in end:
+                return False
+        self.servers.stop("scheduler", grace=0)
+        log.replace(log.with_stem("scheduler-crashed"))
+        self._start_scheduler()
+        return True
+
+    def _start_scheduler(self) -> None:
+        self.servers.start("scheduler", ["airflow", "scheduler", "--skip-serve-logs"], env=self.settings)
 
     def api(self, path: str, body: Any = None, method: str | None = None) -> Any:
         return self._request(f"/api/v2{path}", body, method)

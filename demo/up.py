@@ -37,6 +37,8 @@ def serve(home: Path, port: int) -> None:
         airflow.start(["flights", "digits", "train_flights"])
         print(WELCOME.format(airflow=airflow, home=home), flush=True)
         while True:
+            if airflow.restart_crashed_scheduler():
+                print("Airflow's scheduler crashed, and was started again.", flush=True)
             servers.check()
             time.sleep(1)
 
