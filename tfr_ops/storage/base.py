@@ -27,7 +27,7 @@ class Changed(StoreError):
     """The object is no longer the one that was pinned."""
 
 
-@dataclass(frozen=True)  # With slots, a long listing would take five times as long to read from disk.
+@dataclass(frozen=True)  # With slots, a long listing is slower to read back from disk.
 class ObjectInfo:
     key: str
     size: int
