@@ -111,6 +111,16 @@ def test_a_key_cannot_lead_outside_the_root(store, key):
             operation(key)
 
 
+@pytest.mark.parametrize("key", ["file/a", "file/a/b"])
+def test_a_file_where_a_folder_is_needed_fails_the_write(tmp_path, key):
+    store = open_store(str(tmp_path))
+    store.write("file", b"")
+
+    for operation in (store.write, store.create):
+        with pytest.raises(UsageError, match="Cannot write to"):
+            operation(key, b"data")
+
+
 def test_an_endpoint_that_does_not_answer_is_a_store_error(monkeypatch):
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
     store = open_store("s3://bucket")

@@ -82,10 +82,11 @@ class LocalStore(Store):
                     (os.replace if replace else os.link)(file.name, path)
                     _sync_folder(path.parent)
                     return True
-                except FileExistsError:
-                    if path.parent.is_file():
+                except FileExistsError as error:
+                    if error.filename2:  # The link failed, and not the making of a folder.
+                        return False
+                    if os.path.lexists(error.filename) and not os.path.isdir(error.filename):
                         raise
-                    return False
                 except FileNotFoundError:
                     # A concurrent `delete` may have removed the folder, which was empty.
                     if not os.path.exists(file.name):
