@@ -27,3 +27,15 @@ def test_each_unreadable_file_is_named(project, count, unit_size, ending):
 
     assert all(name in message for name in names[:10])
     assert f"{count} files cannot be read" in message and message.endswith(ending)
+
+
+def test_show_counts_the_records_that_a_transform_added(project):
+    (project.folder / "twice.py").write_text("def twice(table):\n    return table.take([0, *range(len(table))])\n")
+    project.put("a.csv", "id\n1\n2\n")
+    project.spec({"id": "int64"}, transforms=[{"python": {"function": "twice:twice", "expands": True}}])
+    project.run()
+
+    rows = [line.split() for line in project.cli("show", project.dataset).stdout.splitlines()]
+
+    assert ["partition", "read", "added", "quarantined", "filtered", "published"] in rows
+    assert ["(all)", "2", "1", "0", "0", "3"] in rows

@@ -136,15 +136,18 @@ def _print_version(summary: dict[str, Any]) -> None:
         [(name, feature["type"], _details(feature)) for name, feature in summary["features"].items()],
     )
     click.echo()
+    shown = list(partitions.items())[-_PARTITIONS_SHOWN:]
+    added = ["added"] if any(entry.counts.added for _, entry in shown) else []
+    counts = ["read", *added, "quarantined", "filtered", "published"]
     rows = [
         (
             name or "(all)",
-            *entry.counts.model_dump().values(),
+            *(getattr(entry.counts, count) for count in counts),
             f"accepted by {entry.accepted.who}" if entry.accepted else "",
         )
-        for name, entry in list(partitions.items())[-_PARTITIONS_SHOWN:]
+        for name, entry in shown
     ]
-    print_table(["partition", "read", "quarantined", "filtered", "published", ""], rows)
+    print_table(["partition", *counts, ""], rows)
     if len(partitions) > len(rows):
         click.echo(f"... and {len(partitions) - len(rows):,} earlier ones, which --json lists")
 
