@@ -19,6 +19,13 @@ def test_last_keeps_the_newest_partitions_whatever_the_order_of_publishing(proje
             tfr_ops.open_dataset(project.dataset, **arguments)
 
 
+def test_last_orders_numbered_partitions_by_their_numbers(project):
+    for number in (9, 10):
+        publish(project, {"id": "int64"}, {"id": [number]}, partition=f"batch-{number}")
+
+    assert tfr_ops.open_dataset(project.dataset, last=1).partitions == ["batch-10"]
+
+
 def test_where_gives_full_batches_a_known_length_and_equal_ranks(shared_ids, load):
     options = {"features": ["id"], "where": "id % 3 = 0 AND id >= 30", "batch_size": 4, "shuffle": True}
     ranks = [load(shared_ids(99, shards=3), rank=rank, world_size=2, **options) for rank in (0, 1)]

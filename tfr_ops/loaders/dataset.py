@@ -25,6 +25,7 @@ from tfr_ops.loaders.pipeline import Batches
 from tfr_ops.loaders.selection import RecordSelection
 from tfr_ops.loaders.source import RecordSource, source_options
 from tfr_ops.loaders.where import RecordFilter
+from tfr_ops.profiles.timeline import natural_key
 from tfr_ops.records.tf_spec import feature_spec
 from tfr_ops.spec import Features
 from tfr_ops.storage import fetch_ahead
@@ -49,7 +50,7 @@ def open_dataset(
     """Open the dataset at `<destination>/<name>`, in a folder or a bucket.
 
     `version` is a number or a tag; without it, the latest at this moment. `partitions` keeps only those, and
-    `last` the newest that many, which are the last in the order of their names.
+    `last` the newest that many, which are the last in the order of their names (day-9 before day-10).
     Shards from a bucket pass through a cache in `cache_dir` (~/.cache/tfr-ops) of at most `cache_size` ("20GiB").
     `storage_options` are the store's settings, as in a spec.
     """
@@ -60,7 +61,7 @@ def open_dataset(
             raise UsageError("`last` and `partitions` both choose partitions. Give only one.")
         if isinstance(last, bool) or not isinstance(last, Integral) or last < 1:
             raise UsageError(f"last={last!r} is invalid. Give a number of partitions, at least 1.")
-        partitions = sorted(chosen.partitions)[-last:] or None
+        partitions = sorted(chosen.partitions, key=natural_key)[-last:] or None
     return Dataset(catalog, chosen, partitions, cache)
 
 
