@@ -38,3 +38,10 @@ def test_the_schema_refuses_mistakes():
     mistakes = [{"feature": {}}, {"features": {"a": "int"}}, {"source": {"uri": "x", "format": "xls"}}]
     mistakes += [{"transforms": [{"filtre": "x"}]}, {"transforms": [{"sample": {"fractoin": 0.5}}]}]
     assert [mistake for mistake in mistakes if validator.is_valid(SPEC | mistake)] == []
+
+
+@pytest.mark.parametrize(("options", "field"), [("DeduplicateOptions", "by"), ("PythonOptions", "function")])
+def test_a_short_form_is_described_like_the_field_that_it_stands_for(options, field):
+    short_form, *_, long_form = spec_schema()["$defs"][options]["anyOf"]
+
+    assert short_form["description"] == long_form["properties"][field]["description"]

@@ -14,6 +14,7 @@ from tfr_ops.readers import READERS
 from tfr_ops.spec import Section, Spec
 from tfr_ops.spec.source import FORMAT_NAMES
 from tfr_ops.transforms import TRANSFORMS
+from tfr_ops.transforms.options import ShortForm
 
 Schema = dict[str, Any]
 
@@ -47,7 +48,7 @@ def _sections(base: type[Section]) -> Iterator[type[Section]]:
 
 def _describe_fields(section: type[Section], schema: Schema) -> None:
     """By their docstrings. Pydantic can do that too, but only at the cost of parsing the source on every import."""
-    *_, long_form = schema.get("anyOf", [schema])
+    *short_forms, long_form = schema.get("anyOf", [schema])
     properties = long_form.get("properties", {})
     for kind in reversed([kind for kind in section.__mro__ if issubclass(kind, Section)]):
         with suppress(OSError, TypeError):  # A plug-in's class may have no source.
@@ -57,6 +58,8 @@ def _describe_fields(section: type[Section], schema: Schema) -> None:
                     case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
                         if (field := section.model_fields.get(name)) and (own := properties.get(field.alias or name)):
                             own["description"] = inspect.cleandoc(text)
+    if short_forms and issubclass(section, ShortForm):  # The first is its main field alone.
+        short_forms[0] |= properties[section.main]
 
 
 def _with_short_forms(section: type[Section], schema: Schema) -> Schema:
