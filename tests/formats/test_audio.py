@@ -125,3 +125,9 @@ def test_the_gate_notices_changes_in_the_sound(project):
     assert [messages(f"2024-01-0{day}") for day in range(1, 6)] == [""] * 5
     for wording, change in faults.items():
         assert wording in messages("2024-01-06", change)
+
+
+def test_init_proposes_a_rate_that_a_feature_may_have(project):
+    put_all(project, {"slow.wav": encode_wav(tone(2, rate=500, hertz=50), 500), "table.csv": "clip\nslow.wav\n"})
+
+    assert run_inferred(project)["features"] == {"clip": {"type": "audio", "sample_rate": 1000}}

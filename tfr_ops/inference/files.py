@@ -22,6 +22,7 @@ from tfr_ops.readers.image_column import fetch_files
 from tfr_ops.readers.image_paths import find_images, image_store
 from tfr_ops.records.arrays import from_numpy, is_valid
 from tfr_ops.spec import Feature
+from tfr_ops.spec.features import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
 
 FILES_SAMPLED = 20
 _MASK_NAME = re.compile(r"mask|(?<![a-z])(seg|gt|labels?|annotations?|trimap)(?![a-z])|segment", re.I)
@@ -55,12 +56,13 @@ def find_file_column(column: SampledColumn, guess: Guess, sample: SourceSample, 
 
 
 def audio_settings(clips: Sequence[bytes]) -> Settings:
-    """With the commonest rate."""
+    """With the commonest rate, or the nearest to it that a feature may have."""
     rates = Counter[int]()
     for data in clips:
         with suppress(BadMedia):
             rates[normalise_audio(data, None).source_rate] += 1
-    return {"type": "audio", "sample_rate": rates.most_common(1)[0][0] if rates else 16_000}
+    rate = rates.most_common(1)[0][0] if rates else 16_000
+    return {"type": "audio", "sample_rate": min(max(rate, MIN_SAMPLE_RATE), MAX_SAMPLE_RATE)}
 
 
 def link_masks(features: dict[str, Guess]) -> None:

@@ -25,6 +25,7 @@ Kind = Literal["bytes", "float", "int64"]
 
 INT_OR_FLOAT = "int_or_float"
 INDEX = "index"
+MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 1000, 384_000
 
 _TYPE_HINTS = {"int": "int64", "int32": "int64", "integer": "int64", "float": "float32", "double": "float64"}
 _TYPE_HINTS |= {"str": "string", "text": "string", "boolean": "bool", "date": "timestamp", "datetime": "timestamp"}
@@ -65,7 +66,7 @@ class Feature(Section):
     """Likewise, their number of channels."""
     of: str | None = None
     """The image feature that a mask lies over. It can be left out if there is only one."""
-    sample_rate: Annotated[int, Field(ge=1000, le=384_000)] | None = None
+    sample_rate: Annotated[int, Field(ge=MIN_SAMPLE_RATE, le=MAX_SAMPLE_RATE)] | None = None
     """The rate in Hz that every clip of an audio feature is stored at."""
     file: bool = False
     """Whether the source gives the path of a file that holds the value: its bytes, its text, or a .npy array."""
