@@ -105,3 +105,12 @@ def test_frames_are_resized_and_must_have_one_size(project):
     )
     assert reasons(project, result) == ["frames of several sizes", "image not found", "missing"]
     assert loaded(project, pad_to=5)["clip"].shape == (2, 5, 4, 6, 3)
+
+
+@pytest.mark.parametrize(("step", "options"), [("vocabulary", {}), ("hash", {"buckets": 2})])
+def test_arrays_from_files_can_be_turned_into_ids(project, step, options):
+    put_all(project, {"1.npy": npy(np.arange(3)), "table.csv": "x\n1.npy\n"})
+    features = {"x": {"type": "int64", "shape": [3], "file": True}}
+    project.spec(features, transforms=[{step: {"features": ["x"]} | options}])
+
+    assert project.run().status == "published"

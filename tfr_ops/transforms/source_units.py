@@ -54,7 +54,7 @@ def source_units(pipeline: Pipeline) -> dict[str, SourceUnits]:
                 if isinstance(step, Scaling):
                     units[name] = SourceUnits(before.feature, (*before.steps, undo))
                 else:
-                    words = step.features[name].changed(type="string", default=None)
+                    words = step.features[name].changed(type="string", default=None, file=False)
                     units[name] = SourceUnits(words, (partial(undo, before),))
         else:
             replaced = () if isinstance(step, FillMissing) else step.changes or ()
