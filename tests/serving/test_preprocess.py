@@ -4,6 +4,7 @@ import json
 import pickle
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -163,6 +164,50 @@ def publish_orders(project, days, **validation):
     for day in range(days):
         project.put(f"{name_of(day)}/a.csv", orders(day).to_csv(index=False))
         assert project.run(name_of(day)).findings == []
+
+
+@pytest.mark.tensorflow
+def test_the_layer_reads_a_count_of_time_in_its_unit_or_refuses_it(project):
+    import tensorflow as tf
+
+    counts = {"seconds": 1706711400, "%s": 1706711400, "nanoseconds": 1706711400 * 10**9}
+    others = {"excel": 45322, "%Y%m%d": 20240131}
+    casts = {unit: {"type": "timestamp", "format": unit} for unit in counts | others}
+    dataset, _ = publish(project, dict.fromkeys(casts, "int64"), [counts | others], [{"cast": casts}])
+    layer = dataset.preprocessing_layer(list(counts))
+
+    def serve(row):
+        return {name: own.numpy() for name, own in layer({name: np.array([own]) for name, own in row.items()}).items()}
+
+    assert_same(serve(counts), stored(dataset, features=list(counts)))
+    for invalid in ({"seconds": 1706711400_000}, {"nanoseconds": 1}):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="is invalid"):
+            serve(counts | invalid)
+    for unit in others:
+        with pytest.raises(UsageError, match=f'read as a time in the format "{unit}"'):
+            dataset.preprocessing_layer([unit])
+
+
+@pytest.mark.tensorflow
+def test_the_layer_takes_iso_text_for_a_source_that_had_unix_times(project):
+    import tensorflow as tf
+
+    project.put("a.csv", "t\n1706711400\n")
+    project.spec({"t": {"type": "timestamp", "format": "seconds"}})
+    project.run()
+    layer = tfr_ops.open_dataset(project.dataset).preprocessing_layer()
+
+    assert layer({"t": tf.constant(["2024-01-31T14:30:00", "1706711400"])})["t"].numpy().tolist() == [1706711400e6] * 2
+    with pytest.raises(tf.errors.InvalidArgumentError, match="is invalid"):
+        layer({"t": tf.constant(["soon"])})
+
+
+def test_a_request_is_read_although_one_with_other_keys_comes_in_meanwhile(project, monkeypatch):
+    dataset, names = start(project), ["city", "tip"]
+    # The warning about "tips" is a point at which another thread could take over.
+    monkeypatch.setattr(warnings, "warn", lambda *_, **__: dataset.preprocess({"city": "Lima", "tip": 1}, names))
+
+    assert dataset.preprocess({"city": "Rome", "tips": 1}, names)["city"].tolist() == [0]
 
 
 def test_skew_is_quiet_on_honest_logs_and_finds_a_unit_a_spelling_and_a_type(project):

@@ -39,7 +39,8 @@ _ALTERNATIVES = {"b": ["%b", "%B"], "p": ["%p", "0"]}
 _UNIT_FIX = "If it is a Unix time, give the feature `format: seconds`, milliseconds, microseconds or nanoseconds."
 _SERIAL_FIX = "If it is a spreadsheet's date, where 45322 is 2024-01-31, give the feature `format: excel`."
 _TOO_FINE = "finer than a microsecond", "To keep every digit, declare the feature as a string."
-_YEAR_10000 = 253_402_300_800 * 10**6
+YEAR_10000 = 253_402_300_800 * 10**6
+"""Its start, in microseconds."""
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1}
 
 
@@ -99,7 +100,7 @@ def _from_counts(values: pa.Array, nanoseconds: int) -> Cast:
         valid = is_valid(floats) & (np.abs(micros) < 2**53)
         times = pc.coalesce(times, from_numpy(np.where(valid, micros, 0).astype(np.int64), valid).cast(TIMESTAMP))
     present = is_valid(times)
-    late = filled(times.cast(pa.int64())) >= _YEAR_10000
+    late = filled(times.cast(pa.int64())) >= YEAR_10000
     more += problem(late, "after the year 9999", "If it is in a smaller unit, correct the feature's `format`.")
     return only(times, ~late), [Problem(rows[~present[rows]], "not a timestamp") for rows, _, _ in problems] + more
 
@@ -115,7 +116,7 @@ def _from_serial_dates(text: pa.Array, pattern: str) -> Cast:
     is_whole = np.abs(seconds - np.round(seconds)) <= 43_200 * 0.1**decimals
     micros = np.round(np.where(is_whole, np.round(seconds), seconds) * 1000).astype(np.int64) * 1000
     # Excel counts a 29 February 1900 and the other spreadsheets do not, so they disagree on the days before it.
-    invalid = serial & ((micros >= _YEAR_10000) | ((days < 61) & (pattern == "excel")))
+    invalid = serial & ((micros >= YEAR_10000) | ((days < 61) & (pattern == "excel")))
     others, problems = _from_text(only(text, ~serial), None)
     times = pc.coalesce(from_numpy(micros, serial & ~invalid).cast(TIMESTAMP), others)
     return times, problems + problem(invalid, "not a spreadsheet's date from March 1900 to the year 9999")

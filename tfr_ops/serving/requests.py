@@ -57,10 +57,11 @@ class RequestReader:
     def read(self, rows: Any) -> tuple[dict[str, pa.Array], int]:
         """Each feature in its Arrow type, and the number of records. Raises a DataError for the first bad one."""
         names, column, count = _columns(rows)
-        if names not in self._matches:
-            self._matches = {names: (self._match(names), mask_columns(self.features, names))}
-            self._warn_of_misspellings(names, self._matches[names][0])
-        (matched, masks), columns = self._matches[names], {}
+        if (found := self._matches.get(names)) is None:  # Read once, since another thread may replace it.
+            found = self._match(names), mask_columns(self.features, names)
+            self._matches = {names: found}
+            self._warn_of_misspellings(names, found[0])
+        (matched, masks), columns = found, {}
         files = FileColumns(Chunk(pa.table({"": pa.nulls(count)}), "", np.arange(count)), None)
         for name, feature in sorted(self.features.items(), key=lambda item: item[1].type == "mask"):
             parts = {own: column(own, feature) for own in matched.get(name, ())}
@@ -119,9 +120,8 @@ class RequestReader:
             images, bad_images = checked_images(images, feature, ())
             return images, faults + bad_images
         needs_notation = is_text(values.type) and feature.type not in ("string", "bytes", "class_label")
-        if (
-            needs_notation and feature.type == "timestamp" and not feature.shape
-        ):  # With the year first, it is not ambiguous.
+        if needs_notation and feature.type == "timestamp" and not feature.shape:
+            # With the year first, it is not ambiguous.
             needs_notation = not matches(values.drop_null(), r"\d{4}-.*").all()
         notation = (
             notation_of(chunk, pa.table({"": values}), {"": feature.changed(column=None)}) if needs_notation else None

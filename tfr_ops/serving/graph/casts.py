@@ -5,12 +5,13 @@ from typing import Any
 
 from tfr_ops.features.base import MISSING_WORDS
 from tfr_ops.features.text import FALSE_WORDS, TRUE_WORDS
+from tfr_ops.features.times import YEAR_10000
 from tfr_ops.serving.graph import times
 from tfr_ops.serving.graph.sql_types import out_of_range, parse_number
 from tfr_ops.serving.graph.values import NotInGraph, Value, both, either, look_up, tf
 from tfr_ops.spec import Feature
+from tfr_ops.spec.time_format import UNITS
 
-_PER_UNIT = {"seconds": 10**6, "milliseconds": 10**3, "microseconds": 1}
 _DTYPES = {"timestamp": "int64", "string": "string", "class_label": "string", "bytes": "string", "image": "string"}
 
 
@@ -33,7 +34,7 @@ def to_feature(value: Value, feature: Feature, missing_words: Sequence[str] = ()
     if data.dtype == tf.string:
         return _from_text(value, feature)
     if feature.type == "timestamp":
-        return value.with_data(_from_number(value, tf.int64).data * _PER_UNIT.get(feature.format or "", 1))
+        return _to_timestamp(_from_number(value, tf.int64), feature.format)
     return _from_number(value, dtype)
 
 
@@ -58,10 +59,23 @@ def _from_number(value: Value, dtype: Any) -> Value:
     )
 
 
+def _to_timestamp(counts: Value, unit: str | None) -> Value:
+    """Without a unit, they are microseconds already."""
+    if unit is None:
+        return counts
+    if unit not in UNITS:
+        raise NotInGraph(f'a number that is read as a time in the format "{unit}"')
+    if UNITS[unit] < 1000:
+        return counts.with_data(counts.data // 1000, fails=counts.data % 1000 != 0)
+    factor = UNITS[unit] // 1000
+    fails = either(counts.data >= YEAR_10000 // factor, counts.data < -((2**63 - 1) // factor))
+    return counts.with_data(counts.data * factor, fails=fails)
+
+
 def _from_text(value: Value, feature: Feature) -> Value:
     dtype, words = dtype_for(feature), tf.strings.lower(tf.strings.strip(value.data))
     value = _null_where(value, look_up(words, [*MISSING_WORDS, *["nan"] * (not dtype.is_floating)]) >= 0)
-    if feature.type == "timestamp" and feature.format not in _PER_UNIT:
+    if feature.type == "timestamp" and feature.format not in UNITS:
         parsed, fails = times.parse_iso(value.data)
     elif dtype == tf.bool:
         places = look_up(words, [*TRUE_WORDS, *FALSE_WORDS])

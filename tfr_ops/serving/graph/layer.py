@@ -7,10 +7,11 @@ from tfr_ops.errors import UsageError
 from tfr_ops.serving.graph import images, steps
 from tfr_ops.serving.graph.casts import dtype_for, to_feature
 from tfr_ops.serving.graph.steps import Column
-from tfr_ops.serving.graph.values import NotInGraph, either, look_up, tf
+from tfr_ops.serving.graph.values import NotInGraph, choose, either, look_up, tf
 from tfr_ops.serving.requests import MASK
 from tfr_ops.serving.route import Route
 from tfr_ops.spec import Feature
+from tfr_ops.spec.time_format import UNITS
 
 
 class PreprocessingLayer(tf.keras.layers.Layer):  # type: ignore[name-defined]
@@ -103,9 +104,13 @@ def _read(name: str, feature: Feature, inputs: Mapping[str, Any], count: Any, mi
     if feature.type == "image":
         return Column(data, either(null, data == ""), lengths) if feature.optional else column
     try:
-        return steps.checked(name, column, to_feature(column.elements, feature, missing_words), feature)
+        value = to_feature(column.elements, feature, missing_words)
     except NotInGraph:
         raise UsageError(f'"{name}" is of type {feature.type}, and cannot be given as {data.dtype.name}.') from None
+    if feature.format in UNITS and data.dtype == tf.string:  # A request may have ISO 8601, whatever the source had.
+        iso = to_feature(column.elements, feature.changed(format=None), missing_words)
+        value = choose(iso.failed, value, iso)
+    return steps.checked(name, column, value, feature)
 
 
 def _batch(column: Column, feature: Feature) -> Any:

@@ -126,6 +126,8 @@ def _cast(step: Cast, name: str, column: Column) -> Column:
         raise NotInGraph(f"a cast of {name} to another shape, or from {old.type} to {new.type}")
     if new.type == "timestamp" and new.format and old.type == "string" and "%" in new.format:
         raise NotInGraph("parsing a time by a pattern")
+    if old.type == "timestamp":  # A format does not apply to what is a time already.
+        new = new.changed(format=None)
     return checked(name, column, to_feature(column.elements, new), new)
 
 
