@@ -17,11 +17,11 @@ from tfr_ops.records.arrays import from_numpy, is_valid, offsets_of, spans_of
 
 VALID, WRONG_SHAPE, NOT_A_LIST = range(3)
 
-_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+QUOTED_ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _QUOTED_WITHOUT_COMMA = r""""(?:[^"\\,]|\\[^,])*"|'(?:[^'\\,]|\\[^,])*'"""
 _BARE_NUMBER = r"""[^ \t\r\n,\[\]()"'{][^ \t\r\n,\[\]()]*"""
 _BARE_TEXT = r"""[^ \t\r\n,\[\]()"'{](?:[^,\[\]()]*[^ \t\r\n,\[\]()])?"""
-_NUMBER_ITEM, _TEXT_ITEM = (re.compile(f"({_QUOTED}|{bare})", re.S) for bare in (_BARE_NUMBER, _BARE_TEXT))
+_NUMBER_ITEM, _TEXT_ITEM = (re.compile(f"({QUOTED_ITEM}|{bare})", re.S) for bare in (_BARE_NUMBER, _BARE_TEXT))
 _WITHOUT_BRACKETS = re.compile(rf"{_BARE_NUMBER}(?:[ \t\r\n]+{_BARE_NUMBER})*")
 _AS_JSON = str.maketrans("()", "[]", " \t\r\n")
 _MAX_CACHED = 20_000

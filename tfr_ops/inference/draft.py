@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tfr_ops.findings import Reject
+from tfr_ops.inference.guess import Guess
 from tfr_ops.inference.layout import SourceLayout
-from tfr_ops.inference.types import Guess
 from tfr_ops.inference.yaml_text import entry
 from tfr_ops.readers import reader_class
 from tfr_ops.readers.base import Reader

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_ops.features.base import is_binary, is_list, is_text
-from tfr_ops.inference.sample import SourceSample, spread
-from tfr_ops.inference.types import Guess, SampledColumn, Settings
+from tfr_ops.inference.guess import Guess, SampledColumn, Settings
+from tfr_ops.inference.sample import SourceSample, spread_rows
 from tfr_ops.media import BadMedia, image_format, named_as_image
 from tfr_ops.media.audio import audio_format, named_as_audio, normalise_audio
 from tfr_ops.media.masks import normalise_mask
@@ -20,7 +20,7 @@ from tfr_ops.readers.base import Chunk, Reader
 from tfr_ops.readers.file_cells import file_cells
 from tfr_ops.readers.image_column import fetch_files
 from tfr_ops.readers.image_paths import find_images, image_store
-from tfr_ops.records.arrays import from_numpy, is_valid
+from tfr_ops.records.arrays import from_numpy
 from tfr_ops.spec import Feature
 from tfr_ops.spec.features import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
 
@@ -76,7 +76,7 @@ def link_masks(features: dict[str, Guess]) -> None:
 
 def _contents(column: SampledColumn, sample: SourceSample, reader: Reader, is_listed: bool) -> tuple[list[bytes], bool]:
     """Some of the files, unless most are not found, and whether the column names them."""
-    rows = from_numpy(np.array(spread(np.flatnonzero(is_valid(column.values)).tolist(), FILES_SAMPLED), np.int64))
+    rows = from_numpy(spread_rows(column.values, FILES_SAMPLED))
     feature = Feature(type="image", shape=(None,) if is_listed else ())
     cells = file_cells(column.values.take(rows), Chunk(pa.table({}), "", np.zeros(0)), feature)
     firsts = [(file, own[0]) for file, own in zip(sample.files.take(rows).to_pylist(), cells, strict=True) if own]

@@ -2,8 +2,8 @@
 
 from tfr_ops.inference.draft import Draft, note_bad_records, open_reader
 from tfr_ops.inference.files import FILES_SAMPLED, audio_settings
+from tfr_ops.inference.guess import Guess
 from tfr_ops.inference.sample import spread
-from tfr_ops.inference.types import Guess
 from tfr_ops.readers.base import Chunk
 from tfr_ops.readers.image_column import fetch_files
 from tfr_ops.storage import ObjectInfo
@@ -28,9 +28,12 @@ def check_label_files(draft: Draft) -> None:
 
 def check_audio_folder(draft: Draft) -> None:
     reader = open_reader(draft)
-    reader.source = reader.source.model_copy(update={"uri": draft.layout.uri})  # Its dates are no classes.
+    reader.source = reader.source.model_copy(
+        update={"uri": draft.layout.uri}
+    )  # So that folders of dates are not classes.
     pieces = list(reader.plan(draft.layout.objects))
-    clips = fetch_files(reader.store, (ObjectInfo(it.key, it.size, it.etag) for it in spread(pieces, FILES_SAMPLED)))
+    tried = spread(pieces, FILES_SAMPLED)
+    clips = fetch_files(reader.store, (ObjectInfo(piece.key, piece.size, piece.etag) for piece in tried))
     draft.features["audio"] = Guess(audio_settings([data for data in clips if isinstance(data, bytes)]))
     labelled = [bool(piece.details["label"]) for piece in pieces]
     if not any(labelled):

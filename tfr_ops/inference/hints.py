@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tfr_ops.inference.types import Settings
+from tfr_ops.inference.guess import Settings
 
 IMAGE_LIST = "It is a list of images, kept as encoded bytes. To check and decode them, give it the type image."
 

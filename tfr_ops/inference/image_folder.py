@@ -3,8 +3,8 @@
 from tfr_ops.findings import SKIPPED, quoted
 from tfr_ops.inference.draft import IMAGES_SAMPLED, Draft, note_bad_records, open_reader
 from tfr_ops.inference.files import FILES_SAMPLED
+from tfr_ops.inference.guess import Guess
 from tfr_ops.inference.sample import spread
-from tfr_ops.inference.types import Guess
 from tfr_ops.readers.base import Chunk
 from tfr_ops.spec import Feature
 from tfr_ops.spec.model import BadRecords
@@ -12,7 +12,9 @@ from tfr_ops.spec.model import BadRecords
 
 def check_image_folder(draft: Draft) -> None:
     reader = open_reader(draft)
-    reader.source = reader.source.model_copy(update={"uri": draft.layout.uri})  # Its dates are no classes.
+    reader.source = reader.source.model_copy(
+        update={"uri": draft.layout.uri}
+    )  # So that folders of dates are not classes.
     reader.features = {"mask": Feature(type="mask", optional=True)}
     pieces = list(reader.plan(draft.layout.objects))
     masked = [piece for piece in pieces if "mask" in piece.details]

@@ -2,21 +2,20 @@
 
 import posixpath
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfr_ops.features.base import is_text
 from tfr_ops.findings import Reject
+from tfr_ops.inference.guess import Guess, SampledColumn
 from tfr_ops.inference.layout import is_below_root
-from tfr_ops.inference.sample import SourceSample, spread
-from tfr_ops.inference.types import Guess, SampledColumn
+from tfr_ops.inference.sample import SourceSample, spread_rows
 from tfr_ops.media import named_as_image
 from tfr_ops.readers.base import Chunk, Reader
 from tfr_ops.readers.file_columns import FileColumns
 from tfr_ops.readers.image_column import cells_of, paths_by_file
 from tfr_ops.readers.image_paths import find_images
-from tfr_ops.records.arrays import from_numpy, is_valid
+from tfr_ops.records.arrays import from_numpy
 from tfr_ops.spec import Feature
 from tfr_ops.storage import ObjectInfo
 
@@ -28,7 +27,7 @@ def find_image_column(
     column: SampledColumn, guess: Guess, sample: SourceSample, reader: Reader
 ) -> tuple[Guess, str | None]:
     """The guess, changed to an image if the column is one, and the `source.images` that it needs."""
-    rows = _some_rows(column, _VALUES_SAMPLED)
+    rows = spread_rows(column.values, _VALUES_SAMPLED)
     if not is_text(column.values.type) or not len(rows):
         return guess, None
     cells = cells_of(column.values.take(from_numpy(rows)), Chunk(pa.table({}), "", rows))
@@ -53,7 +52,7 @@ def try_files(
     column: SampledColumn, feature: Feature, sample: SourceSample, reader: Reader, most: int
 ) -> tuple[list[Reject], int]:
     """The rejects among an even sample of the column's files, and the size of that sample."""
-    rows = _some_rows(column, most)
+    rows = spread_rows(column.values, most)
     files = sample.files.take(from_numpy(rows))
     chunk = Chunk(pa.table({"file": files}), files, rows)
     _, faults = FileColumns(chunk, reader).load(
@@ -64,10 +63,6 @@ def try_files(
         for row, reason, message in faults
     ]
     return rejects, len(rows)
-
-
-def _some_rows(column: SampledColumn, most: int) -> np.ndarray:
-    return np.array(spread(np.flatnonzero(is_valid(column.values)).tolist(), most), np.int64)
 
 
 def _folders(reader: Reader, file: str, column: SampledColumn) -> list[str]:

@@ -7,13 +7,13 @@ from tfr_ops.inference.coco import check_coco
 from tfr_ops.inference.draft import Draft
 from tfr_ops.inference.files import link_masks
 from tfr_ops.inference.folders import check_audio_folder, check_label_files
+from tfr_ops.inference.guess import Guess
 from tfr_ops.inference.image_folder import check_image_folder
 from tfr_ops.inference.layout import default_name, find_layout
 from tfr_ops.inference.metadata import apply_metadata
 from tfr_ops.inference.records import from_records
-from tfr_ops.inference.samples import tidy_samples
 from tfr_ops.inference.splits import show_splits
-from tfr_ops.inference.types import Guess
+from tfr_ops.inference.webdataset import tidy_webdataset
 from tfr_ops.readers import reader_class
 from tfr_ops.readers.dataset import PublishedShard
 from tfr_ops.readers.image_folder import tables_among
@@ -46,7 +46,7 @@ def draft_spec(source: str, name: str | None = None, destination: str | None = N
     else:
         apply_metadata(draft, sample := from_records(draft))
         if draft.layout.format == "webdataset":
-            tidy_samples(draft, sample)
+            tidy_webdataset(draft, sample)
         link_masks(draft.features)
     show_splits(draft)
     return draft

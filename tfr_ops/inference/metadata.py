@@ -7,11 +7,11 @@ from pydantic import ValidationError
 from tfr_ops.features.base import filled, is_list, plain
 from tfr_ops.features.cast import cast_column
 from tfr_ops.inference.draft import IMAGES_SAMPLED, Draft, open_reader
+from tfr_ops.inference.guess import Guess, Settings
 from tfr_ops.inference.hints import Hint
 from tfr_ops.inference.parquet_hints import parquet_hints
 from tfr_ops.inference.sample import SourceSample, spread
 from tfr_ops.inference.tfds_hints import tfds_hints
-from tfr_ops.inference.types import Guess, Settings
 from tfr_ops.readers import without_images
 from tfr_ops.readers.image_column import checked_images
 from tfr_ops.readers.parquet import ParquetReader

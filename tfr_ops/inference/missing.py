@@ -4,7 +4,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfr_ops.features.base import among, is_text, matches
-from tfr_ops.inference.types import SampledColumn, infer_feature
+from tfr_ops.inference.guess import SampledColumn
+from tfr_ops.inference.types import infer_feature
 from tfr_ops.readers.conform import null_missing_words
 
 _DATABASE_NULL, _NAN = "\\N", "NaN"

@@ -32,7 +32,7 @@ from tfr_ops.spec import Feature
 
 _IN_A_PATH = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[-_]?|/(?:\w+=)?)(\d\d)(?:[-_]?|/(?:\w+=)?)(\d\d)(?!\d)")
 _VALUES_SAMPLED = 500
-_MAX_DAYS_APART = 1  # Days. A file often holds the day before the one that it is named for.
+_MAX_DAYS_APART = 1  # A file often holds the day before the one that it is named for.
 _NUMBER, _DATE = Feature(type="float64"), Feature(type="timestamp")
 
 

@@ -9,6 +9,7 @@ from tfr_ops.findings import SKIPPED, quoted
 from tfr_ops.inference.dialect import shared_dialect, width_without_header
 from tfr_ops.inference.draft import IMAGES_SAMPLED, Draft, note_bad_records, open_reader
 from tfr_ops.inference.files import FILES_SAMPLED, find_file_column
+from tfr_ops.inference.guess import Guess, SampledColumn
 from tfr_ops.inference.images import find_image_column, try_files
 from tfr_ops.inference.missing import find_missing_words
 from tfr_ops.inference.notation import find_notation
@@ -16,7 +17,7 @@ from tfr_ops.inference.quoting import find_quoting
 from tfr_ops.inference.renames import follow_renames
 from tfr_ops.inference.sample import SourceSample, spread, take_sample
 from tfr_ops.inference.tensors import find_tensor
-from tfr_ops.inference.types import Guess, SampledColumn, infer_feature, is_label
+from tfr_ops.inference.types import infer_feature, is_label
 from tfr_ops.readers.archives.tars import TAR_NAME
 from tfr_ops.readers.companions import table_files
 from tfr_ops.readers.samples import split_name

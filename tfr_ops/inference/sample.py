@@ -20,7 +20,7 @@ from tfr_ops.readers.notation import Marks
 from tfr_ops.readers.text.json_columns import BARE_NANS, QUOTED
 from tfr_ops.readers.text.reader import TextReader
 from tfr_ops.readers.text.scanner import Layout
-from tfr_ops.records.arrays import whole
+from tfr_ops.records.arrays import is_valid, whole
 from tfr_ops.storage import ObjectInfo
 
 T = TypeVar("T")
@@ -92,6 +92,11 @@ def take_sample(reader: Reader, objects: Sequence[ObjectInfo], *, all_files: boo
 def spread(items: Sequence[T], most: int) -> list[T]:
     """Up to `most` evenly spaced items, including the first and the last."""
     return [items[at] for at in np.unique(np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int))]
+
+
+def spread_rows(values: pa.Array, most: int) -> np.ndarray:
+    """The numbers of up to `most` evenly spaced rows that have a value."""
+    return np.array(spread(np.flatnonzero(is_valid(values)).tolist(), most), np.int64)
 
 
 def _chunks(reader: Reader, objects: Sequence[ObjectInfo], sample: SourceSample, all_files: bool) -> Iterator[Chunk]:

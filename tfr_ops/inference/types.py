@@ -1,63 +1,33 @@
-"""Infers a column's feature. Each guess is tried with the same cast that a run uses."""
+"""Infers a column's feature: the first candidate that fits, with a comment on what the user should check."""
 
-import math
 import re
 import unicodedata
-from collections.abc import Iterator
-from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfr_ops.features.base import among, filled, is_binary, is_list, is_text, matches, only, plain, tidied
-from tfr_ops.features.cast import cast_column
-from tfr_ops.features.lists import flatten, split_cells
+from tfr_ops.features.base import filled, is_text, matches
 from tfr_ops.features.numbers import NUMBER
-from tfr_ops.features.rounded import ROUNDED_FIX, rounded_ids
 from tfr_ops.features.text import to_string
 from tfr_ops.features.times import SERIAL_DATE, YEAR_LAST
 from tfr_ops.findings import quoted
-from tfr_ops.media.formats import base64_image, image_format
-from tfr_ops.readers.notation import DAY_FIRST, UNKNOWN, Marks, Notation, respell
-from tfr_ops.records.arrays import is_valid
-from tfr_ops.spec import Feature
+from tfr_ops.inference.candidates import candidates
+from tfr_ops.inference.guess import (
+    CODE_NAME,
+    MAX_BAD_FRACTION,
+    QUICK_SAMPLE_SIZE,
+    Guess,
+    SampledColumn,
+    Settings,
+    try_cast,
+)
 
-Settings = dict[str, Any]
-
-_MAX_BAD_FRACTION = 0.002
-"""Up to this fraction of values may be bad records without changing a column's type."""
-_QUICK_SAMPLE_SIZE = 500
 _MAX_CLASSES = 1000
 _LABEL = re.compile(r"(.*[ _./-])?(labels?|class|target|species)([ _]?name)?|y|category", re.IGNORECASE)
-_CODE = re.compile(r"(.*[ _.-])?(zip|postal|post|phone|telephone|version)([ _-]?(code|number))?", re.IGNORECASE)
 _DATE_WORDS = {"date", "datum", "fecha", "datetime", "timestamp", "dt", "day", "dob", "birthday", "created", "updated"}
 _AMOUNT = re.compile(r"[-+]?[$€£¥₹]? ?-?(0|[1-9][\d,]*)([.,]\d+)? ?([$€£¥₹%]|[kcm]?[gm]|°[CF])?")
 _SENTINELS = [10**digits - 1 for digits in range(3, 8)]
-_TIME_FORMATS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
-
-
-class Guess(NamedTuple):
-    settings: Settings
-    comment: str = ""
-    needs_review: bool = False
-    """Whether the user should decide."""
-
-
-class SampledColumn(NamedTuple):
-    name: str
-    values: pa.Array
-    untyped: bool
-    """Whether its text may stand for a number, a bool or a list."""
-    notation: Notation = Notation(UNKNOWN, UNKNOWN)
-    marks: Marks | None = None
-    in_examples: bool = False
-    """An Example holds a scalar as a list of one, and a string as bytes."""
-    step_sizes: set[int] | None = None
-    """Of a SequenceExample's feature list."""
-    mixed: bool = False
-    former_names: tuple[str, ...] = ()
-    """Its names in earlier files."""
 
 
 def words_of(name: str) -> list[str]:
@@ -67,10 +37,10 @@ def words_of(name: str) -> list[str]:
 def infer_feature(column: SampledColumn, *, complete: bool) -> Guess:
     if column.values.null_count == len(column.values):
         return Guess({"type": "string", "optional": True}, "No record has a value, so the type is a guess.")
-    for guess in _guesses(column):
-        max_bad = 0 if guess.settings["type"] == "string" else int(_MAX_BAD_FRACTION * len(column.values))
-        promising = _try(column, guess.settings, column.values[:_QUICK_SAMPLE_SIZE], _QUICK_SAMPLE_SIZE // 10)
-        if tried := promising and _try(column, guess.settings, column.values, max_bad):
+    for guess in candidates(column):
+        max_bad = 0 if guess.settings["type"] == "string" else int(MAX_BAD_FRACTION * len(column.values))
+        promising = try_cast(column, guess.settings, column.values[:QUICK_SAMPLE_SIZE], QUICK_SAMPLE_SIZE // 10)
+        if tried := promising and try_cast(column, guess.settings, column.values, max_bad):
             array, faults = tried
             settings, comment = _labelled(column, guess.settings, array, complete), guess.comment
             if array.null_count > len(faults):
@@ -85,18 +55,6 @@ def infer_feature(column: SampledColumn, *, complete: bool) -> Guess:
                 comment = f"{len(faults):,} of {len(array):,} will be bad records: {faults[0]}"
             return Guess(settings, comment, guess.needs_review or bool(faults or sentinel or serial or numeric))
     return Guess({}, f"No feature type can store its type, {column.values.type}.", needs_review=True)
-
-
-def _try(
-    column: SampledColumn, settings: Settings, values: pa.Array, max_bad: int
-) -> tuple[pa.Array, list[str]] | None:
-    feature = Feature(**settings, optional=True)
-    if is_text(values.type):
-        values, problems = respell(values, feature, column.notation, column.marks)
-        if problems:
-            return None
-    array, faults = cast_column(values, feature)
-    return None if len(faults) > max_bad else (array, [fault.message for fault in faults])
 
 
 def _sentinel(array: pa.Array) -> int | None:
@@ -117,16 +75,16 @@ def _has_serial_dates(column: SampledColumn, array: pa.Array) -> bool:
     words = words_of(column.name)
     if pa.types.is_nested(array.type) or not (_DATE_WORDS.intersection(words) or words[-1:] in (["at"], ["on"])):
         return False
-    text = to_string(array.drop_null()[:_QUICK_SAMPLE_SIZE])[0]
+    text = to_string(array.drop_null()[:QUICK_SAMPLE_SIZE])[0]
     serial = matches(text, SERIAL_DATE)
     return bool(serial.any() and (serial | matches(text, rf"\d{{4}}-\d\d-\d\d.*|{YEAR_LAST}")).mean() > 0.95)
 
 
 def _mostly_numbers(column: SampledColumn, array: pa.Array) -> str:
     """A comment on text that is probably meant as numbers: with a few other cells, with a unit, or in wide digits."""
-    if not is_text(array.type) or _CODE.fullmatch(column.name):
+    if not is_text(array.type) or CODE_NAME.fullmatch(column.name):
         return ""
-    cells = [cell.strip() for cell in array.drop_null()[:_QUICK_SAMPLE_SIZE].to_pylist()]
+    cells = [cell.strip() for cell in array.drop_null()[:QUICK_SAMPLE_SIZE].to_pylist()]
     others = [cell for cell in cells if not re.fullmatch(NUMBER, cell, re.ASCII)]
     amounts = sum(bool(_AMOUNT.fullmatch(unicodedata.normalize("NFKC", cell))) for cell in cells)
     if not others or amounts < 0.8 * len(cells):
@@ -150,189 +108,3 @@ def _labelled(column: SampledColumn, settings: Settings, array: pa.Array, comple
     if not plain_names or not 0 < len(names) <= min(_MAX_CLASSES, max(20, len(values) // 2)):
         return dict(settings)
     return settings | {"type": "class_label"} | ({"names": names} if complete else {})
-
-
-def _guesses(column: SampledColumn) -> Iterator[Guess]:
-    """Candidate features, the narrowest first."""
-    values = column.values
-    if column.mixed:
-        yield Guess({"type": "string", "format": "json"}, "Its type differs from file to file.", needs_review=True)
-    if is_list(values.type):
-        elements, counts, _ = flatten(values, ())
-        shape = _outer_shape(column, filled(pc.list_value_length(values))[is_valid(values)]) + _inner_shape(values)
-        if column.step_sizes is not None:
-            shape = [None, *(column.step_sizes - {0, 1} if len(column.step_sizes) == 1 else ())]
-        elif column.in_examples and counts.max() <= 1 and "/object/" not in column.name:
-            shape = []
-        for guess in _element_guesses(column._replace(values=elements, untyped=False)):
-            if guess.settings["type"] != "image" or not shape:
-                yield guess._replace(settings=guess.settings | ({"shape": shape} if shape else {}))
-        yield Guess({"type": "string", "format": "json"}, "No shape fits its lists, or they hold nulls.")
-        return
-    if column.untyped and is_text(values.type):
-        yield from _list_cell_guesses(column)
-    yield from _element_guesses(column)
-    yield Guess({"type": "string", "format": "json"})
-
-
-def _outer_shape(column: SampledColumn, lengths: np.ndarray) -> list[int | None]:
-    """How many boxes or labels a record has varies, even where a few records agree."""
-    varies = "/object/" in column.name or len(lengths) < 2 or lengths.min() != lengths.max() or not lengths[0]
-    return [None if varies else int(lengths[0])]
-
-
-def _inner_shape(values: pa.Array) -> list[int | None]:
-    inner = plain(values.flatten())
-    if not is_list(inner.type):
-        return []
-    return [int(filled(pc.list_value_length(inner)).max(initial=1)), *_inner_shape(inner)]
-
-
-def _list_cell_guesses(column: SampledColumn) -> Iterator[Guess]:
-    text = tidied(column.values).drop_null()
-    if not len(text) or matches(text, r"(?s)\[.*\]").mean() < 1 - _MAX_BAD_FRACTION:
-        return
-    inner = _cell_dimensions(text[int(filled(pc.binary_length(text)).argmax())].as_py())[1:]
-    numeric = not matches(text, r"(?s).*[\"'].*").any()
-    elements, counts, states = split_cells(text, [None, *inner], numeric=numeric)
-    shape = _outer_shape(column, counts[states == 0] // math.prod(size or 1 for size in inner)) + inner
-    for guess in _element_guesses(column._replace(values=to_string(elements)[0], untyped=numeric, marks=None)):
-        # Without quotes, [words in brackets] are more likely text than a list.
-        if not numeric or guess.settings["type"] != "string" or not len(elements):
-            yield guess._replace(settings=guess.settings | {"shape": shape})
-
-
-def _cell_dimensions(cell: str) -> list[int | None]:
-    """The length of the first list at each depth."""
-    sizes: list[int] = []
-    depth = counted = 0
-    for token in re.findall(r"""[][]|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^][\s,]+""", cell):
-        if token == "]":
-            depth, counted = depth - 1, min(counted, depth - 1)
-            continue
-        if 0 < depth <= counted:
-            sizes[depth - 1] += 1
-        if token == "[":
-            depth += 1
-            if depth > len(sizes) and counted == len(sizes):
-                sizes.append(0)
-                counted = depth
-    return [max(1, size) for size in sizes[:8]]
-
-
-def _element_guesses(column: SampledColumn) -> Iterator[Guess]:
-    values = column.values.drop_null()
-    kind = values.type
-    if is_binary(kind):
-        first = values[:50].to_pylist()
-        if 2 * sum(bool(image_format(cell) or base64_image(cell)) for cell in first) > len(first):
-            yield Guess({"type": "image"})
-        text, problems = to_string(values)
-        if not problems and not matches(text, r"(?s).*[\x00-\x08\x0e-\x1a].*").any():
-            yield Guess({"type": "string"})
-        yield Guess({"type": "bytes"})
-        return
-    if pa.types.is_boolean(kind):
-        yield Guess({"type": "bool"})
-    elif pa.types.is_integer(kind):
-        yield Guess({"type": "int64"})
-    elif pa.types.is_floating(kind):
-        numbers = filled(values)
-        with np.errstate(over="ignore"):
-            same = np.array_equal(numbers.astype(np.float32), numbers, equal_nan=True)
-        yield Guess({"type": "float32" if same else "float64"})
-    elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        yield Guess({"type": "timestamp"})
-    elif pa.types.is_decimal(kind):
-        yield from _number_guesses(column._replace(marks=None), to_string(values)[0])
-    elif is_text(kind):
-        yield from _text_guesses(column, tidied(values, "nan").drop_null())
-    yield Guess({"type": "string"})
-
-
-def _text_guesses(column: SampledColumn, text: pa.Array) -> Iterator[Guess]:
-    if not len(text):
-        return
-    if column.untyped:
-        words = pc.ascii_lower(text)
-        # NO alone may be Norway, N alone north, and Y alone an axis.
-        said_yes = among(words, ["yes"]).any() or (among(words, ["y"]).any() and among(words, ["n"]).any())
-        yes_and_no = ("yes", "no", "y", "n") if said_yes else ()
-        if among(words, ("true", "false", *yes_and_no)).mean() > 0.9:
-            yield Guess({"type": "bool"})
-        if (
-            matches(
-                text[:_QUICK_SAMPLE_SIZE], rf"[-+\x{{2212}}\d.,'\s\x{{A0}}\x{{202F}}]+|{NUMBER}|(?i:-?inf.*)"
-            ).mean()
-            > 0.5
-        ):
-            yield from _number_guesses(column, text)
-    dated = matches(text, YEAR_LAST.replace("{4}", r"{2}(?:\d\d)?"))
-    if dated.mean() < 0.9 and matches(text[:_QUICK_SAMPLE_SIZE], NUMBER).any():
-        return
-    if not dated.any():
-        yield Guess({"type": "timestamp"})
-        return
-    gap = re.split(r"\d+", text[int(dated.argmax())].as_py())[1]
-    if column.notation.order != UNKNOWN:
-        # With its format in the spec, a file that has only early days of a month can be read too.
-        date = gap.join(["%d", "%m", "%Y"] if column.notation.order == DAY_FIRST else ["%m", "%d", "%Y"])
-        yield from (Guess({"type": "timestamp", "format": date + clock}) for clock in _TIME_FORMATS)
-    yield Guess({"type": "timestamp"})
-    if dated.mean() < 0.9 and not _try(column, {"type": "timestamp"}, only(text, ~dated), 0):
-        return
-    dates = only(text, dated).drop_null()[:_QUICK_SAMPLE_SIZE]
-    clocks = (
-        end
-        for end in _TIME_FORMATS
-        if _try(column, {"type": "timestamp", "format": f"%d{gap}%m{gap}%Y{end}"}, dates, 0)
-    )
-    rest = f"%Y{next(clocks, '')}"
-    fix = (
-        f'If they are dates, write {{type: timestamp, format: "%d{gap}%m{gap}{rest}"}}, '
-        f'or "%m{gap}%d{gap}{rest}" for the month first.'
-    )
-    yield Guess(
-        {"type": "string"}, f"Its values do not show whether the day or the month comes first. {fix}", needs_review=True
-    )
-
-
-def _number_guesses(column: SampledColumn, text: pa.Array) -> Iterator[Guess]:
-    rounded = rounded_ids(column.name, text)
-    if rounded.any() and not matches(text, r"-?\d+[.,]\d*[1-9]\d*").any():
-        example = quoted(text[int(rounded.argmax())].as_py())
-        comment = f"{rounded.sum():,} of {len(text):,} values are rounded, such as {example}. {ROUNDED_FIX}"
-        yield Guess({"type": "string"}, f"{comment} As a string, the intact ones stay exact.", needs_review=True)
-    bare, problems = respell(text, Feature(type="float64"), column.notation, column.marks)
-    if problems:
-        fix = 'If they are numbers, declare float64, and set source.decimal to "." or ",".'
-        yield Guess({"type": "string"}, f"Its marks may be for decimals or for thousands. {fix}", needs_review=True)
-    if _CODE.fullmatch(column.name) or matches(text, r"-?0\d+|\+\d{7,}|\d{3}( \d{3})+").any():
-        yield Guess({"type": "string"}, "It looks like a code, not a number.")
-    numbers = only(bare, matches(bare, rf"[-+\x{{2212}}]?[\d'\s\x{{A0}}\x{{202F}}]*\.\d*|{NUMBER}|(?i:[-+]?inf.*)"))
-    # pandas writes 517.0 for 517 in those files where a value is missing. And a float would round long numbers.
-    integers, count = matches(numbers, r"[-+]?\d+").sum(), len(numbers) - numbers.null_count
-    has_gaps = len(text) < len(column.values)
-    by_pandas = has_gaps and (integers or count >= 30) and matches(numbers, r"[-+]?\d+(?:\.0)?").sum() == count
-    too_long = matches(numbers, r"[-+]?\d{16,}").any() and matches(numbers, r"[-+]?\d+(?:\.0*)?").sum() == count
-    if integers == count or by_pandas or too_long:
-        yield Guess(
-            {"type": "int64"}, "" if integers == count else "All are whole, though written with .0, as pandas does."
-        )
-    else:
-        yield from _float_guesses(numbers)
-    if 0 < numbers.null_count <= 0.05 * len(numbers):
-        others = ", ".join(map(quoted, pc.unique(text.filter(numbers.is_null()))[:3].to_pylist()))
-        fix = "To read the rest as numbers, declare float64; the others are then bad records, or source.missing."
-        comment = f"{numbers.null_count:,} of {len(numbers):,} values are not numbers, such as {others}. {fix}"
-        yield Guess({"type": "string"}, comment, needs_review=True)
-
-
-def _float_guesses(numbers: pa.Array) -> Iterator[Guess]:
-    wide, _ = cast_column(numbers, Feature(type="float64", optional=True))
-    with np.errstate(over="ignore"):
-        narrow = pa.array(np.unique(filled(wide)).astype(np.float32))
-    # A float32 has kept the digits if its shortest spelling is the number that was typed.
-    if np.array_equal(filled(narrow.cast(pa.string()).cast(pa.float64())), np.unique(filled(wide))):
-        yield Guess({"type": "float32"})
-    yield Guess({"type": "float64"}, "float32 would lose digits.")

@@ -3,13 +3,13 @@
 import numpy as np
 
 from tfr_ops.inference.draft import Draft
+from tfr_ops.inference.guess import Guess
 from tfr_ops.inference.sample import SourceSample
-from tfr_ops.inference.types import Guess
 from tfr_ops.readers.webdataset import KEY
 from tfr_ops.records.arrays import is_valid
 
 
-def tidy_samples(draft: Draft, sample: SourceSample) -> None:
+def tidy_webdataset(draft: Draft, sample: SourceSample) -> None:
     """The key gets a plain name, and 1.jpg and 2.png are one feature."""
     features = draft.features
     if f"x{KEY}" in features and "key" not in features:
