@@ -119,3 +119,8 @@ def test_a_default_that_is_the_name_of_a_class_is_not_taken_for_its_place(load):
 
 def test_a_path_may_start_with_a_tilde_that_names_no_user(load, tmp_path):
     assert load(CLEAN.replace("raw/", "~no-such-user.csv")).source.uri == f"{tmp_path}/~no-such-user.csv"
+
+
+def test_a_message_writes_a_shape_as_a_spec_does(load):
+    with pytest.raises(UsageError, match=r"does not fit the shape \[null, 2\]"):
+        load(CLEAN + "  pairs: {type: int64, shape: [null, 2], optional: true, default: [1]}\n")

@@ -10,6 +10,7 @@ import numpy as np
 from tfr_ops.doctor import content
 from tfr_ops.doctor.report import FeatureReport
 from tfr_ops.errors import DataError
+from tfr_ops.media.stored import PNG_BIT_DEPTH
 from tfr_ops.records.arrays import to_numpy, value_offsets
 from tfr_ops.records.parsing import MALFORMED, MAX_FEATURES, MIXED, Examples, Shape
 from tfr_ops.records.survey import LIST_NAMES, ExampleBatch, is_text
@@ -161,7 +162,7 @@ def _observe(profile: ObservedFeature, examples: Examples, rows: np.ndarray) -> 
         profile.contents.update(dict(zip(labels, np.bincount(indexes, minlength=len(labels)).tolist(), strict=True)))
         if "PNG" in labels and not profile.has_16_bit_png:
             pngs = (values[at].as_buffer() for at in np.flatnonzero(indexes == labels.index("PNG")).tolist())
-            profile.has_16_bit_png = any(png[24:25].to_pybytes() == b"\x10" for png in pngs)
+            profile.has_16_bit_png = any(png[PNG_BIT_DEPTH:][:1].to_pybytes() == b"\x10" for png in pngs)
         if content.BINARY in labels and not profile.sample.strip(b"\0"):
             value = values[int((indexes == labels.index(content.BINARY)).argmax())].as_py()
             profile.sample = value[max(0, len(value) - _SAMPLE_SIZE) // 16 * 8 :][:_SAMPLE_SIZE]

@@ -94,7 +94,7 @@ def _cast_lists(values: pa.Array, feature: Feature) -> tuple[pa.Array, list[Faul
     if not feature.variable:
         present = present & ((counts > 0) | (states > 0))
     wrong_size = (states == WRONG_SHAPE) | (counts % feature.size > 0 if feature.variable else counts != feature.size)
-    shape = str(list(feature.shape)).replace("None", "null")
+    shape = feature.describe_shape()
     problems = problem(present & (states == NOT_A_LIST), "not a list", 'Write it like [1, 2] or ["a", "b"].')
     problems += problem(present & wrong_size, f"not of the shape {shape}")
     array, inner = _cast_elements(elements, feature)

@@ -8,12 +8,12 @@ import pyarrow.compute as pc
 
 from tfr_ops.catalog.contract import TransformPlan
 from tfr_ops.errors import DataError
-from tfr_ops.records.arrays import from_numpy, list_array, offsets_of, to_numpy, whole
+from tfr_ops.records.arrays import from_numpy, to_numpy, whole
 from tfr_ops.records.codec import arrow_type
 from tfr_ops.serving.requests import RequestReader
 from tfr_ops.serving.route import Route, Stop, inputs_of, needed_formulas
 from tfr_ops.spec import Feature
-from tfr_ops.transforms.base import ID, ORDER, SPLIT, BadRecord, Transform, quarantine_rows, with_column
+from tfr_ops.transforms.base import ID, ORDER, SPLIT, BadRecord, Transform, quarantine_rows, with_column, with_elements
 from tfr_ops.transforms.derive import Derive
 
 
@@ -36,7 +36,7 @@ class Preprocessor:
                 raise DataError(f"Record {row}: {stop.label} drops it, so training has seen nothing like it.")
             if stop.step.reads is None:  # A function may sort its records.
                 table = table.take(pc.sort_indices(table[ORDER]))
-        return {name: _as_stored(whole(table[name]), feature) for name, feature in self.route.outputs.items()}
+        return {name: _as_stored(table, name, feature) for name, feature in self.route.outputs.items()}
 
 
 def apply_stop(stop: Stop, table: pa.Table, bad: list[BadRecord], *, everything: bool) -> pa.Table:
@@ -64,10 +64,8 @@ def with_absent(step: Transform, table: pa.Table) -> pa.Table:
     return table
 
 
-def _as_stored(values: pa.Array, feature: Feature) -> pa.Array:
-    if not feature.is_numbered:
-        return values
-    numbers = pc.index_in(values.flatten() if feature.shape else values, pa.array(feature.names)).cast(pa.int64())
-    if not feature.shape:
-        return numbers
-    return list_array(numbers, offsets_of(to_numpy(values.value_lengths().fill_null(0))), to_numpy(values.is_valid()))
+def _as_stored(table: pa.Table, name: str, feature: Feature) -> pa.Array:
+    if feature.is_numbered:
+        classes = pa.array(feature.names)
+        table = with_elements(table, name, feature, lambda values: pc.index_in(values, classes).cast(pa.int64()))
+    return whole(table[name])

@@ -16,6 +16,8 @@ from tfr_ops.transforms.resize import Resize
 
 
 class Stop(NamedTuple):
+    """A step of the pipeline that a request has to go through."""
+
     label: str
     step: Transform
     outputs: frozenset[str]
@@ -24,6 +26,8 @@ class Stop(NamedTuple):
 
 @dataclass(frozen=True)
 class Route:
+    """The part of a pipeline that makes the wanted features."""
+
     inputs: Features
     """Those that a request must give, unless they are optional."""
     extra_inputs: Features
@@ -69,8 +73,8 @@ def inputs_of(step: Transform, outputs: Iterable[str]) -> set[str]:
         old = {new: name for name, new in step.names.items()}
         return {old.get(name, name) for name in needed}
     if isinstance(step, Derive):
-        for name, formula in reversed(step.formulas.items()):
-            needed = needed - {name} | formula.expression.reads if name in needed else needed
+        for name in reversed(needed_formulas(step, needed)):
+            needed = needed - {name} | step.formulas[name].expression.reads
         return needed
     if isinstance(step, Resize) and (own := needed & (step.changes or needed)) and own <= {step.name, *step.masks}:
         return needed | {step.name}  # A request for an image has none of its labels.
@@ -80,6 +84,7 @@ def inputs_of(step: Transform, outputs: Iterable[str]) -> set[str]:
 
 
 def needed_formulas(step: Derive, outputs: Iterable[str]) -> list[str]:
+    """The names of the formulas that these features depend on, in the order in which they are evaluated."""
     needed, names = set(outputs), []
     for name, formula in reversed(step.formulas.items()):
         if name in needed:

@@ -1,5 +1,6 @@
 """Feature types: what a value is, and how an Example stores it."""
 
+import json
 import math
 import sys
 from datetime import UTC, date, datetime, timedelta
@@ -186,7 +187,8 @@ class Feature(Section):
         while values and all(isinstance(value, list | tuple) for value in values):
             values = [inner for value in values for inner in value]
         if not self.shape or (len(values) % self.size if self.variable else len(values) != self.size):
-            raise ValueError(f"the default has {len(values)} values, which does not fit the shape {list(self.shape)}")
+            shape = self.describe_shape()
+            raise ValueError(f"the default has {len(values)} values, which does not fit the shape {shape}")
         return [self._stored(value) for value in values]
 
     def _stored(self, value: Any) -> Any:
@@ -218,8 +220,12 @@ class Feature(Section):
         return str(value) if odd else value
 
     def describe_type(self) -> str:
-        """As in `float32 [3, null]`."""
-        return f"{self.dtype or self.type}" + f" {list(self.shape)}".replace("None", "null") * bool(self.shape)
+        """As in `float32 [null, 3]`."""
+        return f"{self.dtype or self.type}" + f" {self.describe_shape()}" * bool(self.shape)
+
+    def describe_shape(self) -> str:
+        """As a spec writes it."""
+        return json.dumps(self.shape)
 
     def changed(self, **changes: Any) -> "Feature":
         return Feature.model_validate(self.settings() | changes)

@@ -67,7 +67,7 @@ class Spec(Section):
     def provenance(self) -> dict[str, Any]:
         """The spec as a version records it: `${VAR}` unexpanded, and without the sections that may hold secrets."""
         written = self.origin.written or self.settings()
-        kept = _without_storage_options({key: it for key, it in written.items() if key not in ("alerts", "airflow")})
+        kept = _without_storage_options({key: written[key] for key in written if key not in ("alerts", "airflow")})
         if "transforms" in kept:
             kept["transforms"] = [
                 step | {"join": _without_storage_options(step["join"])} if "join" in step else step
@@ -77,7 +77,7 @@ class Spec(Section):
 
 
 def _without_storage_options(section: Any) -> Any:
-    """Nor those of its source."""
+    """The section without its own `storage_options`, and without those of its source."""
     if not isinstance(section, dict):
         return section
     kept = {key: value for key, value in section.items() if key != "storage_options"}

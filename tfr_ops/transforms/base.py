@@ -186,6 +186,11 @@ def with_column(table: pa.Table, name: str, values: pa.Array | pa.ChunkedArray) 
     return table.append_column(name, values)
 
 
+def elements_of(table: pa.Table, name: str, feature: Feature) -> pa.Array:
+    """Return the feature's values, or the elements of all its lists if it has a shape."""
+    return whole(table[name]).flatten() if feature.shape else whole(table[name])
+
+
 def with_elements(table: pa.Table, name: str, feature: Feature, change: Callable[[pa.Array], pa.Array]) -> pa.Table:
     """Return the table with each value of the feature changed, or with each element if it has a shape."""
     column = whole(table[name])

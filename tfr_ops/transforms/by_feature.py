@@ -7,9 +7,8 @@ from typing import Any, ClassVar
 import pyarrow as pa
 
 from tfr_ops.findings import Finding
-from tfr_ops.records.arrays import whole
 from tfr_ops.spec import Feature
-from tfr_ops.transforms.base import BadRecord, Fitted, TransformContext, changed_default, with_elements
+from tfr_ops.transforms.base import BadRecord, Fitted, TransformContext, changed_default, elements_of, with_elements
 
 
 class ByFeature(Fitted):
@@ -88,7 +87,7 @@ class ByFeature(Fitted):
         ]
 
     def _elements(self, table: pa.Table, name: str) -> pa.Array:
-        return whole(table[name]).flatten() if self.context.features[name].shape else whole(table[name])
+        return elements_of(table, name, self.context.features[name])
 
     def _change(self, name: str) -> Callable[[pa.Array], pa.Array]:
         return lambda values: self.replace(values, self.constants[name], self.features[name])

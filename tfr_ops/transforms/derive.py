@@ -80,7 +80,7 @@ class Formula:
         given = options.declared()
         self.feature = context.feature(self._inferred(given) | given)
         if bool(self.depth) != bool(self.feature.shape) and self.type not in ("string", "bytes", None):
-            raise expression.error(f"it returns {expression.type}, which does not fit {list(self.feature.shape)}")
+            raise expression.error(f"it returns {expression.type}, which does not fit {self.feature.describe_shape()}")
         if self.feature.is_media and not self._copy_of(self.feature.type):
             raise expression.error("an expression cannot make an image, a mask or audio. Declare the feature as one")
 

@@ -49,7 +49,7 @@ def _value(feature: Feature, given: Any, context: TransformContext) -> Any:
         labels = np.ravel(np.array(given, object)).tolist() if feature.type == "class_label" else None
         values = [_element(feature, item) for item in labels or (stored if isinstance(stored, list) else [stored])]
     except ValueError:
-        kind = f"{feature.dtype or feature.type}{f' and shape {list(feature.shape)}' if feature.shape else ''}"
+        kind = f"{feature.dtype or feature.type}{f' and shape {feature.describe_shape()}' if feature.shape else ''}"
         fix = " Put it in quotes." if feature.type in ("string", "class_label") and not isinstance(given, str) else ""
         fix += f" Its classes are {', '.join(feature.names[:20])}." if feature.names else ""
         raise context.error(f"{given!r} is not a value of type {kind}.{fix}") from None

@@ -62,7 +62,9 @@ class Placement:
         return (clipped / after, unclipped / after) if fractions else (clipped, unclipped)
 
 
-def follow(table: pa.Table, features: Features, boxes: Boxes, placement: Placement) -> tuple[pa.Table, list[Fault]]:
+def follow_boxes(
+    table: pa.Table, features: Features, boxes: Boxes, placement: Placement
+) -> tuple[pa.Table, list[Fault]]:
     """Adjust the declared boxes.
 
     A box that is cropped away is kept with zero area, since it is not known which other features belong to it.

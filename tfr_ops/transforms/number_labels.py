@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from tfr_ops.features.cast import Fault
 from tfr_ops.findings import Finding, quoted
 from tfr_ops.records.arrays import to_numpy, whole
-from tfr_ops.transforms.base import BadRecord, Fitted, TransformContext, quarantine_rows
+from tfr_ops.transforms.base import BadRecord, Fitted, TransformContext, elements_of, quarantine_rows
 
 Classes = dict[str, list[str]]
 
@@ -85,4 +85,4 @@ class NumberLabels(Fitted):
         return findings
 
     def _values(self, table: pa.Table, name: str) -> pa.Array:
-        return whole(table[name]).flatten() if self.features[name].shape else whole(table[name])
+        return elements_of(table, name, self.features[name])

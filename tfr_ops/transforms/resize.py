@@ -19,7 +19,7 @@ from tfr_ops.transforms.follow_boxes import (
     Boxes,
     Placement,
     coco_keys,
-    follow,
+    follow_boxes,
     follow_coco,
     follow_keypoints,
     has_keypoints,
@@ -136,7 +136,7 @@ class Resize(Transform):
             table, incomplete = follow_coco(table, self.features, placement, crop=self.crop)
             faults += incomplete
         if self.boxes:
-            table, incomplete = follow(table, self.features, self.boxes, placement)
+            table, incomplete = follow_boxes(table, self.features, self.boxes, placement)
             faults += incomplete
         return quarantine_rows(table, self.name, faults, bad)
 

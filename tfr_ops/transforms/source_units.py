@@ -83,7 +83,7 @@ def _unscale(offset: float, spread: float, feature: Feature, values: pa.Array) -
 
 
 def _inverses(step: Transform) -> dict[str, Callable[..., pa.Array]]:
-    """Ids become words. What gives those takes the feature's units before the step, and the ids."""
+    """A function for each feature that undoes the step. For ids, it also takes the units before the step, first."""
     fitted = {name: own for name, own in step.constants.items() if own} if isinstance(step, ByFeature) else {}
     if isinstance(step, Scaling):
         return {

@@ -106,10 +106,10 @@ class Expression:
 
     def _parse(self, features: Features) -> sql_tree.Node:
         # Quoted here, since passing a parameter makes DuckDB import pandas.
-        literal = f"SELECT {self._sql} FROM __records".replace("'", "''")
+        literal = _quoted(f"SELECT {self._sql} FROM __records")
         if "\0" in literal or not self.text.strip():
             raise self.error("it is empty, or not text. Give a SQL expression")
-        parsed = json.loads(_connection().execute(f"SELECT json_serialize_sql('{literal}')").fetchall()[0][0])
+        parsed = json.loads(_connection().execute(f"SELECT json_serialize_sql({literal})").fetchall()[0][0])
         if parsed["error"]:
             raise self.error(f"{parsed['error_message'].splitlines()[0]}.{self._quoting_hint(features)}")
         select = parsed["statements"][0]["node"]
@@ -199,7 +199,7 @@ class Expression:
         return structs.flatten()[0], faults
 
     def _evaluate_one(self, record: pa.Table, sql: str) -> pa.Array | None:
-        """For a request. A prepared statement takes a tenth of the time of an Arrow scan. None where that is needed."""
+        """For a request: a prepared statement takes a tenth of the time of an Arrow scan. None if it needs the scan."""
         import duckdb
 
         kind = self._result_types.get(sql)

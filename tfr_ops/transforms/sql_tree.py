@@ -19,16 +19,20 @@ _NEVER_NULL |= {"concat", "concat_ws", "hash", "typeof", "list_value", "array_va
 _SKIP_NULLS = {"OPERATOR_COALESCE", "greatest", "least"}
 
 
+def _children(tree: Any) -> Iterable[Any]:
+    return tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ()
+
+
 def _nodes(tree: Any) -> Iterator[Node]:
     if isinstance(tree, dict) and "class" in tree:
         yield tree
-    for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
+    for child in _children(tree):
         yield from _nodes(child)
 
 
 def operands_of(tree: Any) -> Iterator[Node]:
     """Yield the nearest descendant nodes. They are found by search, since their keys differ between DuckDB versions."""
-    for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
+    for child in _children(tree):
         if isinstance(child, dict) and "class" in child:
             yield from [child] if child["class"] != "TYPE" else []
         else:

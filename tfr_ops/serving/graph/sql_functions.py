@@ -42,6 +42,7 @@ def _outcome(expression: str) -> str:
 
 
 def _special(value: Value, where: Any, example: str) -> Value:
+    """Makes the value NULL or failed at `where`, if that is what DuckDB does with the `example`."""
     if _outcome(example) == "null":
         return Value(value.data, either(value.null, where), value.failed)
     return value.with_data(value.data, fails=where) if _outcome(example) == "fails" else value

@@ -88,13 +88,12 @@ def cast(value: Value, old: str, new: str) -> Value:
 
 
 def parse_number(text: Any, dtype: Any) -> tuple[Any, Any]:
-    """The numbers, and which texts are none. An integer may end in .0, and has up to 18 digits."""
+    """The numbers, and which texts are not numbers. An integer may end in .0, and has up to 18 digits."""
     is_valid = matches(text, r"\s*[-+]?\d{1,18}(\.0*)?\s*" if dtype.is_integer else NUMBER)
     text = tf.strings.regex_replace(tf.where(is_valid, text, "0"), r"^\s*\+?|\s+$", "")
     text = tf.strings.regex_replace(text, r"\.0*$", "") if dtype.is_integer else text
-    return tf.cast(tf.strings.to_number(text, tf.int64 if dtype.is_integer else tf.float64), dtype), tf.logical_not(
-        is_valid
-    )
+    numbers = tf.strings.to_number(text, tf.int64 if dtype.is_integer else tf.float64)
+    return tf.cast(numbers, dtype), tf.logical_not(is_valid)
 
 
 def _from_text(value: Value, new: str) -> Value:

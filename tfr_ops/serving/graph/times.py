@@ -60,7 +60,7 @@ def truncated(name: str, times: Any) -> Any | None:
 
 
 def parse_iso(text: Any) -> tuple[Any, Any]:
-    """The times, and which texts are no valid ones."""
+    """The times, and which texts are invalid."""
     is_iso = matches(text, _ISO)
     text = tf.where(is_iso, text, "1970-01-01")
 
