@@ -134,6 +134,12 @@ class Store(ABC):
             raise DataError(f"The path {key!r} leads outside {self.uri()}. Use a path inside it.")
         return key
 
+    def _not_found(self, key: str) -> NotFound:
+        return NotFound(f"{self.uri(key)} does not exist.")
+
+    def _changed(self, key: str) -> Changed:
+        return Changed(f"{self.uri(key)} changed while it was being read. Run again.")
+
 
 def fetch_ahead(function: Callable[[T], R], items: Iterable[T], ahead: int = CONCURRENCY) -> Iterator[R]:
     """`map` on threads, in order, with at most `ahead` results held."""

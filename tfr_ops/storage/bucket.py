@@ -1,5 +1,6 @@
 """What the stores of the three clouds share."""
 
+import json
 import os
 import tempfile
 import threading
@@ -8,8 +9,8 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any, ClassVar
 
-from tfr_ops.errors import StoreError
-from tfr_ops.storage.base import Changed, NotFound, Store
+from tfr_ops.spill import writing_to_tmpdir
+from tfr_ops.storage.base import Store
 
 MAX_CONNECT_ATTEMPTS = 4
 """The many attempts are for a busy store. A mistyped address should fail in seconds."""
@@ -35,13 +36,8 @@ class BucketStore(Store):
 
     @contextmanager
     def spool(self, *, durable: bool = True) -> Iterator[IO[bytes]]:
-        try:
-            with tempfile.TemporaryFile() as file:
-                yield file
-        except OSError as error:
-            raise StoreError(
-                f"Cannot write to {tempfile.gettempdir()}: {error.strerror}. Free some space, or set TMPDIR."
-            ) from None
+        with writing_to_tmpdir(), tempfile.TemporaryFile() as file:
+            yield file
 
     def create_from(self, key: str, spool: IO[bytes]) -> bool:
         size = spool.seek(0, os.SEEK_END)
@@ -59,11 +55,11 @@ class BucketStore(Store):
         super()._checked(key.lstrip("/") if self._is_source else key)
         return key
 
-    def _not_found(self, key: str) -> NotFound:
-        return NotFound(f"{self.uri(key)} does not exist.")
-
-    def _changed(self, key: str) -> Changed:
-        return Changed(f"{self.uri(key)} changed while it was being read. Run again.")
+    def _versioned_note(self, lifecycle_rule: dict[str, Any]) -> str:
+        return (
+            f'The bucket "{self.bucket}" is versioned, so it keeps what is deleted. The space is freed only by a '
+            f"lifecycle rule. Unless the bucket has one, add this to its rules: {json.dumps(lifecycle_rule)}"
+        )
 
 
 _clients: dict[Hashable, Any] = {}

@@ -94,11 +94,7 @@ class GcsStore(BucketStore):
             )
         if bucket.versioning_enabled:
             condition = {"daysSinceNoncurrentTime": 7, "matchesPrefix": [self.prefix]}
-            rule = json.dumps({"action": {"type": "Delete"}, "condition": condition})
-            return (
-                f'The bucket "{self.bucket}" is versioned, so it keeps what is deleted. The space is freed only by a '
-                f"lifecycle rule. Unless the bucket has one, add this to its rules: {rule}"
-            )
+            return self._versioned_note({"action": {"type": "Delete"}, "condition": condition})
         if seconds := bucket.soft_delete_policy.retention_duration_seconds:
             return f'The bucket "{self.bucket}" has soft delete, so the space is freed after {seconds / 86400:g} days.'
         return None

@@ -12,7 +12,7 @@ from typing import IO, Any
 
 from tfr_ops.errors import StoreError, UsageError
 from tfr_ops.spill import Spilled
-from tfr_ops.storage.base import Changed, NotFound, ObjectInfo, Store, Upload
+from tfr_ops.storage.base import NotFound, ObjectInfo, Store, Upload
 
 SPOOL = ".spool"
 """Files are written here and then linked into place, so that no key ever shows half an object."""
@@ -40,7 +40,7 @@ class LocalStore(Store):
             file.seek(start)
             data = file.read(max(0, min(size, size if end is None else end) - start))
             if etag is not None and _info(key, os.fstat(file.fileno())).etag != etag:
-                raise Changed(f"{self.uri(key)} changed while it was being read. Run again.")
+                raise self._changed(key)
             return data
 
     def write(self, key: str, data: bytes) -> None:
@@ -144,7 +144,7 @@ class LocalStore(Store):
             yield
         except OSError as error:
             if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR) and not writing:
-                raise NotFound(f"{self.uri(key)} does not exist.") from None
+                raise self._not_found(key) from None
             action = f"Cannot {'write to' if writing else 'read'} {self.uri(key)}: {error.strerror}."
             if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.ENAMETOOLONG):
                 raise UsageError(f"{action} Check the path and its permissions.") from None

@@ -1,6 +1,5 @@
 """A prefix of an S3 bucket as a store."""
 
-import json
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -186,10 +185,7 @@ class S3Store(BucketStore):
             "NoncurrentVersionExpiration": {"NoncurrentDays": 7},
             "Expiration": {"ExpiredObjectDeleteMarker": True},
         }
-        return (
-            f'The bucket "{self.bucket}" is versioned, so it keeps what is deleted. The space is freed only by a '
-            f"lifecycle rule. Unless the bucket has one, add this to its rules: {json.dumps(rule)}"
-        )
+        return self._versioned_note(rule)
 
     def _at(self, key: str) -> dict[str, Any]:
         return self._in_bucket | {"Key": self._name(key)}
