@@ -11,12 +11,12 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote, unquote
 
-from tfr_ops.airflow.connections import dataset_access
+from tfr_ops.airflow.connections import dataset_catalog
 from tfr_ops.airflow.dates import run_partition
 from tfr_ops.errors import TfrOpsError
 from tfr_ops.spec import Spec, digest
 from tfr_ops.stages.digest import HeldAlert, has_held, hold, send_digest
-from tfr_ops.storage import Store, open_store
+from tfr_ops.storage import Store
 
 _UNDER_WAY = "alerts/held/runs/"
 
@@ -37,7 +37,7 @@ class BackfillAlerts:
 
     @cached_property
     def store(self) -> Store:
-        return open_store(self.spec.dataset, dataset_access(self.spec), self.spec.storage_options)
+        return dataset_catalog(self.spec).store
 
     def begin(self) -> None:
         with _logging_failures():
@@ -50,10 +50,8 @@ class BackfillAlerts:
                 partition = run_partition(self.spec, self.context)
             except TfrOpsError:
                 partition = None
-            event, run = (
-                digest(self.context["run_id"], title, message, self.context["ti"].try_number),
-                self.context["run_id"],
-            )
+            run = self.context["run_id"]
+            event = digest(run, title, message, self.context["ti"].try_number)
             texts = {"title": title, "body": body, "partition": partition or run, "cause": message}
             hold(self.store, "airflow", HeldAlert(event=event, outcome="failed", failure=True, **texts))
             return True

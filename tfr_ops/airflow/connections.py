@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tfr_ops.airflow.connection_types import azure_access, check_type, gcs_access, s3_access
 from tfr_ops.airflow.lookup import find_connection
+from tfr_ops.catalog import Catalog
 from tfr_ops.errors import StoreError
 from tfr_ops.spec import Spec
 from tfr_ops.spec.base import BUCKET_SCHEMES
@@ -38,6 +39,10 @@ def source_access(spec: Spec) -> StoreAccess:
 
 def dataset_access(spec: Spec) -> StoreAccess:
     return access("destination", spec.dataset, spec.airflow.conn_id_for(spec.dataset))
+
+
+def dataset_catalog(spec: Spec) -> Catalog:
+    return Catalog.open(spec.dataset, dataset_access(spec), spec.storage_options)
 
 
 def access(role: str, uri: str, conn_id: str | None) -> StoreAccess:

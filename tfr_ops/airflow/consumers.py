@@ -6,17 +6,12 @@ from typing import Any
 
 from airflow.sdk import DAG, Asset, BaseSensorOperator
 
-from tfr_ops.airflow.connections import dataset_access
-from tfr_ops.catalog import Catalog
+from tfr_ops.airflow.connections import dataset_catalog
 from tfr_ops.spec import Spec
 from tfr_ops.spec.airflow import Watch
 from tfr_ops.spec.load import SpecLike, load_spec
 
 _EVENTS_READ = 50
-
-
-def dataset_catalog(spec: Spec) -> Catalog:
-    return Catalog.open(spec.dataset, dataset_access(spec), spec.storage_options)
 
 
 def version_to_train_on(spec: SpecLike, events: Iterable[Any] = ()) -> int:

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlsplit
 
-from tfr_ops.airflow.consumers import dataset_catalog
+from tfr_ops.airflow.connections import dataset_catalog
 from tfr_ops.catalog import Verdict
 from tfr_ops.runner.steps import Outcome
 from tfr_ops.spec import Features, Spec

@@ -56,6 +56,12 @@ class StepOperator(BaseOperator):
         if notify and outcome.result and outcome.result.findings and outcome.status != "unchanged":
             self.alerts.notify_once(context, *alert_text(self.alerts.spec.name, outcome.result))
 
+    def announce(self, context: Any, dataset: str, outcome: Outcome) -> None:
+        """Fill in the asset event that Airflow emits when this task succeeds."""
+        partition = outcome.result and outcome.result.partition
+        event = {"dataset": dataset, "version": outcome.version, "partition": partition}
+        context["outlet_events"][self.outlets[0]].extra = event
+
     def blocked(self, outcome: Outcome) -> Blocked:
         assert outcome.result is not None
         return Blocked(".\n".join(alert_text(self.alerts.spec.name, outcome.result)))
@@ -148,9 +154,7 @@ class Publish(StepOperator):
             raise self.blocked(outcome)
         if outcome.status == "unchanged":
             raise AirflowSkipException(f"Version {outcome.version} holds this data already.")
-        partition = outcome.result and outcome.result.partition
-        event = {"dataset": self.uri, "version": outcome.version, "partition": partition}
-        context["outlet_events"][self.outlets[0]].extra = event
+        self.announce(context, self.uri, outcome)
 
 
 class LateSides(StepOperator):
@@ -163,12 +167,7 @@ class LateSides(StepOperator):
             raise self.blocked(outcome)
         if outcome.status == "unchanged":
             raise AirflowSkipException("No earlier partition has got more to join.")
-        event = {
-            "dataset": self.alerts.spec.dataset,
-            "version": outcome.version,
-            "partition": outcome.result and outcome.result.partition,
-        }
-        context["outlet_events"][self.outlets[0]].extra = event
+        self.announce(context, self.alerts.spec.dataset, outcome)
 
 
 def _state(context: Any) -> RunState:

@@ -97,6 +97,10 @@ class Catalog:
             raise UsageError(f"{self.uri} has no version {which}. The latest is {latest.version}.")
         return latest
 
+    def require_version(self) -> None:
+        """Raise a UsageError if nothing is published here, as when the path is no dataset."""
+        self.version()
+
     def history(self, start: int = 1, end: int | None = None) -> Iterator[Version]:
         """Every version that `gc` has left, the oldest first."""
         return filter(None, fetch_ahead(self._load, range(start, end or self.latest_number() + 1)))
@@ -197,6 +201,10 @@ class Catalog:
 
     def verdict(self, key: str) -> Verdict:
         return Verdict.load(self.store, self.verdict_key(key))
+
+    def find_verdict(self, key: str) -> Verdict | None:
+        """None if `gc` has removed it."""
+        return Verdict.find(self.store, self.verdict_key(key))
 
     def report_uri(self, verdict: str) -> str:
         return self.store.uri(self.verdict_key(verdict, "report.html"))

@@ -51,8 +51,8 @@ class Standing:
         entry = self.published
         if entry and self.fate in ("published", "accepted"):
             if accepted := entry.accepted:
-                how = "once" if accepted.mode == "once" else "as the new normal"
-                return f"Accepted {how} by {accepted.who}, and published in version {entry.version}: {accepted.why}"
+                decision = f"Accepted {accepted.how} by {accepted.who}"
+                return f"{decision}, and published in version {entry.version}: {accepted.why}"
             return f"Published in version {entry.version}."
         served = f"Training sees the data of version {entry.version}." if entry else "Training does not see it."
         if self.rejection:

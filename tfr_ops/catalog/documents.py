@@ -143,6 +143,11 @@ class Acceptance(Document):
     why: str
     mode: Literal["once", "new_normal"]
 
+    @property
+    def how(self) -> str:
+        """The mode in words, to follow "accepted"."""
+        return "once" if self.mode == "once" else "as the new normal"
+
 
 class Rejection(Document):
     """That a blocked build is not wanted. It outlasts the build."""

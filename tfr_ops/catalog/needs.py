@@ -68,4 +68,4 @@ def judged_against_removed_data(catalog: Catalog, version: Version) -> list[str]
 
 
 def _verdicts(catalog: Catalog, keys: Iterable[str]) -> list[Verdict]:
-    return list(filter(None, fetch_ahead(lambda key: Verdict.find(catalog.store, catalog.verdict_key(key)), keys)))
+    return list(filter(None, fetch_ahead(catalog.find_verdict, keys)))

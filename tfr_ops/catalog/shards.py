@@ -66,16 +66,20 @@ def read_shard(store: Store, shard: Shard, block_size: int = 8 * 2**20) -> Itera
         raise DataError(f"{uri} does not match the SHA-256 in its manifest.")
 
 
-def read_record(store: Store, shard: Shard, row: int) -> pa.LargeBinaryArray:
-    """One checked frame. A compressed shard has to be read up to it."""
+def read_rows(store: Store, shard: Shard, start: int, count: int) -> Iterator[pa.LargeBinaryArray]:
+    """Batches of the checked frames of these rows, in one ranged read. A compressed shard is read up to them."""
+    end = start + count
     if shard.compression == "none":
-        start, size = map(int, store.read(shard.index).splitlines()[row].split())
-        return next(read_frames([store.read(shard.path, start, start + size)], store.uri(shard.path)))
-    for frames in read_shard(store, shard):
-        if row < len(frames):
-            break
-        row -= len(frames)
-    return frames[row : row + 1]
+        lines = store.read(shard.index).splitlines()
+        first_byte, end_byte = int(lines[start].split()[0]), sum(map(int, lines[end - 1].split()))
+        yield from read_frames([store.read(shard.path, first_byte, end_byte)], store.uri(shard.path))
+        return
+    for frames in read_shard(store, shard, 2**20):
+        if start < len(frames):
+            yield frames[start:end]
+        start, end = max(start - len(frames), 0), end - len(frames)
+        if end <= 0:
+            return
 
 
 def audit_shard(store: Store, shard: Shard, block_size: int = 8 * 2**20) -> Iterator[pa.LargeBinaryArray]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from tfr_ops.catalog.catalog import Catalog
-from tfr_ops.catalog.documents import Manifest, Quarantine, Shard
+from tfr_ops.catalog.documents import Manifest, Shard
 from tfr_ops.catalog.shards import audit_shard
 from tfr_ops.catalog.version import Version
 from tfr_ops.document import Document, sha256
@@ -13,7 +13,8 @@ from tfr_ops.errors import DataError
 from tfr_ops.spec import digest
 from tfr_ops.storage import NotFound, Store, fetch_ahead
 
-_THREADS = 8
+_THREADS = 4
+"""For the partitions, and again for the files of each."""
 
 
 class Damage(Document):
@@ -33,7 +34,7 @@ def verify_version(catalog: Catalog, version: Version) -> Iterator[Damage]:
     except (DataError, NotFound) as error:
         yield Damage(message=str(error))
         return
-    for damages in fetch_ahead(partial(_verify_partition, catalog, version), names, _THREADS // 2):
+    for damages in fetch_ahead(partial(_verify_partition, catalog, version), names, _THREADS):
         yield from damages
 
 
@@ -44,8 +45,8 @@ def objects_key(store: Store, build: str) -> str:
 
 def verify_build(store: Store, manifest: Manifest) -> list[str]:
     checks = [partial(_check_shard, store, shard) for shard in manifest.shards]
-    checks += [partial(_check_quarantine, store, file) for file in manifest.quarantine]
-    return [message for message in fetch_ahead(_attempt, checks, _THREADS // 2) if message]
+    checks += [partial(_check_named_by_hash, store, file.path) for file in manifest.quarantine]
+    return [message for message in fetch_ahead(_attempt, checks, _THREADS) if message]
 
 
 def _verify_partition(catalog: Catalog, version: Version, name: str) -> list[Damage]:
@@ -74,10 +75,6 @@ def _attempt(check: Callable[[], None]) -> str | None:
 
 def _check_shard(store: Store, shard: Shard) -> None:
     deque(audit_shard(store, shard), maxlen=0)
-
-
-def _check_quarantine(store: Store, file: Quarantine) -> None:
-    _check_named_by_hash(store, file.path)
 
 
 def _check_named_by_hash(store: Store, path: str) -> None:

@@ -73,6 +73,10 @@ class Version:
     """The number of records in each."""
     made_by: dict[str, Any]
 
+    @property
+    def records(self) -> int:
+        return sum(self.splits.values())
+
     def holds(self, partition: str, stored: str | None, checks: str, contract: Contract) -> bool:
         """Whether it has the same data: equal shards and counts, which read alike and passed the same checks."""
         entry = self.partitions.get(partition)

@@ -28,7 +28,7 @@ def accept(dataset: str, partition: str | None, reason: str, who: str | None, ne
     acceptance = Acceptance(who=who or current_user(), why=reason, mode="new_normal" if new_normal else "once")
     rejection = catalog.rejection(run.build)
     result = stage.accept(catalog, run.verdict, acceptance)
-    subject, how = run.partition or "The build", "as the new normal" if new_normal else "once"
+    subject, how = run.partition or "The build", acceptance.how
     if as_json:
         print_json(result)
     elif run.rebuild and result.status == "published":

@@ -35,7 +35,7 @@ def gc(
 
     catalog = open_catalog(dataset)
     if catalog.store.stat(catalog.PROBE) is None:  # Never tidy up a folder that is no dataset.
-        catalog.version()
+        catalog.require_version()
     garbage = (retention.collect if delete else retention.find_garbage)(
         catalog, retention.RetentionPolicy(keep, keep_days, grace_hours)
     )

@@ -14,6 +14,7 @@ from tfr_ops.cli.common import (
     json_option,
     open_catalog,
     partition_option,
+    plural,
     print_json,
     print_table,
     size_text,
@@ -107,7 +108,7 @@ def _save(records: list[dict[str, Any]], version: "Version", folder: str) -> Non
             store.write(f"{number}-{name}", content)
             saved += 1
     store.tidy()
-    click.echo(f"Saved {saved:,} file{'s' * (saved != 1)} in {store.uri()}.", err=True)
+    click.echo(f"Saved {plural(saved, 'file')} in {store.uri()}.", err=True)
 
 
 def _brief(value: Any) -> str:

@@ -15,7 +15,7 @@ from tfr_ops.errors import UsageError
 @json_option
 def reject(dataset: str, partition: str | None, reason: str, who: str | None, as_json: bool) -> None:
     """Record that a blocked build is not wanted, and who and why."""
-    from tfr_ops.catalog import Verdict, decisions
+    from tfr_ops.catalog import decisions
     from tfr_ops.catalog.history import current_user
 
     if not reason.strip():
@@ -23,7 +23,7 @@ def reject(dataset: str, partition: str | None, reason: str, who: str | None, as
     catalog = open_catalog(dataset)
     run = choose_run(catalog, partition)
     subject = run.partition or "The build"
-    if (verdict := Verdict.find(catalog.store, catalog.verdict_key(run.verdict))) is None:
+    if (verdict := catalog.find_verdict(run.verdict)) is None:
         raise UsageError(f"{subject} has no build left to reject in {catalog.uri}: gc has removed it.")
     rejection = decisions.reject(catalog, verdict, who or current_user(), reason)
     if as_json:

@@ -38,27 +38,27 @@ def report(
     if key is None:
         raise UsageError(f"This version of {catalog.uri} has no partition, and so no report. Name another --version.")
     verdict = catalog.verdict(key)
-    place, since = catalog.report_uri(verdict.key), standing(catalog, catalog.latest(), verdict)
+    place, current = catalog.report_uri(verdict.key), standing(catalog, catalog.latest(), verdict)
     if browse and output is None:
         output = Path(tempfile.mkdtemp(prefix="tfr-ops-"), "report.html")
     if output is not None:
         page = catalog.store.read(catalog.verdict_key(verdict.key, "report.html"))
         try:
-            output.write_bytes(with_outcome(page, since))
+            output.write_bytes(with_outcome(page, current))
         except OSError as error:
             raise UsageError(f"{output} cannot be written: {error.strerror}. Choose another --output.") from None
         place = str(output.absolute())
     if as_json:
         about = {"dataset": catalog.uri, "partition": verdict.partition or None, "passed": verdict.passed}
         details = verdict.model_dump(include={"findings", "notes", "checks_off"})
-        details |= {"outcome": since.fate, "rejected": since.rejection}
-        details |= {"accepted": since.published.accepted if since.published and since.fate == "accepted" else None}
+        accepted = current.published.accepted if current.published and current.fate == "accepted" else None
+        details |= {"outcome": current.fate, "rejected": current.rejection, "accepted": accepted}
         print_json(about | details | {"baseline": [name or None for name in verdict.baseline], "report": place})
     else:
         outcome = click.style(*(("passed", "green") if verdict.passed else ("blocked", "red")), bold=True)
         click.echo(f"{catalog.uri} {verdict.partition}".rstrip() + f": {outcome}")
-        if since.fate not in ("published", "blocked"):
-            click.echo(f"  since    {printable(since.describe())}")
+        if current.fate not in ("published", "blocked"):
+            click.echo(f"  since    {printable(current.describe())}")
         print_findings(verdict.findings, verdict.notes)
         click.echo(f"  report   {place}")
     if browse and not webbrowser.open(Path(place).as_uri()):

@@ -47,7 +47,7 @@ def choose_run(catalog: "Catalog", partition: str | None) -> "LastRun":
 
     runs = {run.partition: run for run in catalog.last_runs()}
     if not runs:
-        catalog.version()
+        catalog.require_version()
     if partition is None:
         blocked = [WHOLE] if WHOLE in runs else [run.partition for run in catalog.undecided_runs()]
         if len(blocked) != 1:

@@ -20,7 +20,7 @@ def tag(dataset: str, name: str | None, version: str | None, delete: bool, as_js
     if name is None and (delete or version):
         raise UsageError("Name the tag, as in `tfr-ops tag DATASET NAME`.")
     if name is None:
-        catalog.version()
+        catalog.require_version()
     elif delete:
         history.remove_tag(catalog, name)
     else:

@@ -37,12 +37,11 @@ def verify(dataset: str, version: str | None, repair: bool, as_json: bool) -> No
     for build in {place.build for place in damage if place.build and repair}:
         mark_for_deletion(catalog.store, build)
     left = [place for place in damage if not place.repaired]
-    records = sum(chosen.splits.values())
     if as_json:
-        print_json({"version": chosen.version, "sound": not left, "records": records, "damage": damage})
+        print_json({"version": chosen.version, "sound": not left, "records": chosen.records, "damage": damage})
     elif not damage:
         size = sum(entry.size for entry in chosen.partitions.values())
-        click.echo(f"Version {chosen.version} is intact: {plural(records, 'record')}, {size_text(size)}.")
+        click.echo(f"Version {chosen.version} is intact: {plural(chosen.records, 'record')}, {size_text(size)}.")
     else:
         for place in damage:
             click.echo(f"{place.partition}: {place.message}" if place.partition else place.message)

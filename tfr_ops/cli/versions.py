@@ -18,12 +18,12 @@ def versions(dataset: str, as_json: bool) -> None:
             "action": version.action,
             "partition": version.partition or None,
             "partitions": len(version.partitions),
-            "records": sum(version.splits.values()),
+            "records": version.records,
         }
         for version in catalog.history()
     ]
     if not rows and not catalog.last_runs():
-        catalog.version()
+        catalog.require_version()
     if as_json:
         print_json(rows)
         return

@@ -33,6 +33,11 @@ Batch = dict[str, Any]
 """Maps each name to an array or a Ragged."""
 
 
+def with_ragged_rows(batch: Batch) -> Batch:
+    """Return the batch as NumPy users get it: each Ragged becomes a list of arrays."""
+    return {name: values.rows() if isinstance(values, Ragged) else values for name, values in batch.items()}
+
+
 class BatchField(NamedTuple):
     """The dtype and shape of one entry of a batch, which are known before any record is read."""
 

@@ -271,7 +271,7 @@ class Dataset:
     def shards(self, split: str = "train") -> list[Shard]:
         """Each with its `path` and `index` below `uri`, its `records`, `size`, `sha256` and `compression`."""
         if split not in self._shards:
-            self.num_records(str(split))
+            self.num_records(str(split))  # It checks the name.
             entries = [entry for _, entry in sorted(self._entries.items()) if entry.splits.get(split)]
             manifests = fetch_ahead(lambda entry: self._catalog.manifest(entry.build, entry.manifest_sha256), entries)
             shards = (shard for manifest in manifests for shard in manifest.shards)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tfr_ops.loaders.columns import Batch, Ragged
+from tfr_ops.loaders.columns import with_ragged_rows
 from tfr_ops.loaders.loop import EpochLoop
 from tfr_ops.loaders.pipeline import Batches
 from tfr_ops.loaders.state import LoaderPosition
@@ -40,9 +40,4 @@ class NumpyLoader:
     def __iter__(self) -> Iterator[Any]:
         loop = EpochLoop(self._batches, self._next, self._batches.options.rank, self._world_size)
         self._next, self._loop, self._loaded = LoaderPosition(self._next.epoch + 1), loop, False
-        return (self._convert(batch) for batch in loop.read())
-
-    def _convert(self, batch: Batch) -> Any:
-        return self._batches.decoder.split_label(
-            {name: values.rows() if isinstance(values, Ragged) else values for name, values in batch.items()}
-        )
+        return (self._batches.decoder.split_label(with_ragged_rows(batch)) for batch in loop.read())

@@ -19,7 +19,7 @@ from tfr_ops.loaders.state import LoaderPosition
 
 def tf_dataset(batches: Batches, *, graph: bool) -> Any:
     tf, options = require("tensorflow"), batches.options
-    batches.position(options.epoch, options.first_batch, options.world_size)
+    batches.position(options.epoch, options.first_batch, options.world_size)  # It checks that the batch exists.
     length = batches.count(options.world_size) - options.first_batch
     if graph:
         from tfr_ops.loaders.graph import graph_dataset

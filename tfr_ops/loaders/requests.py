@@ -7,7 +7,7 @@ from typing import Any
 from tfr_ops.catalog import Catalog, Contract
 from tfr_ops.errors import DataError, UsageError
 from tfr_ops.loaders.batches import batch_column
-from tfr_ops.loaders.columns import Batch, BatchColumn, Ragged
+from tfr_ops.loaders.columns import Batch, BatchColumn, with_ragged_rows
 from tfr_ops.loaders.options import LoaderOptions
 from tfr_ops.loaders.padding import follow_padding
 from tfr_ops.serving.preprocess import Preprocessor
@@ -47,7 +47,7 @@ class Requests:
         for column in columns:
             column.add_to([batch], [0, len(arrays[column.name])], arrays[column.name], "Record {}".format)
         follow_padding([batch], [0, len(arrays[columns[0].name])], arrays, columns)
-        return {name: values.rows() if isinstance(values, Ragged) else values for name, values in batch.items()}
+        return with_ragged_rows(batch)
 
     def _prepare(self, route: Route, arguments: dict[str, Any]) -> tuple[Preprocessor, list[BatchColumn]]:
         if other := [name for name in arguments if name not in _OPTIONS]:

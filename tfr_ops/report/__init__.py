@@ -1,1 +1,5 @@
-"""The page that every verdict gets, which is one file with no script, and the difference of two versions."""
+"""What people and monitoring are shown.
+
+`page` makes each verdict's report, which is one file with no script. The rest serves `diff`, `status`, `head` and the
+pages in Airflow.
+"""

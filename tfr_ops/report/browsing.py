@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from tfr_ops.catalog import Manifest, Shard
-from tfr_ops.catalog.shards import read_shard
+from tfr_ops.catalog.shards import read_rows
 from tfr_ops.errors import DataError
 from tfr_ops.findings import Reject
 from tfr_ops.records.codec import decode
-from tfr_ops.records.framing import payloads, read_frames
+from tfr_ops.records.framing import payloads
 from tfr_ops.report.previews import previews
 from tfr_ops.spec import Feature, Features
 from tfr_ops.storage import Store
@@ -67,26 +67,10 @@ def _records(store: Store, shards: Sequence[Shard], features: Features, start: i
     for shard in shards:
         if count and start < shard.records:
             wanted = min(count, shard.records - start)
-            for frames in _frames(store, shard, start, wanted):
+            for frames in read_rows(store, shard, start, wanted):
                 yield from decode(payloads(frames), features).to_pylist()
             count -= wanted
         start = max(start - shard.records, 0)
-
-
-def _frames(store: Store, shard: Shard, start: int, count: int) -> Iterator[Any]:
-    """One ranged read. A compressed shard has to be read up to them."""
-    if shard.compression == "none":
-        lines = store.read(shard.index).splitlines()
-        first, end = int(lines[start].split()[0]), sum(map(int, lines[start + count - 1].split()))
-        yield from read_frames([store.read(shard.path, first, end)], store.uri(shard.path))
-        return
-    end = start + count
-    for frames in read_shard(store, shard, 2**20):
-        if start < len(frames):
-            yield frames[start:end]
-        start, end = max(start - len(frames), 0), end - len(frames)
-        if end <= 0:
-            return
 
 
 def _text(value: Any, feature: Feature) -> str | None:

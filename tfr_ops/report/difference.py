@@ -28,8 +28,8 @@ def difference(catalog: Catalog, old: Version, new: Version, most: int | None = 
         added.append("the fitted constants have changed")
     return {
         "dataset": catalog.uri,
-        "old": {"version": old.version, "records": sum(old.splits.values()), "splits": old.splits},
-        "new": {"version": new.version, "records": sum(new.splits.values()), "splits": new.splits},
+        "old": {"version": old.version, "records": old.records, "splits": old.splits},
+        "new": {"version": new.version, "records": new.records, "splits": new.splits},
         "partitions": {
             "added": sorted(after.keys() - before.keys()),
             "removed": sorted(before.keys() - after.keys()),

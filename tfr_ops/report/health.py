@@ -32,7 +32,7 @@ class Health(BaseModel, frozen=True):
 def health(catalog: Catalog, max_age: timedelta | None = None) -> Health:
     latest, runs = catalog.latest(), catalog.blocked_runs()
     if latest is None and not runs:
-        catalog.version()
+        catalog.require_version()
     rejections = catalog.rejections_of(runs)
     names = set(latest.partitions if latest else ())
     published = _last_published(catalog, latest) if latest and names else None
@@ -46,7 +46,7 @@ def health(catalog: Catalog, max_age: timedelta | None = None) -> Health:
         ok=not (stale or blocked),
         stale=stale,
         version=latest.version if latest else None,
-        records=sum(latest.splits.values()) if latest else 0,
+        records=latest.records if latest else 0,
         splits=latest.splits if latest else {},
         partitions=len(names),
         newest_partition=max(names, key=natural_key, default=None) or None,

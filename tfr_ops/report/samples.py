@@ -6,17 +6,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tfr_ops.catalog.shards import read_record, read_shard
+from tfr_ops.catalog.shards import read_rows, read_shard
 from tfr_ops.errors import DataError
 from tfr_ops.gate import BuildProfile
 from tfr_ops.gate.learned.alarms import Alarm
+from tfr_ops.media.boxes import COCO_EDGES, COCO_IMAGE
 from tfr_ops.records.codec import decode
 from tfr_ops.records.framing import payloads
 from tfr_ops.validators.base import CheckInput
 
 _SAMPLES = 12
 _SIDE = 280
-_CORNERS = [f"image/object/bbox/{corner}" for corner in ("xmin", "ymin", "xmax", "ymax")]
 _BOX_LABELS = ["image/object/class/text", "image/object/class/label"]
 
 
@@ -44,10 +44,9 @@ def sample_images(build: CheckInput) -> list[SampleImage]:
     images = [name for name, feature in build.features.items() if feature.type == "image" and not feature.shape]
     if not images:
         return []
-    labels = [name for name, feature in build.features.items() if feature.type == "class_label" and not feature.shape]
-    wanted = {
-        name: feature for name, feature in build.features.items() if name in (*images, *labels, *_CORNERS, *_BOX_LABELS)
-    }
+    labels = _labels(build)
+    needed = {*images, *labels, *COCO_EDGES, *_BOX_LABELS}
+    wanted = {name: feature for name, feature in build.features.items() if name in needed}
     samples: list[SampleImage] = []
     seen = 0
     for frames in read_shard(build.catalog.store, max(build.manifest.shards, key=lambda shard: shard.records), 2**20):
@@ -55,7 +54,7 @@ def sample_images(build: CheckInput) -> list[SampleImage]:
             caption = [record[name] for name in labels if record[name] is not None]
             for name in filter(record.get, images):
                 with suppress(DataError):  # TensorFlow's read-back reports an image that does not decode.
-                    own_boxes = record if name == "image/encoded" or len(images) == 1 else {}
+                    own_boxes = record if name == COCO_IMAGE or len(images) == 1 else {}
                     samples.append(_sample(record[name], [name] * (len(images) > 1) + caption, own_boxes))
         seen += len(frames)
         if seen >= _SAMPLES:
@@ -69,7 +68,7 @@ def offending_images(build: CheckInput, profile: BuildProfile, alarms: list[Alar
     if alarm is None or alarm.feature is None:
         return []
     name, pictures = alarm.feature, profile.pictures[alarm.feature]
-    labels = [label for label, own in build.features.items() if own.type == "class_label" and not own.shape]
+    labels = _labels(build)
     features = {key: build.features[key] for key in (name, *labels)}
     groups = []
     for group in alarm.pictures:
@@ -77,12 +76,17 @@ def offending_images(build: CheckInput, profile: BuildProfile, alarms: list[Alar
         for at in group:
             number, row = pictures.places[at]
             shard = build.manifest.shards[number]
-            [record] = decode(payloads(read_record(build.catalog.store, shard, row)), features).to_pylist()
+            frames = next(read_rows(build.catalog.store, shard, row, 1))
+            [record] = decode(payloads(frames), features).to_pylist()
             caption = [pictures.names[at], shard.split * (len(profile.splits) > 1), *map(record.get, labels)]
             with suppress(DataError):
                 samples.append(_sample(record[name], list(filter(None, caption)), {}))
         groups.append(samples)
     return groups
+
+
+def _labels(build: CheckInput) -> list[str]:
+    return [name for name, feature in build.features.items() if feature.type == "class_label" and not feature.shape]
 
 
 def _sample(encoded: bytes, caption: list[str], record: dict[str, Any]) -> SampleImage:
@@ -96,7 +100,7 @@ def _sample(encoded: bytes, caption: list[str], record: dict[str, Any]) -> Sampl
 
 
 def _boxes(record: dict[str, Any], width: int, height: int) -> list[DrawnBox]:
-    corners = [record.get(name) for name in _CORNERS]
+    corners = [record.get(name) for name in COCO_EDGES]
     if not all(isinstance(values, list) and all(isinstance(value, float) for value in values) for values in corners):
         return []
     names: list[Any] = next((record[name] for name in _BOX_LABELS if isinstance(record.get(name), list)), [])

@@ -1,4 +1,4 @@
-"""Versions as the pages tell of them: who made each and why, and how two differ."""
+"""Versions as the pages show them: who made each and why, and how two differ."""
 
 from collections.abc import Mapping
 from itertools import islice
@@ -25,22 +25,16 @@ def version_row(version: Version, runs: Mapping[str, AirflowRun]) -> VersionRow:
     run = runs.get(made_by.get("airflow_run") or "")
     entry = version.partitions.get(name) if version.action == "accept" else None
     if entry and (accepted := entry.accepted):
-        how = "once" if accepted.mode == "once" else "as the new normal"
-        return VersionRow(version, f"accepted {name} {how}", accepted.who, accepted.why, run)
+        return VersionRow(version, f"accepted {name} {accepted.how}", accepted.who, accepted.why, run)
     what = {
         "publish": f"published {name}",
         "drop": f"dropped {name}",
         "rebuild": "rebuilt everything",
         "rollback": f"rolled back to version {made_by.get('rollback_to')}",
     }
-    otherwise = (
-        "the schedule"
-        if run and run.run_id.startswith("scheduled")
-        else "Airflow"
-        if made_by.get("airflow_run")
-        else ""
-    )
-    who = made_by.get("who") or (run and run.started_by) or otherwise
+    who = made_by.get("who") or (run and run.started_by) or ""
+    if not who and made_by.get("airflow_run"):
+        who = "the schedule" if run and run.run_id.startswith("scheduled") else "Airflow"
     return VersionRow(version, what.get(version.action, version.action), who, made_by.get("why") or "", run)
 
 

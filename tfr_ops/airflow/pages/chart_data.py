@@ -30,11 +30,13 @@ def chart_data(overview: Overview, entries: Sequence[Entry], feature: str | None
             for entry in entries
         },
         "dated": bool(times),
-        "series": [vars(own) | {"points": [point._asdict() for point in own.points]} for own in series],
-        "drift": []
-        if feature
-        else [vars(own) | {"points": [p._asdict() for p in own.points]} for own in _drift(overview, entries)],
+        "series": _as_json(series),
+        "drift": [] if feature else _as_json(_drift(overview, entries)),
     }
+
+
+def _as_json(series: list[MetricSeries]) -> list[dict[str, Any]]:
+    return [vars(own) | {"points": [point._asdict() for point in own.points]} for own in series]
 
 
 def _observations(overview: Overview, entries: Sequence[Entry]) -> list[Observation]:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal
 from urllib.parse import unquote
 
-from tfr_ops.catalog import WHOLE, Catalog, LastRun, Partition, Verdict, Version
+from tfr_ops.catalog import WHOLE, Catalog, LastRun, Partition, Version
 from tfr_ops.catalog.decisions import Standing
 from tfr_ops.findings import Finding
 from tfr_ops.profiles.timeline import natural_key
@@ -175,7 +175,7 @@ class Overview:
             return self._served(name, published)
         if last is None:
             return Entry(name, "withdrawn", "No version holds it, and its run left no verdict.")
-        verdict = Verdict.find(self.catalog.store, Catalog.verdict_key(last.verdict))
+        verdict = self.catalog.find_verdict(last.verdict)
         findings, run = verdict.findings if verdict else [], self.runs.get(last.run_id or "")
         entry = Entry(name, "blocked", "", verdict.key if verdict else None, findings, published, run, last.since)
         if last.passed:
@@ -192,7 +192,7 @@ class Overview:
         return replace(entry, note=f"Training sees the data of version {published.version}." if published else "")
 
     def _served(self, name: str, published: Partition) -> Entry:
-        verdict = Verdict.find(self.catalog.store, Catalog.verdict_key(published.verdict))
+        verdict = self.catalog.find_verdict(published.verdict)
         findings = verdict.findings if verdict else []
         state: State = "accepted" if published.accepted else "warned" if findings else "published"
         note = Standing("accepted", published).describe() if published.accepted else ""

@@ -179,7 +179,7 @@ def records(
 
 @_of_a_dag.get("/report")
 def run_report(request: Request, dag_id: str, run_id: str) -> Response:
-    configured.catalog_of(dag_id)
+    configured.catalog_of(dag_id)  # It raises for a DAG that is not ours.
     if verdict := configured.verdict_of(dag_id, run_id):
         return report(request, dag_id, verdict)
     raise UsageError("This run has no report. It has not reached a verdict, or it is a rebuild.")
@@ -202,7 +202,7 @@ def report(request: Request, dag_id: str, verdict: Annotated[str, Path(pattern=_
 
 
 def _verdict(catalog: Catalog, key: str) -> Verdict:
-    if found := Verdict.find(catalog.store, Catalog.verdict_key(key)):
+    if found := catalog.find_verdict(key):
         return found
     own = catalog.rejection(key.partition(".")[0])
     decision = f" {own.partition or 'The build'} was rejected by {own.who}: {own.why}" if own else ""
