@@ -37,7 +37,7 @@ class Comparison:
     values: tuple[str, ...] = ()
 
 
-def verdicts(measure: Measure, comparisons: Sequence[Comparison]) -> Iterator[Finding | str]:
+def over_limits(measure: Measure, comparisons: Sequence[Comparison]) -> Iterator[Finding | str]:
     """A finding for each comparison that is over a limit, and one note for those with too few records."""
     too_few = {comparison.feature: comparison.records for comparison in comparisons if comparison.records < MIN_RECORDS}
     if too_few:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tfr_ops.gate.comparison import MIN_RECORDS, distributions, verdicts
+from tfr_ops.gate.comparison import MIN_RECORDS, distributions, over_limits
 from tfr_ops.gate.inputs import BuildProfile, History, Policy
 from tfr_ops.gate.judgement import DriftScore, Remark
 from tfr_ops.gate.learned.past import MIN_VALUES
@@ -13,7 +13,7 @@ def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[R
     limits = {name: policy.validation.limits("drift", name) for name in profile.features}
     comparisons = list(distributions(profile.features, limits, profile.statistics, history.statistics, "the baseline"))
     fixed = [own for own in comparisons if policy.validation.fixed_limits("drift", own.feature)]
-    yield from verdicts("drift", fixed)
+    yield from over_limits("drift", fixed)
     if few := {own.feature: own.records for own in comparisons if own.records < MIN_RECORDS and own not in fixed}:
         yield (
             f"Too few records to judge drift in {listed(few)} closely: one side has {min(few.values())}. "

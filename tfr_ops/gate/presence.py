@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator
 
 from tfr_ops.findings import Finding
-from tfr_ops.gate.comparison import Comparison, raised, verdicts
+from tfr_ops.gate.comparison import Comparison, over_limits, raised
 from tfr_ops.gate.inputs import BuildProfile, History, Policy
 from tfr_ops.profiles.bins import Z_99
 from tfr_ops.wording import percent
 
 
 def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[Finding | str]:
-    return verdicts("presence", list(_comparisons(profile, history, policy)))
+    return over_limits("presence", list(_comparisons(profile, history, policy)))
 
 
 def _comparisons(profile: BuildProfile, history: History, policy: Policy) -> Iterator[Comparison]:

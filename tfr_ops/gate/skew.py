@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tfr_ops.findings import Finding, Severity
-from tfr_ops.gate.comparison import distributions, verdicts
+from tfr_ops.gate.comparison import distributions, over_limits
 from tfr_ops.gate.inputs import BuildProfile, History, Policy
 from tfr_ops.profiles.sketches import Categories
 
@@ -22,7 +22,7 @@ def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[F
         if split != main
         for comparison in distributions(profile.features, limits, statistics, splits[main], main, f" in {split}")
     ]
-    return verdicts("skew", comparisons)
+    return over_limits("skew", comparisons)
 
 
 def _limits(name: str, profile: BuildProfile, policy: Policy) -> dict[Severity, float]:

@@ -35,11 +35,8 @@ def _is_far(share: float, wanted: float, records: int) -> bool:
 
 def _likely_cause(profile: BuildProfile, policy: Policy) -> str:
     assert policy.splits is not None
-    statistics, keys, accept = (
-        profile.statistics,
-        policy.splits.by,
-        "If that is meant, set `splits: false` in validation.",
-    )
+    statistics, keys = profile.statistics, policy.splits.by
+    accept = "If that is meant, set `splits: false` in validation."
     missing = min((statistics.missing(key) for key in keys if key in statistics.features), default=0)
     if missing > 0.02 * statistics.records and policy.splits.missing_keys == "together":
         return (

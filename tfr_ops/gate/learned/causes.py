@@ -49,7 +49,7 @@ class Cause:
 
 
 def causes(alarms: list[Alarm], strength: Callable[[str, str], float]) -> list[Cause]:
-    """The alarms come with the most telling first. `strength` says how closely two features usually go together."""
+    """The alarms come with the most specific first. `strength` says how closely two features usually go together."""
     vague = {alarm.feature for alarm in alarms if alarm.fault in _VAGUE and not alarm.place}
     gross = {alarm.feature for alarm in alarms if alarm.is_gross and alarm.feature}
     found: list[Cause] = []

@@ -12,7 +12,7 @@ from tfr_ops.profiles.metrics import STORED_HASHES, FeatureMetrics, Metrics
 from tfr_ops.profiles.row_hashes import RowHashes
 from tfr_ops.wording import listed, percent
 
-SURE_HISTORY = 3
+_MIN_CLEAN_PARTITIONS = 3
 """It takes this many partitions without copies to make copies an error."""
 _MATTERS = 0.03
 _MATTERS_AT_FIRST = 0.1
@@ -37,7 +37,7 @@ def excess(
 
 
 def was_rare(change: MetricChange | None, below: float = 0.2) -> bool:
-    return change is not None and len(change.track) >= SURE_HISTORY and change.band.usual[1] < below
+    return change is not None and len(change.track) >= _MIN_CLEAN_PARTITIONS and change.band.usual[1] < below
 
 
 def usual_text(change: MetricChange | None) -> str:
@@ -96,7 +96,7 @@ def repeats(past: Past, overlaps: Mapping[str, float]) -> Iterator[Alarm]:
     copies = past.track("repeats", None, lambda row: row.stats.get("copied"))
     others = sorted((name for name in overlaps if overlaps[name] >= _MATTERS), key=lambda name: -overlaps[name])
     is_first_copy = bool(copied) and not copies.values.any()
-    is_gross = is_first_copy and len(copies) >= SURE_HISTORY
+    is_gross = is_first_copy and len(copies) >= _MIN_CLEAN_PARTITIONS
     if is_high and others and (change or is_distinctive(now) or copied):
         share, chart = now.stats["repeated"], share_chart(change, "already published")
         message = f"{percent(share)} of the records are already in {listed(others)}.{usual_text(change)} {_QUESTION}"

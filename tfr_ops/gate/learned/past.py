@@ -86,9 +86,8 @@ class Past:
         is_outage = aspect == "presence"
         if marked.all() or marked.sum() >= max(3, len(marked) / (2 if is_outage else 5)):
             return marked
-        if (
-            aspect == "relations" and np.sum(np.diff(marked, prepend=False) & marked) >= 2
-        ):  # It is not steady after all.
+        runs = np.sum(np.diff(marked, prepend=False) & marked)
+        if aspect == "relations" and runs >= 2:  # The relation is not steady after all.
             return marked
         nearest = marked[self.by_distance[:4]]
         if not is_outage and len(nearest) == 4 and nearest.all():
