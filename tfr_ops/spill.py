@@ -1,12 +1,14 @@
-"""Lists that may be too long for memory, such as the files of a source or the sorted runs of a build."""
+"""Lists and dicts that may be too long for memory, such as the files of a source or the sorted runs of a build."""
 
 import heapq
 import os
 import pickle
+import sqlite3
 import tempfile
 import weakref
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import IO, Any, TypeVar, overload
 
@@ -15,7 +17,9 @@ from tfr_ops.errors import StoreError
 T = TypeVar("T")
 
 PAGES_IN_MEMORY = 32
+KEYS_IN_MEMORY = 2**12
 _SORTED_AT_ONCE = 2**14
+_ROWS_AT_ONCE = 512
 
 
 class Spilled(Sequence[T]):
@@ -81,16 +85,91 @@ class Spilled(Sequence[T]):
         return pickle.loads(os.pread(self._file.fileno(), end - start, start))
 
     def _write(self, data: bytes) -> None:
-        try:
+        with writing_to_tmpdir():
             if self._file is None:
                 self._file = tempfile.TemporaryFile()  # noqa: SIM115
                 weakref.finalize(self, self._file.close)
             self._file.write(data)
             self._file.flush()
-        except OSError as error:
-            folder = tempfile.gettempdir()
-            raise StoreError(f"Cannot write to {folder}: {error.strerror}. Free some space, or set TMPDIR.") from None
         self._offsets.append(self._offsets[-1] + len(data))
+
+
+class SpilledDict(Mapping[str, T]):
+    """A dict that only grows. Past its first keys it lies in a nameless temporary database."""
+
+    def __init__(self, items: Iterable[tuple[str, T]] = ()) -> None:
+        self._first: dict[str, T] = {}
+        self._rest: sqlite3.Connection | None = None
+        self.update(items)
+
+    def __setitem__(self, key: str, value: T) -> None:
+        self.update([(key, value)])
+
+    def update(self, items: Iterable[tuple[str, T]]) -> None:
+        rows = []
+        for key, value in items:
+            if len(self._first) < KEYS_IN_MEMORY or key in self._first:
+                self._first[key] = value
+            else:
+                rows.append((_encoded(key), pickle.dumps(value)))
+            if len(rows) == _ROWS_AT_ONCE:
+                self._write(rows)
+                rows = []
+        if rows:
+            self._write(rows)
+
+    def __getitem__(self, key: str) -> T:
+        if key in self._first or not (rows := self._ask("SELECT value FROM rest WHERE key = ?", _encoded(key))):
+            return self._first[key]
+        return pickle.loads(rows[0][0])
+
+    def __len__(self) -> int:
+        return len(self._first) + sum(count for (count,) in self._ask("SELECT max(rowid) FROM rest"))
+
+    def __bool__(self) -> bool:
+        return bool(self._first) or self._rest is not None
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for key, _ in self.items())
+
+    def values(self) -> Iterator[T]:  # type: ignore[override]
+        return (value for _, value in self.items())
+
+    def items(self) -> Iterator[tuple[str, T]]:  # type: ignore[override]
+        yield from list(self._first.items())
+        for start in range(0, len(self) - len(self._first), _ROWS_AT_ONCE):
+            rows = self._ask("SELECT key, value FROM rest WHERE rowid > ? ORDER BY rowid LIMIT ?", start, _ROWS_AT_ONCE)
+            yield from ((key.decode(errors="surrogatepass"), pickle.loads(value)) for key, value in rows)
+
+    def _ask(self, query: str, *values: object) -> list[Any]:
+        return [] if self._rest is None else self._rest.execute(query, values).fetchall()
+
+    def _write(self, rows: list[tuple[bytes, bytes]]) -> None:
+        with writing_to_tmpdir():
+            if self._rest is None:
+                self._rest = sqlite3.connect("", check_same_thread=False)
+                weakref.finalize(self, self._rest.close)
+                self._rest.executescript("PRAGMA journal_mode = OFF; CREATE TABLE rest (key BLOB UNIQUE, value BLOB)")
+            upsert = "INSERT INTO rest VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
+            self._rest.executemany(upsert, rows)
+
+
+def _encoded(key: str) -> bytes:
+    return key.encode(errors="surrogatepass")
+
+
+def spilled_set(keys: Iterable[str] = ()) -> SpilledDict[None]:
+    """As `dict.fromkeys`."""
+    return SpilledDict((key, None) for key in keys)
+
+
+@contextmanager
+def writing_to_tmpdir() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as error:
+        cause = getattr(error, "strerror", error)
+        raise StoreError(f"Cannot write to {tempfile.gettempdir()}: {cause}. Free some space, or set TMPDIR.") from None
 
 
 def spilled_sort(items: Iterable[T], key: Callable[[T], Any]) -> Spilled[T]:

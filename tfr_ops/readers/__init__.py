@@ -13,6 +13,7 @@ from tfr_ops.readers.companions import table_files
 from tfr_ops.readers.listing import Listing
 from tfr_ops.registry import Registry
 from tfr_ops.spec import Feature, Features, Spec
+from tfr_ops.spill import Spilled
 from tfr_ops.storage import ObjectInfo, Store, StoreAccess, fetch_ahead
 
 READERS = Registry(
@@ -115,6 +116,6 @@ def detect_format(store: Store, objects: Sequence[ObjectInfo], features: Feature
     raise AssertionError("The CSV reader recognises anything.")
 
 
-def without_images(objects: Sequence[ObjectInfo]) -> list[ObjectInfo]:
+def without_images(objects: Sequence[ObjectInfo]) -> Sequence[ObjectInfo]:
     """A table's images often lie in its folder, and are no tables."""
-    return [info for info in objects if not named_as_media(info.key)]
+    return Spilled(info for info in objects if not named_as_media(info.key))

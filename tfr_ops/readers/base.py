@@ -133,7 +133,7 @@ class Reader(ABC):
     def default_features(cls) -> Features:
         return {}
 
-    def pin(self, objects: Sequence[ObjectInfo], partition: str) -> list[ObjectInfo]:
+    def pin(self, objects: Sequence[ObjectInfo], partition: str) -> Sequence[ObjectInfo]:
         """The images that these objects name. They are inputs too. Called before `plan`."""
         return []
 

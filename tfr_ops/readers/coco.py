@@ -12,7 +12,7 @@ import pyarrow as pa
 from tfr_ops.findings import Finding, Reject, quoted, some_of
 from tfr_ops.media import BadImage, BadMedia
 from tfr_ops.media.boxes import COCO_KEYPOINTS
-from tfr_ops.readers.base import Chunk, Piece, Pins
+from tfr_ops.readers.base import Chunk, Piece, Pin, Pins
 from tfr_ops.readers.coco_file import BOX_FIELDS, CocoFile
 from tfr_ops.readers.coco_layout import annotation_files, companion_file, folder_above, locate
 from tfr_ops.readers.columns import wanted
@@ -57,7 +57,21 @@ class CocoReader(LinkedReader):
         return detection_features()
 
     def locate(self, named: Mapping[str, Collection[str]], listed: Sequence[ObjectInfo], partition: str) -> Pins:
+        """The images that each file's paths lead to."""
         return locate(self, named, listed, partition, above=self._above is not None)
+
+    def look_up(
+        self, named: Iterable[tuple[str, str]], listed: Sequence[ObjectInfo], partition: str
+    ) -> Iterable[ObjectInfo]:
+        by_file: dict[str, set[str]] = {}
+        for file, path in named:
+            by_file.setdefault(file, set()).add(path)
+        self._pins = self.locate(by_file, listed, partition)
+        pins = (pin for own in self._pins.values() for pin in own.values())
+        return {pin.key: pin for pin in pins if isinstance(pin, ObjectInfo)}.values()
+
+    def pin_of(self, file: str, path: str) -> Pin:
+        return self._pins[file][path]
 
     def cells(self, chunk: Chunk) -> list[list[Cell]]:
         return [chunk.table["path"].to_pylist()]

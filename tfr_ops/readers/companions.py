@@ -49,7 +49,7 @@ def split_companions(store: Store, objects: Sequence[ObjectInfo]) -> tuple[Seque
 
 def tables_beside_files(objects: Sequence[ObjectInfo]) -> Sequence[ObjectInfo]:
     """With `file: true`, a table may name files of any kind in its folder, so only names can tell it from them."""
-    return [info for info in objects if _TABLE_NAME.search(info.key)] or objects
+    return Spilled(info for info in objects if _TABLE_NAME.search(info.key)) or objects
 
 
 def table_files(store: Store, objects: Sequence[ObjectInfo]) -> Sequence[ObjectInfo]:

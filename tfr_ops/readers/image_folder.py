@@ -1,7 +1,7 @@
 """Images in folders: `class/file`, or `split/class/file`."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from tfr_ops.readers.file_columns import MASKS_TURNED
 from tfr_ops.readers.image_column import animations, fetch_files, fetch_images, looks_by_image
 from tfr_ops.readers.image_layout import label_files, places, without_kind_folders
 from tfr_ops.spec import Feature, Features
-from tfr_ops.spill import Spilled
+from tfr_ops.spill import Spilled, SpilledDict, spilled_set
 from tfr_ops.storage import ObjectInfo, Store
 
 _TABLE = re.compile(r"\.(csv|tsv|jsonl|ndjson|parquet|pq|avro|tfrecords?)(\.gz|\.zst)?$", re.I)
@@ -51,10 +51,9 @@ class ImageFolderReader(Reader):
         images = Spilled(info for info in objects if not _is_other_kind(info.key))
         place_of = places((info.key for info in images), self.source)
         placed = Spilled(info.key for info in images if place_of(info.key))
-        masks = [info.key for info in images if not place_of(info.key)]
-        mask_of = masks_by_image(images, set(placed)) if self._masks else {}
-        used = {info.key for info in mask_of.values()}
-        masks = [key for key in masks if key not in used]
+        mask_of = masks_by_image(images, spilled_set(placed)) if self._masks else {}
+        used = spilled_set(info.key for info in mask_of.values())
+        masks = [info.key for info in images if not place_of(info.key) and info.key not in used]
         findings = [finding.model_dump() for finding in _left_out(others, masks, placed)]
         for info in images:
             if place := place_of(info.key):
@@ -102,13 +101,14 @@ class ImageFolderReader(Reader):
                 valid, stored_masks, rejects, findings, size = [], [], [], [], 0
 
 
-def masks_by_image(files: Sequence[ObjectInfo], images: Collection[str]) -> dict[str, ObjectInfo]:
+def masks_by_image(files: Sequence[ObjectInfo], images: Collection[str]) -> Mapping[str, ObjectInfo]:
     """For each image, the one file in masks/ or the like that has its stem, perhaps with _mask after it."""
-    masks: dict[str, list[ObjectInfo]] = {}
+    masks = SpilledDict[ObjectInfo | None]()
     for info in files:
         if info.key not in images:
-            masks.setdefault(re.sub(r"[_.-]mask$", "", without_kind_folders(info.key)), []).append(info)
-    return {key: own[0] for key in images if len(own := masks.get(without_kind_folders(key), [])) == 1}
+            stem = re.sub(r"[_.-]mask$", "", without_kind_folders(info.key))
+            masks[stem] = None if stem in masks else info
+    return SpilledDict((key, mask) for key in images if (mask := masks.get(without_kind_folders(key))))
 
 
 def _fitted(mask: bytes | BadMedia, image: StoredImage | BadImage) -> StoredMask | BadMedia | None:

@@ -3,14 +3,16 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property, reduce
 from itertools import islice
 
 from tfr_ops.errors import DataError
 from tfr_ops.readers.archives.listing import ArchiveListing, split_uri
-from tfr_ops.readers.base import Pins, Reader
+from tfr_ops.readers.base import Pin, Pins, Reader
 from tfr_ops.readers.listing import Listing
 from tfr_ops.spec import Source
+from tfr_ops.spill import Spilled, SpilledDict, spilled_set
 from tfr_ops.storage import ObjectInfo, Store, StoreAccess, fetch_ahead
 
 _ABSOLUTE = re.compile(r"/|[a-zA-Z][\w+.-]*:/")
@@ -37,6 +39,53 @@ def images_start(source: Source, partition: str) -> str:
     return listing.inner_folder(partition) if isinstance(listing, ArchiveListing) else listing.filled(partition)
 
 
+class ImageFinder:
+    """Paths are looked up first, many at once, and can then be asked about. `listed` is what is known of the source."""
+
+    def __init__(self, reader: Reader, listed: Sequence[ObjectInfo] = (), partition: str = "") -> None:
+        self._source, self._partition = reader.source, partition
+        self._store, images = image_store(reader), reader.source.images
+        self._listed = SpilledDict((info.key, info) for info in (() if images else listed))
+        if images and isinstance(listing := _listing(reader.source), ArchiveListing):
+            self._store = listing.store
+            if faults := [found.message for found in listing.files(partition).notes if found.severity == "error"]:
+                raise DataError(f"source.images: {faults[0]}")
+        self._root = self._store.uri()
+        self.found = SpilledDict[ObjectInfo]()
+        """By their keys."""
+
+    @cached_property
+    def _images_start(self) -> str:
+        return images_start(self._source, self._partition)
+
+    def start_of(self, file: str) -> str:
+        """Where its paths start: at `source.images`, or else beside it."""
+        return self._images_start if self._source.images else posixpath.dirname(file)
+
+    def look_up(self, start: str, paths: Iterable[str]) -> None:
+        unknown = spilled_set()
+        for key in filter(None, (_key(self._root, start, path) for path in paths)):
+            if info := self._listed.get(key):
+                self.found[key] = info
+            elif key not in self.found and _is_valid_key(key):
+                unknown[key] = None
+        if len(unknown) > _MAX_SINGLE_LOOKUPS:
+            folder = reduce(lambda one, other: posixpath.commonpath([one, other]), map(posixpath.dirname, unknown))
+            listing = self._store.list(posixpath.join(folder, ""))
+            nearby = islice(listing, _LISTED_PER_WANTED * len(unknown))
+            self.found.update((info.key, info) for info in nearby if info.key in unknown)
+            if next(listing, None) is None:
+                return
+        rest = fetch_ahead(self._store.stat, Spilled(key for key in unknown if key not in self.found))
+        self.found.update((info.key, info) for info in rest if info)
+
+    def image(self, start: str, path: str) -> ObjectInfo | None:
+        return self.found.get(_key(self._root, start, path) or "")
+
+    def pin(self, start: str, path: str) -> Pin:
+        return self.image(start, path) or _not_found_reason(self._store, start, path)
+
+
 def find_images(
     reader: Reader,
     named: Mapping[str, Collection[str]],
@@ -45,23 +94,14 @@ def find_images(
     listed: Sequence[ObjectInfo] = (),
     partition: str = "",
 ) -> Pins:
-    """`named` has each file's paths. They start at the first of the file's `folders` that has them: by default at
-    `source.images`, or else beside the file. `listed` is what is already known of the source."""
-    store, images = image_store(reader), reader.source.images
-    known = {} if images else {info.key: info for info in listed}
-    if images and isinstance(listing := _listing(reader.source), ArchiveListing):
-        store = listing.store
-        if faults := [found.message for found in listing.files(partition).notes if found.severity == "error"]:
-            raise DataError(f"source.images: {faults[0]}")
-    given = [images_start(reader.source, partition)] if images and not folders else []
-    root, pins = store.uri(), Pins()
+    """`named` has each file's paths. With `folders`, they start at the first of the file's that has them."""
+    finder, pins = ImageFinder(reader, listed, partition), Pins()
     for file, paths in named.items():
-        starts, found = folders(file) if folders else given or [posixpath.dirname(file)], pins.setdefault(file, {})
+        starts, found = folders(file) if folders else [finder.start_of(file)], pins.setdefault(file, {})
         for start in starts:
-            keys = {path: key for path in paths if path not in found and (key := _key(root, start, path))}
-            known |= _look_up(store, {key for key in keys.values() if key not in known and _is_valid_key(key)})
-            found |= {path: known[key] for path, key in keys.items() if key in known}
-        found |= {path: _not_found_reason(store, starts[0], path) for path in paths if path not in found}
+            finder.look_up(start, missing := [path for path in paths if path not in found])
+            found |= {path: info for path in missing if (info := finder.image(start, path))}
+        found |= {path: finder.pin(starts[0], path) for path in paths if path not in found}
     return pins
 
 
@@ -83,18 +123,6 @@ def _is_valid_key(key: str) -> bool:
     if key == ".":
         return False
     return len(name) <= _LONGEST_PATH and max(map(len, name.split(b"/"))) <= _LONGEST_NAME and b"\0" not in name
-
-
-def _look_up(store: Store, keys: set[str]) -> dict[str, ObjectInfo]:
-    found: dict[str, ObjectInfo] = {}
-    if len(keys) > _MAX_SINGLE_LOOKUPS:
-        folder = posixpath.commonpath([posixpath.dirname(key) for key in keys])
-        listing = store.list(posixpath.join(folder, ""))
-        found = {info.key: info for info in islice(listing, _LISTED_PER_WANTED * len(keys)) if info.key in keys}
-        if next(listing, None) is None:
-            return found
-    rest = fetch_ahead(store.stat, keys - found.keys())
-    return found | {info.key: info for info in rest if info}
 
 
 def _not_found_reason(store: Store, start: str, path: str) -> tuple[str, str]:

@@ -2,7 +2,7 @@
 
 import posixpath
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple
 from typing import Any
 
@@ -16,6 +16,7 @@ from tfr_ops.readers.detection import LABEL, Annotated, DetectionRecords, detect
 from tfr_ops.readers.image_column import fetch_files, fetch_images
 from tfr_ops.readers.image_layout import SPLIT_WORD
 from tfr_ops.spec import Features, Section
+from tfr_ops.spill import SpilledDict
 from tfr_ops.storage import ObjectInfo, Store
 
 _IMAGES_PER_PIECE = 200
@@ -44,7 +45,7 @@ class LabelFileReader(Reader):
 
     def pieces(
         self,
-        images: Sequence[tuple[ObjectInfo, str, Mapping[str, ObjectInfo]]],
+        images: Iterable[tuple[ObjectInfo, str, Mapping[str, ObjectInfo]]],
         orphans: Sequence[str],
         findings: list[Finding],
         **details: Any,
@@ -107,14 +108,15 @@ def folder_split(key: str) -> str | None:
     return None
 
 
-def listed_splits(store: Store, lists: Sequence[ObjectInfo], names_of: Callable[[str], list[str]]) -> dict[str, str]:
+def listed_splits(store: Store, lists: Sequence[ObjectInfo], names_of: Callable[[str], list[str]]) -> Mapping[str, str]:
     """The split of each image that train.txt, val.txt or test.txt lists. One in several lists is held out."""
-    splits: dict[str, str] = {}
+    splits = SpilledDict[str]()
     for split in _SPLIT_LISTS:
         for info in lists:
             if posixpath.basename(info.key).lower() == f"{split}.txt":
                 for name in (name for line in text_lines(store, info) for name in names_of(line)):
-                    splits.setdefault(name, "train" if split == "trainval" else split)
+                    if name not in splits:
+                        splits[name] = "train" if split == "trainval" else split
     return splits
 
 

@@ -8,29 +8,31 @@ import dataclasses
 import json
 import tempfile
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import groupby, zip_longest
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby, islice, zip_longest
+from operator import attrgetter, itemgetter
 from typing import IO
 
 from tfr_ops.readers import without_images
-from tfr_ops.readers.base import Chunk, Extent, Piece, Pins, Reader
+from tfr_ops.readers.base import Chunk, Extent, Piece, Pin, Pins, Reader
 from tfr_ops.readers.columns import first_value, match_columns
 from tfr_ops.readers.conform import notation_of, with_folders
 from tfr_ops.readers.file_cells import file_cells
 from tfr_ops.readers.frozen import FrozenChunk
 from tfr_ops.readers.image_column import Cell, files_of, paths_by_file
-from tfr_ops.readers.image_paths import find_images
+from tfr_ops.readers.image_paths import ImageFinder
 from tfr_ops.spec import Features
+from tfr_ops.spill import Spilled, spilled_sort
 from tfr_ops.storage import ObjectInfo, Store
 
 _SLICE_SIZE = 16 * 2**20
 _ROWS_PER_SLICE = 1000
+_FILES_AT_ONCE = 1000
 _ROW_WEIGHT = 32  # A unit reads its neighbours' plans with its own, so a byte in the plan counts for more.
 
 
 class LinkedReader(Reader):
     _spool: IO[str] | None = None
-    _pins: Pins
 
     @abstractmethod
     def records(self, objects: Sequence[ObjectInfo]) -> Iterator[Chunk]:
@@ -40,21 +42,25 @@ class LinkedReader(Reader):
     def cells(self, chunk: Chunk) -> list[list[Cell]]:
         """Each column of images."""
 
-    def locate(self, named: Mapping[str, Collection[str]], listed: Sequence[ObjectInfo], partition: str) -> Pins:
-        """The images that each file's paths lead to."""
-        return find_images(self, named, listed=listed, partition=partition)
+    @abstractmethod
+    def look_up(
+        self, named: Iterable[tuple[str, str]], listed: Sequence[ObjectInfo], partition: str
+    ) -> Iterable[ObjectInfo]:
+        """The images that these files and their paths lead to, each once."""
 
-    def pin(self, objects: Sequence[ObjectInfo], partition: str) -> list[ObjectInfo]:
+    @abstractmethod
+    def pin_of(self, file: str, path: str) -> Pin:
+        """Called after `look_up`."""
+
+    def pin(self, objects: Sequence[ObjectInfo], partition: str) -> Sequence[ObjectInfo]:
         self._spool = tempfile.TemporaryFile("w+")  # noqa: SIM115
-        named: dict[str, set[str]] = {}
+        named = Spilled[tuple[str, str]]()
         for chunk in self.records(objects):
-            for cells in self.cells(chunk):
-                for file, paths in paths_by_file(files_of(chunk), cells).items():
-                    named.setdefault(file, set()).update(paths)
+            by_file = [paths_by_file(files_of(chunk), cells) for cells in self.cells(chunk)]
+            for pair in sorted({(file, path) for own in by_file for file, paths in own.items() for path in paths}):
+                named.append(pair)
             print(json.dumps(FrozenChunk.of(chunk).to_json()), file=self._spool)
-        self._pins = self.locate(named, objects, partition)
-        found = {pin.key: pin for pins in self._pins.values() for pin in pins.values() if isinstance(pin, ObjectInfo)}
-        return [found[key] for key in sorted(found)]
+        return spilled_sort(self.look_up(named, objects, partition), attrgetter("key"))
 
     def plan(self, objects: Sequence[ObjectInfo]) -> Iterable[Piece]:
         if self._spool is None:
@@ -76,7 +82,7 @@ class LinkedReader(Reader):
         min_weight = max_size // _ROWS_PER_SLICE + _ROW_WEIGHT * chunk.table.nbytes // max(1, len(files))
         start, size, pins = 0, 0, Pins()
         for row, file in enumerate(files):
-            own = {cells[row]: self._pins[file][str(cells[row])] for cells in columns if isinstance(cells[row], str)}
+            own = {cells[row]: self.pin_of(file, str(cells[row])) for cells in columns if isinstance(cells[row], str)}
             weight = max(min_weight, sum(pin.size for pin in own.values() if isinstance(pin, ObjectInfo)))
             if row > start and size + weight > max_size:
                 yield _piece(frozen, start, row, size, pins)
@@ -108,7 +114,18 @@ class LinkedTable(LinkedReader):
                 found += map(list, zip_longest(*(cells or () for cells in rows)))  # A column for each frame.
         return found
 
-    def pin(self, objects: Sequence[ObjectInfo], partition: str) -> list[ObjectInfo]:
+    def look_up(
+        self, named: Iterable[tuple[str, str]], listed: Sequence[ObjectInfo], partition: str
+    ) -> Iterable[ObjectInfo]:
+        self._finder = ImageFinder(self, listed, partition)
+        for file, own in groupby(named, itemgetter(0)):
+            self._finder.look_up(self._finder.start_of(file), (path for _, path in own))
+        return self._finder.found.values()
+
+    def pin_of(self, file: str, path: str) -> Pin:
+        return self._finder.pin(self._finder.start_of(file), path)
+
+    def pin(self, objects: Sequence[ObjectInfo], partition: str) -> Sequence[ObjectInfo]:
         kinds: set[type] = set()
         for chunk in self.records(objects):
             if kinds := {type(cell) for cells in self.cells(chunk) for cell in cells if cell is not None}:
@@ -126,11 +143,14 @@ class LinkedTable(LinkedReader):
         for uncut, pieces in groupby(
             self.table.plan(without_images(objects)), lambda piece: piece.length == piece.size
         ):
-            for item in self.table.read(list(pieces)) if uncut else self._read_in_order(pieces):
+            for item in self._read_in_batches(pieces) if uncut else self._read_in_order(pieces):
                 if isinstance(item, Chunk):
                     # A slice may have too few values to detect whether the day or the month comes first.
                     item.notation = item.notation or notation_of(item, with_folders(item), self.table.features)
                     yield item
+
+    def _read_in_batches(self, pieces: Iterator[Piece]) -> Iterator[Chunk | Extent]:
+        return chain.from_iterable(map(self.table.read, iter(lambda: list(islice(pieces, _FILES_AT_ONCE)), [])))
 
     def _read_in_order(self, pieces: Iterable[Piece]) -> Iterator[Chunk]:
         """Each piece of a cut file begins where the one before it ended, and its lines count on from there."""

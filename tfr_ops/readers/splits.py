@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from operator import and_
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tfr_ops.findings import SKIPPED, Finding, quoted
 from tfr_ops.readers.image_layout import SPLIT_WORD
 from tfr_ops.readers.listing import ENDINGS
+from tfr_ops.spill import Spilled, SpilledDict
 from tfr_ops.wording import listed
 
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
@@ -18,7 +19,7 @@ _MERGE = "To read them all as train, set `splits: false` in the source."
 
 
 class SourceSplits(NamedTuple):
-    by_file: dict[str, str]
+    by_file: Mapping[str, str]
     """Empty if the source has no splits."""
     findings: list[Finding]
 
@@ -34,19 +35,20 @@ def source_splits(files: Sequence[str], setting: bool | None, *, redivided: bool
     """
     if setting is False or not any(map(_split_words, files)):
         return SourceSplits({}, [])
-    words = {file: _split_words(file) for file in files}
+    words = Spilled((file, _split_words(file)) for file in files)
     # A word that every path has, as in ab_test/train.csv and ab_test/val.csv, names the data and not a split.
-    common = reduce(and_, map(Counter, words.values()))
-    own = {file: list(Counter(named[::-1]) - common) for file, named in words.items()}
-    by_file = {file: named[0] for file, named in own.items() if named}
+    common = reduce(and_, (Counter(named) for _, named in words))
+    own = ((file, list(Counter(named[::-1]) - common)) for file, named in words)
+    by_file = SpilledDict((file, named[0]) for file, named in own if named)
     if len(set(by_file.values())) < 2:
         if not setting:
             return SourceSplits({}, [] if redivided else _unsplit_held_out_file(by_file))
-        by_file = {file: named[-1] for file, named in words.items() if named}
-    by_file |= _named_alike([file for file in files if file not in by_file], by_file)
-    unnamed = [file for file in files if file not in by_file]
-    found = SourceSplits(dict.fromkeys(unnamed, "train") | by_file, [])
-    if unnamed and "train" in by_file.values() and not redivided:
+        by_file = SpilledDict((file, named[-1]) for file, named in words if named)
+    by_file.update(_named_alike(Spilled(file for file in files if file not in by_file), by_file))
+    unnamed, has_train = Spilled(file for file in files if file not in by_file), "train" in by_file.values()
+    by_file.update((file, "train") for file in unnamed)
+    found = SourceSplits(by_file, [])
+    if unnamed and has_train and not redivided:
         message = (
             f"The source's files are named for splits, but {listed(map(quoted, unnamed))} is not, and was read as "
             "train. If that is wrong, rename it or choose the files with a glob."
@@ -64,7 +66,7 @@ def _split_words(file: str) -> list[str]:
     return ["train" if word == "training" else word for word in words]
 
 
-def _named_alike(files: Sequence[str], by_file: dict[str, str]) -> dict[str, str]:
+def _named_alike(files: Sequence[str], by_file: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     """Splits of other names, such as unsupervised-00000-of-00001.parquet beside train-00000-of-00001.parquet."""
     patterns = set()
     for file in by_file if files else ():
@@ -74,10 +76,10 @@ def _named_alike(files: Sequence[str], by_file: dict[str, str]) -> dict[str, str
                 before, after = (re.sub(r"[0-9a-f]{8,}|\d+", "[0-9a-f]+", re.escape(part)) for part in (before, after))
                 patterns.add(rf"{before}([A-Za-z][A-Za-z0-9_]{{0,63}}){after}")
     matches = (re.fullmatch(pattern, file) for file in files for pattern in sorted(patterns))
-    return {match.string: match[1].lower() for match in matches if match}
+    return ((match.string, match[1].lower()) for match in matches if match)
 
 
-def _unsplit_held_out_file(by_file: dict[str, str]) -> list[Finding]:
+def _unsplit_held_out_file(by_file: Mapping[str, str]) -> list[Finding]:
     """As test.csv beside data.csv. Nothing says that the other is train, so the user has to."""
     for file in filter(_HELD_OUT_ALONE.search, by_file):
         message = (

@@ -19,6 +19,7 @@ from tfr_ops.readers.image_column import fetch_files
 from tfr_ops.readers.image_folder import tables_about
 from tfr_ops.readers.image_layout import has_class_folders
 from tfr_ops.readers.label_files import LabelFileReader, folder_split, listed_splits, stem_of, unlisted_finding
+from tfr_ops.spill import Spilled, SpilledDict, spilled_set
 from tfr_ops.storage import ObjectInfo, Store
 
 _PASCAL = (
@@ -38,24 +39,25 @@ class VocReader(LabelFileReader):
     def recognises(cls, store: Store, objects: Sequence[ObjectInfo]) -> bool:
         if not any(_is_xml(info.key) for info in objects):
             return False
-        images = {_name(info.key): info.key for info in objects if _is_photo(info.key)}
-        files = [info for info in objects if _is_xml(info.key) and _name(info.key) in images]
-        if not files or has_class_folders(list(images.values())) or tables_about(store, objects):
+        images = SpilledDict((_name(info.key), info.key) for info in objects if _is_photo(info.key))
+        files = Spilled(info for info in objects if _is_xml(info.key) and _name(info.key) in images)
+        if not files or has_class_folders(Spilled(images.values())) or tables_about(store, objects):
             return False
         return any(b"<annotation" in store.read(info.key, 0, 2**12) for info in files[:3])
 
     def plan(self, objects: Sequence[ObjectInfo]) -> Iterable[Piece]:
-        labels = {_name(info.key): info for info in objects if _is_xml(info.key)}
+        labels = SpilledDict((_name(info.key), info) for info in objects if _is_xml(info.key))
         masks = [own for own in self.features.values() if own.type == "mask"]
         if any(own.shape for own in masks):
             raise UsageError("VOC gives one mask of classes for each image. Declare the mask without a `shape`.")
-        drawn = {
-            _name(info.key): info
+        drawn = SpilledDict(
+            (_name(info.key), info)
             for info in (objects if masks else ())
             if (folder := _MASKS.search(info.key)) and folder[1].lower() == "class"
-        }
+        )
         splits = self._splits(objects, "segmentation" if masks and not masks[0].optional else "main")
-        photos, images = [info for info in objects if _is_photo(info.key)], []
+        photos, undrawn = Spilled(info for info in objects if _is_photo(info.key)), Spilled[str]()
+        images = Spilled[tuple[ObjectInfo, str, dict[str, ObjectInfo]]]()
         for info in photos:
             name = _name(info.key)
             files = {role: found[name] for role, found in (("labels", labels), ("mask", drawn)) if name in found}
@@ -63,12 +65,13 @@ class VocReader(LabelFileReader):
             if not masks or masks[0].optional or not splits or name in splits or name in drawn:
                 split = splits.get(name, "unlisted") if splits else folder_split(info.key) or "train"
                 images.append((info, split, files))
+            else:
+                undrawn.append(info.key)
         findings = unlisted_finding(sum(split == "unlisted" for _, split, _ in images))
-        kept = {info.key for info, _, _ in images}
-        findings += Finding.skipped("Images that have no mask", [info.key for info in photos if info.key not in kept])
-        named = {_name(info.key) for info in photos}
+        findings += Finding.skipped("Images that have no mask", undrawn)
+        named = spilled_set(_name(info.key) for info in photos)
         orphans = [info.key for name, info in labels.items() if name not in named]
-        return self.pieces(images, orphans, findings, names=self.class_names(list(labels.values())))
+        return self.pieces(images, orphans, findings, names=self.class_names(Spilled(labels.values())))
 
     def class_names(self, files: Sequence[ObjectInfo]) -> list[str]:
         """The spec's; or Pascal's twenty, if the files have no others; or else theirs, sorted."""
@@ -87,17 +90,16 @@ class VocReader(LabelFileReader):
             )
         return sorted(found - {""})
 
-    def _splits(self, objects: Sequence[ObjectInfo], task: str) -> dict[str, str]:
+    def _splits(self, objects: Sequence[ObjectInfo], task: str) -> Mapping[str, str]:
         lists: dict[str, dict[str, list[ObjectInfo]]] = {}
         for info in objects:
             if match := _LISTS.fullmatch(info.key):
                 lists.setdefault(match[1] or "", {}).setdefault(match[2].lower(), []).append(info)
-        splits: dict[str, str] = {}
+        splits = SpilledDict[str]()
         for root, tasks in lists.items():
             own = tasks.get(task) or tasks.get("main") or tasks.get("segmentation") or []
-            splits |= {
-                root + name: split for name, split in listed_splits(self.store, own, lambda line: [line]).items()
-            }
+            listed = listed_splits(self.store, own, lambda line: [line])
+            splits.update((root + name, split) for name, split in listed.items())
         return splits
 
     def annotate(

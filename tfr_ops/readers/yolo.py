@@ -26,6 +26,7 @@ from tfr_ops.readers.label_files import (
     unlisted_finding,
 )
 from tfr_ops.readers.samples import YOLO_LINES
+from tfr_ops.spill import Spilled, SpilledDict, spilled_set
 from tfr_ops.storage import ObjectInfo, Store
 
 _KIND_FOLDER = re.compile(r"(?<![^/])(images|labels)/", re.I)
@@ -42,9 +43,9 @@ class YoloReader(LabelFileReader):
     def recognises(cls, store: Store, objects: Sequence[ObjectInfo]) -> bool:
         if not any(info.size and _is_labels(info.key) for info in objects):
             return False
-        images = {_name(info.key): info.key for info in objects if named_as_image(info.key)}
-        files = [info for info in objects if info.size and _is_labels(info.key) and _name(info.key) in images]
-        if not files or has_class_folders(list(images.values())) or tables_about(store, objects):
+        images = SpilledDict((_name(info.key), info.key) for info in objects if named_as_image(info.key))
+        files = Spilled(info for info in objects if info.size and _is_labels(info.key) and _name(info.key) in images)
+        if not files or has_class_folders(Spilled(images.values())) or tables_about(store, objects):
             return False
         return any(YOLO_LINES.match(store.read(info.key, 0, 2**12)) for info in files[:3])
 
@@ -55,7 +56,7 @@ class YoloReader(LabelFileReader):
     def _settings(self, objects: Sequence[ObjectInfo]) -> list[tuple[ObjectInfo, dict[str, Any]]]:
         """The YAML file with `names` in the innermost folder, from the one that holds all the files upwards."""
         shared = posixpath.commonpath(
-            [posixpath.dirname(info.key) for info in objects if not is_readme(info.key)] or [""]
+            list({posixpath.dirname(info.key) for info in objects if not is_readme(info.key)}) or [""]
         )
         folders = [shared.rsplit("/", up)[0] + "/" for up in range(shared.count("/") + 1) if shared]
         for folder in [*folders, ""]:
@@ -101,17 +102,17 @@ class YoloReader(LabelFileReader):
         names = (
             self.options.names or settings.get("names") or (text_lines(self.store, class_list) if class_list else [])
         )
-        photos = [info for info in objects if named_as_image(info.key)]
-        named = {_name(info.key) for info in photos}
-        labels = {_name(info.key): info for info in objects if _is_labels(info.key)}
-        lists = [info for name, info in labels.items() if name not in named and _OTHER_TEXT.search(info.key)]
-        listed = listed_splits(self.store, lists, _ends)
-        splits = [_split(info.key, listed, settings) for info in photos]
-        images = [
-            (info, split, {"labels": labels[_name(info.key)]} if _name(info.key) in labels else {})
+        photos = Spilled(info for info in objects if named_as_image(info.key))
+        named = spilled_set(_name(info.key) for info in photos)
+        labels = SpilledDict((_name(info.key), info) for info in objects if _is_labels(info.key))
+        others = Spilled(info for name, info in labels.items() if name not in named)
+        listed = listed_splits(self.store, [info for info in others if _OTHER_TEXT.search(info.key)], _ends)
+        splits = Spilled(_split(info.key, listed, settings) for info in photos)
+        images = (
+            (info, split, {"labels": file} if (file := labels.get(_name(info.key))) else {})
             for info, split in zip(photos, splits, strict=True)
-        ]
-        orphans = [info.key for name, info in labels.items() if name not in named and not _OTHER_TEXT.search(info.key)]
+        )
+        orphans = [info.key for info in others if not _OTHER_TEXT.search(info.key)]
         findings = unlisted_finding(splits.count("unlisted"))
         return self.pieces(images, orphans, findings, names=list(names), points=settings.get("points", []))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from heapq import nlargest
 from itertools import chain
 from typing import Self
 
@@ -13,14 +14,14 @@ from tfr_ops.readers.base import Reader
 from tfr_ops.readers.companions import companion_notes, split_companions, table_files, tables_beside_files
 from tfr_ops.readers.files import is_readme
 from tfr_ops.readers.linked import names_files, with_links
-from tfr_ops.readers.listing import Listing
+from tfr_ops.readers.listing import Listing, reading_order
 from tfr_ops.readers.opening import open_listing
 from tfr_ops.readers.splits import SourceSplits, source_splits
 from tfr_ops.readers.tables.listing import TABLE_FORMATS
 from tfr_ops.registry import STORES
 from tfr_ops.spec import Features, Spec, digest
 from tfr_ops.spec.base import BUCKET_SCHEMES
-from tfr_ops.spill import Spilled, spilled_sort
+from tfr_ops.spill import Spilled, SpilledDict, spilled_set
 from tfr_ops.storage import ObjectInfo, StoreAccess, fetch_ahead
 
 _REVISION = 4  # Raise it when a fix changes what a reader gives, so that stored conversions are not reused.
@@ -61,7 +62,7 @@ class SourceFiles:
         objects, notes, archives = self.listing.files(partition)
         if self.options.newest_only:
             files = (info for info in table_files(self.listing.store, objects) if not is_readme(info.key))
-            objects = spilled_sort(files, lambda info: info.modified)[-1:]
+            objects = nlargest(1, files, lambda info: (info.modified, reading_order(info.key)))
         return PinnedInputs(self, partition, objects, notes, archives)
 
     def reader(self, format: str) -> Reader:
@@ -104,13 +105,13 @@ class PinnedInputs:
             self.objects = tables_beside_files(objects)
         if objects and (names_files(source.features) or source.options.format in ("coco", "yolo")):
             images = self.reader.pin(self.data, partition)
-            listed = {(info.key, info.etag) for info in objects} if images else set()
+            listed = SpilledDict((info.key, info.etag) for info in (objects if images else ()))
             for info in images:
-                if (info.key, info.etag) not in listed:
+                if listed.get(info.key) != info.etag:
                     self.pinned.append(info)
         if len(self.objects) < len(objects):
-            used = {info.key for info in (*self.objects, *images)}
-            unused = [info.key for info in objects if info.key not in used and not is_readme(info.key)]
+            used = spilled_set(info.key for info in chain(self.objects, images))
+            unused = Spilled(info.key for info in objects if info.key not in used and not is_readme(info.key))
             self._listing_notes = notes + Finding.skipped("Files that no record names", unused)
         # A plug-in's release enters the key, so where one may be the reader, the format has to be detected now.
         format = self.format if objects and not source.options.format and READERS.plugins() else None

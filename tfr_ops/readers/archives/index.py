@@ -3,6 +3,7 @@
 import re
 import stat
 import zipfile
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from tfr_ops.errors import TfrOpsError
@@ -11,6 +12,7 @@ from tfr_ops.readers.archives.inflating import ArchiveFault, check_expansion
 from tfr_ops.readers.archives.tars import TAR_NAME, TarStream, is_plain_file
 from tfr_ops.readers.leftovers import is_clutter
 from tfr_ops.readers.object_file import open_ranges, ranges_of
+from tfr_ops.spill import Spilled, SpilledDict
 from tfr_ops.storage import ObjectInfo, Store
 
 ARCHIVE_NAME = re.compile(rf"\.zip$|{TAR_NAME.pattern}", re.I)
@@ -28,9 +30,9 @@ class Member(NamedTuple):
 
 class ArchiveIndex:
     def __init__(self, store: Store, info: ObjectInfo) -> None:
-        self.members: dict[str, Member] = {}
+        self.members = SpilledDict[Member]()
         self.findings: list[Finding] = []
-        self._left_out: list[str] = []
+        self._left_out = Spilled[str]()
         try:
             (self._add_tar if TAR_NAME.search(info.key) else self._add_zip)(store, info)
         except ArchiveFault as fault:
@@ -75,7 +77,7 @@ class ArchiveIndex:
                 self._add(name, None if stat.S_ISLNK(entry.external_attr >> 16) else member)
 
 
-def left_out_members(archive: str, names: list[str]) -> list[Finding]:
+def left_out_members(archive: str, names: Sequence[str]) -> list[Finding]:
     what = (
         "Members that are left out, as they are links or special files, have .. in their name, or are replaced by a "
         f"later one, such as {some_of(names[:3])} in {archive}"

@@ -2,23 +2,32 @@
 
 import posixpath
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 from tfr_ops.errors import UsageError
 from tfr_ops.findings import Finding
 from tfr_ops.media import named_as_image, named_as_media
-from tfr_ops.readers.archives.index import ARCHIVE_NAME, ArchiveIndex
+from tfr_ops.readers.archives.index import ARCHIVE_NAME, ArchiveIndex, Member
 from tfr_ops.readers.archives.store import ArchiveStore, member_info
 from tfr_ops.readers.archives.tars import TAR_NAME
 from tfr_ops.readers.image_layout import SPLIT_WORD
 from tfr_ops.readers.leftovers import is_clutter
 from tfr_ops.readers.listing import ListedFiles, Listing, glob_regex, reading_order
 from tfr_ops.readers.samples import holds_samples
+from tfr_ops.spill import Spilled, SpilledDict, spilled_set, spilled_sort
 from tfr_ops.storage import ObjectInfo, StoreAccess, fetch_ahead
 
 _INSIDE = re.compile(r"(.+?/[^/]+\.(?:zip|tar|tar\.gz|tgz))/(.*)", re.I | re.S)
+
+
+class _Contents(NamedTuple):
+    archive: ObjectInfo
+    folder: str
+    """Where its members go."""
+    members: Callable[[], Iterator[tuple[str, Member]]]
+    findings: list[Finding]
 
 
 def split_uri(uri: str) -> tuple[str, str]:
@@ -44,32 +53,26 @@ class ArchiveListing(Listing):
 
     def files(self, partition: str) -> ListedFiles:
         listed = super().files(partition)
-        archives = [info for info in listed.objects if ARCHIVE_NAME.search(info.key)]
+        archives = Spilled(info for info in listed.objects if ARCHIVE_NAME.search(info.key))
         # An archive beside loose images is most often the download that they came from.
         if not archives or any(named_as_image(info.key) for info in listed.objects) or self._are_shards(archives):
             return listed
-        loose = {info.key: info for info in listed.objects if not ARCHIVE_NAME.search(info.key)}
-        indexes = list(fetch_ahead(lambda info: ArchiveIndex(self.store.base, info), archives, ahead=4))
-        objects, notes = {} if self._inner else dict(loose), listed.notes
-        stored_order: dict[str, tuple[str, int]] = {}  # Going back in a gzip stream is slow.
+        loose = SpilledDict((info.key, info) for info in listed.objects if not ARCHIVE_NAME.search(info.key))
+        objects, notes = Spilled((("", 0), info) for info in loose.values() if not self._inner), listed.notes
         pattern = self._inner.rstrip("/")
         wanted = re.compile(f"{glob_regex(pattern)}(/.+)?" if pattern else ".+", re.S)
-        for archive, index, folder in zip(archives, indexes, self._folders(archives, indexes), strict=True):
-            members = {name: member_info(folder + name, archive, member) for name, member in index.members.items()}
-            if any(info.key in loose for info in members.values()):
+        for archive, folder, members, findings in self._contents(archives):
+            if any(folder + name in loose for name, _ in members()):
                 notes += Finding.skipped("Archives that lie beside their unpacked files", [archive.key])
                 continue
-            self.store.members |= {info.key: info for info in members.values()}
-            chosen = (info for name, info in members.items() if wanted.fullmatch(name))
-            objects |= {info.key: info for info in chosen if not is_clutter(posixpath.basename(info.key))}
-            notes += index.findings
-            stored_order |= {
-                folder + name: (archive.key, member.offset)
-                for name, member in index.members.items()
-                if member.method == "tar.gz" and named_as_media(name)
-            }
-        keys = sorted(objects, key=lambda key: (stored_order.get(key, ("", 0)), reading_order(key)))
-        return ListedFiles([objects[key] for key in keys], notes, archives)
+            for name, member in members():
+                self.store.members[folder + name] = info = member_info(folder + name, archive, member)
+                if wanted.fullmatch(name) and not is_clutter(posixpath.basename(name)):
+                    in_stored_order = member.method == "tar.gz" and named_as_media(name)  # Going back in gzip is slow.
+                    objects.append(((archive.key, member.offset) if in_stored_order else ("", 0), info))
+            notes += findings
+        in_order = spilled_sort(objects, lambda entry: (entry[0], reading_order(entry[1].key)))
+        return ListedFiles(Spilled(info for _, info in in_order), notes, archives)
 
     def inner_folder(self, partition: str) -> str:
         """Where the folder that the URI names inside one archive is found in the store."""
@@ -86,18 +89,28 @@ class ArchiveListing(Listing):
             return False
         return self._format == "webdataset" or (self._format is None and holds_samples(self.store.base, archives))
 
-    def _folders(self, archives: Sequence[ObjectInfo], indexes: Sequence[ArchiveIndex]) -> list[str]:
-        """Where the members of each go. An archive's name is kept where it says something, or tells them apart."""
-        folders = []
+    def _contents(self, archives: Sequence[ObjectInfo]) -> Iterator[_Contents]:
+        """An archive's name becomes a folder where it says something, or where members of two have the same path."""
+        members, indexed = Spilled[tuple[str, Member]](), Spilled[tuple[str, int, int, list[Finding]]]()
+        indexes = fetch_ahead(lambda info: ArchiveIndex(self.store.base, info), archives, ahead=4)
+        keys, count = spilled_set(), 0
         for archive, index in zip(archives, indexes, strict=True):
-            folder, name = archive.key[: archive.key.rfind("/") + 1], posixpath.basename(archive.key)
-            is_flat = len(archives) > 1 and all("/" not in path and named_as_image(path) for path in index.members)
-            is_split = len(archives) > 1 and SPLIT_WORD.search(name) is not None
-            is_split = is_split and not all(SPLIT_WORD.search(path) for path in index.members)
-            folders.append(f"{folder}{ARCHIVE_NAME.sub('', name)}/" if is_flat or is_split else folder)
-        keys = Counter(folder + name for folder, index in zip(folders, indexes, strict=True) for name in index.members)
-        clash = any(count > 1 and not is_clutter(posixpath.basename(key)) for key, count in keys.items())
-        if clash or self._is_named_for_partition:
-            own = zip(archives, folders, strict=True)
-            return [f"{info.key}/{folder[info.key.rfind('/') + 1 :]}" for info, folder in own]
-        return folders
+            above, start = archive.key[: archive.key.rfind("/") + 1], len(members)
+            folder = _named_folder(archive.key.removeprefix(above), index.members) if len(archives) > 1 else ""
+            for entry in index.members.items():
+                members.append(entry)
+            names = Spilled(name for name in index.members if not is_clutter(posixpath.basename(name)))
+            keys.update((above + folder + name, None) for name in names if len(archives) > 1)
+            count += len(names)
+            indexed.append((folder, start, len(members), index.findings))
+        are_apart = self._is_named_for_partition or (len(archives) > 1 and len(keys) < count)
+        for archive, (folder, start, stop, findings) in zip(archives, indexed, strict=True):
+            above = f"{archive.key}/" if are_apart else archive.key[: archive.key.rfind("/") + 1]
+            yield _Contents(archive, above + folder, partial(members.between, start, stop), findings)
+
+
+def _named_folder(archive_name: str, paths: Collection[str]) -> str:
+    """For one of several archives, whose name may be that of a class or a split."""
+    is_class = all("/" not in path and named_as_image(path) for path in paths)
+    is_split = SPLIT_WORD.search(archive_name) and not all(SPLIT_WORD.search(path) for path in paths)
+    return f"{ARCHIVE_NAME.sub('', archive_name)}/" if is_class or is_split else ""

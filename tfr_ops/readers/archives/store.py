@@ -15,6 +15,7 @@ from tfr_ops.errors import DataError
 from tfr_ops.readers.archives.index import Member
 from tfr_ops.readers.archives.inflating import DEFLATE, GZIP, ArchiveFault, Inflater
 from tfr_ops.readers.object_file import ReadRange, ranges_of
+from tfr_ops.spill import SpilledDict
 from tfr_ops.storage import ObjectInfo, Store
 
 _MEMBER = "member "
@@ -41,7 +42,7 @@ def is_member(info: ObjectInfo) -> bool:
 class ArchiveStore(Store):
     def __init__(self, base: Store) -> None:
         self.base, self.how_to_restore = base, base.how_to_restore
-        self.members: dict[str, ObjectInfo] = {}
+        self.members = SpilledDict[ObjectInfo]()
         """Those of the archives that have been listed."""
         self._verified: set[tuple[str, str, Member]] = set()
 
@@ -87,7 +88,7 @@ class ArchiveStore(Store):
         return self.members.get(key) or self.base.stat(key)
 
     def list(self, prefix: str = "") -> Iterator[ObjectInfo]:
-        yield from (info for key, info in [*self.members.items()] if key.startswith(prefix))
+        yield from (info for key, info in self.members.items() if key.startswith(prefix))
         yield from self.base.list(prefix)
 
     def write(self, key: str, data: bytes) -> None:
