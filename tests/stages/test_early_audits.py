@@ -9,7 +9,7 @@ from tests.support.project import Project
 from tests.support.stepping import Paused, shrink_units, watched_store
 from tests.support.tables import FEATURES, table
 from tfr_ops.stages import early_audits, transform
-from tfr_ops.validators.profiler import sampled_shard
+from tfr_ops.stages.check_input import check_input
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +53,8 @@ def test_only_the_sampled_shard_is_read_again_and_the_figures_are_the_same(proje
 
     manifest = project.catalog.manifest_of(project.catalog.version(), "")
     assert len(manifest.shards) > 3
-    assert [shard for shard in manifest.shards if reads["read", shard.index]] == [sampled_shard(manifest)]
+    sampled = check_input(run.context, run.job).sampled_shard
+    assert [shard for shard in manifest.shards if reads["read", shard.index]] == [sampled]
     for name in ("profile.json", "metrics.json"):
         assert stored(project, name) == stored(late, name)
 

@@ -19,8 +19,29 @@ class Spans(NamedTuple):
         """Copy the strings into an Arrow array, with nulls where `valid` is false."""
         offsets = offsets_of(self.ends - self.starts)
         data = np.empty(offsets[-1], np.uint8)
-        _gather(self.data, np.ascontiguousarray(self.starts), offsets, data)
+        _copy_spans(self.data, np.ascontiguousarray(self.starts), data, offsets[:-1], offsets[1:])
         return binary_array(data, offsets, valid)
+
+
+class ChunkedSpans:
+    """The strings of a chunked array. Arrow's `take` would first copy all chunks into one."""
+
+    def __init__(self, column: pa.ChunkedArray) -> None:
+        chunks = [spans_of(chunk) for chunk in column.chunks]
+        self._data = [chunk.data for chunk in chunks]
+        self._first_rows = offsets_of(np.array([len(chunk.starts) for chunk in chunks], np.int64))
+        self._starts = np.concatenate([np.zeros(0, np.int64), *(chunk.starts for chunk in chunks)])
+        self.sizes = np.concatenate([np.zeros(0, np.int64), *(chunk.ends - chunk.starts for chunk in chunks)])
+
+    def take(self, rows: np.ndarray) -> pa.LargeBinaryArray:
+        offsets, by_row = offsets_of(self.sizes[rows]), np.argsort(rows, kind="stable")
+        out, rows = np.empty(offsets[-1], np.uint8), rows[by_row]
+        starts, targets, target_ends = self._starts[rows], offsets[by_row], offsets[by_row + 1]
+        edges = np.searchsorted(rows, self._first_rows)
+        for chunk in np.flatnonzero(np.diff(edges)).tolist():
+            own = slice(edges[chunk], edges[chunk + 1])
+            _copy_spans(self._data[chunk], starts[own], out, targets[own], target_ends[own])
+        return binary_array(out, offsets)
 
 
 @inline
@@ -32,9 +53,9 @@ def copy_bytes(source: np.ndarray, start: int, target: np.ndarray, at: int, size
 
 
 @kernel
-def _gather(data: np.ndarray, starts: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
+def _copy_spans(data: np.ndarray, starts: np.ndarray, out: np.ndarray, targets: np.ndarray, ends: np.ndarray) -> None:
     for i in range(len(starts)):
-        copy_bytes(data, starts[i], out, offsets[i], offsets[i + 1] - offsets[i])
+        copy_bytes(data, starts[i], out, targets[i], ends[i] - targets[i])
 
 
 def as_bytes(buffer: object) -> np.ndarray:

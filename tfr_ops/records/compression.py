@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from tfr_ops.errors import DataError
-from tfr_ops.records.framing import HEADER, find_header
+from tfr_ops.records.framing import HEADER, starts_with_header
 
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _BLOCK_SIZE = 4 * 2**20
@@ -21,11 +21,6 @@ class StreamError(DataError):
 
     def __reduce__(self) -> tuple[type, tuple[str, str, bool]]:
         return StreamError, (self.file, self.fault, self.truncated)
-
-
-def starts_with_header(data: bytes | memoryview) -> bool:
-    """A valid length ends in four zero bytes. Looking at those first spares a text file the loading of the kernels."""
-    return bytes(data[4:8]) == bytes(4) and find_header(data[:HEADER], 0) is not None
 
 
 def detect_compression(head: bytes) -> str:

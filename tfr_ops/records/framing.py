@@ -178,6 +178,11 @@ def find_header(buffer: object, start: int) -> int | None:
     return None if at < 0 else at
 
 
+def starts_with_header(data: bytes | memoryview) -> bool:
+    """A valid length ends in four zero bytes. Looking at those first spares a text file the loading of the kernels."""
+    return bytes(data[4:8]) == bytes(4) and find_header(data[:HEADER], 0) is not None
+
+
 def read_frames(blocks: Iterable[bytes], file: str) -> Iterator[pa.LargeBinaryArray]:
     """Yield the frames of a stream in batches. At the first fault, yield those before it and raise a FrameError."""
     rest, records, offset = b"", 0, 0

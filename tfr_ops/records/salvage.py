@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_ops.records.arrays import from_numpy, value_offsets
-from tfr_ops.records.compression import StreamError, decompress, detect_compression, starts_with_header
-from tfr_ops.records.framing import FOOTER, HEADER, find_header, scan
+from tfr_ops.records.compression import StreamError, decompress, detect_compression
+from tfr_ops.records.framing import FOOTER, HEADER, find_header, scan, starts_with_header
 
 
 class Frames(NamedTuple):

@@ -20,7 +20,6 @@ from tfr_ops.validators import CHECKS
 from tfr_ops.validators.base import CheckInput
 from tfr_ops.validators.membership import HeldOutSample
 from tfr_ops.validators.pictures import MAX_IMAGES, images_of
-from tfr_ops.validators.profiler import sampled_shard
 
 _MAX_HELD = 64 * 2**20
 
@@ -51,7 +50,7 @@ def read_back(context: Context, job: Job, folder: str, number: int) -> None:
 def take(context: Context, job: Job, build: CheckInput, shard: Shard) -> Audit | None:
     """The shard's early audit, if that still holds. Each serves once."""
     early, manifest = _held(context, job).pop(shard.path, None), build.manifest
-    if early is None or shard == sampled_shard(manifest):
+    if early is None or shard == build.sampled_shard:
         return None
     if images_of(build.features) and manifest.counts.published > MAX_IMAGES:
         return None

@@ -16,7 +16,7 @@ from pydantic import PlainSerializer, PlainValidator
 
 from tfr_ops.document import Document
 from tfr_ops.errors import StoreError
-from tfr_ops.records.arrays import Spans, from_numpy, offsets_of, spans_of, to_numpy, value_offsets, whole
+from tfr_ops.records.arrays import ChunkedSpans, from_numpy, offsets_of, to_numpy, value_offsets, whole
 from tfr_ops.storage import Store, fetch_ahead
 from tfr_ops.transforms.base import FRAME
 
@@ -95,13 +95,12 @@ class SortedRecords:
         keys = to_numpy(table[KEY])[rows]
         order = np.argsort(keys, kind="stable")
         self.keys, self._rows = keys[order], rows[order]
-        self._frames = spans_of(whole(table[FRAME]))
+        self._frames = ChunkedSpans(table[FRAME])
         self._others = table.drop([FRAME]).combine_chunks()
-        self.sizes = (self._frames.ends - self._frames.starts)[self._rows]
+        self.sizes = self._frames.sizes[self._rows]
 
     def frames(self, start: int, stop: int) -> pa.LargeBinaryArray:
-        rows = self._rows[start:stop]
-        return Spans(self._frames.data, self._frames.starts[rows], self._frames.ends[rows]).gather()
+        return self._frames.take(self._rows[start:stop])
 
     def table(self, start: int, stop: int) -> pa.Table:
         return self._others.take(from_numpy(self._rows[start:stop])).append_column(FRAME, self.frames(start, stop))

@@ -182,7 +182,7 @@ class _Planner:
             parts = _units_of(self.conversion.parts_of(pipeline.label(step)))
             runs = yield from self._sort(TransformUnit(action="sort side", start=step, parts=own) for own in parts)
             side = runs.get(GROUPS, side)
-        both, units = RunIndex(chain(groups, side)), _spilled(())
+        both, units = RunIndex(chain(groups, side)) if side else groups, _spilled(())
         for _, wanted in both.cut([1] * math.ceil(both.size / exchange.UNIT_SIZE)) if groups else ():
             matching = side.within(wanted.low & ~SPREAD, wanted.high) if is_join else None
             own = groups.within(wanted.low, wanted.high) if is_join else wanted

@@ -163,8 +163,7 @@ def sort_records(
         frames = frame(encode(table, pipeline.features_at(stop))) if rewrite else table[FRAME]
         kept = with_looks(table.select([SPLIT] if is_last else [SPLIT, ID, ORDER]), table[ORDER], given)
         tables.append(kept.append_column(KEY, from_numpy(keys)).append_column(FRAME, frames))
-    table = concat_work(tables).combine_chunks()
-    tables.clear()
+    table = concat_work(tables)
     if not is_last:
         rows = {GROUPS: np.arange(len(table))}
     else:

@@ -18,7 +18,6 @@ from tfr_ops.stages.passes import Pass, PendingUnits
 from tfr_ops.stages.verdict import make_verdict
 from tfr_ops.validators.base import CheckInput
 from tfr_ops.validators.membership import HeldOutSample
-from tfr_ops.validators.profiler import sampled_shard
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ def run_unit(context: Context, job: Job, folder: str, number: int) -> None:
 
     def work(shard: Shard) -> Audit:
         early = early_audits.take(context, job, build, shard)
-        return early or audit(context.checks, build, held_out, shard, sampled=shard == sampled_shard(build.manifest))
+        return early or audit(context.checks, build, held_out, shard, sampled=shard == build.sampled_shard)
 
     _audits(context, folder).run(number, work)
 

@@ -13,6 +13,7 @@ from tfr_ops.catalog import Catalog, Manifest, Partition, Shard, Version
 from tfr_ops.findings import Finding
 from tfr_ops.gate import BuildProfile, History
 from tfr_ops.gate.judgement import LearnedLimits
+from tfr_ops.profiles.measuring import SAMPLE_RECORDS
 from tfr_ops.profiles.source_view import SourceView
 from tfr_ops.records.codec import decode
 from tfr_ops.records.framing import payloads
@@ -45,6 +46,12 @@ class CheckInput:
     @property
     def view(self) -> SourceView:
         return SourceView(self.features, self.units)
+
+    @cached_property
+    def sampled_shard(self) -> Shard:
+        """The one that the slow metrics are measured on. Of those that would do, it is the last to be written."""
+        last_first = reversed(self.manifest.shards)
+        return max(last_first, key=lambda shard: (min(shard.records, SAMPLE_RECORDS), shard.split == "train"))
 
 
 @dataclass

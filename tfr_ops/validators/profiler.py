@@ -3,8 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from tfr_ops.catalog import Manifest, Shard
-from tfr_ops.profiles.measuring import SAMPLE_RECORDS, Measurer
+from tfr_ops.profiles.measuring import Measurer
 from tfr_ops.profiles.profile import Profile, ProfileMerger
 from tfr_ops.validators.base import Batch, CheckInput, Observations, Observer
 
@@ -33,12 +32,6 @@ class MeasuresObserver(Observer):
 
     def result(self) -> Any:
         return self.measurer.result().model_dump()
-
-
-def sampled_shard(manifest: Manifest) -> Shard:
-    """The one that the slow metrics are measured on. Of those that would do, it is the last to be written."""
-    last_first = reversed(manifest.shards)
-    return max(last_first, key=lambda shard: (min(shard.records, SAMPLE_RECORDS), shard.split == "train"))
 
 
 def merge_by_split(observations: Observations) -> dict[str, Profile]:
