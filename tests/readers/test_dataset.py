@@ -86,6 +86,14 @@ def test_the_leftovers_of_a_dataset_that_never_published_are_not_a_source(projec
         downstream(project).run()
 
 
+def test_a_glob_inside_a_dataset_is_refused_since_it_would_read_work_files_too(project):
+    publish(project, "mon", range(4))
+    project.spec(FEATURES, source={"uri": f"{project.dataset}/**/*.tfrecord*"}, name="other")
+
+    with pytest.raises(UsageError, match="would also read its work files"):
+        project.run()
+
+
 def test_a_dataset_is_not_read_as_loose_tfrecords_nor_a_folder_as_a_dataset(project):
     publish(project, "mon", range(4))
     with pytest.raises(UsageError, match="Give the source `format: dataset`"):

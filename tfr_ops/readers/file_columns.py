@@ -178,7 +178,7 @@ def _array(data: bytes, feature: Feature) -> pa.Array:
     if values.ndim != len(feature.shape) or any(
         side not in (None, own) for side, own in zip(feature.shape, values.shape, strict=True)
     ):
-        declared = str(list(feature.shape)).replace("None", "null")
+        declared = feature.describe_shape()
         raise BadMedia("wrong shape", f"the array has the shape {list(values.shape)}, and {declared} is declared.")
     flat = from_numpy(values.ravel().astype(np.float32) if values.dtype == np.float16 else values.ravel())
     array, faults = cast_column(list_array(flat, np.array([0, len(flat)])) if feature.shape else flat, feature)

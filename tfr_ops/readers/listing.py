@@ -21,7 +21,7 @@ _WILDCARD = re.compile(r"[*?]|\[[^]/]+\]")
 _TOKEN = re.compile(rf"{_PLACEHOLDER.pattern}|\*\*/?|{_WILDCARD.pattern}")
 _UNSAFE_PARTITION = re.compile(r"[*?[\]{}\\]|(^|/)([./]|$)")
 _LONGEST_PARTITION = 72  # In bytes. Percent-encoded, it has to fit a file's name.
-_OF_A_DATASET = re.compile(r"(.+/)(?:versions/00000001\.json|conversions/[0-9a-f]{24}[^/]*/inputs\.jsonl)")
+_OF_A_DATASET = re.compile(r"(.+/|)(?:versions/00000001\.json|conversions/[0-9a-f]{24}[^/]*/inputs\.jsonl)")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -171,14 +171,20 @@ class Listing:
         prefix = pattern[: token.start()] if token else pattern
         regex, named, listed = self._regex(pattern), set(pattern.split("/")), Spilled(self.store.list(prefix))
         datasets = () if "builds" in named else _datasets(listed)
+        nested = tuple(filter(None, datasets))
         found = Spilled(
             info
             for info in listed
             if regex.fullmatch(info.key)
-            and not info.key.startswith(datasets)
+            and not info.key.startswith(nested)
             and not any(is_clutter(part) and part not in named for part in info.key.split("/"))
             and not info.key.endswith("/")
         )
+        if "" in datasets and any(info.key.startswith(("builds/", "conversions/")) for info in found):
+            raise UsageError(
+                f"{self.store.uri()} is a dataset of tfr-ops, and {self.uri} would also read its work files, blocked "
+                "builds and old versions. Name the folder itself, with `format: dataset`."
+            )
         if not pattern.endswith(".parquet") and (objects := Spilled(info for info in found if info.key != pattern)):
             # Delta can delete rows and change no data file, so each run looks for the log beside its partitions.
             logs = self.store.list("_delta_log/") if "=" in prefix else ()
@@ -194,7 +200,7 @@ def reading_order(key: str) -> tuple[str, str]:
 
 def _datasets(listed: Sequence[ObjectInfo]) -> tuple[str, ...]:
     """Their folders. A destination may lie inside the source, and a run must not read what the last one wrote."""
-    keys = (info.key for info in listed if "versions/" in info.key)
+    keys = (info.key for info in listed if "versions/" in info.key or "conversions/" in info.key)
     return tuple({match[1] for key in keys if (match := _OF_A_DATASET.fullmatch(key))})
 
 

@@ -136,7 +136,7 @@ def _decode_feature(examples: Examples, name: str, feature: Feature, first: int)
     except (pa.ArrowException, ValueError) as error:
         raise DataError(f'Record {first} or later: "{name}" is not of type {feature.type}: {error}.') from None
     wrong_shape = counts % feature.size > 0 if feature.variable else present & (counts != feature.size)
-    _raise_if_any(wrong_shape, first, f'"{name}" does not have the shape {list(feature.shape)}')
+    _raise_if_any(wrong_shape, first, f'"{name}" does not have the shape {feature.describe_shape()}')
     if feature.shape:
         return list_array(values, offsets_of(counts), present)
     return values if present.all() else values.take(from_numpy(offsets[:-1], present))

@@ -29,7 +29,9 @@ def write_manifest(
     quarantine = list(_copy_quarantine(converted_in, store, folder, conversion))
     # What is lost of a cut archive counts as one record, as for any other file that cannot be read to its end.
     lost = [
-        Reject(file=it.values[0], reason="unreadable file", message=it.message) for it in job.notes if it.is_about_files
+        Reject(file=note.values[0], reason="unreadable file", message=note.message.replace(note.values[0], "it", 1))
+        for note in job.notes
+        if note.is_about_files
     ]
     quarantine += [Quarantine.write(store, folder, lost)] if lost else []
     store.create_from_blocks(f"{folder}/inputs.jsonl", store.stream(f"{job.folder}/inputs.jsonl"))

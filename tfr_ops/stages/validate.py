@@ -93,7 +93,7 @@ def _open_attempt(context: Context, job: Job) -> _Attempt | None:
     # A blocked build is judged again on every run, and no verdict is ever overwritten: each attempt has a folder.
     for number in count(1):
         key = f"{manifest.build}.{inputs[:12]}-{number}"  # By the first part, gc knows whose it is.
-        earlier = Verdict.find(context.store, Catalog.verdict_key(key))
+        earlier = build.catalog.find_verdict(key)
         if (earlier is None or earlier.passed) and not is_marked_for_deletion(context.store, key):
             break
     return _Attempt(build, window, key)
