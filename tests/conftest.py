@@ -31,6 +31,8 @@ for _name in [name for name in os.environ if name.startswith(_CLOUD_SETTINGS)]:
 os.environ.update(CREDENTIALS, AWS_ENDPOINT_URL="http://127.0.0.1:1", TF_CPP_MIN_LOG_LEVEL="3")
 os.environ.update(STORAGE_EMULATOR_HOST="http://127.0.0.1:1", NO_GCE_CHECK="true")
 os.environ["AZURE_STORAGE_CONNECTION_STRING"] = emulators.connection_string("http://127.0.0.1:1")
+_STARTUP = str(Path(__file__).parent / "support/startup")
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")]))
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["AWS_MAX_ATTEMPTS"] = "3"  # With the default, a closed port takes over a minute to fail.
 

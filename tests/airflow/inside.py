@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 from demo import embedded
 from tfr_ops import StoreError, load_spec
-from tfr_ops.runner.__main__ import perform
+from tfr_ops.runner.performing import perform
 from tfr_ops.runner.request import StepRequest
 
 DAG_FILE = """

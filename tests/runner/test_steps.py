@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfr_ops import UsageError, load_spec
-from tfr_ops.runner.__main__ import perform
 from tfr_ops.runner.base import grouped
+from tfr_ops.runner.performing import perform
 from tfr_ops.runner.request import StepRequest
 from tfr_ops.runner.steps import IngestStep, PlanStep, PublishStep, WorkStep
 

@@ -6,6 +6,7 @@ import click
 
 from tfr_ops.cli.common import json_option, plural, print_findings, print_json, print_table, printable
 from tfr_ops.cli.progress import progress_bar
+from tfr_ops.runner.tuning import tune_process
 from tfr_ops.wording import listed, percent
 
 if TYPE_CHECKING:
@@ -26,11 +27,10 @@ def backtest(spec: str, last: int | None, trials: int, workers: int | None, as_j
 
     The source is replayed in order into a temporary folder, and nobody accepts anything. The dataset is not touched.
     """
+    tune_process()
     from tfr_ops.runner import backtest as replay
-    from tfr_ops.runner.tuning import tune_process
     from tfr_ops.spec import load_spec
 
-    tune_process()
     with replay.scratch_runner(load_spec(spec), workers) as runner, progress_bar(runner):
         result = replay.backtest(runner, last=last, trials=trials)
     if as_json:

@@ -11,6 +11,7 @@ import click
 from tfr_ops.cli.common import json_option, plural, print_error, print_findings, print_json
 from tfr_ops.cli.progress import progress_bar
 from tfr_ops.errors import DataError, TfrOpsError, UsageError
+from tfr_ops.runner.tuning import tune_process
 
 if TYPE_CHECKING:
     from tfr_ops.stages.context import Context
@@ -41,11 +42,11 @@ def run(
     as_json: bool,
 ) -> None:
     """Ingest, convert, transform, validate and publish."""
+    tune_process()
     from tfr_ops.readers.listing import PartitionNameError
     from tfr_ops.runner import Runner
     from tfr_ops.runner.local import run_steps
     from tfr_ops.runner.steps import IngestStep, RunState
-    from tfr_ops.runner.tuning import tune_process
     from tfr_ops.spec import load_spec
     from tfr_ops.stages.context import Context
 
@@ -56,7 +57,6 @@ def run(
         )
     if blocked and partitions:
         raise UsageError("--blocked chooses the partitions itself. Leave out --partition.")
-    tune_process()
     statuses = Counter[str]()
     failures: list[TfrOpsError] = []
     with Runner(Context(load_spec(spec)), workers) as runner, ExitStack() as at_the_end:

@@ -7,48 +7,17 @@ import logging
 import os
 import sys
 import threading
-import time
 from pathlib import Path
 
-from tfr_ops.document import Document
 from tfr_ops.errors import TfrOpsError
-from tfr_ops.runner.jobs import Runner
-from tfr_ops.runner.request import StepRequest
 from tfr_ops.runner.tuning import tune_process
-from tfr_ops.stages.context import Context
-from tfr_ops.stages.result import RunResult, describe
-
-log = logging.getLogger("tfr_ops")
-
-
-def perform(request: StepRequest) -> Document:
-    spec = request.spec()
-    with Runner(Context(spec), spec.airflow.workers) as runner:
-        runner.on_progress, runner.on_result = _ProgressLog(), _log_result
-        return request.step.run(runner)
-
-
-class _ProgressLog:
-    def __init__(self) -> None:
-        self.logged_at = time.monotonic()
-
-    def __call__(self, partition: str, stage: str, done: int, total: int) -> None:
-        if stage not in ("ingest", "publish") and (done in (0, total) or time.monotonic() - self.logged_at > 5):
-            log.info("%s: %d of %d units", f"{partition} {stage}".strip(), done, total)
-            self.logged_at = time.monotonic()
-
-
-def _log_result(result: RunResult) -> None:
-    log.info("%s: %s\n%s", result.partition or result.dataset, result.status, describe(result))
-    for note in result.notes:
-        log.info("Note: %s", note)
-    for finding in result.findings:
-        if finding.check == "alerts":
-            log.warning("%s", finding.message)
 
 
 def main(reply: Path) -> int:
     tune_process()
+    from tfr_ops.runner.performing import log, perform
+    from tfr_ops.runner.request import StepRequest
+
     request = StepRequest.model_validate_json(sys.stdin.buffer.readline())
     threading.Thread(target=_end_with_task, daemon=True).start()
     log.addHandler(logging.StreamHandler(sys.stdout))

@@ -6,14 +6,13 @@ import gc
 import platform
 import sys
 
-import pyarrow as pa
-
 from tfr_ops.extras import import_for_checks_only
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 def tune_process() -> None:
+    """Call it before the slow imports, which it speeds up too."""
     atexit.register(gc.freeze)  # Or the exit spends a second on collecting TensorFlow.
     import_for_checks_only()
     gc.set_threshold(100_000)  # At the default of 700, a fifth of a wide table's run is spent on collecting.
@@ -23,4 +22,6 @@ def tune_process() -> None:
         # them in again, would take a fifth of the time.
         for setting in ((_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1), (_M_TRIM_THRESHOLD, 512 * 2**20)):
             ctypes.CDLL(None).mallopt(*setting)
+        import pyarrow as pa
+
         pa.set_memory_pool(pa.system_memory_pool())
