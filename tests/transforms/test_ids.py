@@ -134,6 +134,24 @@ def test_a_vocabulary_that_ages_is_a_warning_in_the_sources_words(project):
     assert finding.message.startswith("40% of the values of item are not in its vocabulary.")
 
 
+def test_ids_that_are_all_new_or_all_known_do_not_block_but_respelt_categories_do(project):
+    spec(project, [{"vocabulary": ["item"]}], validation={"tensorflow": False, "tfdv": False})
+    chance = random.Random(0)
+    for number in range(12):
+        items = [f"c{2000 + at if number == 1 else chance.randrange(2000)}" for at in range(60)]
+        project.put(f"{number:02}/a.csv", "item,price\n" + "".join(f"{it},{chance.random()}\n" for it in items * 5))
+
+    results = [project.run(f"{number:02}") for number in range(12)]
+
+    assert [result.status for result in results] == ["published"] * 12
+    assert [finding.check for finding in results[1].findings] == ["vocabulary"]
+    assert run_all(project, "--refit") == ["published"] * 12
+
+    spec(project, [{"vocabulary": ["item"]}], validation={"tensorflow": False, "tfdv": False}, name="colours")
+    assert project.run(day(project, "a", ["red", "green", "blue", "pink"] * 50, 1)).status == "published"
+    assert project.run(day(project, "b", ["RED", "GREEN", "BLUE", "PINK"] * 50, 2)).status == "blocked"
+
+
 @pytest.mark.parametrize(
     ("first", "then"),
     [

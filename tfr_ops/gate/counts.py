@@ -15,7 +15,7 @@ def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[F
         message = "The source holds no records. Check that it was written in full."
         if counts.read:
             message = (
-                f"No record is left to publish: of {counts.read:,}, {counts.quarantined:,} are in quarantine "
-                f"and {counts.filtered:,} were filtered out."
+                f"No record is left to publish: of {counts.read + counts.added:,}, "
+                f"{counts.quarantined:,} are in quarantine and {counts.filtered:,} were filtered out."
             )
         yield Finding(check="empty", severity="error", message=message, acceptable=False)

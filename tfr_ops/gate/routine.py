@@ -11,7 +11,7 @@ _MIN_PARTITIONS = 3
 def quiet(judgement: Judgement, profile: BuildProfile, history: History, policy: Policy) -> None:
     if judgement.metrics is None:
         return
-    share, skewed, kept = profile.counts.quarantined / max(profile.counts.read, 1), set(), []
+    share, skewed, kept = profile.counts.quarantined / max(profile.counts.read + profile.counts.added, 1), set(), []
     for finding in judgement.findings:
         is_routine = False
         if finding.check == "skew" and not policy.validation.fixed_limits("skew", finding.feature):

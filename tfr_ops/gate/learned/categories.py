@@ -24,6 +24,7 @@ def usual_categories(feature: FeaturePast) -> list[str]:
     for own in feature.earlier:
         partitions.update(own.counts.keys())
         records.update(own.counts)
+    del records[OUT_OF_VOCABULARY]  # It is no value of the source, and has a rule of its own.
     return [value for value, _ in records.most_common() if 2 * partitions[value] > len(feature.earlier)]
 
 
@@ -34,7 +35,7 @@ def known_categories(feature: FeaturePast) -> set[str]:
 
 def usual_mass(feature: FeaturePast) -> Track:
     """The share of the values that are usual categories. A partition has no say in what is usual for itself."""
-    partitions = Counter(value for own in feature.earlier for value in own.counts)
+    partitions = Counter(value for own in feature.earlier for value in own.counts if value != OUT_OF_VOCABULARY)
     count = len(feature.earlier)
     usual = {value for value in partitions if 2 * partitions[value] > count}
     surely = {value for value in usual if 2 * (partitions[value] - 1) > count - 1} if count > 1 else usual
@@ -47,7 +48,8 @@ def is_categorical(feature: FeaturePast) -> bool:
         return False
     if len(feature.earlier) < 3:  # Too early to see values come back, so they must repeat within a partition.
         return not feature.is_mostly_constant and all(
-            own.stats["once"] < 0.02 and len(own.counts) <= 30 for own in feature.earlier
+            own.stats["once"] < 0.02 and len(own.counts) <= 30 and own.share(OUT_OF_VOCABULARY) < _SHARE_MATTERS
+            for own in feature.earlier
         )
     return usual_mass(feature).median >= 0.3
 

@@ -9,7 +9,7 @@ from tfr_ops.gate.learned.alarms import Alarm, share_chart, usual_share
 from tfr_ops.gate.learned.categories import is_categorical
 from tfr_ops.gate.learned.feature import FeaturePast
 from tfr_ops.gate.learned.past import LONG_HISTORY, MetricChange
-from tfr_ops.wording import moment, number, percent
+from tfr_ops.wording import OUT_OF_VOCABULARY, moment, number, percent
 
 _MATTERS = 0.15
 
@@ -18,6 +18,8 @@ def constant(feature: FeaturePast) -> Iterator[Alarm]:
     track, share = feature.track("top"), feature.stats.get("top", 0)
     if not len(track) or share < _MATTERS or feature.is_mostly_constant:
         return
+    if next(iter(feature.now.counts), None) == OUT_OF_VOCABULARY and not is_categorical(feature):
+        return  # Those are many values, and ids may all be new.
     change, track = track.share_change(_MATTERS, guess=0.08), track.vetted(0.5)
     highest = track.values.max()
     # Chance cannot explain it if the commonest value has always been far from filling a partition.
