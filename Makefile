@@ -16,7 +16,7 @@ $(INSTALLED): requirements.txt pyproject.toml
 demo: $(INSTALLED)
 	@$(BIN)/python -m demo
 
-# Airflow's web interface with the demo's DAGs, on 127.0.0.1:8080 or PORT.
+# Airflow's web interface on 127.0.0.1:8080 or PORT, with the demo's DAGs or those of the specs in the folder SPECS.
 up: $(INSTALLED)
 	@exec $(BIN)/python -m demo.up
 

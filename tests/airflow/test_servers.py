@@ -1,6 +1,28 @@
-"""`make up` outlives a crash that Airflow's scheduler can have on SQLite."""
+"""The parts of `make up` that need no server."""
 
-from demo.servers import Airflow, Servers
+import pytest
+
+from demo.servers import Airflow, ServerError, Servers
+from demo.up import own_settings
+
+
+def dags_in(folder):
+    from airflow.dag_processing.dagbag import DagBag
+
+    bag = DagBag(folder)
+    return list(bag.dags), bag.import_errors
+
+
+@pytest.mark.airflow
+def test_a_folder_of_specs_takes_the_place_of_the_demo(airflow, tmp_path):
+    (specs := tmp_path / "it's mine").mkdir()
+    with pytest.raises(ServerError, match="has none"):
+        own_settings(tmp_path, specs)
+    (specs / "a.yaml").write_text("{name: mine, source: raw/, destination: out, features: {x: int64}}")
+
+    settings = own_settings(tmp_path, specs)
+
+    assert airflow.call(dags_in, settings["AIRFLOW__CORE__DAGS_FOLDER"]) == (["mine"], {})
 
 
 def test_a_scheduler_that_crashed_and_hangs_is_replaced(tmp_path):
