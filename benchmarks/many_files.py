@@ -1,5 +1,8 @@
 """The memory of the two steps that see a whole partition: ingest with its listing, and the planner with its index."""
 
+import io
+import tarfile
+
 from benchmarks.harness import at_most, measure, write_spec
 
 INGEST = """
@@ -29,22 +32,65 @@ def compare(what, small, large):
     at_most(f"ten times the {what}: peak memory", large.largest / small.largest, 1.3)
 
 
+def links(source, pattern, count, content="x\n1\n"):
+    """Ingest opens few of the files, so all are links to a few. Returns their names."""
+    names = [pattern.format(folder=number // 10_000, name=f"{number:07d}") for number in range(count)]
+    for number, name in enumerate(names):
+        if number % 10_000:
+            (source / name).hardlink_to(source / names[number - number % 10_000])
+        else:
+            (source / name).parent.mkdir(parents=True, exist_ok=True)
+            (source / name).write_text(content)
+    return names
+
+
+def csv_files(source, count):
+    links(source, "{folder}/{name}.csv", count)
+    return {"features": {"x": "int64"}}
+
+
+def files_named_for_splits(source, count):
+    for split in ("train", "test"):
+        links(source, split + "/{folder}/{name}.csv", count // 2)
+    return {"features": {"x": "int64"}}
+
+
+def photos_in_folders(source, count):
+    links(source, "class-{folder}/{name}.jpg", count)
+    return {}
+
+
+def photos_named_by_a_table(source, count):
+    (source / "table.csv").write_text("\n".join(["image", *links(source, "{folder}/{name}.jpg", count)]))
+    return {"features": {"image": "image"}}
+
+
+def photos_with_label_files(source, count):
+    links(source, "images/{folder}/{name}.jpg", count)
+    links(source, "labels/{folder}/{name}.txt", count, "0 .5 .5 .5 .5\n")
+    return {}
+
+
+def photos_in_a_tar(source, count):
+    source.mkdir()
+    with tarfile.open(source / "photos.tar", "w") as tar:
+        for number in range(count):
+            member = tarfile.TarInfo(f"class-{number // 10_000}/{number:07d}.jpg")
+            member.size = 4
+            tar.addfile(member, io.BytesIO(b"x\n1\n"))
+    return {}
+
+
 def ten_times_files(folder, scale):
-    """Ingest opens few of them, so all are links to a few."""
-    for ending, sections in {"csv": {"features": {"x": "int64"}}, "jpg": {}}.items():
+    kinds = csv_files, files_named_for_splits, photos_in_folders, photos_named_by_a_table, photos_with_label_files
+    for write in (*kinds, photos_in_a_tar):
         measured = []
         for count in (int(50_000 * scale), int(500_000 * scale)):
-            source = folder / f"{ending}-{count}"
-            for number in range(count):
-                path = source / f"class-{number // 10_000}/{number:07d}.{ending}"
-                if number % 10_000:
-                    path.hardlink_to(path.with_stem(f"{number - number % 10_000:07d}"))
-                else:
-                    path.parent.mkdir(parents=True)
-                    path.write_text("x\n1\n")
-            measured.append(measure("-c", INGEST, write_spec(folder, source.name, source=source.name, **sections)))
-            assert measured[-1].result == 4 * count
-        compare(f"{ending} files, in ingest", *measured)
+            source = folder / f"{write.__name__}-{count}"
+            spec = write_spec(folder, source.name, source=source.name, **write(source, count))
+            measured.append(measure("-c", INGEST, spec))
+            assert measured[-1].result >= 4 * count
+        compare(f"{write.__name__.replace('_', ' ')}, in ingest", *measured)
 
 
 def ten_times_runs(folder, scale):
