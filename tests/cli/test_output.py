@@ -39,3 +39,13 @@ def test_show_counts_the_records_that_a_transform_added(project):
 
     assert ["partition", "read", "added", "quarantined", "filtered", "published"] in rows
     assert ["(all)", "2", "1", "0", "0", "3"] in rows
+
+
+def test_head_says_how_long_a_list_is_that_it_cuts(project):
+    project.put("a.jsonl", json.dumps({"long": [0] * 10 + [3, 5], "short": [1, 2]}))
+    project.spec({key: {"type": "int64", "shape": [None]} for key in ["long", "short"]})
+    project.run()
+
+    printed = project.cli("head", project.dataset).stdout
+
+    assert "[0, 0, 0, 0, 0, ... 12 values]" in printed and "[1, 2]" in printed

@@ -114,6 +114,12 @@ def test_darknets_lists_and_bad_lines(project):
     assert project.quarantine(result)[0].describe().startswith('obj/2.txt: line 1, "1 .5 .5 .2 .2", has the class 1')
 
 
+def test_a_box_that_rounding_puts_past_the_edge_is_no_warning(project):
+    put_all(project, {"images/a.png": picture(), "labels/a.txt": "0 0.666667 0.5 0.666667 1\n"})
+    project.put("data.yaml", "names: [person]\n")
+    assert checks(published(project, source={"format": "yolo"})) == set()
+
+
 def test_yolos_keypoints_are_no_polygon(project):
     put_all(project, {"images/a.png": picture(), "labels/a.txt": "0 .5 .5 .5 .5 .25 .5 2 0 0 0\n"})
     project.put("data.yaml", "names: [person]\nkpt_shape: [2, 3]\n")

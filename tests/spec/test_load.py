@@ -124,3 +124,10 @@ def test_a_path_may_start_with_a_tilde_that_names_no_user(load, tmp_path):
 def test_a_message_writes_a_shape_as_a_spec_does(load):
     with pytest.raises(UsageError, match=r"does not fit the shape \[null, 2\]"):
         load(CLEAN + "  pairs: {type: int64, shape: [null, 2], optional: true, default: [1]}\n")
+
+
+def test_an_expression_that_a_comma_cuts_is_named(load):
+    with pytest.raises(
+        UsageError, match=r'line 10, transforms.0..derive.a: .* then "greatest.delay". Put it in quotes'
+    ):
+        load(CLEAN + "transforms:\n  - derive: {a: greatest(delay, 0)}\n")

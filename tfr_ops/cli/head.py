@@ -25,6 +25,8 @@ from tfr_ops.errors import UsageError, require_known
 if TYPE_CHECKING:
     from tfr_ops.catalog import Catalog, Version
 
+_WIDTH = 28
+
 
 @click.command()
 @dataset_argument
@@ -115,10 +117,19 @@ def _brief(value: Any) -> str:
     if isinstance(value, bytes):
         return f"<{_picture(value)}{size_text(len(value))}>"
     if isinstance(value, list):
-        text = f"[{', '.join(map(_brief, value[:8]))}]"
-    else:
-        text = "(missing)" if value is None else f"{value:.7g}" if isinstance(value, float) else str(value)
-    return text if len(text) <= 28 else f"{text[:25]}..."
+        return _brief_list(value)
+    text = "(missing)" if value is None else f"{value:.7g}" if isinstance(value, float) else str(value)
+    return text if len(text) <= _WIDTH else f"{text[: _WIDTH - 3]}..."
+
+
+def _brief_list(values: list[Any]) -> str:
+    """Whole items, at least one. If some are left out, it says how many there are."""
+    items = list(map(_brief, values[:_WIDTH]))
+    if len(items) == len(values) and len(", ".join(items)) + 2 <= _WIDTH:
+        return f"[{', '.join(items)}]"
+    while len(items) > 1 and len(", ".join(items)) > _WIDTH // 2:
+        items.pop()
+    return f"[{', '.join(items)}{f', ... {len(values):,} values' * (len(values) > 1)}]"
 
 
 def _picture(data: bytes) -> str:

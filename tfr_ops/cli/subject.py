@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from tfr_ops.errors import UsageError, require_known
+from tfr_ops.profiles.timeline import natural_key
 from tfr_ops.wording import listed
 
 if TYPE_CHECKING:
@@ -36,8 +37,12 @@ def choose_subject(catalog: "Catalog", version: str | None, partition: str | Non
                 raise UsageError(f"{partition} was rejected by {own.who}, and gc has removed its build: {own.why}")
     require_known(catalog.uri, "partition", partition, verdicts)
     if partition is None:
-        latest = chosen.partition if chosen and chosen.partition in verdicts else max(verdicts, default=None)
-        partition = max(blocked, default=latest)
+        latest = (
+            chosen.partition
+            if chosen and chosen.partition in verdicts
+            else max(verdicts, key=natural_key, default=None)
+        )
+        partition = max(blocked, key=natural_key, default=latest)
     return Subject(chosen, blocked, rejected, partition, None if partition is None else verdicts[partition])
 
 

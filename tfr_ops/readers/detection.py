@@ -24,6 +24,7 @@ _IMAGE |= {"height": "int64", "width": "int64"}
 _OBJECT = dict.fromkeys(COCO_EDGES, "float32") | {LABEL: "int64", "image/object/class/text": "string"}
 _OBJECT |= {"image/object/area": "float32", "image/object/is_crowd": "int64"}
 _ON_REQUEST = {CAPTION: "string", DIFFICULT: "int64", COCO_KEYPOINTS: "float32"}
+_ROUNDING = 0.5  # In pixels. Labels are written with few decimals, so a box at the edge often lies just past it.
 _COUNTED = {
     "boxes_clipped": "Boxes that reached past their image, and were clipped",
     "boxes_empty": "Boxes with no area inside their image, which were left out",
@@ -121,7 +122,7 @@ class DetectionRecords:
         self._records.append(record)
         self._images.append((entry.path, image))
 
-        self.counts["boxes_clipped"] += int((abs(clipped - corners) > 1e-6)[kept].any(axis=1).sum())
+        self.counts["boxes_clipped"] += int((abs(clipped - corners) > _ROUNDING)[kept].any(axis=1).sum())
         self.counts["boxes_empty"] += len(boxes) - len(kept)
         if len(kept):
             self.counts["boxes_scaled"] += growth != 1

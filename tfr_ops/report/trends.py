@@ -32,7 +32,11 @@ class Trend:
 
 
 def trends(alarms: list[Alarm]) -> list[Trend]:
-    return [_trend(alarm, alarm.chart) for alarm in alarms if alarm.chart][:_MOST]
+    """Several alarms may rest on one metric, which is drawn once."""
+    by_title: dict[str, Trend] = {}
+    for trend in (_trend(alarm, alarm.chart) for alarm in alarms if alarm.chart):
+        by_title.setdefault(trend.title, trend)
+    return list(by_title.values())[:_MOST]
 
 
 def _trend(alarm: Alarm, chart: MetricChart) -> Trend:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -102,6 +103,7 @@ def _construct(node: yaml.Node, keys: KeyPath, origin: Origin) -> Any:
 def _construct_mapping(node: yaml.MappingNode, keys: KeyPath, origin: Origin) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     own: dict[str, Any] = {}
+    _refuse_cut_values(node, keys, origin)
     for key_node, value in node.value:
         if not isinstance(key_node, yaml.ScalarNode):
             raise origin.error(keys, "a key must be text. Put quotes around a value that starts with {")
@@ -117,6 +119,16 @@ def _construct_mapping(node: yaml.MappingNode, keys: KeyPath, origin: Origin) ->
         else:
             own[key] = _construct(value, (*keys, key), origin)
     return merged | own
+
+
+def _refuse_cut_values(node: yaml.MappingNode, keys: KeyPath, origin: Origin) -> None:
+    """In `{a: max(b, 0)}` the comma ends the value, and `0)` becomes a key without one."""
+    for (key, value), (_, following) in pairwise(node.value) if node.flow_style else ():
+        is_plain = isinstance(value, yaml.ScalarNode) and not value.style
+        if is_plain and following.value == "" and value.value.count("(") > value.value.count(")"):
+            origin.lines[(*keys, str(key.value))] = key.start_mark.line + 1
+            message = f'between {{ and }}, a comma ends the value, which is then "{value.value}". Put it in quotes'
+            raise origin.error((*keys, str(key.value)), message)
 
 
 def variables_in(value: Any) -> set[str]:

@@ -22,6 +22,7 @@ from tfr_ops.airflow.pages.rendering import HEADERS, airflow_root, page
 from tfr_ops.catalog import WHOLE, Catalog, Verdict
 from tfr_ops.catalog.decisions import standing
 from tfr_ops.errors import TfrOpsError, UsageError, require_known
+from tfr_ops.profiles.timeline import natural_key
 from tfr_ops.report.outcome import without_outcome
 from tfr_ops.storage import NotFound, fetch_ahead
 from tfr_ops.wording import accept_command
@@ -154,7 +155,7 @@ def records(
     names = list(chosen.partitions) if chosen else []
     if verdict is None:
         assert chosen is not None
-        partition = partition.strip() or max(names, default=WHOLE)
+        partition = partition.strip() or max(names, key=natural_key, default=WHOLE)
         require_known(f"Version {chosen.version}", "partition", partition, names)
     judged = _verdict(catalog, verdict or (chosen.partitions[partition].verdict if chosen else ""))
     manifest = catalog.manifest(judged.build, judged.manifest_sha256)
