@@ -27,6 +27,8 @@ from tfr_ops.stages.unit_result import UnitResult
 from tfr_ops.storage import Store
 from tfr_ops.transforms.base import FRAME, ID, ORDER, SPLIT, BadRecord
 
+VALUES = "__values"
+"""A column that is never stored: a struct of features as they were before encoding, which spares decoding them."""
 _ROW_BITS = 36  # A record's ORDER is its unit's number, then its row in that unit.
 
 
@@ -113,7 +115,8 @@ def write_part(store: Store, part: ConvertedPart, table: pa.Table) -> None:
 
 
 def write_origins(store: Store, part: ConvertedPart, table: pa.Table) -> None:
-    store.create(f"{part.path}.origins", to_ipc(table.drop([FRAME])))
+    origins = table.select([name for name in table.column_names if name not in (FRAME, VALUES)])
+    store.create(f"{part.path}.origins", to_ipc(origins))
 
 
 def read_part(store: Store, part: ConvertedPart) -> pa.Table:
@@ -127,7 +130,7 @@ def read_part(store: Store, part: ConvertedPart) -> pa.Table:
 def to_transform(part: ConvertedPart, table: pa.Table) -> pa.Table:
     """The part's records with the columns that the transform stage needs."""
     order = from_numpy(np.arange(part.first, part.first + part.records, dtype=np.uint64))
-    kept = {name: table[name] for name in (FRAME, ID, SPLIT, LOOKS) if name in table.column_names}
+    kept = {name: table[name] for name in (FRAME, ID, SPLIT, LOOKS, VALUES) if name in table.column_names}
     return pa.table({**kept, ORDER: order})
 
 

@@ -13,14 +13,14 @@ from tfr_ops.readers.archives.store import DamagedMember
 from tfr_ops.readers.base import Chunk, Extent
 from tfr_ops.readers.conform import Conformed, conform
 from tfr_ops.readers.linked import with_links
-from tfr_ops.records.arrays import from_numpy
+from tfr_ops.records.arrays import from_numpy, whole
 from tfr_ops.records.codec import encode
 from tfr_ops.records.framing import frame
 from tfr_ops.records.hashing import hash_column, mix
 from tfr_ops.spec import Features
 from tfr_ops.stages.builds import find_build
 from tfr_ops.stages.context import Context
-from tfr_ops.stages.conversion import Conversion, Converted, SourceUnit, conversion_pass
+from tfr_ops.stages.conversion import VALUES, Conversion, Converted, SourceUnit, conversion_pass
 from tfr_ops.stages.fusion import fusion_of
 from tfr_ops.stages.job import Job
 from tfr_ops.stages.looks import looks_column
@@ -29,6 +29,8 @@ from tfr_ops.stages.passes import Pass, PendingUnits
 from tfr_ops.stages.transform_units import TRANSFORMS_CHANGED
 from tfr_ops.storage import Changed, NotFound, Store
 from tfr_ops.transforms.base import FRAME, ID, SPLIT
+
+_PLAIN_TYPES = "int64", "float32", "float64", "bool", "timestamp", "string"
 
 
 def plan(context: Context, job: Job) -> PendingUnits | None:
@@ -96,11 +98,10 @@ def _convert(
             conformed = conform(item, reader)
             keys.update(conformed.keys_found)
             rejects = sorted(item.rejects + conformed.rejects, key=lambda bad: (bad.file, bad.line or bad.index or 0))
-            output.add(
-                _records(reader.features, item, conformed, unit.splits),
-                rejects,
-                item.file_findings() + conformed.findings,
-            )
+            records = _records(reader.features, item, conformed, unit.splits)
+            if fusion and fusion.stop:
+                records = _with_values(records, conformed.table, reader.features)
+            output.add(records, rejects, item.file_findings() + conformed.findings)
     except DamagedMember as error:
         output.findings["source", None, "error"] = Finding(
             check="source", severity="error", message=str(error), acceptable=False
@@ -138,6 +139,13 @@ def _records(features: Features, chunk: Chunk, conformed: Conformed, named: dict
         "index": from_numpy(positions),
     }
     return pa.table(columns | looks_column(chunk, conformed.table, features))
+
+
+def _with_values(records: pa.Table, table: pa.Table, features: Features) -> pa.Table:
+    """Only of the features that decoding would give back just as they are."""
+    names = [name for name, own in features.items() if own.type in _PLAIN_TYPES and not (own.shape or own.dtype)]
+    columns = [whole(table[name]) for name in names]
+    return records.append_column(VALUES, pa.StructArray.from_arrays(columns, names)) if names else records
 
 
 def _splits_of(files: pa.Array, named: dict[str, str]) -> pa.Array:

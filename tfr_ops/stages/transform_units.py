@@ -19,7 +19,7 @@ from tfr_ops.records.codec import decode, encode
 from tfr_ops.records.framing import frame, payloads
 from tfr_ops.records.hashing import mix
 from tfr_ops.stages.context import Context
-from tfr_ops.stages.conversion import ConvertedPart, read_part
+from tfr_ops.stages.conversion import VALUES, ConvertedPart, read_part
 from tfr_ops.stages.exchange import (
     KEY,
     KeyRange,
@@ -107,10 +107,14 @@ def _decoded(pipeline: Pipeline, start: int, steps: list[int], records: pa.Table
     if not rewrite and None not in reads:
         features = {name: feature for name, feature in features.items() if any(name in (read or ()) for read in reads)}
     table = without_looks(records.drop([FRAME]) if rewrite else records)
-    if features:
-        decoded = decode(payloads(whole(records[FRAME])), features)
-        for name in features:
-            table = table.append_column(name, decoded[name])
+    columns = {}
+    if VALUES in table.column_names:
+        values, table = whole(table[VALUES]), table.drop([VALUES])
+        columns = dict(zip((field.name for field in values.type), values.flatten(), strict=True))
+    if others := {name: feature for name, feature in features.items() if name not in columns}:
+        columns |= zip(others, decode(payloads(whole(records[FRAME])), others).columns, strict=True)
+    for name in features:
+        table = table.append_column(name, columns[name])
     return table
 
 
