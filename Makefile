@@ -25,7 +25,7 @@ test: $(INSTALLED)
 
 # Starts Airflow's servers. It needs chromium, postgresql, redis-server and minio; .ci/run installs them.
 test-live: $(INSTALLED)
-	$(BIN)/pytest -m live
+	$(BIN)/pytest -m live tests/airflow/live
 
 # The fault, race, model and loader tests in full, and ten minutes of fuzzing.
 test-long: emulators

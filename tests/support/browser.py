@@ -6,6 +6,12 @@ from contextlib import contextmanager
 from tests.conftest import unavailable
 
 QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
+# With no GPU, one spinner keeps a core busy.
+_NO_ANIMATIONS = """
+const sheet = new CSSStyleSheet();
+sheet.replaceSync("*, ::before, ::after { animation: none !important; transition: none !important }");
+document.adoptedStyleSheets.push(sheet);
+"""
 
 
 def chromium():
@@ -22,6 +28,7 @@ def chromium_page():
         browser = playwright.chromium.launch(executable_path=program, args=QUIET.split())
         size = {"width": 1280, "height": 800}
         page = browser.new_page(viewport=size, timezone_id="UTC", locale="en-US", reduced_motion="reduce")
+        page.add_init_script(_NO_ANIMATIONS)
         page.set_default_timeout(60_000)
         yield page
         browser.close()

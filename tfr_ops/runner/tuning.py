@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import gc
+import os
 import platform
 import sys
 
@@ -15,6 +16,7 @@ def tune_process() -> None:
     """Call it before the slow imports, which it speeds up too."""
     atexit.register(gc.freeze)  # Or the exit spends a second on collecting TensorFlow.
     import_for_checks_only()
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Its idle threads would spin for a quarter of a second.
     gc.set_threshold(100_000)  # At the default of 700, a fifth of a wide table's run is spent on collecting.
     sys.setswitchinterval(0.0005)  # A thread that comes out of a short kernel would wait 5 ms for the GIL.
     if platform.libc_ver()[0] == "glibc":

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import IO, ClassVar, TypeVar
 
 from pydantic import BaseModel
@@ -143,9 +144,13 @@ class Store(ABC):
 
 def fetch_ahead(function: Callable[[T], R], items: Iterable[T], ahead: int = CONCURRENCY) -> Iterator[R]:
     """`map` on threads, in order, with at most `ahead` results held."""
+    first = list(islice(remaining := iter(items), 2))
+    if len(first) < 2:  # A small partition has one of most things, and a thread takes longer to start than a read.
+        yield from map(function, first)
+        return
     with ThreadPoolExecutor(ahead) as pool:
         window: deque[Future[R]] = deque()
-        for item in items:
+        for item in chain(first, remaining):
             if len(window) == ahead:
                 yield window.popleft().result()
             window.append(pool.submit(function, item))

@@ -1,7 +1,9 @@
-"""On the PYTHONPATH of every process that a test starts. Garbage collection would take a quarter of a short one."""
+"""On the PYTHONPATH of each process that a test starts. Idle threads and garbage collection take a third of those."""
 
 import atexit
 import gc
+import os
 
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 gc.set_threshold(100_000)
 atexit.register(gc.freeze)

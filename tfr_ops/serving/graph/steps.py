@@ -41,7 +41,10 @@ class Column:
 
     @property
     def elements(self) -> Value:
-        return Value(self.data, tf.repeat(self.null, self.lengths))
+        # As `tf.repeat(null, lengths)`, which takes ten times as many ops, and so is slow to export and to load.
+        ends, places = tf.cumsum(self.lengths), tf.range(tf.size(self.data, tf.int64))
+        owners = tf.raw_ops.UpperBound(sorted_inputs=tf.expand_dims(ends, 0), values=tf.expand_dims(places, 0))
+        return Value(self.data, tf.gather(self.null, tf.squeeze(owners, 0)))
 
     def filled(self, value: Any, feature: Feature) -> "Column":
         """With this element, or this flat list of them, in each record that lacks a value."""
