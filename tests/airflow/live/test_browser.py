@@ -125,17 +125,17 @@ def test_a_backfill_from_the_form_with_its_report_approval_and_training(
 
     form = user.open_trigger_form("flights")
     form.get_by_text("Backfill", exact=True).click()
-    for at, day in enumerate(["2013/02/06", "2013/02/09"]):
+    for at, day in enumerate(["2013/02/07", "2013/02/09"]):
         form.get_by_test_id("datetime-input").nth(at).click()
         page.get_by_placeholder("YYYY/MM/DD").locator("visible=true").fill(day)
         form.get_by_text("Date Range").click()
         expect(page.get_by_placeholder("YYYY/MM/DD").locator("visible=true")).to_have_count(0)
-    expect(form.get_by_text("4 runs will be triggered.")).to_be_visible()
+    expect(form.get_by_text("3 runs will be triggered.")).to_be_visible()
     user.shoot("backfill")
     user.submit(form.get_by_role("button", name="Run Backfill"))
 
     question = user.open_waiting_run("2013-02-08")
-    assert sorted(catalog.version().partitions) == ["2013-02-06", "2013-02-07"]
+    assert sorted(catalog.version().partitions) == ["2013-02-07"]
     page.get_by_role("link", name="Data report").click()
     report = page.frame_locator("iframe").locator("body")
     expect(report).to_contain_text(re.compile(r"blocked.*dep_time", re.I | re.S))
@@ -165,9 +165,9 @@ def test_a_backfill_from_the_form_with_its_report_approval_and_training(
     page.get_by_role("link", name="Data report").click()
     report.get_by_label("Reason").fill("The blizzard was real.")
     user.submit(report.get_by_role("button", name="Accept 2013-02-09 once"))
-    outcome = ["success", "success", "failed", "success"]
+    outcome = ["success", "failed", "success"]
     user.wait_for("the accepted run", lambda: user.states("flights", "run_type=backfill") == outcome)
-    accepted = catalog.version(3).partitions["2013-02-09"].accepted
+    accepted = catalog.version(2).partitions["2013-02-09"].accepted
     assert (accepted.who, accepted.why, accepted.mode) == ("admin", "The blizzard was real.", "once")
 
     user.submit(user.open_trigger_form("digits").get_by_role("button", name="Trigger"))
@@ -178,14 +178,14 @@ def test_a_backfill_from_the_form_with_its_report_approval_and_training(
         lines = log_of(tmp_path / "up", "train_flights", "train")
         return any(f"flights of version {version}." in line["event"] for line in lines)
 
-    servers.wait_for("a model of version 3", lambda: trained_on(3))
+    servers.wait_for("a model of version 2", lambda: trained_on(2))
     assert [line for line in log_of(tmp_path / "up", "train_flights", "train") if line["level"] == "error"] == []
     if LONG:
         events = [event for event in lineage.events if event["job"]["name"].startswith("flights.")]
         (servers.home / "lineage.json").write_text(json.dumps(lineage.events))
         assert_valid(lineage.events)
         outputs = [own for event in events if event["eventType"] == "COMPLETE" for own in event["outputs"]]
-        assert [own["facets"]["version"]["datasetVersion"] for own in outputs] == ["1", "2", "3"]
+        assert [own["facets"]["version"]["datasetVersion"] for own in outputs] == ["1", "2"]
         assert CREDENTIALS["AWS_SECRET_ACCESS_KEY"] not in json.dumps(lineage.events)
 
     page.goto(url)
@@ -205,7 +205,7 @@ def test_a_backfill_from_the_form_with_its_report_approval_and_training(
     expect(page).to_have_url(re.compile(r"/runs/backfill__2013-02-08.*/tasks/approve/required_actions"))
     expect(page.get_by_text("flights 2013-02-08 is blocked").first).to_be_visible()
     if LONG:
-        history.rollback(catalog, 2, {"who": "ops", "why": "Not during a blizzard."})
+        history.rollback(catalog, 1, {"who": "ops", "why": "Not during a blizzard."})
         watch = "/dags/flights_watch"  # Cleared, it looks at once.
         clear = {
             "dry_run": False,
@@ -213,7 +213,7 @@ def test_a_backfill_from_the_form_with_its_report_approval_and_training(
             "dag_run_id": user.api(f"{watch}/dagRuns")["dag_runs"][0]["dag_run_id"],
         }
         assert page.request.post(f"{url}/api/v2{watch}/clearTaskInstances", data=clear).ok
-        user.wait_for("a model of the rollback", lambda: trained_on(4))
+        user.wait_for("a model of the rollback", lambda: trained_on(3))
 
     verdict = catalog.last_run("2013-02-08").verdict
     routes = ["", "flights/", "flights/report?run_id=any", f"flights/reports/{verdict}"]

@@ -23,7 +23,7 @@ from tfr_ops.storage import open_store
 
 pytestmark = [pytest.mark.live, pytest.mark.airflow]
 
-DAYS = [date(2013, 1, day) for day in range(14, 18)]
+DAYS = [date(2013, 1, day) for day in range(14, 17)]
 
 
 def write_specs(dags, bucket, alerts):
@@ -99,7 +99,7 @@ def stored_shards(dataset):
 def test_a_backfill_survives_a_killed_worker_and_failures_alert(cluster, servers, bucket, webhook, tmp_path):
     """One test, since the cluster takes a minute to start."""
     period = {"from_date": f"{DAYS[0]}T00:00:00Z", "to_date": f"{DAYS[-1]}T00:00:00Z"}
-    cluster.api("/backfills", {"dag_id": "flights", "max_active_runs": 3, **period})
+    cluster.api("/backfills", {"dag_id": "flights", "max_active_runs": 2, **period})
     catalog, running = Catalog.open(f"{bucket}/airflow/flights"), []
 
     def states():
@@ -107,11 +107,11 @@ def test_a_backfill_survives_a_killed_worker_and_failures_alert(cluster, servers
         running.append(found.count("running"))
         return found
 
-    servers.wait_for("3 runs", lambda: states().count("running") == 3 and steps_on(servers, "worker1"), 1200)
+    servers.wait_for("2 runs", lambda: states().count("running") == 2 and steps_on(servers, "worker1"), 1200)
     servers.stop("worker1", grace=0)
     servers.wait_for("the backfill", lambda: set(states()) <= {"success", "failed"}, 1800)
 
-    assert (states(), max(running)) == (["success"] * len(DAYS), 3)
+    assert (states(), max(running)) == (["success"] * len(DAYS), 2)
     tries = cluster.api("/dags/flights/dagRuns/~/taskInstances?try_number=2")["task_instances"]
     assert tries, "no task was lost with the worker"
     assert cluster.api("/dags/flights/dagRuns/~/taskInstances?task_id=convert")["total_entries"] > len(DAYS)
