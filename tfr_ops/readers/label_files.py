@@ -20,6 +20,7 @@ from tfr_ops.spill import SpilledDict
 from tfr_ops.storage import ObjectInfo, Store
 
 _IMAGES_PER_PIECE = 200
+_IMAGES_PER_UNIT = 1000  # However small they are, since a unit's plan lists them all.
 _SPLIT_LISTS = ("test", "val", "valid", "train", "trainval")
 
 
@@ -55,11 +56,12 @@ class LabelFileReader(Reader):
         group: list[Any] = []
         size = 0
         for info, split, files in images:
-            if group and (size + info.size > self.source.unit_size or len(group) == _IMAGES_PER_PIECE):
+            weight = max(info.size, self.source.unit_size // _IMAGES_PER_UNIT)
+            if group and (size + weight > self.source.unit_size or len(group) == _IMAGES_PER_PIECE):
                 yield _piece(group, size, details | first)
                 group, size, first = [], 0, {}
             group.append([astuple(info)[:3], split, {role: astuple(own)[:3] for role, own in files.items()}])
-            size += info.size
+            size += weight
         yield _piece(group, size, details | first)
 
     def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk]:
