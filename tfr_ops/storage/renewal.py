@@ -31,19 +31,23 @@ class KeyFile:
     def __init__(self, keys: Keys, fetch: Callable[[], Keys]) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="tfr-ops-keys-"), "keys.json")  # Only its owner can enter the folder.
         self._closed, self._process = threading.Event(), os.getpid()
+        self._writing = threading.Lock()  # Or a renewal could put the keys back while `close` removes them.
         self.write(keys)
         threading.Thread(target=self._renew, args=(fetch,), name="tfr-ops-keys", daemon=True).start()
         atexit.register(self.close)
 
     def write(self, keys: Keys) -> None:
-        with tempfile.NamedTemporaryFile("w", dir=self.path.parent, delete=False) as file:
-            json.dump(dict(keys), file)
-        os.replace(file.name, self.path)
+        with self._writing:
+            if not self._closed.is_set():
+                with tempfile.NamedTemporaryFile("w", dir=self.path.parent, delete=False) as file:
+                    json.dump(dict(keys), file)
+                os.replace(file.name, self.path)
 
     def close(self) -> None:
         if self._process == os.getpid():
-            self._closed.set()
-            shutil.rmtree(self.path.parent, ignore_errors=True)
+            with self._writing:
+                self._closed.set()
+                shutil.rmtree(self.path.parent, ignore_errors=True)
 
     def _renew(self, fetch: Callable[[], Keys]) -> None:
         while not self._closed.wait(RENEW_SECONDS):
