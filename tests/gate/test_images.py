@@ -78,3 +78,18 @@ def test_deliveries_that_were_published_unmeasured_are_measured_from_their_shard
     assert Gate.found(project.run(put(project, "day2", FAULTS["dark"][0](photos(2), None)))) == [
         ("image", "image", "warning")
     ]
+
+
+def test_leakage_is_a_share_of_the_held_out_images_whatever_the_training_folder_is_called(project):
+    files = FAULTS["exact copies in two splits"][0](photos(0), None)
+
+    def leakage(name, training):
+        renamed = {path.replace("train/", f"{training}/"): image for path, image in files.items()}
+        result = tfr_ops.run(start(project).path, put(project, name, renamed), workers=1, dry_run=True)
+        return [
+            (own.severity, own.message.partition(" For example")[0])
+            for own in result.findings
+            if own.check == "leakage"
+        ]
+
+    assert leakage("day0", "train") == leakage("day1", "training_set") == leakage("day2", "seg_train") != []

@@ -68,11 +68,14 @@ def _records(
     from tfr_ops.catalog.shards import read_shard
     from tfr_ops.records.codec import decode
     from tfr_ops.records.framing import payloads
+    from tfr_ops.spec.splits import training_split
 
     features = version.contract.features
     matching = _filter(where, version) if where is not None else None
     for name in sorted(version.partitions) if partition is None else [partition]:
-        for shard in sorted(catalog.manifest_of(version, name).shards, key=lambda shard: shard.split != "train"):
+        shards = catalog.manifest_of(version, name).shards
+        training = training_split(shard.split for shard in shards)
+        for shard in sorted(shards, key=lambda shard: shard.split != training):
             if split in (None, shard.split):
                 for frames in read_shard(catalog.store, shard, block_size=2**20):
                     table = decode(payloads(frames if matching else frames[:count]), features)

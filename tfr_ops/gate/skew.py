@@ -6,6 +6,7 @@ from tfr_ops.findings import Finding, Severity
 from tfr_ops.gate.comparison import distributions, over_limits
 from tfr_ops.gate.inputs import BuildProfile, History, Policy
 from tfr_ops.profiles.sketches import Categories
+from tfr_ops.spec.splits import ranked_splits
 
 _LIMIT_BY_KEY = 0.6
 _MANY_CATEGORIES = 30
@@ -13,7 +14,7 @@ _MANY_CATEGORIES = 30
 
 def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[Finding | str]:
     splits = profile.splits
-    main = max(splits, key=lambda split: (split == "train", splits[split].records))
+    main = ranked_splits({name: own.records for name, own in splits.items()})[0]
     keys = policy.splits.by if policy.splits else ()  # These differ between splits on purpose.
     limits = {name: _limits(name, profile, policy) for name in profile.features if name not in keys}
     comparisons = [

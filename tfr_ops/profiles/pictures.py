@@ -1,6 +1,7 @@
 """The images of one feature in a build: how they look, and which of them are the same picture."""
 
 import base64
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 
 from tfr_ops.profiles.metrics import FeatureMetrics, add_aspect, short
 from tfr_ops.profiles.sketches import Numbers
+from tfr_ops.spec.splits import ranked_splits
 
 ASPECTS = "width", "height", "brightness", "contrast", "sharpness", "colour", "warmth"
 
@@ -62,10 +64,11 @@ class Pictures:
         usable = np.flatnonzero(~self._is_blank)
         groups = [usable[group].tolist() for group in _groups(self.looks[usable])]
         found = {"copies": Groups(sum(len(group) - 1 for group in groups) / len(self.looks), groups)}
-        if len(set(self.splits.tolist())) > 1:
-            leaked = _differing(groups, self.splits)
-            held_out = sum(self.splits[at] != "train" for group in leaked for at in group)
-            found["leakage"] = Groups(float(held_out / (self.splits != "train").sum()), leaked)
+        if len(sizes := Counter(self.splits.tolist())) > 1:
+            leaked, is_held_out = _differing(groups, self.splits), self.splits != ranked_splits(sizes)[0]
+            found["leakage"] = Groups(
+                float(sum(is_held_out[group].sum() for group in leaked) / is_held_out.sum()), leaked
+            )
         if self.labels is not None:
             mixed = _differing(groups, self.labels)
             found["labels"] = Groups(sum(map(len, mixed)) / len(self.looks), mixed)

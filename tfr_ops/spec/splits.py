@@ -1,6 +1,8 @@
 """The `splits` section."""
 
 import math
+import re
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -8,6 +10,7 @@ from pydantic import Field, model_validator
 from tfr_ops.spec.base import Names, Section
 
 SplitName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$", max_length=64)]
+_NAMED_FOR_TRAINING = re.compile(r"(?<![a-z])train(ing)?(set)?(?![a-z])", re.I)
 
 
 class Splits(Section):
@@ -48,3 +51,14 @@ class Splits(Section):
     @property
     def has_train(self) -> bool:
         return not self.fractions or "train" in (*self.fractions, *self.where)
+
+
+def training_split(names: Iterable[str]) -> str | None:
+    """That is train, or else one such as training_set or seg_train: a folder's split keeps the folder's name."""
+    return min(filter(_NAMED_FOR_TRAINING.search, names), key=lambda name: (len(name), name), default=None)
+
+
+def ranked_splits(records: Mapping[str, int]) -> list[str]:
+    """The training split, and then the others from the largest to the smallest."""
+    training = training_split(records)
+    return sorted(records, key=lambda name: (name != training, -records[name], name))

@@ -2,6 +2,7 @@
 
 from tfr_ops.catalog import Manifest, Partition
 from tfr_ops.catalog.holds import CommitConflict, key_of
+from tfr_ops.spec.splits import training_split
 from tfr_ops.stages.builds import find_build
 from tfr_ops.stages.context import Context
 from tfr_ops.stages.job import Job
@@ -22,4 +23,4 @@ def _replaced(context: Context, job: Job) -> Partition | None:
     """The dataset's entry that this build would replace, if that has held-out records."""
     number = int(key_of(job.rebuild)) if job.rebuild else job.base
     entry = context.dataset.version(number).partitions.get(job.partition) if number else None
-    return entry if entry and entry.splits.keys() - {"train"} else None
+    return entry if entry and entry.splits.keys() - {training_split(entry.splits)} else None

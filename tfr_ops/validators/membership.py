@@ -19,6 +19,7 @@ from tfr_ops.records.codec import decode
 from tfr_ops.records.framing import payloads
 from tfr_ops.records.hashing import hash_rows
 from tfr_ops.spec import Feature
+from tfr_ops.spec.splits import training_split
 from tfr_ops.storage import NotFound
 from tfr_ops.validators.base import Batch, CheckInput, Observations, Observer
 
@@ -46,7 +47,8 @@ class HeldOutSample:
     def _read(cls, catalog: Catalog, published: Manifest, contract: Contract) -> "HeldOutSample | None":
         as_text = _comparable_features(catalog, published.contract, contract)
         features = {name: published.contract.features[name] for name in as_text}
-        first_shards = {shard.split: shard for shard in reversed(published.shards) if shard.split != "train"}
+        first_shards = {shard.split: shard for shard in reversed(published.shards)}
+        first_shards.pop(training_split(first_shards) or "", None)
         splits, hashes = [], []
         for split, shard in first_shards.items() if features else ():
             frames = next(read_shard(catalog.store, shard))[:_SAMPLE_SIZE]

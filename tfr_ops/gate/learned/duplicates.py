@@ -10,6 +10,7 @@ from tfr_ops.gate.learned.alarms import Alarm, share_chart, usual_share
 from tfr_ops.gate.learned.past import MIN_VALUES, Aspect, MetricChange, Past
 from tfr_ops.profiles.metrics import STORED_HASHES, FeatureMetrics, Metrics
 from tfr_ops.profiles.row_hashes import RowHashes
+from tfr_ops.spec.splits import ranked_splits
 from tfr_ops.wording import listed, percent
 
 _MIN_CLEAN_PARTITIONS = 3
@@ -77,7 +78,7 @@ def leakage(past: Past, splits: Mapping[str, RowHashes]) -> Iterator[Alarm]:
 
 def largest_leak(splits: Mapping[str, RowHashes]) -> tuple[float, int, str, str] | None:
     """The share and the number of a split's sampled records that a larger split has too, and the names of both."""
-    names = sorted(splits, key=lambda name: (name != "train", -splits[name].records, name))
+    names = ranked_splits({name: own.records for name, own in splits.items()})
     leaks = []
     for at, split in enumerate(names):
         for main in names[:at]:
