@@ -202,6 +202,25 @@ def test_the_layer_takes_iso_text_for_a_source_that_had_unix_times(project):
         layer({"t": tf.constant(["soon"])})
 
 
+@pytest.mark.tensorflow
+@pytest.mark.parametrize("unit", ["seconds", "milliseconds"])
+def test_the_layer_rounds_a_fraction_of_unix_time_as_a_run_does(project, unit):
+    import tensorflow as tf
+
+    counts = ["1706711400.25", "1706711400.1234567", "1706711400", "-0.0000015", "1.7e9"]
+    project.put("a.csv", "\n".join(["t", *counts]))
+    project.spec({"t": {"type": "timestamp", "format": unit}})
+    project.run()
+    dataset = tfr_ops.open_dataset(project.dataset)
+    layer, expected = dataset.preprocessing_layer(), sorted(stored(dataset)["t"].tolist())
+
+    for given in (tf.constant(counts), tf.constant(list(map(float, counts)), tf.float64)):
+        assert sorted(layer({"t": given})["t"].numpy().tolist()) == expected
+    for invalid in ("1.5e300", "inf", "1.5.2"):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="is invalid"):
+            layer({"t": tf.constant([invalid])})
+
+
 def test_a_request_is_read_although_one_with_other_keys_comes_in_meanwhile(project, monkeypatch):
     dataset, names = start(project), ["city", "tip"]
     # The warning about "tips" is a point at which another thread could take over.

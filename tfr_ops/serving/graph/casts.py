@@ -8,7 +8,7 @@ from tfr_ops.features.text import FALSE_WORDS, TRUE_WORDS
 from tfr_ops.features.times import YEAR_10000
 from tfr_ops.serving.graph import times
 from tfr_ops.serving.graph.sql_types import out_of_range, parse_number
-from tfr_ops.serving.graph.values import NotInGraph, Value, both, either, look_up, tf
+from tfr_ops.serving.graph.values import NotInGraph, Value, both, choose, either, look_up, tf
 from tfr_ops.spec import Feature
 from tfr_ops.spec.time_format import UNITS
 
@@ -34,7 +34,8 @@ def to_feature(value: Value, feature: Feature, missing_words: Sequence[str] = ()
     if data.dtype == tf.string:
         return _from_text(value, feature)
     if feature.type == "timestamp":
-        return _to_timestamp(_from_number(value, tf.int64), feature.format)
+        whole = _to_timestamp(_from_number(value, tf.int64), feature.format)
+        return _with_fractions(whole, value, feature.format) if data.dtype.is_floating else whole
     return _from_number(value, dtype)
 
 
@@ -72,6 +73,16 @@ def _to_timestamp(counts: Value, unit: str | None) -> Value:
     return counts.with_data(counts.data * factor, fails=fails)
 
 
+def _with_fractions(whole: Value, counts: Value, unit: str | None) -> Value:
+    """Fractions of a second or a millisecond, as time.time() gives, are rounded to microseconds."""
+    if unit is None or UNITS[unit] <= 1000:
+        return whole
+    micros = tf.round(tf.cast(counts.data, tf.float64) * (UNITS[unit] // 1000))
+    fits = tf.abs(micros) < 2.0**53
+    rounded = counts.with_data(tf.cast(tf.where(fits, micros, tf.zeros_like(micros)), tf.int64), fails=~fits)
+    return choose(whole.failed, rounded, whole)
+
+
 def _from_text(value: Value, feature: Feature) -> Value:
     dtype, words = dtype_for(feature), tf.strings.lower(tf.strings.strip(value.data))
     value = _null_where(value, look_up(words, [*MISSING_WORDS, *["nan"] * (not dtype.is_floating)]) >= 0)
@@ -82,7 +93,11 @@ def _from_text(value: Value, feature: Feature) -> Value:
         parsed, fails = places < len(TRUE_WORDS), places < 0
     else:
         parsed, fails = parse_number(value.data, tf.int64 if dtype.is_integer else tf.float64)
-        return to_feature(value.with_data(parsed, fails=fails), feature)
+        result = to_feature(value.with_data(parsed, fails=fails), feature)
+        if feature.type != "timestamp":
+            return result
+        parsed, fails = parse_number(value.data, tf.float64)
+        return _with_fractions(result, value.with_data(parsed, fails=fails), feature.format)
     return value.with_data(parsed, fails=fails)
 
 
