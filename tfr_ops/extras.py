@@ -65,6 +65,8 @@ def require(module: str, extra: str | None = None) -> Any:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
     try:
+        if sys.modules.get(module):  # Decoding threads call this, and must leave the warning filters alone.
+            return importlib.import_module(module)  # It waits for a thread that is still importing.
         with _importing_quickly(), _hidden(() if package in sys.modules else _UNWANTED.get(package, ())):
             return importlib.import_module(module)
     except ImportError as error:

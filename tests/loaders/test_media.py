@@ -1,7 +1,9 @@
 """Masks, audio and boxes through `source`, `transform` and `graph=True`."""
 
 import io
+import warnings
 import wave
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -54,3 +56,14 @@ def test_the_graph_refuses_what_it_would_decode_differently(media):
     for features in (["segments"], ["clip"], ["image/encoded", "image/object/bbox/xmax"]):
         with pytest.raises(UsageError, match="graph=True cannot"):
             media.to_tf(features=features, graph=True)
+
+
+@pytest.mark.audio
+def test_decoding_threads_leave_the_warning_filters_of_the_training_job_alone(media):
+    list(media.to_numpy(batch_size=1))  # The first use imports the decoders.
+
+    # On leaving, it puts back the filters that it found, whatever another thread has set meanwhile.
+    with patch.object(warnings, "catch_warnings", wraps=warnings.catch_warnings) as catching:
+        batches = list(media.to_numpy(batch_size=1))
+
+    assert (len(batches), catching.call_count) == (2, 0)

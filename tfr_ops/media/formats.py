@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 
 from tfr_ops.errors import DataError
 from tfr_ops.findings import quoted
@@ -98,15 +99,20 @@ def damaged(kind: str, cause: object) -> BadImage:
     return BadImage("damaged image", f"the {kind.upper()} is damaged or cut short ({str(cause).rstrip('.')}).")
 
 
+@cache
+def _ignore_pillow_warnings() -> None:
+    """For the whole process. On a decoding thread, `catch_warnings` would undo the filters that other threads set."""
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+
+
 @contextmanager
 def reading(kind: str) -> Iterator[None]:
     """Pillow reports bad bytes with exceptions of almost any class, and with warnings."""
     from PIL import Image
 
+    _ignore_pillow_warnings()
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module=r"PIL\.")
-            yield
+        yield
     except (BadImage, MemoryError):
         raise
     except Image.DecompressionBombError:

@@ -1,6 +1,5 @@
 """COCO's polygons and run-length encodings as masks. They are checked first, since pycocotools trusts its input."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -25,8 +24,7 @@ def fill_outline(outline: Any, height: int, width: int) -> np.ndarray:
     if not (filled := [points.ravel().tolist() for points in polygons if len(points) > 2]):
         return np.zeros((height, width), np.uint8)
     tools = require("pycocotools.mask")
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        return tools.decode(tools.merge(tools.frPyObjects(filled, height, width)))
+    return tools.decode(tools.merge(tools.frPyObjects(filled, height, width)))
 
 
 def _from_runs(outline: dict[str, Any], height: int, width: int) -> np.ndarray:
