@@ -1,6 +1,5 @@
 """The pipeline that all three loaders use. One thread pool opens shards ahead, and another decodes them."""
 
-import os
 import warnings
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -10,6 +9,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
+import loky
 import numpy as np
 
 from tfr_ops.document import sha256
@@ -99,7 +99,7 @@ class Batches:
         seed = (self.options.seed, epoch) if self.options.shuffle else None
         plan = RankPlan(self.selections, self.quotas, earlier, layout, rank, seed)
         most = 16 if self.decoder.decodes_images else 4
-        threads = self.options.threads or max(1, min(_cores() // workers, most))
+        threads = self.options.threads or max(1, min(loky.cpu_count() // workers, most))
         yield from self._run(plan, range(first_batch + worker, plan.share.batches, workers), epoch, threads)
 
     def _run(self, plan: RankPlan, batches: range, epoch: int, threads: int) -> Generator[list[Batch], None, None]:
@@ -174,7 +174,3 @@ def _open(shards: Sequence[OpenShards], chunk: DecodeChunk) -> dict[int, Future[
         if needed
         for at, file in shards[dataset].advance(needed).items()
     }
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
