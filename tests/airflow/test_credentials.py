@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import threading
 from pathlib import Path
 from unittest.mock import patch
@@ -72,6 +73,30 @@ def test_a_running_job_gets_the_connections_new_keys(airflow, s3_project, bucket
     spec = load_spec(s3_project.spec({"x": "int64"}, uri="{partition}/", airflow=settings))
 
     assert airflow.call(read_across_a_rotation, spec, bucket, s3_endpoint) == (["refused", "read"], False)
+
+
+def test_a_renewal_that_is_under_way_leaves_no_keys_after_close(monkeypatch):
+    file, create, remove = renewal.KeyFile(VALID.keys, lambda: VALID.keys), tempfile.NamedTemporaryFile, os.rmdir
+    renewing = threading.Thread(target=file.write, args=(VALID.keys,))
+    begun, emptied = threading.Event(), threading.Event()
+
+    def create_once_emptied(*args, **options):
+        begun.set()
+        emptied.wait(0.2)  # In vain, if `close` waits for the renewal.
+        return create(*args, **options)
+
+    def remove_after_renewal(*args, **options):
+        emptied.set()
+        renewing.join()
+        remove(*args, **options)
+
+    monkeypatch.setattr(tempfile, "NamedTemporaryFile", create_once_emptied)
+    monkeypatch.setattr(os, "rmdir", remove_after_renewal)
+    renewing.start()
+    begun.wait()
+    file.close()
+
+    assert not file.path.parent.exists()
 
 
 @needs_minio

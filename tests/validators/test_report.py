@@ -11,6 +11,8 @@ import pytest
 from PIL import Image
 
 from tfr_ops.media import libjpeg
+from tfr_ops.report import page as page_module
+from tfr_ops.report.trends import trends
 
 HOSTILE = '<script>alert(1)</script><img src="x"> <!channel>'
 
@@ -63,6 +65,16 @@ def test_data_stays_text_and_the_page_fetches_nothing(gate):
     links = [value for _, attributes in page.tags for key, value in attributes.items() if key in ("href", "src")]
     assert links and all(link.startswith("#") for link in links)
     assert "url(" not in page.text
+
+
+def test_a_metric_that_several_alarms_rest_on_is_drawn_once(gate, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(page_module, "trends", lambda alarms: drawn.append(alarms) or trends(alarms))
+    gate.spec(tfdv=False)
+    gate.run("1")
+    gate.run("2", fare=lambda fares: [100 * fare for fare in fares])
+
+    assert trends(drawn[-1] * 2) == trends(drawn[-1]) != []
 
 
 def test_an_empty_partition_is_blocked_and_has_a_report_and_a_summary(gate):
