@@ -21,7 +21,8 @@ from tfr_ops.spill import Spilled, SpilledDict, spilled_sort
 @given(st.lists(st.tuples(st.integers(0, 9), st.integers()), max_size=60), st.integers(1, 7), st.slices(60))
 def test_a_spilled_list_reads_and_sorts_like_a_list(items, page_size, part):
     with patch.multiple(spill, PAGES_IN_MEMORY=2, _SORTED_AT_ONCE=5):
-        spilled = Spilled(items, page_size)
+        spilled = Spilled(items[:20], page_size)
+        spilled.extend(items[20:])
         in_order = spilled_sort(spilled, key=lambda item: item[0])
 
     assert (len(spilled), list(spilled), spilled[part]) == (len(items), items, items[part])

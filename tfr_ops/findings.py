@@ -5,6 +5,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_serializer
 
+from tfr_ops.wording import printable
+
 Severity = Literal["warning", "error"]
 
 COULD_NOT_RUN = "The check could not run"
@@ -137,5 +139,4 @@ def some_of(files: Sequence[str]) -> str:
 def quoted(value: object, limit: int = 80) -> str:
     """A value from the data, short and printable, for a message."""
     text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:limit])
-    return f'"{shown}{"..." if len(text) > limit else ""}"'
+    return f'"{printable(text[:limit])}{"..." if len(text) > limit else ""}"'

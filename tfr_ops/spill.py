@@ -31,9 +31,12 @@ class Spilled(Sequence[T]):
         self._file: IO[bytes] | None = None
         self._offsets = array("Q", [0])
         self._last_page: list[T] = []
+        self.extend(items)
+
+    def extend(self, items: Iterable[T]) -> None:
         remaining = iter(items)
-        while page := list(islice(remaining, page_size)):
-            self._last_page = page
+        while more := list(islice(remaining, self._page_size - len(self._last_page))):
+            self._last_page += more
             self._turn_full_page()
 
     def append(self, item: T) -> None:
@@ -172,11 +175,15 @@ def writing_to_tmpdir() -> Iterator[None]:
         raise StoreError(f"Cannot write to {tempfile.gettempdir()}: {cause}. Free some space, or set TMPDIR.") from None
 
 
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """As `itertools.batched`, which Python 3.11 lacks."""
+    remaining = iter(items)
+    return iter(lambda: list(islice(remaining, size)), [])
+
+
 def spilled_sort(items: Iterable[T], key: Callable[[T], Any]) -> Spilled[T]:
     """As `sorted`."""
-    remaining = iter(items)
-    batches = iter(lambda: sorted(islice(remaining, _SORTED_AT_ONCE), key=key), [])
-    joined = Spilled(chain.from_iterable(batches))
+    joined = Spilled(chain.from_iterable(sorted(batch, key=key) for batch in batched(items, _SORTED_AT_ONCE)))
     starts = range(0, len(joined), _SORTED_AT_ONCE)
     if len(starts) < 2:
         return joined

@@ -21,6 +21,11 @@ def percent(share: float) -> str:
     return "over 99.9%" if 0.999 < share < 1 else f"{100 * share:.1f}".removesuffix(".0") + "%"
 
 
+def printable(text: str) -> str:
+    """Data must not reach a terminal or a log as control codes."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
 def listed(names: Iterable[str]) -> str:
     every = list(names)
     return ", ".join(every[:SHOWN]) + (f" and {len(every) - SHOWN:,} more" if len(every) > SHOWN else "")

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tfr_ops.wording import printable
+
 if TYPE_CHECKING:
     from tfr_ops.catalog import Catalog
     from tfr_ops.findings import Finding
@@ -40,11 +42,6 @@ def print_json(value: Any) -> None:
 
 def print_error(message: str) -> None:
     click.echo(f"{click.style('Error:', fg='red', bold=True)} {printable(message)}", err=True)
-
-
-def printable(text: str) -> str:
-    """Data must not reach the terminal as control codes."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

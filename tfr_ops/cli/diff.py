@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
-from tfr_ops.cli.common import dataset_argument, json_option, open_catalog, print_json, print_table, printable
+from tfr_ops.cli.common import dataset_argument, json_option, open_catalog, print_json, print_table
 from tfr_ops.errors import UsageError
+from tfr_ops.wording import printable
 
 _SCHEMA_LINES = 40
 _PARTITIONS_SHOWN = 5

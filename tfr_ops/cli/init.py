@@ -4,7 +4,7 @@ import json
 
 import click
 
-from tfr_ops.cli.common import printable
+from tfr_ops.wording import printable
 
 
 @click.command()

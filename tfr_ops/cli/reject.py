@@ -2,9 +2,10 @@
 
 import click
 
-from tfr_ops.cli.common import dataset_argument, json_option, open_catalog, print_json, printable
+from tfr_ops.cli.common import dataset_argument, json_option, open_catalog, print_json
 from tfr_ops.cli.subject import choose_run
 from tfr_ops.errors import UsageError
+from tfr_ops.wording import printable
 
 
 @click.command()

@@ -36,8 +36,7 @@ class BatchChecker:
 
     def __init__(self, file: str, indexes: np.ndarray, batch: ExampleBatch, faults: FaultCollector) -> None:
         self._file, self._indexes, self._batch, self._faults = file, indexes, batch, faults
-        self._readable = np.ones(len(indexes), bool)
-        self._readable[list(batch.faults)] = False
+        self._readable = batch.readable
         self.valid = self._readable.copy()
 
     def check(self, profiles: ObservedFeatures, key: FeatureKey, expected: ExpectedFeature | None) -> None:

@@ -127,8 +127,7 @@ class ObservedFeatures(dict[FeatureKey, ObservedFeature]):
         return any(key.in_list for key in self)
 
     def add(self, file: str, indexes: np.ndarray, batch: ExampleBatch) -> None:
-        readable = np.ones(len(indexes), bool)
-        readable[list(batch.faults)] = False
+        readable = batch.readable
         self.records += int(readable.sum())
         for examples in (batch.context, batch.lists):
             for name in filter(is_text, examples.names):

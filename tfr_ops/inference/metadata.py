@@ -12,7 +12,7 @@ from tfr_ops.inference.hints import Hint
 from tfr_ops.inference.parquet_hints import parquet_hints
 from tfr_ops.inference.sample import SourceSample, spread
 from tfr_ops.inference.tfds_hints import tfds_hints
-from tfr_ops.readers import without_images
+from tfr_ops.readers.companions import without_images
 from tfr_ops.readers.image_column import checked_images
 from tfr_ops.readers.parquet import ParquetReader
 from tfr_ops.records.arrays import is_valid

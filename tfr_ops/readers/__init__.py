@@ -5,15 +5,14 @@ from collections.abc import Sequence
 
 from tfr_ops.catalog import WHOLE
 from tfr_ops.errors import DataError, UsageError, suggest
-from tfr_ops.media import named_as_media
 from tfr_ops.readers.archives.listing import ArchiveListing
 from tfr_ops.readers.base import Reader
 from tfr_ops.readers.columns import folded, wanted
 from tfr_ops.readers.companions import table_files
+from tfr_ops.readers.companions import without_images as without_images
 from tfr_ops.readers.listing import Listing
 from tfr_ops.registry import Registry
 from tfr_ops.spec import Feature, Features, Spec
-from tfr_ops.spill import Spilled
 from tfr_ops.storage import ObjectInfo, Store, StoreAccess, fetch_ahead
 
 READERS = Registry(
@@ -114,8 +113,3 @@ def detect_format(store: Store, objects: Sequence[ObjectInfo], features: Feature
         if found:
             return found[0]
     raise AssertionError("The CSV reader recognises anything.")
-
-
-def without_images(objects: Sequence[ObjectInfo]) -> Sequence[ObjectInfo]:
-    """A table's images often lie in its folder, and are no tables."""
-    return Spilled(info for info in objects if not named_as_media(info.key))

@@ -28,9 +28,14 @@ _MANIFEST = re.compile(r"manifest(\.json)?$")
 _HEAD_SIZE = 2**16
 
 
+def without_images(objects: Sequence[ObjectInfo]) -> Sequence[ObjectInfo]:
+    """A table's images and clips often lie in its folder."""
+    return Spilled(info for info in objects if not named_as_media(info.key))
+
+
 def split_companions(store: Store, objects: Sequence[ObjectInfo]) -> tuple[Sequence[ObjectInfo], list[ObjectInfo]]:
-    """The files of a table, and their companions. A table's images often lie in its folder, and are neither."""
-    files = Spilled(info for info in objects if not named_as_media(info.key))
+    """The files of a table, and their companions."""
+    files = without_images(objects)
     keys = {info.key for info in files if _BESIDE_ANY.search(info.key) or _is_redshift_manifest(store, info, files)}
     rest = Spilled(info for info in files if info.key not in keys and info.size and not is_readme(info.key))
     # Names such as state.json or a.pb may be those of data, so the other files decide.

@@ -9,20 +9,20 @@ import json
 import tempfile
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, groupby, islice, zip_longest
+from itertools import chain, groupby, zip_longest
 from operator import attrgetter, itemgetter
 from typing import IO
 
-from tfr_ops.readers import without_images
 from tfr_ops.readers.base import Chunk, Extent, Piece, Pin, Pins, Reader
 from tfr_ops.readers.columns import first_value, match_columns
+from tfr_ops.readers.companions import without_images
 from tfr_ops.readers.conform import notation_of, with_folders
 from tfr_ops.readers.file_cells import file_cells
 from tfr_ops.readers.frozen import FrozenChunk
 from tfr_ops.readers.image_column import Cell, files_of, paths_by_file
 from tfr_ops.readers.image_paths import ImageFinder
 from tfr_ops.spec import Features
-from tfr_ops.spill import Spilled, spilled_sort
+from tfr_ops.spill import Spilled, batched, spilled_sort
 from tfr_ops.storage import ObjectInfo, Store
 
 _SLICE_SIZE = 16 * 2**20
@@ -57,8 +57,7 @@ class LinkedReader(Reader):
         named = Spilled[tuple[str, str]]()
         for chunk in self.records(objects):
             by_file = [paths_by_file(files_of(chunk), cells) for cells in self.cells(chunk)]
-            for pair in sorted({(file, path) for own in by_file for file, paths in own.items() for path in paths}):
-                named.append(pair)
+            named.extend(sorted({(file, path) for own in by_file for file, paths in own.items() for path in paths}))
             print(json.dumps(FrozenChunk.of(chunk).to_json()), file=self._spool)
         return spilled_sort(self.look_up(named, objects, partition), attrgetter("key"))
 
@@ -150,7 +149,7 @@ class LinkedTable(LinkedReader):
                     yield item
 
     def _read_in_batches(self, pieces: Iterator[Piece]) -> Iterator[Chunk | Extent]:
-        return chain.from_iterable(map(self.table.read, iter(lambda: list(islice(pieces, _FILES_AT_ONCE)), [])))
+        return chain.from_iterable(map(self.table.read, batched(pieces, _FILES_AT_ONCE)))
 
     def _read_in_order(self, pieces: Iterable[Piece]) -> Iterator[Chunk]:
         """Each piece of a cut file begins where the one before it ended, and its lines count on from there."""

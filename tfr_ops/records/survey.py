@@ -23,6 +23,12 @@ class ExampleBatch(NamedTuple):
     faults: dict[int, str]
     """The reason why each unreadable record cannot be read, by its row in the batch."""
 
+    @property
+    def readable(self) -> np.ndarray:
+        mask = np.ones(self.rows.stop - self.rows.start, bool)
+        mask[list(self.faults)] = False
+        return mask
+
 
 class Survey:
     """Caches the feature names that it has seen, which saves most batches a pass.

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +12,7 @@ from pydantic_core import PydanticCustomError, to_jsonable_python
 
 from tfr_ops.errors import suggest
 from tfr_ops.registry import STORES
+from tfr_ops.spill import batched
 
 BUCKET_SCHEMES = ("s3", "gs", "az")
 SUPPORTED_LOCATIONS = "s3://bucket/prefix, gs://bucket/prefix, az://container/prefix or a local path"
@@ -55,7 +55,7 @@ def digest(*parts: Any) -> str:
 
 def _json_pieces(part: Any) -> Iterable[str]:
     if isinstance(part, Iterator):
-        return _json_list([_json(batch)[1:-1]] for batch in iter(lambda: list(islice(part, 1024)), []))
+        return _json_list([_json(batch)[1:-1]] for batch in batched(part, 1024))
     return [_json(part.settings() if isinstance(part, Section) else part)]
 
 

@@ -1,17 +1,17 @@
 """A pass: units of work that can run anywhere and in any order, with their plan and their results on the store."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 from typing import Generic, TypeVar
 
 from tfr_ops.document import Document
+from tfr_ops.spill import batched
 from tfr_ops.storage import Store, fetch_ahead
 
 U = TypeVar("U", bound=Document)
 R = TypeVar("R", bound=Document)
 
 _PAGE = 32  # A unit reads only its own page of the plan, or the reading would grow with the square of the input.
-_PAGES_AHEAD = 8  # A page may name 32,000 files.
+_PAGES_AHEAD = 4  # A page may name 32,000 files.
 
 
 class PendingUnits(Document):
@@ -41,7 +41,7 @@ class Pass(Generic[U, R]):
         plan = _PassPlan.find(self.store, f"{self.folder}/plan.json")
         if plan is None:
             lines = (unit.model_dump_json(exclude_none=True) for unit in units())
-            pages = enumerate(iter(lambda: list(islice(lines, _PAGE)), []))
+            pages = enumerate(batched(lines, _PAGE))
             count = sum(fetch_ahead(self._write_page, pages, _PAGES_AHEAD))
             plan = _PassPlan(units=count).create_or_load(self.store, f"{self.folder}/plan.json")
         self._count = plan.units

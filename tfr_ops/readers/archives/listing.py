@@ -97,13 +97,13 @@ class ArchiveListing(Listing):
         for archive, index in zip(archives, indexes, strict=True):
             above, start = archive.key[: archive.key.rfind("/") + 1], len(members)
             folder = _named_folder(archive.key.removeprefix(above), index.members) if len(archives) > 1 else ""
-            for entry in index.members.items():
-                members.append(entry)
-            names = Spilled(name for name in index.members if not is_clutter(posixpath.basename(name)))
-            keys.update((above + folder + name, None) for name in names if len(archives) > 1)
-            count += len(names)
+            members.extend(index.members.items())
+            if len(archives) > 1:
+                names = Spilled(name for name in index.members if not is_clutter(posixpath.basename(name)))
+                keys.update((above + folder + name, None) for name in names)
+                count += len(names)
             indexed.append((folder, start, len(members), index.findings))
-        are_apart = self._is_named_for_partition or (len(archives) > 1 and len(keys) < count)
+        are_apart = self._is_named_for_partition or len(keys) < count
         for archive, (folder, start, stop, findings) in zip(archives, indexed, strict=True):
             above = f"{archive.key}/" if are_apart else archive.key[: archive.key.rfind("/") + 1]
             yield _Contents(archive, above + folder, partial(members.between, start, stop), findings)
