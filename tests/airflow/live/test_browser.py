@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from demo.embedded import REPOSITORY
+from demo.servers import ServerError
 from tests.support.browser import chromium_page
 from tests.support.lineage import assert_valid, lineage_receiver
 from tests.support.s3_server import CREDENTIALS, free_port
@@ -21,6 +22,7 @@ pytestmark = [pytest.mark.live, pytest.mark.airflow, pytest.mark.tfdv, pytest.ma
 
 LONG = bool(os.environ.get("TFR_OPS_LONG"))
 """Then it also sends OpenLineage events, and follows a rollback to training."""
+UNFINISHED = "scheduled", "queued", "running", "awaiting_input", "up_for_retry", "failed"
 
 
 @pytest.fixture
@@ -57,7 +59,20 @@ class User:
     def wait_for(self, what, ready, seconds=600):
         """On a blank page, since Airflow's own pages poll and redraw, which would take a core from the tasks."""
         self.page.goto("about:blank")
-        return self.servers.wait_for(what, ready, seconds)
+        try:
+            return self.servers.wait_for(what, ready, seconds)
+        except ServerError as error:
+            unfinished = "&".join(f"state={state}" for state in UNFINISHED)
+            for task in self.api(f"/dags/~/dagRuns/~/taskInstances?{unfinished}")["task_instances"]:
+                error.add_note("{dag_id} {dag_run_id} {task_id}: {state}, try {try_number}".format_map(task))
+            raise
+
+    def answer(self, button, day):
+        """Once the scheduler has heard that the task left its worker. An earlier answer makes Airflow ask again."""
+        log = self.servers.home.parent / "up/scheduler.log"
+        heard = re.compile(rf"Received executor event .*task_id='approve', run_id='backfill__{day}")
+        self.servers.wait_for(f"the pause of {day}", lambda: heard.search(log.read_text()))
+        self.submit(button)
 
     def shoot(self, name):
         self.page.screenshot(path=self.servers.home / f"{name}.png")
@@ -147,7 +162,7 @@ def test_a_backfill_from_the_form_with_its_report_approval_and_training(
     page.get_by_role("button", name="Reject").scroll_into_view_if_needed()
     expect(page.get_by_text("The buttons below decide on flights 2013-02-08")).to_be_in_viewport()
     user.shoot("approval")
-    user.submit(page.get_by_role("button", name="Reject"))
+    user.answer(page.get_by_role("button", name="Reject"), "2013-02-08")
     user.wait_for("the rejected run", lambda: "failed" in user.states("flights", "run_type=backfill"))
 
     (rejection,) = catalog.rejections_of(catalog.blocked_runs()).values()
@@ -164,7 +179,7 @@ def test_a_backfill_from_the_form_with_its_report_approval_and_training(
     user.open_waiting_run("2013-02-09")
     page.get_by_role("link", name="Data report").click()
     report.get_by_label("Reason").fill("The blizzard was real.")
-    user.submit(report.get_by_role("button", name="Accept 2013-02-09 once"))
+    user.answer(report.get_by_role("button", name="Accept 2013-02-09 once"), "2013-02-09")
     outcome = ["success", "failed", "success"]
     user.wait_for("the accepted run", lambda: user.states("flights", "run_type=backfill") == outcome)
     accepted = catalog.version(2).partitions["2013-02-09"].accepted
