@@ -40,7 +40,7 @@ def outcome(findings):
 
 
 def run(runner, partition, show):
-    job = runner.ingest(partition)
+    job = runner.ingest(partition).model_copy(update={"keeps_parts": True})  # Faults are planted in those.
     verdict = runner.context.dataset.verdict(runner.judge(job))
     assert not any("could not run" in finding.message for finding in verdict.findings), verdict.findings
     for finding in verdict.findings * show:
