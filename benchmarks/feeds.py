@@ -1,6 +1,6 @@
 """Real feeds, written as a CSV file for each partition."""
 
-import tarfile
+import shutil
 from importlib import import_module, metadata, util
 from pathlib import Path
 
@@ -68,8 +68,7 @@ def available(data):
 def write(name, folder, data):
     """As `folder/name/PARTITION/data.csv`."""
     if name in ("retail", *WITH_INCIDENTS):
-        with tarfile.open(Path(data, "feeds", f"{name}.tar.xz")) as archive:
-            archive.extractall(folder, filter="data")
+        shutil.unpack_archive(Path(data, "feeds", f"{name}.tar.xz"), folder)
         return
     last = 0
     if name == "taxi":
