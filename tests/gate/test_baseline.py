@@ -72,3 +72,16 @@ def test_bad_records_are_reported_by_their_commonest_reason_and_a_few_can_be_a_n
     gate.spec(tfdv=False, sections={"bad_records": {"warn_fraction": 0.006}})
     result = gate.run("2", **bad)
     assert (result.findings, "3 of 500 records" in result.notes[0]) == ([], True)
+
+
+def test_without_tfdv_a_fixed_limit_on_the_domain_leaves_the_learned_one_on_and_says_so(gate):
+    gate.spec(tfdv=False, domain=False)
+    for day in "123":
+        gate.run(day)
+    assert gate.run("4", city=lambda cities: ["Rome"] * 50 + cities[50:]).findings == []
+
+    gate.spec(tfdv=False, domain={"error": 0.01})
+    result = gate.project.run("4")
+
+    assert gate.found(result) == [("domain", "city", "warning")]
+    assert any("needs TFDV" in note for note in result.notes)

@@ -109,6 +109,37 @@ def test_runs_that_grow_at_once_agree_and_a_rollback_frees_no_number(project):
     assert ids(project, "5") == [5]
 
 
+@pytest.mark.parametrize("undo", [["drop", "--partition", "2"], ["rollback"]])
+def test_what_was_undone_stays_so_after_ids_have_grown_even_if_it_is_uploaded_again(project, undo):
+    spec(project, GROWING)
+    project.run(day(project, "1", "aab")), project.run(day(project, "2", "abb"))
+    project.cli(undo[0], project.dataset, *undo[1:])
+    project.run(day(project, "3", "abz"))
+
+    assert Gate.found(project.run("2")) == [("retired", None, "error")]
+    project.put("2/a.csv", "item,price\r\na,1\r\nb,1\r\nb,1\r\n")
+    assert Gate.found(project.run("2")) == [("retired", None, "error")]
+
+    project.cli("accept", project.dataset, "--reason", "fine")
+    assert (ids(project, "2"), run_all(project)) == ([1, 2, 2], ["unchanged"] * 3)
+
+
+def test_a_refit_does_not_undo_a_rollback_and_may_itself_be_rolled_back(project):
+    spec(project, [{"standardize": ["price"]}])
+    for name, price in [("1", 1), ("2", 3), ("2", 666)]:
+        project.run(day(project, name, "ab", price))
+    project.cli("rollback", project.dataset)
+
+    refused = project.cli("run", project.path, "--refit")
+    assert (refused.exit_code, "rolled back" in refused.stderr) == (3, True)
+
+    project.run(day(project, "2", "ab", 5))
+    assert run_all(project, "--refit") == ["published"] * 2
+    project.cli("rollback", project.dataset)
+    project.run(day(project, "3", "ab", 7))
+    assert run_all(project, "--refit") == ["published"] * 3
+
+
 def test_refit_fits_on_the_newest_partitions_as_one_version_and_grown_ids_stay(project):
     spec(project, [{"deduplicate": ["item"]}, {"standardize": ["price"]}, *GROWING], fit={"partitions": 2})
     for name, items, price in [("3", "z", 10), ("1", "a", 1), ("2", "mm", 20)]:

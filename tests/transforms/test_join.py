@@ -114,6 +114,18 @@ def test_a_key_that_occurs_twice_on_the_side_is_an_error(project):
     assert 'has item "z" more than once' in result.findings[0].message
 
 
+def test_the_limit_on_a_sides_bad_records_can_be_changed_for_the_same_build(project):
+    project.put("main/a.csv", lines("id", range(10)))
+    project.put("side/a.csv", lines("id,clicked", (f"{at},{'perhaps' if at < 3 else 'true'}" for at in range(10))))
+    join = {"source": f"{project.raw}/side/", "by": ["id"], "features": CLICKED}
+
+    def found(limit):
+        project.spec({"id": "int64"}, uri="main/", transforms=[{"join": join}], bad_records={"max_fraction": limit})
+        return [severity for check, _, severity in Gate.found(project.run()) if check == "side_records"]
+
+    assert [found(limit) for limit in (0.01, 0.9, 0.02)] == [["error"], ["warning"], ["error"]]
+
+
 def test_a_record_without_a_match_is_quarantined_and_a_bad_record_of_the_side_is_named(project):
     result = prices(project, "abc", ["a,1", "b,x", "c,2"])
 

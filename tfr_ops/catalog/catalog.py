@@ -166,6 +166,12 @@ class Catalog:
         entry = version.partitions[partition]
         return self.manifest(entry.build, entry.manifest_sha256)
 
+    def retired_as(self, entry: Partition) -> set[str]:
+        """A build that is damaged can still be rolled back or dropped."""
+        with suppress(DataError, NotFound):
+            return self.manifest(entry.build, entry.manifest_sha256).retired_as | {entry.content}
+        return {entry.content}
+
     def can_keep(self, published: Partition, build: str) -> bool:
         """Whether a published build may stand in for another with the same shards.
 

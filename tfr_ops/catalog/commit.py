@@ -10,7 +10,7 @@ from tfr_ops.catalog.catalog import Catalog, Commit
 from tfr_ops.catalog.contract import Contract
 from tfr_ops.catalog.documents import WHOLE, Acceptance, Partition
 from tfr_ops.catalog.holds import CommitConflict
-from tfr_ops.catalog.version import Change, Version
+from tfr_ops.catalog.version import Change, RetiredAs, Version
 from tfr_ops.errors import DataError
 
 
@@ -44,7 +44,12 @@ def commit_builds(catalog: Catalog, proposal: Proposal) -> Commit:
     """Commit a version with the proposal's builds, unless the latest has them. Raises CommitConflict."""
     return catalog.commit(
         lambda latest: decide(
-            latest, proposal, catalog.can_keep, in_draft=bool(catalog.rebuild), has_grown_from=catalog.has_grown_from
+            latest,
+            proposal,
+            catalog.can_keep,
+            in_draft=bool(catalog.rebuild),
+            has_grown_from=catalog.has_grown_from,
+            retired_as=catalog.retired_as,
         )
     )
 
@@ -56,6 +61,7 @@ def decide(
     *,
     in_draft: bool = False,
     has_grown_from: Callable[[str | None, str | None], bool] = operator.eq,
+    retired_as: RetiredAs = lambda entry: {entry.content},
 ) -> Change | None:
     """The change to commit on top of `latest`, or None if that has the same data already."""
     _require_balanced_counts(proposal)
@@ -84,9 +90,9 @@ def decide(
     if rebuild and latest.version != proposal.since:
         raise CommitConflict("The dataset got a new version during the rebuild. Run it again; finished work is kept.")
     schema = proposal.next_schema if starts_afresh else _continued_schema(latest, proposal)
-    _require_accepted_if_retired(latest, proposal)
+    _require_accepted_if_retired(latest, proposal, retired_as)
     partitions = latest.changes_to(entries) if rebuild else entries
-    return change(contract, schema, partitions, latest.retired_after([], entries))
+    return change(contract, schema, partitions, latest.retired_after([], entries, retired_as))
 
 
 def incompatibilities(version: Version, contract: Contract, partition: str) -> list[str]:
@@ -158,9 +164,9 @@ def _continued_schema(latest: Version, proposal: Proposal) -> str | None:
     return proposal.next_schema or latest.tfdv_schema
 
 
-def _require_accepted_if_retired(latest: Version, proposal: Proposal) -> None:
+def _require_accepted_if_retired(latest: Version, proposal: Proposal, retired_as: RetiredAs) -> None:
     for name, entry in proposal.entries.items():
-        if entry.content in latest.retired.get(name, ()) and not entry.accepted:
+        if name in latest.retired and not entry.accepted and latest.has_retired(name, retired_as(entry), entry.stored):
             raise RetiredData(
                 f"This data for {name or 'the dataset'} was rolled back or dropped. It returns only through "
                 "`tfr-ops accept`."

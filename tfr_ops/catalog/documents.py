@@ -57,6 +57,10 @@ class Joined(Document):
     unmatched: int
     is_complete: bool
     """False while the last partition of its window is still to come."""
+    side_records: int = 0
+    bad_side_records: int = 0
+    bad_side_record: str | None = None
+    """The place and the fault of the first."""
 
 
 class Manifest(Document):
@@ -81,9 +85,19 @@ class Manifest(Document):
 
     @property
     def content(self) -> str:
-        """The name by which this data is retired. It covers the features too, so that a changed spec publishes."""
+        """A digest of the shards and of how they read."""
         features = {name: feature.settings() for name, feature in self.contract.features.items()}
         return digest(self._hashes, self.counts, features, self.contract.recipe, self.contract.constants)
+
+    @property
+    def retired_as(self) -> set[str]:
+        """The digests by which a rollback or a drop knows this data again. Other features or transforms change all.
+
+        Beside `content`, they stand for the same shards after ids have grown, and for the same source after a refit.
+        """
+        declared = {name: feature.settings() for name, feature in self.contract.declared.items()}
+        same_shards = digest(self._hashes, self.counts, declared, self.contract.recipe)
+        return {self.content, same_shards, digest(self.conversion, self.contract.recipe)}
 
     @property
     def stored(self) -> str:

@@ -46,7 +46,7 @@ def rollback(catalog: Catalog, to: int | str, made_by: dict[str, Any]) -> Versio
             contract=contract,
             tfdv_schema=target.tfdv_schema,
             partitions=partitions,
-            retired=latest.retired_after(distinct_entries(undone, set()), target.partitions),
+            retired=latest.retired_after(distinct_entries(undone, set()), target.partitions, catalog.retired_as),
             made_by=made_by | {"rollback_to": target.version},
         )
 
@@ -74,7 +74,7 @@ def drop(catalog: Catalog, partitions: Iterable[str], made_by: dict[str, Any]) -
             contract=latest.contract,
             tfdv_schema=latest.tfdv_schema,
             partitions=dict.fromkeys(names),
-            retired=latest.retired_after([(name, latest.partitions[name]) for name in names], {}),
+            retired=latest.retired_after([(name, latest.partitions[name]) for name in names], {}, catalog.retired_as),
             made_by=made_by,
         )
 

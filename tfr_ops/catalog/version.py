@@ -2,7 +2,7 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Self
@@ -14,6 +14,8 @@ from tfr_ops.catalog.documents import Partition
 from tfr_ops.catalog.pages import Page, PagedMap, PageIndex, PageReader
 from tfr_ops.document import Document
 from tfr_ops.storage import Store
+
+RetiredAs = Callable[[Partition], set[str]]
 
 
 # These have names of their own so that a Dataset, which holds them, can be pickled.
@@ -68,7 +70,7 @@ class Version:
     tfdv_schema: str | None
     partitions: PagedMap[Partition]
     retired: PagedMap[list[str]]
-    """For each partition, the `content` of the data that was rolled back or dropped. Only `accept` brings it back."""
+    """For each partition, the digests of the data that was rolled back or dropped. Only `accept` brings it back."""
     splits: dict[str, int]
     """The number of records in each."""
     made_by: dict[str, Any]
@@ -88,19 +90,27 @@ class Version:
         removed = dict.fromkeys(name for name in self.partitions if name not in partitions)
         return removed | {name: entry for name, entry in partitions.items() if self.partitions.get(name) != entry}
 
+    def has_retired(self, partition: str, digests: Set[str], stored: str | None) -> bool:
+        """Whether that data was rolled back or dropped. The shards that are published never count as such."""
+        entry = self.partitions.get(partition)
+        return not (digests.isdisjoint(self.retired.get(partition, ())) or (entry and entry.stored == stored))
+
     def retired_after(
-        self, removed: Iterable[tuple[str, Partition]], published: Mapping[str, Partition]
+        self, removed: Iterable[tuple[str, Partition]], published: Mapping[str, Partition], retired_as: RetiredAs
     ) -> dict[str, list[str] | None]:
         """The changes to `retired`: the removed data joins it, and the published data leaves it."""
-        contents: dict[str, set[str]] = {name: set() for name in published}
+        digests: dict[str, set[str]] = {name: set() for name in published}
         for name, entry in removed:
-            contents.setdefault(name, set()).add(entry.content)
+            if name not in published or published[name].build != entry.build:
+                digests.setdefault(name, set()).update(retired_as(entry))
         changes: dict[str, list[str] | None] = {}
-        for name, added in contents.items():
-            before, returning = self.retired.get(name, []), published.get(name)
-            after = sorted(added.union(before) - {returning and returning.content})
-            if after != before:
-                changes[name] = after or None
+        for name, added in digests.items():
+            before = self.retired.get(name, [])
+            after = added.union(before)
+            if after and name in published:
+                after -= retired_as(published[name])
+            if sorted(after) != before:
+                changes[name] = sorted(after) or None
         return changes
 
     def to_bytes(self) -> bytes:

@@ -30,6 +30,16 @@ def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[F
         yield message
 
 
+def check_sides(profile: BuildProfile, history: History, policy: Policy) -> Iterator[Finding | str]:
+    """A side's bad record leaves its key without a match, which would look like any other."""
+    for join in profile.joins:
+        if bad := join.bad_side_records:
+            counted = f"{bad:,} of {join.side_records:,} records in the side of {join.step}"
+            message = f"{counted} are bad, and are not joined. {join.bad_side_record}"
+            is_over = bad / join.side_records > policy.bad_records.max_fraction
+            yield Finding(check="side_records", severity="error" if is_over else "warning", message=message)
+
+
 def _explained_by_absent_columns(profile: BuildProfile) -> bool:
     reported = any(finding.check == "columns" for finding in profile.source_findings)
     return reported and all("absent column" in reason for reason in profile.quarantine)

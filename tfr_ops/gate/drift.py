@@ -19,6 +19,8 @@ def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[R
             f"Too few records to judge drift in {listed(few)} closely: one side has {min(few.values())}. "
             f"Only large changes show, and with fewer than {MIN_VALUES} none does."
         )
+    if not policy.validation.tfdv and any(policy.validation.fixed_limits("domain", name) for name in profile.features):
+        yield "A fixed limit on `domain` needs TFDV, which is off. The learned limits were used instead."
     for comparison in comparisons:
         if comparison.records >= MIN_RECORDS:
             yield DriftScore(comparison.feature, round(comparison.score, 4))

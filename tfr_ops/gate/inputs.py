@@ -20,7 +20,7 @@ from tfr_ops.spec.splits import Splits
 from tfr_ops.spec.validation import Validation
 
 RANGE_KEYS = "min", "max", "allow_nan"
-_COMPARISON_KEYS = {"drift", "skew", "presence", "volume", "splits", "features", "slices"}
+_COMPARISON_KEYS = {"drift", "skew", "presence", "domain", "volume", "splits", "features", "slices"}
 _COMPARISON_KEYS |= {"duplicates", "leakage", "timestamps", "relations", "image"}
 
 
@@ -30,6 +30,9 @@ class JoinOutcome(NamedTuple):
     records: int
     unmatched: int
     is_complete: bool
+    side_records: int = 0
+    bad_side_records: int = 0
+    bad_side_record: str | None = None
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ Rule = Callable[[BuildProfile, History, Policy], Iterable[Remark]]
 _ON_EVERY_BUILD: list[Rule] = [
     source_findings.check,
     bad_records.check,
+    bad_records.check_sides,
     counts.check,
     retired.check,
     absent_columns.check,

@@ -198,7 +198,7 @@ class Validation(Section):
             on: dict[Severity, bool] = {"warning": levels.warning, "error": levels.error}
             return set() if feature in levels.ignore else {level for level in on if on[level]}
         measure = cast(Measure, check)
-        if self.fixed_limits(measure, feature):
+        if self.fixed_limits(measure, feature) and (self.tfdv or measure != "domain"):  # Only TFDV applies that one.
             return set()
         return set(self.limits(measure, feature)) | (
             {"error"} if measure == "volume" and levels == VolumeLimits() else set()

@@ -63,7 +63,7 @@ def load_history(build: CheckInput, window: Window, absent: set[str]) -> tuple[H
         baseline={name: profile for name, profile in profiles.items() if profile},
         lost=[name for name, profile in profiles.items() if profile is None],
         absent_columns={name: absent_from(verdict) for name, verdict in baseline.items() if absent},
-        retired=version is not None and manifest.content in version.retired.get(manifest.partition, ()),
+        retired=version is not None and version.has_retired(manifest.partition, manifest.retired_as, manifest.stored),
         rows=rows,
         season=season,
         recurring=set.intersection(*unusual) if len(unusual) == 2 else set(),

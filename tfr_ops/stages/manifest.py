@@ -58,6 +58,7 @@ def write_manifest(
         )
         empty = Finding(check="empty", severity="error", message=message, acceptable=False)
         findings[empty.topic] = empty
+    joins = [_joined(context, job, conversion, label, looked_up[label], unmatched[label]) for label in context.sides]
     manifest = Manifest(
         build=build,
         conversion=job.conversion,
@@ -76,34 +77,35 @@ def write_manifest(
         findings=[*job.notes, *findings.values()],
         inputs=f"{folder}/inputs.jsonl",
         libraries=library_versions(),
-        joins=[_joined(context, job, label, looked_up[label], unmatched[label]) for label in context.sides] or None,
+        joins=joins or None,
         classes=merge_classes(unit.classes for unit in conversion.units) or None,
     )
     store.create(Catalog.manifest_key(build), manifest.to_bytes())
 
 
-def _joined(context: Context, job: Job, label: str, records: int, unmatched: int) -> Joined:
+def _joined(context: Context, job: Job, conversion: Conversion, label: str, records: int, unmatched: int) -> Joined:
     pipeline = context.recipe.pipeline
     features = sorted(pipeline.derived_from(pipeline.steps.index(context.sides[label].step)))
+    bad = [file for unit in conversion.units_of(label) for file in unit.quarantine]
     return Joined(
-        step=label, features=features, records=records, unmatched=unmatched, is_complete=label not in job.incomplete
+        step=label,
+        features=features,
+        records=records,
+        unmatched=unmatched,
+        is_complete=label not in job.incomplete,
+        side_records=sum(unit.read for unit in conversion.units_of(label)),
+        bad_side_records=sum(file.records for file in bad),
+        bad_side_record=next(bad[0].read(context.store)).describe() if bad else None,
     )
 
 
 def _side_findings(context: Context, conversion: Conversion, label: str) -> Iterator[Finding]:
-    """A side's bad record leaves its key without a match, which would look like any other."""
     for finding in conversion.findings_of(label):
         lacks_key = finding.check == "absent_column" and finding.feature in context.sides[label].step.key
         check, severity = ("join", "error") if lacks_key else (finding.check, finding.severity)
         yield finding.model_copy(
             update={"check": check, "severity": severity, "message": f"In the side of {label}: {finding.message}"}
         )
-    if files := [file for unit in conversion.units_of(label) for file in unit.quarantine]:
-        bad, read = sum(file.records for file in files), sum(unit.read for unit in conversion.units_of(label))
-        message = f"{bad:,} of {read:,} records in the side of {label} are bad, and are not joined. "
-        message += f"{next(files[0].read(context.store)).describe()}"
-        is_over = bad / read > context.spec.bad_records.max_fraction
-        yield Finding(check="side_records", severity="error" if is_over else "warning", message=message)
 
 
 def _copy_quarantine(converted_in: Store, store: Store, folder: str, conversion: Conversion) -> Iterator[Quarantine]:
