@@ -7,6 +7,7 @@ from tests.support.tables import FEATURES, daily, ids, table
 from tfr_ops.catalog import Acceptance
 from tfr_ops.errors import UsageError
 from tfr_ops.stages.accept import accept
+from tfr_ops.storage import open_store
 
 VOUCHED = Acceptance(who="data-team", why="Checked.", mode="once")
 
@@ -134,6 +135,17 @@ def test_a_slow_run_does_not_replace_data_that_a_newer_run_found_unchanged(any_p
 
     any_project.cli("accept", any_project.dataset, "--partition", "a", "--reason", "fine")
     assert ids(any_project) == [10, 20, 30]
+
+
+def test_a_run_that_has_passed_does_not_publish_once_a_newer_one_found_the_source_restored(project):
+    daily(project, {"a": [10, 20, 30]})
+    project.run("a")
+    project.put("a/stray.csv", table([666]))
+    slow = Paused(project, "a").judge()
+    open_store(project.raw).delete(["a/stray.csv"])
+    assert project.run("a").status == "unchanged"
+
+    assert (slow.publish().status, ids(project)) == ("unchanged", [10, 20, 30])
 
 
 def test_a_slow_run_does_not_bring_back_a_partition_that_a_newer_run_published_and_someone_dropped(project):

@@ -112,3 +112,49 @@ def test_a_source_can_become_partitioned_after_a_rebuild_that_changed_nothing(pr
         0,
         ["a"],
     )
+
+
+def minimum(project):
+    [fitted] = project.catalog.constants(project.catalog.version().contract.constants).values()
+    return fitted["size"]["min"]
+
+
+@pytest.mark.parametrize("flag", ["--rebuild", "--refit"])
+def test_constants_are_fitted_again_once_the_data_of_a_blocked_try_is_corrected(project, runner, flag):
+    project.put("a/part.csv", table(range(-400, -390)))
+    project.put("d/part.csv", table(range(10), bad=5))
+    assert project.cli("run", project.path, flag).exit_code == 3
+    for day in "ad":
+        project.put(f"{day}/part.csv", table(range(10)))
+
+    assert (project.cli("run", project.path, flag).exit_code, minimum(project)) == (0, 0)
+
+
+def test_a_refit_that_changed_nothing_does_not_fix_the_constants_of_the_next(project, runner):
+    for _ in range(2):
+        project.cli("run", project.path, "--refit")
+    project.put("a/part.csv", table(range(-400, -390)))
+
+    assert (project.cli("run", project.path, "--refit").exit_code, minimum(project)) == (0, -100)
+
+
+@pytest.mark.parametrize("flag", ["--rebuild", "--refit"])
+def test_what_is_accepted_into_a_forced_rebuild_counts_when_that_is_finished(project, runner, flag):
+    project.put("d/part.csv", table(range(10), bad=5))
+    assert project.cli("run", project.path, flag, "--force").exit_code == 3
+
+    assert flag in project.cli("accept", project.dataset, "--reason", "fine").stdout
+    assert (project.cli("run", project.path, flag).exit_code, project.catalog.version().action) == (0, "rebuild")
+
+
+@pytest.mark.parametrize("again", [["--partition", "e"], []])
+def test_a_further_partition_of_an_earlier_try_is_not_committed_from_its_old_source(project, runner, again):
+    project.put("e/part.csv", table([666]))
+    project.put("d/part.csv", table(range(10), bad=5))
+    assert project.cli("run", project.path, "--rebuild", "--partition", "e").exit_code == 3
+    project.put("e/part.csv", table([1], bad=1))
+    project.put("d/part.csv", table(range(10)))
+
+    project.cli("run", project.path, "--rebuild", *again)
+
+    assert (project.catalog.version().action, list(project.catalog.version().partitions)) == ("rebuild", list("abcd"))

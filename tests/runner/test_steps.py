@@ -100,3 +100,14 @@ def test_a_step_imports_no_airflow_and_ends_when_its_task_does(project, tmp_path
     ended = subprocess.run(command, input=request, capture_output=True, timeout=300)
     imported = {line.rpartition("|")[2].strip() for line in ended.stderr.decode().splitlines()}
     assert (ended.returncode, "tfr_ops.runner.jobs" in imported, "airflow" in imported) == (1, True, False)
+
+
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]])
+def test_a_command_that_ends_in_an_error_of_the_spec_leaves_no_lease(project, flags):
+    code = "def fail(batch):\n    assert not len(batch)\n    return batch\n"
+    (project.folder / "failing.py").write_text(code)
+    project.put("a.csv", "x\n1\n")
+    project.spec({"x": "int64"}, transforms=[{"python": {"function": "failing:fail"}}])
+
+    assert "raised AssertionError" in project.cli("run", project.path, "--workers", 1, *flags).stderr
+    assert list(project.catalog.store.list("leases/")) == []

@@ -32,7 +32,8 @@ def accept(dataset: str, partition: str | None, reason: str, who: str | None, ne
     if as_json:
         print_json(result)
     elif run.rebuild and result.status == "published":
-        click.echo(f"{subject} is accepted {how} into the rebuild. Finish that with `tfr-ops run --rebuild`.")
+        finish = "To finish that, repeat `tfr-ops run --rebuild` or `--refit`, whichever began it, without --force."
+        click.echo(f"{subject} is accepted {how} into the rebuild. {finish}")
     elif result.status == "published":
         click.echo(f"{subject} is accepted {how} by {acceptance.who}, and published as version {result.version}.")
         if rejection:

@@ -1,11 +1,11 @@
 """Doing the work of steps on this machine: each stage of a job, on a pool of workers."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Self
 
-from tfr_ops.catalog.holds import CommitConflict
-from tfr_ops.errors import UsageError
+from tfr_ops.catalog.holds import CommitConflict, release
+from tfr_ops.errors import DataError, UsageError
 from tfr_ops.runner.base import Run
 from tfr_ops.runner.partition import PartitionRun
 from tfr_ops.runner.rebuild import RebuildRun
@@ -84,10 +84,21 @@ class Runner:
             self.run_stage(job, stage)
         return validate.judge(self.context, job)
 
+    @contextmanager
+    def ending_on_error(self, job: Job | None) -> Iterator[None]:
+        """Give up the lease after an error that trying again would not fix, so that it does not hold back `gc`."""
+        try:
+            yield
+        except (UsageError, DataError):
+            if job and job.lease:
+                release(self.context.store, job.lease)
+            raise
+
     def dry_run(self, partition: str | None, *, force: bool = False) -> RunResult:
         """Everything but the commit and the alerts."""
         job = self.ingest(partition, force=force).model_copy(update={"dry_run": True})
-        result = publish.end_dry_run(self.context, job, self.judge(job))
+        with self.ending_on_error(job):
+            result = publish.end_dry_run(self.context, job, self.judge(job))
         self.on_result(result)
         return result
 

@@ -3,7 +3,7 @@
 from itertools import count
 
 from tfr_ops.runner.jobs import Runner
-from tfr_ops.runner.steps import IngestStep, Outcome, PlanStep, PublishStep, RunState, ValidateStep, WorkStep
+from tfr_ops.runner.steps import IngestStep, Outcome, PlanStep, PublishStep, RunState, Started, ValidateStep, WorkStep
 from tfr_ops.spec.load import SpecLike, load_spec
 from tfr_ops.stages.context import Context
 from tfr_ops.stages.result import RunResult
@@ -35,6 +35,11 @@ def run(
 def run_steps(runner: Runner, ingest: IngestStep) -> Outcome:
     """The DAG's steps in the DAG's order. A pass is one share here, since the workers spread its units."""
     started = ingest.run(runner)
+    with runner.ending_on_error(started.state.job):
+        return _run_later_steps(runner, started)
+
+
+def _run_later_steps(runner: Runner, started: Started) -> Outcome:
     state, verdict = started.state, None
     if not state.unchanged:
         for share in started.shares:

@@ -6,13 +6,14 @@ from itertools import dropwhile
 from typing import Any
 
 from tfr_ops.catalog import WHOLE, Acceptance
-from tfr_ops.catalog.holds import release
-from tfr_ops.profiles.timeline import natural_key
+from tfr_ops.catalog.holds import key_of, release
 from tfr_ops.runner.base import Run
 from tfr_ops.runner.steps import Outcome, Planned, Share, StageName, Started
-from tfr_ops.spec.model import Fit
+from tfr_ops.spec import digest
 from tfr_ops.stages import rebuild, transform
 from tfr_ops.stages.accept import accept
+from tfr_ops.stages.builds import find_build
+from tfr_ops.stages.inputs import pin_inputs
 from tfr_ops.stages.job import Job
 from tfr_ops.stages.result import RunResult
 from tfr_ops.stages.transform_units import fitted_step
@@ -28,10 +29,12 @@ class RebuildRun(Run):
         return self.state.draft
 
     def ingest(self, partition: str | None) -> Started:
-        state = self.state.model_copy(
-            update={"draft": rebuild.draft_key(self.context, refit=self.state.refit, force=self.state.force)}
-        )
-        return Started(state=state, shares=self._shares(self._partitions()))
+        for name in self._partitions() if self.state.force else ():  # The draft depends on these new keys.
+            pin_inputs(self.context, name or WHOLE, force=True)
+        draft = rebuild.draft_key(self.context, refit=self.state.refit, added=self.state.added)
+        while not self._fits_on_newest and (inputs := self._changed_first_inputs(draft)):
+            draft = f"{key_of(draft)}-{digest(draft, inputs)}"
+        return Started(state=self.state.model_copy(update={"draft": draft}), shares=self._shares(self._partitions()))
 
     def plan(self, stage: StageName, number: int) -> Planned:
         """The first partition that passes fixes the constants and the schema, so until then they go one by one."""
@@ -44,10 +47,10 @@ class RebuildRun(Run):
         return Planned()
 
     def work(self, stage: StageName, share: Share) -> None:
-        if share == _UNTIL_ONE_PASSES and (self.state.refit or self.context.spec.fit):
+        if share == _UNTIL_ONE_PASSES and self._fits_on_newest:
             self._refit()
         for partition in share.partitions or self._partitions():
-            with self._job(partition, force=self.state.force and stage == "convert") as job:
+            with self._job(partition) as job:
                 if stage == "convert":
                     self.runner.run_stage(job, stage)
                     continue
@@ -68,25 +71,42 @@ class RebuildRun(Run):
 
     def validate(self) -> Outcome:
         """Each partition was judged as it joined the draft. A published one that is blocked stops the rebuild."""
-        rebuild.require_complete(self.context, self.draft, rebuild.partitions_to_rebuild(self.context))
+        rebuild.finished_partitions(self.context, self.draft, self.state.added)
         return Outcome(status="passed")
 
     def publish(self, verdict: str | None, acceptance: Acceptance | None) -> Outcome:
-        commit = rebuild.commit_rebuild(self.context, self.draft, self.state.run_id)
+        commit = rebuild.commit_rebuild(self.context, self.draft, self.state.added, self.state.run_id)
         dataset, version = self.context.dataset, commit.version
         for result in fetch_ahead(lambda name: RunResult.of_commit(dataset, commit, name), version.partitions):
             self.runner.on_result(result)
         published = commit.is_new or self.is_own(version.made_by.get("airflow_run"))
         return Outcome(status="published" if published else "unchanged", version=version.version)
 
+    @property
+    def _fits_on_newest(self) -> bool:
+        return self.state.refit or self.context.spec.fit is not None
+
+    def _changed_first_inputs(self, draft: str) -> str | None:
+        """The inputs of the partition that fixed the draft's constants, if they no longer give the same records."""
+        catalog = self.context.catalog(draft)
+        if not catalog.latest_number() or not (first := catalog.version(1)).contract.constants:
+            return None
+        [(name, entry)] = first.partitions.items()
+        with self._job(name or None, draft) as job:
+            if job.unchanged:
+                stored = catalog.version().partitions[name].stored
+            else:
+                for stage in ("convert", "transform"):
+                    self.runner.run_stage(job, stage)
+                stored = manifest.stored if (manifest := find_build(self.context, job)) else None
+        return None if stored == entry.stored else job.conversion
+
     def _refit(self) -> None:
         """Fit the draft's constants on the newest partitions together."""
         context, key = self.context, rebuild.FirstConstants.key(self.draft)
         if context.store.stat(key):
             return
-        newest = sorted(self._partitions(), key=lambda name: natural_key(name or WHOLE))[
-            -(context.spec.fit or Fit()).partitions :
-        ]
+        newest = rebuild.partitions_to_fit_on(context, self.state.added)
         constants = rebuild.first_constants(context, self.draft)
         while any(map((pipeline := context.recipe.fitted(constants)).unfitted, range(len(pipeline.steps)))):
             merged: dict[int, Any] = {}
@@ -102,10 +122,10 @@ class RebuildRun(Run):
         rebuild.FirstConstants(path=constants).create_or_load(context.store, key)
 
     @contextmanager
-    def _job(self, partition: str | None, *, force: bool = False) -> Iterator[Job]:
+    def _job(self, partition: str | None, draft: str | None = None) -> Iterator[Job]:
         """No later step knows this job, so its lease ends here, however the step ends."""
         job = self.runner.ingest(
-            partition, rebuild=self.draft, run_id=self.state.run_id, force=force, goes_on=self.state.is_local
+            partition, rebuild=draft or self.draft, run_id=self.state.run_id, goes_on=self.state.is_local
         )
         try:
             yield job

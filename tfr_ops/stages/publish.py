@@ -49,7 +49,7 @@ def _commit(context: Context, job: Job, verdict: Verdict) -> RunResult:
     if objects_key(catalog.store, verdict.build) != verdict.objects:
         folder = catalog.store.uri(f"builds/{verdict.build}")
         raise CommitConflict(f"The objects in {folder} changed after they were checked. Run again to check them anew.")
-    current = job if _is_last_run(catalog, verdict) else confirm_inputs(context, job, verdict.build)
+    current = confirm_inputs(context, job, verdict.build)
     while current:
         proposal = Proposal(
             action="publish",

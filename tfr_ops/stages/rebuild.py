@@ -5,7 +5,6 @@ its own constants, schema and baseline, and goes on where it stopped. The last s
 """
 
 import json
-import uuid
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,22 +15,30 @@ from tfr_ops.catalog.holds import key_of
 from tfr_ops.catalog.needs import judged_against_removed_data
 from tfr_ops.document import Document
 from tfr_ops.errors import DataError
+from tfr_ops.profiles.timeline import natural_key
 from tfr_ops.spec import digest
 from tfr_ops.spec.model import Fit
 from tfr_ops.stages.context import Context
+from tfr_ops.stages.inputs import pin_inputs
 from tfr_ops.stages.job import Job
+from tfr_ops.transforms.base import Fitted
 from tfr_ops.transforms.number_labels import NumberLabels
 from tfr_ops.transforms.vocabulary import Vocabulary
 from tfr_ops.wording import listed
 
 
-def draft_key(context: Context, *, refit: bool = False, force: bool = False) -> str:
-    """It starts with the number of the version that the rebuild replaces."""
+def draft_key(context: Context, *, refit: bool = False, added: Sequence[str] = ()) -> str:
+    """It starts with the number of the version that the rebuild replaces.
+
+    A draft keeps its constants. So where they are fitted on the newest partitions, the key covers those inputs.
+    """
     contract = context.recipe.contract()
-    layout = [] if context.spec.source.partitioned else [WHOLE]
-    fit = [context.spec.fit or Fit()] if refit or context.spec.fit else []
-    attempt = [uuid.uuid4().hex] if force else []
-    recipe = digest(contract.recipe, contract.model_dump(include={"declared"}), *layout, *fit, *attempt)
+    parts: list[Any] = [] if context.spec.source.partitioned else [WHOLE]
+    if refit or context.spec.fit:
+        parts.append(context.spec.fit or Fit())
+        if any(isinstance(step, Fitted) for step in context.recipe.pipeline.steps):
+            parts.append([pin_inputs(context, name or WHOLE).key for name in partitions_to_fit_on(context, added)])
+    recipe = digest(contract.recipe, contract.model_dump(include={"declared"}), *parts)
     return f"{context.dataset.latest_number()}-{recipe}"
 
 
@@ -93,6 +100,12 @@ def partitions_to_rebuild(context: Context, added: Sequence[str] = ()) -> list[s
     return list(dict.fromkeys([*found, *map(context.source.partition_name, added)]))
 
 
+def partitions_to_fit_on(context: Context, added: Sequence[str]) -> list[str | None]:
+    """Those of a refit: the newest."""
+    names = sorted(partitions_to_rebuild(context, added), key=lambda name: natural_key(name or WHOLE))
+    return names[-(context.spec.fit or Fit()).partitions :]
+
+
 def standing_acceptance(context: Context, job: Job, key: str) -> Acceptance | None:
     """The one of the published partition, if the same source is blocked for the same reasons again."""
     dataset, latest = context.dataset, context.dataset.latest()
@@ -106,11 +119,14 @@ def standing_acceptance(context: Context, job: Job, key: str) -> Acceptance | No
     return entry.accepted if now and now <= then else None
 
 
-def require_complete(context: Context, key: str, partitions: Sequence[str | None]) -> None:
-    """Raise a DataError unless each of these partitions has passed or was accepted."""
-    draft, names = context.catalog(key), {partition or WHOLE for partition in partitions}
-    blocked = [run for run in draft.blocked_runs() if run.rebuild == key and run.partition in names]
-    if blocked:
+def finished_partitions(context: Context, key: str, added: Sequence[str]) -> set[str]:
+    """Raises a DataError unless each partition has passed or was accepted. An `added` one may be left out instead.
+
+    The draft may hold more, from an earlier try, whose source has not been read again.
+    """
+    draft, names = context.catalog(key), {partition or WHOLE for partition in partitions_to_rebuild(context)}
+    waiting = [run for run in draft.blocked_runs() if run.rebuild == key]
+    if blocked := [run for run in waiting if run.partition in names]:
         raise DataError(
             f"The rebuild is blocked by {listed(run.partition or 'the data' for run in blocked)}, so nothing is "
             f"committed. The first report is {draft.report_uri(blocked[0].verdict)}. Fix, accept or drop what is "
@@ -122,18 +138,21 @@ def require_complete(context: Context, key: str, partitions: Sequence[str | None
             f"The rebuild is not committed, since it lacks {listed(name or 'the data' for name in missing)}. "
             "Run it again; finished work is kept."
         )
+    return names | set(map(context.source.partition_name, added)).difference(run.partition for run in waiting)
 
 
-def commit_rebuild(context: Context, key: str, run_id: str | None = None) -> Commit:
+def commit_rebuild(context: Context, key: str, added: Sequence[str], run_id: str | None = None) -> Commit:
     latest = context.dataset.latest()
     if latest and latest.made_by.get("rebuild") == key:  # By an earlier try, and `gc` may have removed the draft since.
         return Commit(latest, is_new=False)
-    draft = context.catalog(key).version()
+    draft, since = context.catalog(key).version(), int(key_of(key))
+    is_current = since == (latest.version if latest else 0)  # If not, the commit finds the conflict.
+    names = finished_partitions(context, key, added) if is_current else set(draft.partitions)
     proposal = Proposal(
         action="rebuild",
-        entries=draft.partitions,
+        entries={name: entry for name, entry in draft.partitions.items() if name in names},
         contract=draft.contract,
-        since=int(key_of(key)),
+        since=since,
         made_by=draft.made_by | author(run_id) | {"rebuild": key},
         run_id=run_id,
         next_schema=draft.tfdv_schema,
