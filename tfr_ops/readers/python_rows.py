@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from tfr_ops.readers.columns import folded
@@ -20,6 +21,8 @@ def columns_of(records: Sequence[Mapping[str, Any]], kept_whole: Collection[str]
 
 def _fields(name: str, value: Any, kept_whole: Collection[str]) -> Iterator[tuple[str, Any]]:
     """A list of dicts gives a list for each field."""
+    if isinstance(value, np.ndarray):  # pandas holds a list so.
+        value = value.tolist()
     is_table = isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
     if is_table:
         fields = {

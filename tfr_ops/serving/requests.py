@@ -1,26 +1,28 @@
 """Reading raw records, as dicts, a DataFrame or a table, by the rules that the source was read by."""
 
-import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from tfr_ops.catalog.contract import TransformPlan
-from tfr_ops.errors import DataError, UsageError, nearest
+from tfr_ops.errors import DataError, nearest
 from tfr_ops.features.base import is_binary, is_text, matches, only, plain, truth
 from tfr_ops.features.cast import cast_column
 from tfr_ops.readers.base import Chunk
-from tfr_ops.readers.columns import first_value, match_columns, wanted
+from tfr_ops.readers.columns import first_value, folded, match_columns, wanted
 from tfr_ops.readers.conform import cast_values, notation_of
 from tfr_ops.readers.file_columns import FileColumns
 from tfr_ops.readers.image_column import cells_of, checked_images
 from tfr_ops.readers.notation import COMMA, POINT, Marks
+from tfr_ops.readers.parquet_columns import ParquetColumns
+from tfr_ops.readers.python_rows import columns_of
+from tfr_ops.records.arrays import whole
 from tfr_ops.records.codec import arrow_type
+from tfr_ops.serving.rows import GivenColumns, given_columns
 from tfr_ops.spec import Feature, Features
 
 MASK = "_mask"
@@ -52,11 +54,14 @@ class RequestReader:
         self.features = required | {name: feature.changed(optional=True) for name, feature in extra.items()}
         is_comma, thousands = options.get("decimal") == ",", options.get("thousands")
         self.marks = Marks(COMMA if is_comma else POINT, thousands) if is_comma or thousands else None
+        self._wanted = {folded(name) for name in (*self.features, *wanted(self.features))}
+        self._parents = {name[:at] for name in self._wanted for at, letter in enumerate(name) if letter == "."}
         self._matches: dict[tuple[str, ...], tuple[dict[str, list[str]], dict[str, str]]] = {}
 
     def read(self, rows: Any) -> tuple[dict[str, pa.Array], int]:
         """Each feature in its Arrow type, and the number of records. Raises a DataError for the first bad one."""
-        names, column, count = _columns(rows)
+        given = given_columns(rows)
+        names, column, count, _ = self._with_fields(given) if self._parents else given
         if (found := self._matches.get(names)) is None:  # Read once, since another thread may replace it.
             found = self._match(names), mask_columns(self.features, names)
             self._matches = {names: found}
@@ -86,6 +91,25 @@ class RequestReader:
             if faults and name in self.required:
                 raise DataError(f'Record {faults[0].row}, feature "{name}": {faults[0].message}')
         return columns, count
+
+    def _with_fields(self, given: GivenColumns) -> GivenColumns:
+        """Nested values get dotted names, as in a source. A key that is itself dotted comes first."""
+        parents = [name for name in given.names if folded(name) in self._parents]
+        fields: dict[str, pa.Array] = {}
+        for parent in parents:
+            if isinstance(values := given.nested(parent), list):
+                fields |= columns_of([{parent: value} for value in values], self._wanted)
+            else:
+                table = ParquetColumns(pa.schema([]), self.features).flattened(pa.table({parent: values}))
+                fields |= {name: whole(table[name]) for name in table.column_names}
+        kept = dict.fromkeys(name for name in given.names if name not in parents or folded(name) in self._wanted)
+
+        def column(name: str, feature: Feature) -> pa.Array:
+            parts = [given.column(name, feature)] if name in kept else []
+            parts += [fields[name]] if name in fields and name not in parents else []
+            return first_value(pa.table(parts, ["flat", "nested"]), ["flat", "nested"]) if parts[1:] else parts[0]
+
+        return given._replace(names=(*kept, *(name for name in fields if name not in (*kept, *parents))), column=column)
 
     def _is_file(self, name: str, feature: Feature, values: pa.Array) -> bool:
         """A single image without masks is cast more quickly, and the numbers of a .npy file may be given as such."""
@@ -127,44 +151,3 @@ class RequestReader:
             notation_of(chunk, pa.table({"": values}), {"": feature.changed(column=None)}) if needs_notation else None
         )
         return cast_values(plain(values), feature, self.missing_words, notation, self.marks)
-
-
-def _columns(rows: Any) -> tuple[tuple[str, ...], Any, int]:
-    """The names, a function that makes one column for a feature, and the number of records."""
-    if isinstance(rows, pa.Table | pa.RecordBatch):
-        return tuple(rows.schema.names), lambda name, _: first_value(pa.table({name: rows[name]}), [name]), len(rows)
-    if hasattr(rows, "iloc") and hasattr(rows, "columns"):
-        return tuple(rows.columns), lambda name, feature: _from_series(rows[name], feature), len(rows)
-    if hasattr(rows, "to_arrow"):
-        return _columns(rows.to_arrow())
-    rows = [rows] if isinstance(rows, Mapping) else list(rows)
-    if not all(isinstance(row, Mapping) for row in rows):
-        raise UsageError("`rows` must be a dict, a list of dicts, a DataFrame or an Arrow table.")
-    names = tuple(dict.fromkeys(name for row in rows for name in row))
-    return names, lambda name, feature: _from_values([row.get(name) for row in rows], feature), len(rows)
-
-
-def _from_series(series: Any, feature: Feature) -> pa.Array:
-    """pandas writes a missing value as NaN."""
-    if series.dtype == object:
-        return _from_values([None if gone else own for own, gone in zip(series, series.isna(), strict=True)], feature)
-    return first_value(pa.table({"": pa.array(series, from_pandas=True)}), [""])
-
-
-def _from_values(values: Sequence[Any], feature: Feature) -> pa.Array:
-    if feature.shape or feature.is_media or feature.file:
-        values = [_plain_value(value) for value in values]
-    if feature.type == "float32" and all(type(own) in (float, int) and 1e-30 < abs(own) < 2**24 for own in values):
-        return pa.array(values, pa.float32())
-    try:
-        return pa.array(values)
-    except (pa.ArrowException, OverflowError, TypeError):  # Of several types, so each is read as a source's text is.
-        return pa.array([own if own is None or isinstance(own, bytes) else str(own) for own in values], pa.string())
-
-
-def _plain_value(value: Any) -> Any:
-    if isinstance(value, os.PathLike):
-        return Path(value).read_bytes()
-    if isinstance(value, list) and any(isinstance(item, os.PathLike) for item in value[:1]):
-        return list(map(_plain_value, value))
-    return value.tolist() if isinstance(value, np.ndarray) else value

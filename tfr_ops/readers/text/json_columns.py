@@ -1,6 +1,7 @@
 """JSON records as columns of text, named by dotted paths. A path through an array of objects gives a list."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -70,7 +71,19 @@ class JsonColumns:
             elif not 0 < children[number] <= _MAX_CHILDREN:
                 kept_whole.add(number)
                 names[path.name] = None
+            elif self._has_scalars(path):
+                names[path.name] = None
         return list(names)
+
+    def with_scalars(self, names: Collection[str]) -> set[str]:
+        """Those of the names that are a number or a string in some record."""
+        return {path.name for path in self.paths if path.name in names and self._has_scalars(path)}
+
+    def _has_scalars(self, path: _Path) -> bool:
+        """Some writers give "" or false for an object that is missing."""
+        starts = self.values[path.notes, VALUE_START]
+        is_blank = (self.data[starts] == ord('"')) & (self.values[path.notes, VALUE_END] - starts == 2)
+        return not (np.isin(self.data[starts], list(b"{[nf")) | is_blank).all()
 
     def table(self, names: list[str], rows: np.ndarray, *, typed: bool = False) -> pa.Table:
         """Without the names that no record has. A key in another spelling counts, unless it is among the names
@@ -92,7 +105,7 @@ class JsonColumns:
             own = [path for path in alike if path.name == name or not (path.name in asked or path.name in others)]
             above = [path for path in above if path.name not in others]
             layers = [layer for layer in map(self._empty_lists, above) if layer.null_count < len(layer)]
-            layers += map(self._values, sorted(own, key=lambda path: path.name == name))
+            layers += map(self._values, sorted(own, key=lambda path: (path.name == name, path.parent < 0)))
             if layers:
                 column = pc.coalesce(*reversed(layers)) if len(layers) > 1 else layers[0]
                 columns.append(column if len(rows) == self.count else column.take(from_numpy(rows)))

@@ -1,0 +1,88 @@
+"""The forms in which raw records are given (dicts, a DataFrame or a table), as columns."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tfr_ops.errors import UsageError
+from tfr_ops.readers.columns import first_value
+from tfr_ops.spec import Feature
+
+
+class GivenColumns(NamedTuple):
+    names: tuple[str, ...]
+    column: Callable[[str, Feature], pa.Array]
+    """Makes one column for a feature."""
+    records: int
+    nested: Callable[[str], list[Any] | pa.Array | pa.ChunkedArray]
+    """One column as it was given."""
+
+
+def given_columns(rows: Any) -> GivenColumns:
+    if isinstance(rows, pa.Table | pa.RecordBatch):
+        return GivenColumns(
+            tuple(rows.schema.names),
+            lambda name, _: first_value(pa.table({name: rows[name]}), [name]),
+            len(rows),
+            rows.column,
+        )
+    if hasattr(rows, "iloc") and hasattr(rows, "columns"):
+        return _from_frame(rows)
+    if hasattr(rows, "to_arrow"):
+        return given_columns(rows.to_arrow())
+    rows = [rows] if isinstance(rows, Mapping) else list(rows)
+    if not all(isinstance(row, Mapping) for row in rows):
+        raise UsageError("`rows` must be a dict, a list of dicts, a DataFrame or an Arrow table.")
+    keys = {str(key): key for row in rows for key in row}
+
+    def values(name: str) -> list[Any]:
+        return [row.get(keys[name]) for row in rows]
+
+    return GivenColumns(tuple(keys), lambda name, feature: _from_values(values(name), feature), len(rows), values)
+
+
+def _from_frame(frame: Any) -> GivenColumns:
+    """As pandas would save it: a named index is a column, and each name is text."""
+    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(levels)
+    keys = {str(key): key for key in frame.columns}
+    return GivenColumns(
+        tuple(keys),
+        lambda name, feature: _from_series(frame[keys[name]], feature),
+        len(frame),
+        lambda name: _objects(frame[keys[name]]),
+    )
+
+
+def _objects(series: Any) -> list[Any]:
+    """pandas writes a missing value as NaN."""
+    return [None if gone else own for own, gone in zip(series, series.isna(), strict=True)]
+
+
+def _from_series(series: Any, feature: Feature) -> pa.Array:
+    if series.dtype == object:
+        return _from_values(_objects(series), feature)
+    return first_value(pa.table({"": pa.array(series, from_pandas=True)}), [""])
+
+
+def _from_values(values: Sequence[Any], feature: Feature) -> pa.Array:
+    if feature.shape or feature.is_media or feature.file:
+        values = [_plain_value(value) for value in values]
+    if feature.type == "float32" and all(type(own) in (float, int) and 1e-30 < abs(own) < 2**24 for own in values):
+        return pa.array(values, pa.float32())
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, OverflowError, TypeError):  # Of several types, so each is read as a source's text is.
+        return pa.array([own if own is None or isinstance(own, bytes) else str(own) for own in values], pa.string())
+
+
+def _plain_value(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return Path(value).read_bytes()
+    if isinstance(value, list) and any(isinstance(item, os.PathLike) for item in value[:1]):
+        return list(map(_plain_value, value))
+    return value.tolist() if isinstance(value, np.ndarray) else value
