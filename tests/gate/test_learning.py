@@ -198,3 +198,25 @@ def test_values_that_have_no_quantiles_or_no_logarithm_are_judged(values):
     table = orders(3, fare=values * np.random.default_rng(0).uniform(0.5, 1, 300))
 
     assert feed.found(3, table)
+
+
+def test_names_with_a_random_part_may_change_but_not_their_punctuation():
+    def pods(day, gap="-"):
+        random = np.random.default_rng(day // 4)
+        names = [gap.join(["web", random.bytes(4).hex(), random.bytes(2).hex()]) for _ in range(3)]
+        return orders(day, code=np.resize(names, 300))
+
+    feed = Feed()
+
+    assert "error" not in {severity for day in range(30) for _, _, severity in feed.run(day, pods(day))}
+    assert any("pattern" in finding.message for finding in feed.findings(30, pods(30, "_")))
+
+
+def test_a_temperature_around_zero_that_turns_into_fahrenheit_is_noticed():
+    feed, means = Feed(), np.random.default_rng(0).normal(2, 4, 31)
+
+    def weather(day):
+        return orders(day, tip=(means[day] + 4 * np.sin(np.arange(300) / 48)).round(1))
+
+    assert not any([feed.run(day, weather(day)) for day in range(30)][7:])
+    assert [topic[:2] for topic in feed.found(30, weather(30).eval("tip = tip * 1.8 + 32"))] == [("drift", "tip")]

@@ -82,6 +82,8 @@ class Manifest(Document):
     joins: list[Joined] | None = None
     classes: dict[str, dict[int, str]] | None = None
     """For each column of labels that the source numbers itself, the name of each number."""
+    sparse: bool | None = None
+    """Whether each record of the source names its own columns, as in JSON."""
 
     @property
     def content(self) -> str:

@@ -1,9 +1,12 @@
 """An optional column may be absent from the days before it existed, but it may not vanish."""
 
 from collections.abc import Iterator
+from statistics import fmean
 
 from tfr_ops.findings import Finding
 from tfr_ops.gate.inputs import BuildProfile, History, Policy
+
+_TOO_MANY_FOR_CHANCE = 10  # Where that many values are expected, 1 partition in 22,000 has none.
 
 
 def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[Finding | str]:
@@ -13,7 +16,7 @@ def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[F
         name = str(finding.feature)
         if not profile.splits:
             yield finding
-        elif is_not_there_yet(name, profile, history):
+        elif is_not_there_yet(name, profile, history) or _is_rare(name, profile, history):
             yield finding.message
         elif name in profile.features:
             message = f"{finding.message} The baseline has values for it."
@@ -28,3 +31,9 @@ def is_not_there_yet(name: str, profile: BuildProfile, history: History) -> bool
     if name in profile.features:
         earlier = [partition for partition in earlier if history.baseline[partition].has_values(name)]
     return all(name in history.absent_columns.get(partition, ()) for partition in earlier)
+
+
+def _is_rare(name: str, profile: BuildProfile, history: History) -> bool:
+    """Whether so few records have the key that a whole partition may lack it by chance."""
+    shares = [(own.records - own.missing(name)) / own.records for own in history.with_feature(name)]
+    return profile.is_sparse and bool(shares) and fmean(shares) * profile.statistics.records < _TOO_MANY_FOR_CHANCE

@@ -56,6 +56,8 @@ class BuildProfile:
     pictures: Mapping[str, Pictures] = field(default_factory=dict)
     """Of each image feature."""
     joins: Sequence[JoinOutcome] = ()
+    is_sparse: bool = False
+    """Whether the source leaves out the key of a missing value, as JSON may."""
 
     @cached_property
     def statistics(self) -> Profile:

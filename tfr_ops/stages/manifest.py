@@ -79,6 +79,7 @@ def write_manifest(
         libraries=library_versions(),
         joins=joins or None,
         classes=merge_classes(unit.classes for unit in conversion.units) or None,
+        sparse=any(unit.keys_found for unit in conversion.units_of()) or None,
     )
     store.create(Catalog.manifest_key(build), manifest.to_bytes())
 

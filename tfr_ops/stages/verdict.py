@@ -107,6 +107,7 @@ def _profile(build: CheckInput) -> BuildProfile:
         source_findings=manifest.findings,
         quarantine=manifest.reasons,
         joins=[JoinOutcome(**join.model_dump()) for join in manifest.joins or ()],
+        is_sparse=bool(manifest.sparse),
         bad_record=_typical_bad_record(build),
     )
 

@@ -117,11 +117,14 @@ def largest_shift(feature: FeaturePast) -> Shift:
 
 
 def value_band(track: Track, spread: float, guess: float = 0.5) -> Band:
-    """Values that vary by a large part of their size may do so by factors, and so reach further away from zero."""
+    """Values that vary by a large part of their size may do so by factors, and so reach further away from zero.
+
+    Not so those that cross zero, as a temperature does.
+    """
     deviation, size = spread / _DEVIATIONS_IN_SPREAD, abs(track.median)
     band = track.band(LINEAR, guess=guess * deviation, noise=0.01 * deviation)
     unit = max(0.5 * size, 0.05 * spread)
-    if unit and band.high - band.low > size:
+    if unit and band.high - band.low > size and not track.values.min() < 0 < track.values.max():
         return band.widened(track.band(signed_log(unit), guess=min(guess * deviation / math.hypot(size, unit), 0.15)))
     return band
 

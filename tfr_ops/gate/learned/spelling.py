@@ -1,5 +1,6 @@
 """Strings that are written in another way: their case, padding, encoding, pattern or longest length."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,6 +16,7 @@ from tfr_ops.wording import number, percent
 _MATTERS = {"padded": 0.1, "garbled": 0.03, "placeholder": 0.05}
 """These are faults only where they become more common."""
 _STYLE_MATTERS = 0.2
+_MIXED, _WORDS_AND_NUMBERS = re.compile("a9a|9a9"), re.compile("[a9]+")
 
 
 def traits(feature: FeaturePast) -> Iterator[Alarm]:
@@ -32,6 +34,10 @@ def pattern(feature: FeaturePast) -> Iterator[Alarm]:
     earlier = [row.features[feature.name].patterns for row in rows.rows]
     partitions = Counter(shape for patterns in earlier for shape in patterns)
     usual = [shape for shape, count in partitions.most_common() if 2 * count > len(earlier)]
+    if any(map(_MIXED.search, partitions)):  # In a hash or a random suffix, letters and digits fall by chance.
+        frames = {_WORDS_AND_NUMBERS.sub("a", shape) for shape in usual}
+        shapes = dict.fromkeys([*usual, *partitions, *feature.now.patterns])
+        usual = [shape for shape in shapes if _WORDS_AND_NUMBERS.sub("a", shape) in frames]
     new = [shape for shape in feature.now.patterns if shape not in usual]
     if not (usual and new) or (feature.is_mostly_constant and len(earlier) < 3):
         return
