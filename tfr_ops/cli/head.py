@@ -66,6 +66,7 @@ def _records(
     catalog: "Catalog", version: "Version", split: str | None, partition: str | None, count: int, where: str | None
 ) -> Iterator[dict[str, Any]]:
     from tfr_ops.catalog.shards import read_shard
+    from tfr_ops.features.text import to_records
     from tfr_ops.records.codec import decode
     from tfr_ops.records.framing import payloads
     from tfr_ops.spec.splits import training_split
@@ -79,7 +80,7 @@ def _records(
             if split in (None, shard.split):
                 for frames in read_shard(catalog.store, shard, block_size=2**20):
                     table = decode(payloads(frames if matching else frames[:count]), features)
-                    yield from (matching(table) if matching else table)[:count].to_pylist()
+                    yield from to_records((matching(table) if matching else table)[:count])
 
 
 def _filter(condition: str, version: "Version") -> Callable[[Any], Any]:

@@ -26,7 +26,7 @@ from tfr_ops.features.base import (
     reject_all,
     tidied,
 )
-from tfr_ops.records.arrays import from_numpy, is_valid, to_numpy
+from tfr_ops.records.arrays import from_numpy, is_valid, to_numpy, whole
 
 TRUE_WORDS = ("true", "t", "yes", "y", "1", "1.0")
 FALSE_WORDS = ("false", "f", "no", "n", "0", "0.0")
@@ -142,3 +142,14 @@ def to_python(values: pa.Array) -> list[Any]:
 
 def _json_default(value: object) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def to_records(table: pa.Table) -> list[dict[str, Any]]:
+    """As `to_pylist`. A column with a time that Python's datetime cannot hold is given as text."""
+    columns = {}
+    for name, values in zip(table.column_names, table.columns, strict=True):
+        try:
+            columns[name] = values.to_pylist()
+        except (OverflowError, ValueError):
+            columns[name] = to_python(whole(values))
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

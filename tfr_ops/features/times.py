@@ -48,7 +48,11 @@ def to_timestamp(values: pa.Array, pattern: str | None) -> Cast:
     if pa.types.is_timestamp(values.type):
         return _scaled(values.cast(pa.int64()), _NANOSECONDS[values.type.unit])
     if pa.types.is_date32(values.type):
-        return _scaled(values.cast(pa.int32()).cast(pa.int64()), 86_400 * 10**9)
+        days = values.cast(pa.int32()).cast(pa.int64())
+        is_infinite = np.abs(filled(days)) == 2**31 - 1  # DuckDB's 'infinity', which for a time is the largest too.
+        times, problems = _scaled(only(days, ~is_infinite), 86_400 * 10**9)
+        infinite = from_numpy(np.sign(filled(days)) * (2**63 - 1), is_infinite).cast(TIMESTAMP)
+        return pc.coalesce(times, infinite), problems
     if pa.types.is_date64(values.type):
         return _scaled(values.cast(pa.int64()), 10**6)
     if pattern in UNITS:

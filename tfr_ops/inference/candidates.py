@@ -157,20 +157,30 @@ def _text_guesses(column: SampledColumn, text: pa.Array) -> Iterator[Guess]:
     yield Guess({"type": "timestamp"})
     if dated.mean() < 0.9 and not try_cast(column, {"type": "timestamp"}, only(text, ~dated), 0):
         return
-    dates = only(text, dated).drop_null()[:QUICK_SAMPLE_SIZE]
-    clocks = (
-        end
-        for end in _TIME_FORMATS
-        if try_cast(column, {"type": "timestamp", "format": f"%d{gap}%m{gap}%Y{end}"}, dates, 0)
+    yield Guess({"type": "string"}, _advice_on_dates(column, only(text, dated).drop_null(), gap), needs_review=True)
+
+
+def _advice_on_dates(column: SampledColumn, dates: pa.Array, gap: str) -> str:
+    """Names the formats that fit dates whose order or century is not plain."""
+    dates, is_short = dates[:QUICK_SAMPLE_SIZE], not matches(dates, YEAR_LAST).any()
+    orders = (
+        {"day": "%d %m %y", "month": "%m %d %y", "year": "%y %m %d"}
+        if is_short
+        else {"day": "%d %m %Y", "month": "%m %d %Y"}
     )
-    rest = f"%Y{next(clocks, '')}"
-    fix = (
-        f'If they are dates, write {{type: timestamp, format: "%d{gap}%m{gap}{rest}"}}, '
-        f'or "%m{gap}%d{gap}{rest}" for the month first.'
-    )
-    yield Guess(
-        {"type": "string"}, f"Its values do not show whether the day or the month comes first. {fix}", needs_review=True
-    )
+    formats = {first: order.replace(" ", gap) for first, order in orders.items()}
+    fitting = {
+        first: date + clock
+        for first, date in formats.items()
+        for clock in reversed(_TIME_FORMATS)
+        if try_cast(column, {"type": "timestamp", "format": date + clock}, dates, 0)
+    }
+    (_, likeliest), *others = (fitting or formats).items()
+    fix = f'If they are dates, write {{type: timestamp, format: "{likeliest}"}}'
+    fix += "".join(f', or "{date}" for the {first} first' for first, date in others)
+    if is_short:
+        return f"Its years have two digits, of which 69 to 99 would be read as 19xx and the rest as 20xx. {fix}."
+    return f"Its values do not show whether the day or the month comes first. {fix}."
 
 
 def _number_guesses(column: SampledColumn, text: pa.Array) -> Iterator[Guess]:
@@ -190,7 +200,9 @@ def _number_guesses(column: SampledColumn, text: pa.Array) -> Iterator[Guess]:
     integers, count = matches(numbers, r"[-+]?\d+").sum(), len(numbers) - numbers.null_count
     has_gaps = len(text) < len(column.values)
     by_pandas = has_gaps and (integers or count >= 30) and matches(numbers, r"[-+]?\d+(?:\.0)?").sum() == count
-    too_long = matches(numbers, r"[-+]?\d{16,}").any() and matches(numbers, r"[-+]?\d+(?:\.0*)?").sum() == count
+    too_long = (
+        matches(numbers, r"[-+]?\d{16,}(?:\.0*)?").any() and matches(numbers, r"[-+]?\d+(?:\.0*)?").sum() == count
+    )
     if integers == count or by_pandas or too_long:
         yield Guess(
             {"type": "int64"}, "" if integers == count else "All are whole, though written with .0, as pandas does."

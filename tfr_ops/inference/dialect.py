@@ -1,8 +1,14 @@
 """The options of a CSV source that all its files agree on."""
 
 import re
+from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
+from tfr_ops.features.base import MISSING_WORDS, among, is_text
 from tfr_ops.features.numbers import NUMBER
 from tfr_ops.inference.sample import SourceSample
 from tfr_ops.readers.text.csv_tokens import Dialect
@@ -14,6 +20,8 @@ _VALUE = re.compile(
     re.DOTALL,
 )
 """A number, a date, JSON, a database's null, a UUID or an e-mail address."""
+_BLANKS = {*MISSING_WORDS, "nan", "?", "-", "."}
+_MAX_ROWS_UNDER_HEADER, _FILES_COMPARED = 3, 10
 
 
 def shared_dialect(sample: SourceSample) -> dict[str, Any]:
@@ -43,8 +51,38 @@ def width_without_header(sample: SourceSample) -> int:
     return max(len(row) - (row[-1:] == ("",) and f"column_{len(row)}" not in sample.columns) for row in rows)
 
 
+def rows_under_header(sample: SourceSample) -> int:
+    """How many rows begin each file with no number, but with words over its columns of numbers, such as units."""
+    files = sample.files.to_numpy(zero_copy_only=False)
+    starts = np.flatnonzero(np.append(True, files[1:] != files[:-1]))
+    for count in range(1, min(_MAX_ROWS_UNDER_HEADER, len(files) - starts[-1] - 3) + 1):
+        above, first, later = (
+            [_cells(values, starts, rows) for values in sample.columns.values()]
+            for rows in (range(count), [count], [count + 1, count + 2])
+        )
+        if any(map(_VALUE.fullmatch, chain(*above))):
+            break
+        numeric = [at for at, cells in enumerate(first) if cells and all(map(_VALUE.fullmatch, cells | later[at]))]
+        # A word that stands for a missing number would occur further down too.
+        columns = list(sample.columns.values())
+        named = sum(
+            0 < among(columns[at], sorted(above[at])).sum() <= count * len(starts)
+            for at in numeric
+            if is_text(columns[at].type)
+        )
+        if 2 * named > len(numeric) and (named > 1 or len(numeric) == len(columns)):
+            return count
+    return 0
+
+
+def _cells(values: pa.Array, starts: np.ndarray, rows: Sequence[int]) -> set[str]:
+    """Those in these rows of the first few files, without the missing ones."""
+    cells = (str(values[start + row].as_py() or "") for start in starts[:_FILES_COMPARED].tolist() for row in rows)
+    return {cell for cell in cells if cell.strip().lower() not in _BLANKS}
+
+
 def _header_line(layout: Layout, dialect: Dialect) -> int | None:
     """None if rows above it may be records. Naming the line would confirm that they are not."""
     if not dialect.header or any(finding.check == "header" for finding in layout.findings):
         return None
-    return layout.lines - len(dialect.header.splitlines()) + 1
+    return layout.lines - layout.lines_under_header - len(dialect.header.splitlines()) + 1

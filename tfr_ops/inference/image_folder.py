@@ -1,13 +1,16 @@
 """Tries some images of a folder, to see whether they have classes and how many are broken."""
 
+from collections.abc import Sequence
+
 from tfr_ops.findings import SKIPPED, quoted
 from tfr_ops.inference.draft import IMAGES_SAMPLED, Draft, note_bad_records, open_reader
 from tfr_ops.inference.files import FILES_SAMPLED
 from tfr_ops.inference.guess import Guess
 from tfr_ops.inference.sample import spread
-from tfr_ops.readers.base import Chunk
+from tfr_ops.readers.base import Chunk, Piece
 from tfr_ops.spec import Feature
 from tfr_ops.spec.model import BadRecords
+from tfr_ops.wording import listed
 
 
 def check_image_folder(draft: Draft) -> None:
@@ -28,7 +31,7 @@ def check_image_folder(draft: Draft) -> None:
     unlabelled = [piece.key for piece in pieces if "label" not in piece.details]
     findings = pieces[0].details.get("findings", ()) if pieces else ()
     warnings = [finding["message"] for finding in findings if finding["check"] != SKIPPED]
-    draft.notes += warnings
+    draft.notes += warnings + _note_on_inner_folders(pieces)
     # Where files hold the labels, the one folder that has all the images is no class.
     if len(unlabelled) == len(pieces) or (warnings and len({piece.details.get("label") for piece in pieces}) == 1):
         del draft.features["label"]
@@ -41,3 +44,18 @@ def check_image_folder(draft: Draft) -> None:
     tried = spread(pieces, IMAGES_SAMPLED)
     rejects = [reject for chunk in reader.read(tried) if isinstance(chunk, Chunk) for reject in chunk.rejects]
     note_bad_records(draft, rejects, len(tried))
+
+
+def _note_on_inner_folders(pieces: Sequence[Piece]) -> list[str]:
+    """Splits with unusual names, such as trn/ and tst/, look like classes that each hold the same folders."""
+    inner: dict[str, set[str]] = {}
+    for piece in pieces:
+        if label := piece.details.get("label"):
+            inner.setdefault(label, set()).add(piece.key.split("/")[-2])
+    shared = set.intersection(*inner.values()) - inner.keys() if len(inner) > 1 else set()
+    if len(shared) < 2:
+        return []
+    return [
+        f"The classes are {listed(map(quoted, sorted(inner)))}, and each holds the folders "
+        f"{listed(map(quoted, sorted(shared)))}. If those are the classes, name the outer ones train, val and test."
+    ]

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from tfr_ops.findings import some_of
 from tfr_ops.inference.coco import check_coco
 from tfr_ops.inference.draft import Draft
 from tfr_ops.inference.files import link_masks
@@ -14,10 +15,12 @@ from tfr_ops.inference.metadata import apply_metadata
 from tfr_ops.inference.records import from_records
 from tfr_ops.inference.splits import show_splits
 from tfr_ops.inference.webdataset import tidy_webdataset
+from tfr_ops.media import named_as_media
 from tfr_ops.readers import reader_class
 from tfr_ops.readers.dataset import PublishedShard
 from tfr_ops.readers.image_folder import tables_among
 from tfr_ops.spec import load_spec
+from tfr_ops.spec.features import MEDIA
 
 
 def draft_spec(source: str, name: str | None = None, destination: str | None = None) -> Draft:
@@ -48,8 +51,21 @@ def draft_spec(source: str, name: str | None = None, destination: str | None = N
         if draft.layout.format == "webdataset":
             tidy_webdataset(draft, sample)
         link_masks(draft.features)
+        _note_files_left_out(draft)
     show_splits(draft)
     return draft
+
+
+def _note_files_left_out(draft: Draft) -> None:
+    if left_out := [key for key in draft.layout.left_out if not named_as_media(key)]:
+        draft.notes.append(f"The uri leaves out {len(left_out):,} of the folder's files, such as {some_of(left_out)}.")
+    reads_files = any(own.settings["type"] in MEDIA or own.settings.get("file") for own in draft.features.values())
+    media = list(filter(named_as_media, [*draft.layout.left_out, *(info.key for info in draft.layout.objects)]))
+    if media and not reads_files and draft.layout.format != "webdataset":
+        draft.notes.append(
+            f"No column was found to name the folder's {len(media):,} images or clips, such as {some_of(media[:3])}, "
+            "so they are left out. To read them instead of the table, give `init` a glob such as **/*.jpg."
+        )
 
 
 def _normal(location: str) -> str:

@@ -34,6 +34,8 @@ class SourceLayout(NamedTuple):
     listing: Listing
     objects: Sequence[ObjectInfo]
     comment: str = ""
+    left_out: Sequence[str] = ()
+    """The files of other kinds, which the glob does not match."""
 
 
 def find_layout(uri: str) -> SourceLayout:
@@ -56,18 +58,20 @@ def find_layout(uri: str) -> SourceLayout:
     name, comment = detect_format(listing.store, objects), ""
     if not listing.names_a_folder or "{partition" in uri or name == "dataset" or any(map(is_member, objects)):
         return SourceLayout(uri, name, listing, objects)
-    glob = ""
+    glob, left_out = "", []
     if name in ("csv", "jsonl", "parquet"):
-        ending, chosen = _main_kind(table_files(listing.store, objects))
+        ending, chosen = _main_kind(files := table_files(listing.store, objects))
         if ending:
             glob, comment = f"**/*{ending}", "The folder holds other kinds of file too."
+            left_out = sorted({info.key for info in _tables(files)}.difference(info.key for info in chosen))
+            left_out += [info.key for info in objects if named_as_media(info.key)]
             objects, name = chosen, detect_format(listing.store, chosen)
     # Above an image folder's files there must be a class, and COCO's images need not lie with their annotations.
     depth = 1 if reader_class(name).default_features() else 0
     tables = objects if depth else _tables(table_files(listing.store, objects))
     dates = date_pattern([info.key for info in tables], depth) if name != "coco" else ""
     comment = f"Each date is a partition. {comment}" if dates else comment
-    return SourceLayout(f"{uri.rstrip('/')}/{dates}{glob}", name, listing, objects, comment.strip())
+    return SourceLayout(f"{uri.rstrip('/')}/{dates}{glob}", name, listing, objects, comment.strip(), left_out)
 
 
 def _tables(objects: Sequence[ObjectInfo]) -> list[ObjectInfo]:
@@ -81,15 +85,18 @@ def _main_kind(objects: Sequence[ObjectInfo]) -> tuple[str, list[ObjectInfo]]:
     sizes = Counter[str]()
     for info in tables:
         if ending := endings[info.key]:
-            sizes[ending[1]] += info.size
+            sizes[ending[1].lower()] += info.size
     if not sizes:
         return "", []
     kind = sizes.most_common(1)[0][0]
-    chosen = [info for info in tables if (ending := endings[info.key]) and ending[1] == kind]
+    chosen = [info for info in tables if (ending := endings[info.key]) and ending[1].lower() == kind]
     if len(chosen) == len(tables):
         return "", []
     spellings = {ending[0] for info in chosen if (ending := endings[info.key])}
-    return (spellings.pop() if len(spellings) == 1 else f".{kind}*"), chosen
+    if len(spellings) == 1:
+        return spellings.pop(), chosen
+    is_lower = all(spelling.startswith(f".{kind}") for spelling in spellings)
+    return f".{kind if is_lower else ''.join(f'[{letter}{letter.upper()}]' for letter in kind)}*", chosen
 
 
 def date_pattern(keys: Sequence[str], depth: int = 0) -> str:

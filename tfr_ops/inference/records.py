@@ -1,12 +1,14 @@
 """Infers the features of a table or of TFRecords from a sample of the records."""
 
+import re
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfr_ops.errors import DataError
 from tfr_ops.features.base import is_text
 from tfr_ops.findings import SKIPPED, quoted
-from tfr_ops.inference.dialect import shared_dialect, width_without_header
+from tfr_ops.inference.dialect import rows_under_header, shared_dialect, width_without_header
 from tfr_ops.inference.draft import IMAGES_SAMPLED, Draft, note_bad_records, open_reader
 from tfr_ops.inference.files import FILES_SAMPLED, find_file_column
 from tfr_ops.inference.guess import Guess, SampledColumn
@@ -80,6 +82,9 @@ def from_records(draft: Draft) -> SourceSample:
         draft.options["header"] = names, "The first row looks like a record. If it is the header, delete this line."
         sample = _read(draft)
     sample = find_quoting(draft, sample, _read)
+    if draft.layout.format == "csv" and (count := rows_under_header(sample)):
+        draft.options["skip_after_header"] = count, "Rows of units or further names. If they are records, delete this."
+        sample = _read(draft)
     errors = [finding.message for finding in sample.findings if finding.severity == "error"]
     if not sample.columns:
         faults = errors + [reject.describe() for reject in sample.rejects]
@@ -91,6 +96,9 @@ def from_records(draft: Draft) -> SourceSample:
             found.message for found in sample.findings if (found.check, found.severity) == (check, "warning")
         ][:1]
     note_bad_records(draft, sample.rejects, read)
+    if draft.layout.format == "jsonl" and _is_by_column(sample):
+        fix = "Save it with to_json(orient='records', lines=True)."
+        draft.notes.append(f"Each file is one record that holds whole columns, as pandas writes by default. {fix}")
     records = f"{read:,} record{'s' * (read != 1)}"
     draft.basis = f"Inferred from {'the whole source,' if sample.complete else 'a sample of'} {records}."
     if not sample.complete:
@@ -117,6 +125,14 @@ def from_records(draft: Draft) -> SourceSample:
             guess = _as_image_or_tensor(draft, column, infer_feature(column, complete=sample.complete), sample)
             _add(draft, column, _across_files(column, guess, sample), sample)
     return sample
+
+
+def _is_by_column(sample: SourceSample) -> bool:
+    """Whether each file is one object such as {"price": {"0": 1.5, "1": 2}}."""
+    return sample.rows == len(sample.files.unique()) and all(
+        name.rpartition(".")[2].isdigit() or re.match(r'\{\s*"\d+"\s*:', str(values[0].as_py()))
+        for name, values in sample.columns.items()
+    )
 
 
 def _as_image_or_tensor(draft: Draft, column: SampledColumn, guess: Guess, sample: SourceSample) -> Guess:

@@ -47,7 +47,8 @@ class AvroReader(Reader):
             raise
         except Exception as error:  # fastavro and its codecs report bad bytes with exceptions of many classes.
             cause = str(error) or type(error).__name__
-            fault = f"cannot be read as Avro after {first + len(records):,} records ({cause}). Copy it again."
+            fix = "Copy it again. If the next record has a date after 9999 or an invalid UUID, correct that instead."
+            fault = f"cannot be read as Avro after {first + len(records):,} records ({cause}). {fix}"
         if records:
             yield self._chunk(piece.key, first, records)
         if fault:
@@ -62,5 +63,14 @@ class AvroReader(Reader):
             if name not in columns and any(name.startswith(f"{parent}.") for parent in parents):
                 columns[name] = pa.nulls(len(records))
         nested = {name[:at] for name in columns for at, letter in enumerate(name) if letter == "."}
-        columns = {name: values for name, values in columns.items() if name not in nested or folded(name) in asked}
+        columns = {
+            name: values
+            for name, values in columns.items()
+            if name not in nested or folded(name) in asked or _has_scalars(values)
+        }
         return Chunk(pa.table(columns), key, np.arange(first, first + len(records)))
+
+
+def _has_scalars(values: pa.Array) -> bool:
+    """Whether a union of a record or a map has any value that is neither."""
+    return not pa.types.is_nested(values.type) and any(own not in (None, "{}") for own in values.unique().to_pylist())

@@ -38,7 +38,9 @@ def places(keys: Iterable[str], source: Source) -> Callable[[str], ImagePlace | 
     def folder_of(path: str) -> Folder:
         return tuple(name for name in path.split("/")[skip:] if name and not _ARCHIVE.search(name))
 
-    folders = {folder_of(key.rpartition("/")[0]) for key in keys}
+    listed = {folder_of(key.rpartition("/")[0]) for key in keys}
+    plain = _without_repeats(listed, source.partitioned)
+    folders = set(plain.values())
     containers = _containers(folders, source.partitioned)
     folders = {folder for folder in folders if not _holds_masks(folder, containers)}
     wrappers = _wrapper_depth(folders, containers, source.partitioned)
@@ -53,7 +55,7 @@ def places(keys: Iterable[str], source: Source) -> Callable[[str], ImagePlace | 
         found[folder] = ImagePlace(split, next(classes, None))
     if not has_splits and all(_DATED_SPLIT.fullmatch(place.label or "") for place in found.values()):
         found = {folder: ImagePlace(str(place.label)[:-4].rstrip("_").lower(), None) for folder, place in found.items()}
-    return lambda key: found.get(folder_of(key.rpartition("/")[0]))
+    return lambda key: found.get(plain.get(folder := folder_of(key.rpartition("/")[0]), folder))
 
 
 def has_class_folders(keys: Sequence[str]) -> bool:
@@ -85,12 +87,32 @@ def label_files(others: Sequence[str], images: Collection[str]) -> list[str]:
     return [key for key in others if _LABEL_FILE.search(key) and is_label(key)]
 
 
-def _containers(folders: set[Folder], partitioned: bool) -> set[Folder]:
-    """Folders such as images/. A class may have that name too, but then it has other classes beside it somewhere."""
+def _children(folders: set[Folder]) -> dict[Folder, set[str]]:
     children: dict[Folder, set[str]] = {}
     for folder in folders:
         for at, name in enumerate(folder):
             children.setdefault(folder[:at], set()).add(name)
+    return children
+
+
+def _without_repeats(folders: set[Folder], partitioned: bool) -> dict[Folder, Folder]:
+    """An archive that is unpacked into a folder of its own name gives seg_train/seg_train/ or Train/training_set/."""
+    children = _children(folders)
+
+    def repeats(path: Folder) -> bool:
+        # A partition may have just one of the classes, and that may be called train.
+        if len(path) < 2 or len(children[path[:-1]]) > 1 or (partitioned and path not in children):
+            return False
+        outer, inner = path[-2:]
+        are_splits = SPLIT_WORD.search(outer) and SPLIT_WORD.search(inner) and path in children
+        return outer.casefold() == inner.casefold() or bool(are_splits)
+
+    return {folder: tuple(name for at, name in enumerate(folder, 1) if not repeats(folder[:at])) for folder in folders}
+
+
+def _containers(folders: set[Folder], partitioned: bool) -> set[Folder]:
+    """Folders such as images/. A class may have that name too, but then it has other classes beside it somewhere."""
+    children = _children(folders)
     classes = {
         name
         for names in children.values()

@@ -72,7 +72,9 @@ class JsonReader(TextReader):
         table = found.table(names, rows)
         self._found |= dict.fromkeys(table.column_names)
         used = {folded(name[:at]) for name in names for at, dot in enumerate(f"{name}.") if dot == "."}
-        others = [name for name in found.leaves() if folded(name) not in used or name in found.lookalikes]
+        leaves, parents = found.leaves(), used.difference(map(folded, names))
+        unread = found.lookalikes | found.with_scalars({name for name in leaves if folded(name) in parents})
+        others = [name for name in leaves if folded(name) not in used or name in unread]
         self._others |= dict.fromkeys(others[: _MAX_NAMES - len(self._others)])
         return table
 

@@ -22,6 +22,7 @@ from tfr_ops.readers.files import SMALL_FILE, first_data_file, survey, unreadabl
 from tfr_ops.readers.notation import Notation, needs_votes
 from tfr_ops.readers.parquet_batches import CHUNK_SIZE, read_batches
 from tfr_ops.readers.parquet_columns import ParquetColumns
+from tfr_ops.readers.parquet_types import range_index
 from tfr_ops.records.arrays import from_numpy, is_valid, offsets_of, whole
 from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
 
@@ -142,6 +143,11 @@ class ParquetReader(Reader):
         leaves = map(file.schema.column, range(metadata.num_columns))
         int96 = {leaf.path for leaf in leaves if leaf.physical_type == "INT96"}
         first, last = piece.details.get("groups", (0, file.num_row_groups))
+        index = {
+            name: own
+            for name, own in range_index(file.schema_arrow, metadata.num_rows)
+            if not asked or folded(name) in asked
+        }
         position = sum(metadata.row_group(number).num_rows for number in range(first))
         for number in range(first, last):
             group = metadata.row_group(number)
@@ -153,6 +159,8 @@ class ParquetReader(Reader):
                 for at, name in enumerate(table.column_names if int96 else ()):
                     if name in int96 and table[name].type == pa.timestamp("us"):
                         table = table.set_column(at, name, _fix_int96_overflow(whole(table[name])))
+                for name, numbers in index.items():
+                    table = table.append_column(name, pa.array(numbers[position : position + len(batch)], pa.int64()))
                 yield Chunk(table, piece.key, np.arange(position, position + len(batch)), unread=unread)
                 position += len(batch)
 

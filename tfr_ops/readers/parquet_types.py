@@ -108,3 +108,15 @@ def period_starts(ordinals: pa.Array, frequency: object) -> pa.Array | None:
 
 def uuid_texts(values: pa.Array) -> pa.Array:
     return pa.array([value and str(uuid.UUID(bytes=value)) for value in values.to_pylist()], pa.string())
+
+
+def range_index(schema: pa.Schema, rows: int) -> list[tuple[str, range]]:
+    """pandas stores an index of evenly spaced integers in the metadata alone. One that has a name was a column."""
+    match json_object((schema.metadata or {}).get(b"pandas")).get("index_columns"):
+        case [{"kind": "range", "name": str(name), "start": int(start), "stop": int(stop), "step": int(step)}] if step:
+            numbers = range(start, stop, step)
+            is_whole = (
+                max(abs(start), abs(stop)) < 2**62 and len(numbers) == rows
+            )  # Another tool may have cut the file.
+            return [(name, numbers)] if is_whole and name not in schema.names else []
+    return []

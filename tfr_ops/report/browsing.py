@@ -12,6 +12,7 @@ from PIL import Image
 from tfr_ops.catalog import Manifest, Shard
 from tfr_ops.catalog.shards import read_rows
 from tfr_ops.errors import DataError
+from tfr_ops.features.text import to_records
 from tfr_ops.findings import Reject
 from tfr_ops.records.codec import decode
 from tfr_ops.records.framing import payloads
@@ -68,7 +69,7 @@ def _records(store: Store, shards: Sequence[Shard], features: Features, start: i
         if count and start < shard.records:
             wanted = min(count, shard.records - start)
             for frames in read_rows(store, shard, start, wanted):
-                yield from decode(payloads(frames), features).to_pylist()
+                yield from to_records(decode(payloads(frames), features))
             count -= wanted
         start = max(start - shard.records, 0)
 

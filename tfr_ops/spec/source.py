@@ -39,6 +39,8 @@ class Source(Section):
     """The character between the cells of a CSV. By default a comma, a semicolon, a tab or a bar is detected."""
     header: PositiveInt | tuple[str, ...] | None = None
     """The line of a CSV's header, from 1. For files without one, the names of the columns."""
+    skip_after_header: Annotated[int, Field(ge=0, le=10)] = 0
+    """How many rows under a CSV's header are no records, such as one of units. A row with a number is never skipped."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark of a CSV. By default it is detected from each file's numbers."""
     thousands: Annotated[str, Field(pattern=r"^[^0-9eE+-]?$")] | None = None

@@ -24,7 +24,7 @@ from tfr_ops.spec.base import BUCKET_SCHEMES
 from tfr_ops.spill import Spilled, SpilledDict, spilled_set
 from tfr_ops.storage import ObjectInfo, StoreAccess, fetch_ahead
 
-_REVISION = 4  # Raise it when a fix changes what a reader gives, so that stored conversions are not reused.
+_REVISION = 5  # Raise it when a fix changes what a reader gives, so that stored conversions are not reused.
 # Resized images do not come out byte for byte as they did at this revision. Converting them again would publish every
 # partition anew, also those that were rolled back or dropped.
 _REVISION_WITH_RESIZE = 3

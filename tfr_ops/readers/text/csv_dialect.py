@@ -6,10 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
-from tfr_ops.findings import Finding, quoted
+from tfr_ops.findings import SKIPPED, Finding, quoted
 from tfr_ops.readers.columns import distinct, folded
 from tfr_ops.readers.text.csv_tokens import Dialect
 from tfr_ops.readers.text.encodings import WINDOWS_1252
@@ -21,6 +21,7 @@ _DELIMITERS = ",;\t|"
 _ROWS_SEARCHED = 100
 _ROWS_SAMPLED = 5
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
+_NUMBER_OR_DATE = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ eETZ]*")
 _BACKSLASH_PAIR = re.compile(r'\\(["\\])')
 _SEP_LINE = re.compile(rb'"?sep=([^"\r\n])"?[\r\n]', re.IGNORECASE)
 
@@ -59,7 +60,10 @@ class Sniffer:
         if header.end >= HEAD_SIZE:
             raise Unreadable(f"has no header that ends within its first {HEAD_SIZE >> 10} KiB, which is the limit.")
         line = self.head[header.start : header.end].rstrip(b"\r\n")
-        rows = self._rows(delimiter, header.end, 0)
+        under = self._rows(delimiter, header.end, header.lines)
+        skipped = list(takewhile(_is_words, islice(under, self.source.skip_after_header)))
+        last = skipped[-1] if skipped else header
+        rows = self._rows(delimiter, last.end, 0)
         sample = list(islice(rows, 1))
         if sample and len(sample[0].cells) != len(header.cells):
             sample += islice(rows, _ROWS_SAMPLED)
@@ -77,7 +81,11 @@ class Sniffer:
                 "their spaces. Set source.trim to true, or remove it if the files differ."
             )
             findings += (Finding(check="trim", severity="warning", message=message),)
-        return Layout(dialect, header.end, header.lines, findings=findings)
+        if skipped:
+            text = quoted(delimiter.join(skipped[0].cells))
+            message = f"Rows under the header are skipped, such as {text} in {key}, line {skipped[0].lines}."
+            findings += (Finding(check=SKIPPED, feature="header", severity="warning", message=message),)
+        return Layout(dialect, last.end, last.lines, findings=findings, lines_under_header=last.lines - header.lines)
 
     def _check_options(self, delimiter: str, header: _Row) -> None:
         """Raises Unreadable if the file plainly has another delimiter or header line than the spec gives."""
@@ -189,6 +197,10 @@ class Sniffer:
                     if bare.count(f"{delimiter} ".encode()) == bare.count(delimiter.encode()):
                         return True
         return False
+
+
+def _is_words(row: _Row) -> bool:
+    return not any(_NUMBER_OR_DATE.fullmatch(cell.strip()) for cell in row.cells)
 
 
 def _past_subtitle(rows: list[_Row], number: int) -> int:

@@ -183,7 +183,8 @@ def _tokenize(
             state, detail = VALID, ONE_WORD
             for column in range(1, len(cells)):
                 cells[column, row, 0] = cells[column, row, 1] = end
-        if state == VALID and _equals(data, at, end, header):
+        has_mark = end - at > 3 and data[at] == 0xEF and data[at + 1] == 0xBB and data[at + 2] == 0xBF  # Joined files.
+        if (state == VALID or has_mark) and _equals(data, at + 3 * has_mark, end, header):
             state = REPEATED_HEADER
         elif state != VALID and (rules.quote >= 0 or state == TOO_LONG):
             state = BAD_QUOTE if breaks else state

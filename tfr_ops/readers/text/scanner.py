@@ -27,6 +27,8 @@ class Layout(NamedTuple):
     line_by_line: bool = True
     """Whether reading can start, or go on after a fault, at the beginning of some line."""
     findings: tuple[Finding, ...] = ()
+    lines_under_header: int = 0
+    """Of `lines`, those that were skipped after the header."""
 
 
 class Scanned(NamedTuple):
