@@ -208,6 +208,15 @@ def test_a_suite_that_great_expectations_wrote_is_used_and_an_edit_of_it_judges_
             expect("column_values_to_be_null", "id", row_condition="fare.to_csv('x')", condition_parser="pandas"),
             "to_csv",
         ),
+        (
+            expect(
+                "column_values_to_be_null",
+                "id",
+                row_condition="(city == '`') | id.to_csv() | (city == '`')",
+                condition_parser="pandas",
+            ),
+            'cannot use ".to_csv"',
+        ),
         (expect("column_values_to_be_null", "id", row_condition="fair > 1", condition_parser="pandas"), "fare"),
     ],
 )

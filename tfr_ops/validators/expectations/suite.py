@@ -26,6 +26,7 @@ _SCOPES: dict[Scope, str] = {
 }
 _NEEDS_SQL = ".*like_pattern.*|.*other_table|.*query_results.*|unexpected_rows_expectation"
 _PRESENCE_ONLY = ".*_null|.*non_null.*|expect_column_to_exist"
+_QUOTED_NAME = re.compile(r"`[^`'\"#\\\n]*`")  # With a quote in it, the backticks could lie in strings around code.
 _SAFE_METHODS = {"isna", "notna", "isnull", "notnull", "isin", "between", "abs", "str"}
 _SAFE_METHODS |= {"startswith", "endswith", "contains", "len", "lower", "upper"}
 
@@ -159,7 +160,7 @@ def _condition_columns(condition: Any) -> Iterator[str]:
             yield from () if isinstance(inner, str) else _condition_columns(inner)
     elif isinstance(condition, str):
         try:
-            nodes = list(ast.walk(ast.parse(re.sub("`[^`]*`", "_", condition).strip(), mode="eval")))
+            nodes = list(ast.walk(ast.parse(_QUOTED_NAME.sub("_", condition).strip(), mode="eval")))
         except SyntaxError:
             raise ValueError(f"the row_condition {condition!r} is not an expression over the features") from None
         for node in nodes:
