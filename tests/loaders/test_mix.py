@@ -67,3 +67,27 @@ def test_ids_from_different_vocabularies_are_not_mixed(tmp_path):
 
     with pytest.raises(UsageError, match="one id to different values"):
         tfr_ops.mix([(dataset, 1) for dataset in datasets]).to_numpy()
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda size: {"vocabulary": ["n"]},
+        lambda size: {"hash": {"features": "n", "buckets": size}},
+        lambda size: {"bucketize": {"features": ["n"], "boundaries": [size]}},
+    ],
+)
+def test_ids_that_were_made_differently_are_not_mixed_under_a_new_name_either(tmp_path, step):
+    first, second = (
+        publish(
+            Project(tmp_path, str(tmp_path / str(size))),
+            {"n": "int64"},
+            {"n": [size]},
+            transforms=[step(size), {"rename": {"n": "id"}}],
+        )
+        for size in (10, 1000)
+    )
+
+    assert len(next(iter(tfr_ops.mix([(first, 1), (first, 1)]).to_numpy()))["id"]) == 2
+    with pytest.raises(UsageError, match="one id to different values"):
+        tfr_ops.mix([(first, 1), (second, 1)]).to_numpy()

@@ -19,6 +19,7 @@ from tfr_ops.spec import Feature, Features
 Stop = Literal["first_exhausted", "all_exhausted"]
 _MAY_DIFFER = "optional", "column", "format", "pixels"
 """These settings of a feature do not change what its values mean."""
+_FIXED_IDS = "buckets", "boundaries"
 
 
 def mix(datasets: Iterable[tuple[Dataset, float]], *, stop: Stop = "first_exhausted") -> "Mixture":
@@ -92,12 +93,33 @@ def _require_same_meaning(name: str, first: Dataset, other: Dataset) -> None:
                 f"{where}: `{setting}` is {ours!r:.100} and {theirs!r:.100}. "
                 "Declare it alike in both specs, or leave it out of `features`."
             )
-    ours, theirs = first.constants.get(name, {}), other.constants.get(name, {})
-    fitted = sorted(step for step in ours.keys() | theirs.keys() if ours.get(step) != theirs.get(step))
-    if any(step.startswith("vocabulary") for step in fitted):
+    ours, theirs = _encodings(first, name), _encodings(other, name)
+    differing = sorted(step for step in ours.keys() | theirs.keys() if ours.get(step) != theirs.get(step))
+    if "vocabulary" in differing:
         raise UsageError(f"{where}: its vocabularies give one id to different values. Leave it out of `features`.")
-    if fitted:
-        warnings.warn(f"{where}: each has its own constants for {', '.join(fitted)}.", stacklevel=5)
+    if fixed := [step for step in differing if step in _FIXED_IDS]:
+        raise UsageError(f"{where}: `{fixed[0]}` gives one id to different values. Leave it out of `features`.")
+    if differing:
+        warnings.warn(f"{where}: each has its own constants for {', '.join(differing)}.", stacklevel=5)
+
+
+def _encodings(dataset: Dataset, name: str) -> dict[str, list[Any]]:
+    """The constants and the buckets that made the feature's values, under this name or an earlier one."""
+    contract, found = dataset._contract, dict[str, list[Any]]()
+    constants = dataset._catalog.constants(contract.constants)
+    steps = (contract.plan and contract.plan.transforms) or contract.transforms
+    for number, step in reversed(list(enumerate(steps))):
+        [(operation, options)] = step.items()
+        if operation == "rename":
+            name = {new: old for old, new in options.items()}.get(name, name)
+        elif name in (fitted := constants.get(f"transforms.{number}.{operation}", {})):
+            found.setdefault(operation, []).append(fitted[name])
+        elif operation in ("hash", "cross", "bucketize"):
+            made = options.get("name") or options["features"]
+            if name in ([made] if isinstance(made, str) else made):
+                setting = "boundaries" if operation == "bucketize" else "buckets"
+                found.setdefault(setting, []).append(options.get(setting))
+    return found
 
 
 def _widest(features: Sequence[Feature]) -> Feature:
