@@ -114,6 +114,17 @@ def test_a_key_that_occurs_twice_on_the_side_is_an_error(project):
     assert 'has item "z" more than once' in result.findings[0].message
 
 
+@pytest.mark.parametrize("side", [["0,true", "1,false", "7,true"], ["cat,true", "dog,false", "emu,true"]])
+def test_a_class_is_matched_by_its_name_or_its_number(project, side):
+    project.put("main/a.csv", lines("id", [0, 1]))
+    project.put("side/a.csv", lines("id,clicked", side))
+    join = {"source": f"{project.raw}/side/", "by": ["id"], "features": {"clicked": "bool"}}
+    project.spec({"id": {"type": "class_label", "names": ["cat", "dog"]}}, uri="main/", transforms=[{"join": join}])
+
+    assert project.run().findings == []
+    assert {row["id"]: row["clicked"] for row in project.rows()} == {"cat": True, "dog": False}
+
+
 def test_the_limit_on_a_sides_bad_records_can_be_changed_for_the_same_build(project):
     project.put("main/a.csv", lines("id", range(10)))
     project.put("side/a.csv", lines("id,clicked", (f"{at},{'perhaps' if at < 3 else 'true'}" for at in range(10))))

@@ -70,6 +70,20 @@ def test_a_function_may_return_a_table_a_batch_a_dict_or_a_data_frame(steps, mod
     assert shout(n=[], city=[]) == {"n": [], "city": []}
 
 
+def test_long_ids_that_pandas_has_rounded_are_refused_with_a_fix_that_works(steps, module):
+    pytest.importorskip("pandas", "1.5")
+    module("""
+        import pandas as pd
+        def rounded(table): return table.to_pandas()
+        def exact(table): return table.to_pandas(types_mapper=pd.ArrowDtype)
+    """)
+    features, ids = {"n": {"type": "int64", "optional": True}}, [2**53 + 1, None]
+
+    with pytest.raises(UsageError, match="rounded its longest numbers"):
+        steps(features, {"python": "clean:rounded"})(n=ids)
+    assert steps(features, {"python": "clean:exact"})(n=ids) == {"n": ids}
+
+
 def test_the_code_and_what_it_imports_from_beside_the_spec_are_in_the_key(project, module):
     module("from . import numbers\ndef add(table): return numbers.add(table)", "steps/clean.py")
     project.put("a.csv", "n,city\n1,Oslo\n")

@@ -60,8 +60,7 @@ class Join(Grouped):
                 optional=True,
                 default=None,
                 column=column,
-                names=None,
-                grow=False,
+                grow=bool(context.features[name].names),  # A class that only the side has is no bad record.
                 format=None if context.features[name].names else context.features[name].format,
             )
             for name, column in columns.items()

@@ -149,6 +149,13 @@ class Python(Grouped):
             raise self._error(f'returned no column "{absent[0]}". Return every feature; `drop` removes one')
         if len(set(table.column_names)) < table.num_columns:
             raise self._error("returned two columns with the same name. To replace a column, use set_column")
+        for name in (name for name, own in self.features.items() if own.type == "int64"):
+            if (
+                pa.types.is_floating(table[name].type)
+                and pc.any(pc.greater_equal(pc.abs(table[name]), 2.0**53)).as_py()
+            ):
+                fix = "With missing values, pandas keeps them exact by to_pandas(types_mapper=pd.ArrowDtype)"
+                raise self._error(f'returned "{name}" as floats, which have rounded its longest numbers. {fix}')
         if len(table) > count and not self.expands:
             raise self._error(f"returned {len(table):,} records for {count:,}. {_EXPANDS}")
         if ROW not in table.column_names and self.expands and self.needs_exchange and len(table) != count:
