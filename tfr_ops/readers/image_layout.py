@@ -159,7 +159,9 @@ def _has_splits(folders: set[Folder]) -> bool:
     """A class may be called "train" or "eye test" too, so a name alone makes no split."""
     tops = {folder[0] for folder in folders if folder}
     if all(len(folder) < 2 for folder in folders):
-        return bool(tops) and all(map(SPLIT_WORD.fullmatch, tops))
+        rests = {SPLIT_WORD.sub("", top) if SPLIT_WORD.search(top) else None for top in tops}
+        are_alike = len(tops) > 1 and len(rests) == 1 and None not in rests  # As train_images and test_images are.
+        return rests == {""} or (are_alike and not all(map(_DATED_SPLIT.fullmatch, tops)))
     splits = set(filter(SPLIT_WORD.search, tops))
     inside = {folder[1] for folder in folders if folder[1:] and folder[0] in splits}
     outside = {folder[1] for folder in folders if folder[1:] and folder[0] not in splits}

@@ -21,7 +21,7 @@ from tfr_ops.storage import ObjectInfo, Store
 
 _IMAGES_PER_PIECE = 200
 _IMAGES_PER_UNIT = 1000  # However small they are, since a unit's plan lists them all.
-_SPLIT_LISTS = ("test", "val", "valid", "train", "trainval")
+_SPLIT_LISTS = ("test", "val", "valid", "validation", "train", "trainval")
 
 
 class ClassOptions(Section):
@@ -115,7 +115,7 @@ def listed_splits(store: Store, lists: Sequence[ObjectInfo], names_of: Callable[
     splits = SpilledDict[str]()
     for split in _SPLIT_LISTS:
         for info in lists:
-            if posixpath.basename(info.key).lower() == f"{split}.txt":
+            if posixpath.basename(info.key).lower().removeprefix("autosplit_") == f"{split}.txt":
                 for name in (name for line in text_lines(store, info) for name in names_of(line)):
                     if name not in splits:
                         splits[name] = "train" if split == "trainval" else split

@@ -18,7 +18,14 @@ from tfr_ops.readers.detection import Annotated
 from tfr_ops.readers.image_column import fetch_files
 from tfr_ops.readers.image_folder import tables_about
 from tfr_ops.readers.image_layout import has_class_folders
-from tfr_ops.readers.label_files import LabelFileReader, folder_split, listed_splits, stem_of, unlisted_finding
+from tfr_ops.readers.label_files import (
+    LabelFileReader,
+    folder_split,
+    listed_splits,
+    stem_of,
+    text_lines,
+    unlisted_finding,
+)
 from tfr_ops.spill import Spilled, SpilledDict, spilled_set
 from tfr_ops.storage import ObjectInfo, Store
 
@@ -71,7 +78,21 @@ class VocReader(LabelFileReader):
         findings += Finding.skipped("Images that have no mask", undrawn)
         named = spilled_set(_name(info.key) for info in photos)
         orphans = [info.key for name, info in labels.items() if name not in named]
-        return self.pieces(images, orphans, findings, names=self.class_names(Spilled(labels.values())))
+        given = list(self.options.names or self._listed_classes(objects))
+        names = given or self.class_names(Spilled(labels.values()))
+        if drawn and not given and names != _PASCAL.split():
+            message = (
+                "The boxes' classes are numbered in sort order, which the masks need not follow. "
+                "Give the masks' order as `options: {names: [...]}` in the source."
+            )
+            findings.append(Finding(check="classes", severity="warning", message=message))
+        return self.pieces(images, orphans, findings, names=names)
+
+    def _listed_classes(self, objects: Sequence[ObjectInfo]) -> list[str]:
+        """labelme writes them in the order of its masks' numbers."""
+        files = (info for info in objects if posixpath.basename(info.key) == "class_names.txt")
+        lines = text_lines(self.store, file) if (file := next(files, None)) else []
+        return lines[lines.index("_background_") + 1 :] if "_background_" in lines else []
 
     def class_names(self, files: Sequence[ObjectInfo]) -> list[str]:
         """The spec's; or Pascal's twenty, if the files have no others; or else theirs, sorted."""

@@ -31,7 +31,9 @@ from tfr_ops.storage import ObjectInfo, Store
 
 _KIND_FOLDER = re.compile(r"(?<![^/])(images|labels)/", re.I)
 _CLASS_LIST = re.compile(r"(^|/)(classes\.txt|[^/]+\.names|_darknet\.labels)$", re.I)
-_OTHER_TEXT = re.compile(r"(^|/)(classes|train|val|valid|test|trainval|readme[^/]*)\.txt$", re.I)
+_OTHER_TEXT = re.compile(
+    r"(^|/)(classes|(autosplit_)?(train|val|valid|validation|test|trainval)|readme[^/]*)\.txt$", re.I
+)
 _MAX_CLASSES, _MAX_YAML_SIZE = 100_000, 2**22
 
 
@@ -98,10 +100,7 @@ class YoloReader(LabelFileReader):
 
     def plan(self, objects: Sequence[ObjectInfo]) -> Iterable[Piece]:
         settings = next((content for _, content in self._settings(objects)), {})
-        class_list = next((info for info in objects if _CLASS_LIST.search(info.key)), None)
-        names = (
-            self.options.names or settings.get("names") or (text_lines(self.store, class_list) if class_list else [])
-        )
+        names = self.options.names or settings.get("names") or self._listed_classes(objects)
         photos = Spilled(info for info in objects if named_as_image(info.key))
         named = spilled_set(_name(info.key) for info in photos)
         labels = SpilledDict((_name(info.key), info) for info in objects if _is_labels(info.key))
@@ -115,6 +114,18 @@ class YoloReader(LabelFileReader):
         orphans = [info.key for info in others if not _OTHER_TEXT.search(info.key)]
         findings = unlisted_finding(splits.count("unlisted"))
         return self.pieces(images, orphans, findings, names=list(names), points=settings.get("points", []))
+
+    def _listed_classes(self, objects: Sequence[ObjectInfo]) -> list[str]:
+        """Each folder may have a list of its own, to which classes were added over time."""
+        lists = {info.key: text_lines(self.store, info) for info in objects if _CLASS_LIST.search(info.key)}
+        longest = max(lists, key=lambda key: len(lists[key]), default="")
+        for key, names in lists.items():
+            if names != lists[longest][: len(names)]:
+                raise DataError(
+                    f"{self.store.uri(longest)} and {key} number the classes differently. Export all labels with one "
+                    "list. If they were, give that list as `options: {names: [...]}` in the source."
+                )
+        return lists.get(longest, [])
 
     def annotate(
         self, path: str, image: StoredImage, files: Mapping[str, bytes], details: Mapping[str, Any]
@@ -155,6 +166,8 @@ def _parse_line(line: str, size: tuple[int, int], points: list[int]) -> tuple[in
         values, keypoints = values[:4], np.hstack([own[:, :2] * size, visible]).ravel().tolist()
     elif len(values) != 4 and (points or len(values) < 6 or len(values) % 2):
         raise ValueError("is neither a box, nor a polygon, nor the keypoints of data.yaml's kpt_shape")
+    if values[:4].max() <= 1 and values[4:].max(initial=0) >= 2:  # A tracker's id, or a keypoint's visibility.
+        raise ValueError("looks like a box with further numbers. Remove them, or give data.yaml a kpt_shape")
     if np.abs(values).max() > 2:
         raise ValueError("is in pixels. Divide by the image's width and height")
     pairs = values.reshape(-1, 2) * size
