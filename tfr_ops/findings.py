@@ -72,7 +72,7 @@ class Finding(BaseModel):
             findings[self.topic] = first._with_files_of(self)
         elif first is not self and first.count and self.count and not (first.is_about_files or self.is_about_files):
             [total] = self.counted(self.check, first.message.rpartition(":")[0], first.count + self.count)
-            findings[self.topic] = total.model_copy(update={"severity": self.severity})
+            findings[self.topic] = total.model_copy(update={"severity": self.severity, "feature": self.feature})
 
     def about(self, file: str) -> Self:
         """The same, with the file's name if it is an error in the file as a whole, so that all such files are named."""

@@ -58,6 +58,16 @@ def test_a_rollback_equals_the_old_version_and_what_it_undid_returns_only_throug
     assert any_project.run("a").status == "published"
 
 
+def test_a_rollback_of_what_the_same_shards_mean_is_not_undone_by_the_next_run(project):
+    project.put("a.csv", "y\n0\n1\n")
+    for names in (["ok", "fraud"], ["fraud", "ok"]):
+        project.spec({"y": {"type": "class_label", "names": names}})
+        project.run()
+    project.cli("rollback", project.dataset)
+
+    assert [finding.check for finding in project.run().findings] == ["retired"]
+
+
 def test_a_dropped_partition_stays_in_older_versions_and_does_not_come_back_by_itself(project):
     publish_three(project)
 

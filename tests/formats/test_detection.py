@@ -120,6 +120,63 @@ def test_a_box_that_rounding_puts_past_the_edge_is_no_warning(project):
     assert checks(published(project, source={"format": "yolo"})) == set()
 
 
+@pytest.mark.parametrize("line", ["0 .5 .5 .2 .2 0.91 2", "0 .5 .5 .5 .5 .25 .5 2 .1 .1 2"])
+def test_a_box_with_further_numbers_is_no_polygon(project, line):
+    put_all(project, {"images/a.png": picture(), "labels/a.txt": line, "images/b.png": picture(1)})
+
+    assert reasons(project, published(project, source={"format": "yolo"}, **LENIENT)) == ["bad annotation"]
+
+
+def test_the_lists_of_autosplit_give_splits(project):
+    for name in ("train", "val"):
+        put_all(project, {f"images/{name[0]}.png": picture(), f"labels/{name[0]}.txt": "0 .5 .5 .2 .2"})
+        project.put(f"autosplit_{name}.txt", f"./images/{name[0]}.png\n")
+    run_inferred(project)
+
+    assert project.catalog.version().splits == {"train": 1, "val": 1}
+
+
+def test_each_folders_list_of_classes_may_be_longer_but_not_in_another_order(project):
+    for split, names in (("train", "cat\n"), ("val", "cat\ndog\n")):
+        put_all(
+            project, {f"{split}/a.png": picture(), f"{split}/a.txt": "0 .5 .5 .2 .2", f"{split}/classes.txt": names}
+        )
+    run_inferred(project)
+    assert class_names(project) == ["cat", "dog"]
+
+    project.put("train/classes.txt", "dog\n")
+    with pytest.raises(tfr_ops.DataError, match="number the classes differently"):
+        project.run()
+
+
+def test_a_label_that_means_two_classes_blocks_within_a_partition_and_between_two(project):
+    def put(folder, names):
+        categories = [{"id": at, "name": name} for at, name in enumerate(names, 1)]
+        image = {"id": 1, "file_name": "a.png", "width": 32, "height": 24}
+        box = {"id": 1, "image_id": 1, "category_id": 1, "bbox": [1, 1, 5, 5]}
+        content = json.dumps({"images": [image], "annotations": [box], "categories": categories})
+        put_all(project, {f"{folder}/a.png": picture(), f"{folder}/_annotations.coco.json": content})
+
+    put("1/train", ["cat", "dog"]), put("1/val", ["dog", "cat"])
+    put("2/train", ["cat", "dog"]), put("3/train", ["Cat", "dog", "emu"]), put("4/train", ["dog", "cat"])
+    project.spec(uri="{partition}/", source={"format": "coco"})
+
+    assert [checks(project.run(day)) for day in "1234"] == [{"classes"}, set(), set(), {"classes"}]
+
+
+@pytest.mark.parametrize(("listed", "label", "found"), [(True, 1, set()), (False, 2, {"classes"})])
+def test_vocs_boxes_are_numbered_as_labelmes_masks_or_a_warning_says_that_they_may_not_be(
+    project, listed, label, found
+):
+    files = {"JPEGImages/a.png": picture(), "Annotations/a.xml": voc(("weed", (0, 0, 8, 8)), ("crop", (9, 9, 20, 20)))}
+    files["SegmentationClass/a.png"] = encoded(Image.new("L", (32, 24), 1), "PNG")
+    put_all(project, files | ({"class_names.txt": "_background_\nweed\ncrop\n"} if listed else {}))
+
+    result = published(project, BOXES | {"image/mask": "mask"}, source={"format": "voc"})
+
+    assert (project.rows()[0][LABEL][0], checks(result)) == (label, found)
+
+
 def test_yolos_keypoints_are_no_polygon(project):
     put_all(project, {"images/a.png": picture(), "labels/a.txt": "0 .5 .5 .5 .5 .25 .5 2 0 0 0\n"})
     project.put("data.yaml", "names: [person]\nkpt_shape: [2, 3]\n")

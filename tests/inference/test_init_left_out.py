@@ -30,8 +30,8 @@ def test_rows_of_units_under_the_header_are_skipped_but_never_a_record_in_their_
     assert spec["features"] == {"time": "timestamp", "temp": "float32", "press": "int64"}
     assert (len(project.rows()), "under the header are skipped" in project.notes) == (7, True)
 
-    project.put("b.csv", f"{above}time,temp,press\n{RECORDS}")
-    assert project.run().records.published == 14
+    project.put("b.csv", f"{above}time,temp,press\n05-Jan-2024,,\n{RECORDS}")
+    assert project.run().records.read == 15
 
 
 @pytest.mark.parametrize("first", ["Bob,,", "Bob,?,?", "Bob,unknown,7", "Bob,refused,refused"])

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.project import LIGHT
 from tests.support.tables import daily, ids, table
 from tfr_ops import DataError, StoreError, load_spec
 from tfr_ops.runner import Runner
@@ -158,3 +159,16 @@ def test_a_further_partition_of_an_earlier_try_is_not_committed_from_its_old_sou
     project.cli("run", project.path, "--rebuild", *again)
 
     assert (project.catalog.version().action, list(project.catalog.version().partitions)) == ("rebuild", list("abcd"))
+
+
+@pytest.mark.tfdv
+def test_the_schema_is_learned_again_once_the_first_partition_of_a_blocked_try_is_corrected(project):
+    def put(day, values):
+        project.put(f"{day}/a.csv", "city\n" + "\n".join(values * 50))
+
+    project.spec({"city": "string"}, uri="{partition}/", validation=LIGHT | {"tfdv": True, "domain": {"error": 0.01}})
+    put("a", ["X", "Y"]), put("b", ["Oslo", "Lima"])
+    assert project.cli("run", project.path, "--rebuild").exit_code == 3
+    put("a", ["Oslo", "Lima"])
+
+    assert project.cli("run", project.path, "--rebuild").exit_code == 0

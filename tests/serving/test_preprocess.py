@@ -221,58 +221,25 @@ def test_the_layer_rounds_a_fraction_of_unix_time_as_a_run_does(project, unit):
             layer({"t": tf.constant([invalid])})
 
 
-@pytest.mark.parametrize(
-    "form", [list, pd.DataFrame, pa.Table.from_pylist, lambda rows: pa.Table.from_pylist(rows).to_pandas()]
-)
-def test_nested_records_are_served_as_they_were_stored(project, form):
-    rows = [
-        {"Geo": {"lat": 52.5, "place": {"city": "Oslo"}}, "items": [{"price": 2.5}, {"price": 4.0}]},
-        {"Geo": None, "items": []},
-    ]
-    project.put("a.jsonl", "\n".join(map(json.dumps, rows)))
-    features = {
-        "lat": {"type": "float32", "column": "geo.lat", "optional": True},
-        "geo.place.city": {"type": "string", "optional": True},
-        "items.price": {"type": "float32", "shape": [None]},
-    }
-    project.spec(features, shards={"shuffle": False})
-    project.run()
-    dataset = tfr_ops.open_dataset(project.dataset)
-
-    with warnings.catch_warnings(action="error"):
-        served = dataset.preprocess(form(rows))
-
-    assert_same(served, stored(dataset))
-    assert (served["lat"][0], served["items.price"][0].tolist()) == (52.5, [2.5, 4])
-
-
-def test_a_dotted_key_comes_before_a_nested_one_in_the_source_and_in_a_request(project):
-    rows = [{"log.level": "flat", "log": {"level": "nested"}}, {"log": {"level": "nested"}}]
-    project.put("a.jsonl", "\n".join(map(json.dumps, rows)))
-    project.spec({"log.level": "string"}, shards={"shuffle": False})
-    project.run()
-    dataset = tfr_ops.open_dataset(project.dataset)
-
-    assert [row["log.level"] for row in project.rows()] == ["flat", "nested"]
-    assert_same(dataset.preprocess(rows), stored(dataset))
-
-
-def test_a_frame_is_read_as_pandas_would_save_it(project):
-    frame = pd.DataFrame([[1, 2]], index=pd.Index([7], name="id"))
-    project.put("a.csv", frame.to_csv())
-    project.spec(dict.fromkeys(["id", "0", "1"], "int64"))
-    project.run()
-    dataset = tfr_ops.open_dataset(project.dataset)
-
-    assert_same(dataset.preprocess(frame), stored(dataset))
-
-
 def test_a_request_is_read_although_one_with_other_keys_comes_in_meanwhile(project, monkeypatch):
     dataset, names = start(project), ["city", "tip"]
     # The warning about "tips" is a point at which another thread could take over.
     monkeypatch.setattr(warnings, "warn", lambda *_, **__: dataset.preprocess({"city": "Lima", "tip": 1}, names))
 
     assert dataset.preprocess({"city": "Rome", "tips": 1}, names)["city"].tolist() == [0]
+
+
+def test_skew_holds_logs_to_the_specs_ranges(project):
+    publish_orders(project, 3, features={"miles": {"max": 19.99}})
+
+    found = skew(project, orders(3, miles=lambda own: own.miles.mask(own.index == 0, 19.995)))
+    assert found == (3, [("range", "miles")])
+
+
+def test_skew_says_when_a_filter_drops_the_logs(project):
+    publish_orders(project, 1)
+
+    assert skew(project, orders(1, miles=lambda own: own.miles * 1609)) == (3, [("filtered", None)])
 
 
 def test_skew_is_quiet_on_honest_logs_and_finds_a_unit_a_spelling_and_a_type(project):

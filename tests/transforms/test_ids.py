@@ -130,10 +130,12 @@ def test_a_refit_does_not_undo_a_rollback_and_may_itself_be_rolled_back(project)
         project.run(day(project, name, "ab", price))
     project.cli("rollback", project.dataset)
 
-    refused = project.cli("run", project.path, "--refit")
-    assert (refused.exit_code, "rolled back" in refused.stderr) == (3, True)
+    for flags in ([], ["--force"]):
+        refused = project.cli("run", project.path, "--refit", *flags)
+        assert (refused.exit_code, "rolled back" in refused.stderr) == (3, True)
 
     project.run(day(project, "2", "ab", 5))
+    assert project.run("1").status == "unchanged"  # The same shards, under the forced key.
     assert run_all(project, "--refit") == ["published"] * 2
     project.cli("rollback", project.dataset)
     project.run(day(project, "3", "ab", 7))

@@ -166,10 +166,10 @@ class Catalog:
         entry = version.partitions[partition]
         return self.manifest(entry.build, entry.manifest_sha256)
 
-    def retired_as(self, entry: Partition) -> set[str]:
+    def retired_as(self, entry: Partition, *, by_source: bool = True) -> set[str]:
         """A build that is damaged can still be rolled back or dropped."""
         with suppress(DataError, NotFound):
-            return self.manifest(entry.build, entry.manifest_sha256).retired_as | {entry.content}
+            return self.manifest(entry.build, entry.manifest_sha256).retired_as(by_source=by_source) | {entry.content}
         return {entry.content}
 
     def can_keep(self, published: Partition, build: str) -> bool:

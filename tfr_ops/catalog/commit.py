@@ -166,7 +166,7 @@ def _continued_schema(latest: Version, proposal: Proposal) -> str | None:
 
 def _require_accepted_if_retired(latest: Version, proposal: Proposal, retired_as: RetiredAs) -> None:
     for name, entry in proposal.entries.items():
-        if name in latest.retired and not entry.accepted and latest.has_retired(name, retired_as(entry), entry.stored):
+        if name in latest.retired and not entry.accepted and latest.has_retired(name, retired_as(entry)):
             raise RetiredData(
                 f"This data for {name or 'the dataset'} was rolled back or dropped. It returns only through "
                 "`tfr-ops accept`."

@@ -69,6 +69,8 @@ class Manifest(Document):
     format_version: int = 1
     build: str
     conversion: str
+    unforced: str | None = None
+    """What `conversion` would be, had `run --force` not changed it."""
     partition: str
     contract: Contract
     counts: Counts
@@ -91,15 +93,15 @@ class Manifest(Document):
         features = {name: feature.settings() for name, feature in self.contract.features.items()}
         return digest(self._hashes, self.counts, features, self.contract.recipe, self.contract.constants)
 
-    @property
-    def retired_as(self) -> set[str]:
+    def retired_as(self, *, by_source: bool = True) -> set[str]:
         """The digests by which a rollback or a drop knows this data again. Other features or transforms change all.
 
         Beside `content`, they stand for the same shards after ids have grown, and for the same source after a refit.
         """
         declared = {name: feature.settings() for name, feature in self.contract.declared.items()}
         same_shards = digest(self._hashes, self.counts, declared, self.contract.recipe)
-        return {self.content, same_shards, digest(self.conversion, self.contract.recipe)}
+        same_source = [digest(self.unforced or self.conversion, self.contract.recipe)] if by_source else []
+        return {self.content, same_shards, *same_source}
 
     @property
     def stored(self) -> str:

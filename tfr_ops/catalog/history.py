@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tfr_ops.catalog.catalog import Catalog
-from tfr_ops.catalog.documents import Tag
+from tfr_ops.catalog.documents import Partition, Tag
 from tfr_ops.catalog.holds import CommitConflict, is_marked_for_deletion
 from tfr_ops.catalog.pages import distinct_entries
 from tfr_ops.catalog.version import Change, Version
@@ -40,13 +40,19 @@ def rollback(catalog: Catalog, to: int | str, made_by: dict[str, Any]) -> Versio
         if not partitions and (latest.contract, latest.tfdv_schema) == (contract, target.tfdv_schema):
             return None
         undone = (version.partitions for version in catalog.history(start=target.version + 1))
+        # Undoing a rebuild says nothing against the sources that it read.
+        rebuilds = {own.version for own in catalog.history(start=target.version + 1) if own.action == "rebuild"}
+
+        def retired_as(entry: Partition) -> set[str]:
+            return catalog.retired_as(entry, by_source=entry.version not in rebuilds)
+
         return Change(
             action="rollback",
             partition=None,
             contract=contract,
             tfdv_schema=target.tfdv_schema,
             partitions=partitions,
-            retired=latest.retired_after(distinct_entries(undone, set()), target.partitions, catalog.retired_as),
+            retired=latest.retired_after(distinct_entries(undone, set()), target.partitions, retired_as),
             made_by=made_by | {"rollback_to": target.version},
         )
 

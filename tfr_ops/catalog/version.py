@@ -90,10 +90,9 @@ class Version:
         removed = dict.fromkeys(name for name in self.partitions if name not in partitions)
         return removed | {name: entry for name, entry in partitions.items() if self.partitions.get(name) != entry}
 
-    def has_retired(self, partition: str, digests: Set[str], stored: str | None) -> bool:
-        """Whether that data was rolled back or dropped. The shards that are published never count as such."""
-        entry = self.partitions.get(partition)
-        return not (digests.isdisjoint(self.retired.get(partition, ())) or (entry and entry.stored == stored))
+    def has_retired(self, partition: str, digests: Set[str]) -> bool:
+        """Whether that data was rolled back or dropped."""
+        return not digests.isdisjoint(self.retired.get(partition, ()))
 
     def retired_after(
         self, removed: Iterable[tuple[str, Partition]], published: Mapping[str, Partition], retired_as: RetiredAs

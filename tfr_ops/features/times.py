@@ -15,7 +15,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfr_ops.features.base import Cast, Problem, among, choose, filled, matches, only, problem, reject_all, tidied
+from tfr_ops.features.base import (
+    Cast,
+    Problem,
+    among,
+    choose,
+    filled,
+    is_text,
+    matches,
+    only,
+    problem,
+    reject_all,
+    tidied,
+)
 from tfr_ops.features.numbers import NUMBER, to_float, to_integer
 from tfr_ops.features.text import to_string
 from tfr_ops.records.arrays import from_numpy, is_valid, whole
@@ -103,6 +115,8 @@ def _from_counts(values: pa.Array, nanoseconds: int) -> Cast:
         micros = np.round(filled(floats) * (nanoseconds // 1000))
         valid = is_valid(floats) & (np.abs(micros) < 2**53)
         times = pc.coalesce(times, from_numpy(np.where(valid, micros, 0).astype(np.int64), valid).cast(TIMESTAMP))
+    if problems and is_text(values.type):  # As beside any other format, and as the serving layer takes it.
+        times = pc.coalesce(times, _from_text(only(values, matches(values, r"\d{4}-\d\d-\d\d.*")), None)[0])
     present = is_valid(times)
     late = filled(times.cast(pa.int64())) >= YEAR_10000
     more += problem(late, "after the year 9999", "If it is in a smaller unit, correct the feature's `format`.")

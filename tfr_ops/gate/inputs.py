@@ -56,6 +56,8 @@ class BuildProfile:
     pictures: Mapping[str, Pictures] = field(default_factory=dict)
     """Of each image feature."""
     joins: Sequence[JoinOutcome] = ()
+    classes: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
+    """For each column of labels that the source numbers itself, the names of each number, one to a line."""
     is_sparse: bool = False
     """Whether the source leaves out the key of a missing value, as JSON may."""
 
@@ -92,6 +94,8 @@ class History:
     """For each baseline partition, which of the build's absent columns it lacked too."""
     retired: bool = False
     """Whether this very data was rolled back or dropped."""
+    classes: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
+    """As the build's, for the partitions next to it."""
     moved: Sequence[MovedRecords] = ()
     """Against the published data that the build would replace."""
     rows: Mapping[str, Metrics] = field(default_factory=dict)

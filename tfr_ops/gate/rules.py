@@ -6,6 +6,7 @@ from tfr_ops.gate import (
     absent_columns,
     bad_records,
     baseline,
+    class_numbers,
     counts,
     drift,
     membership,
@@ -31,6 +32,7 @@ _ON_EVERY_BUILD: list[Rule] = [
     bad_records.check,
     bad_records.check_sides,
     counts.check,
+    class_numbers.check,
     retired.check,
     absent_columns.check,
 ]

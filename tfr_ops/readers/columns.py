@@ -26,6 +26,11 @@ def wanted(features: Features) -> list[str]:
     return [column for name, feature in features.items() for column in feature.columns(name)]
 
 
+def list_columns(features: Features) -> list[str]:
+    """Those that may hold lists. Above any other, [] is how PHP writes an empty object."""
+    return wanted({name: own for name, own in features.items() if own.shape or own.format == "json"})
+
+
 def match_columns(features: Features, columns: Iterable[str]) -> dict[str, list[str]]:
     """Each feature's columns, if it has any. A name matches exactly, or else the only column with its folded name."""
     present = set(columns)

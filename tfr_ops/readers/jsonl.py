@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_ops.readers.base import Chunk, Extent, Piece
-from tfr_ops.readers.columns import folded, wanted
+from tfr_ops.readers.columns import folded, list_columns, wanted
 from tfr_ops.readers.files import first_data_file
 from tfr_ops.readers.text import json_tokens
 from tfr_ops.readers.text.json_columns import JsonColumns
@@ -69,7 +69,7 @@ class JsonReader(TextReader):
         if not self.features:
             return found.table(found.leaves(), rows, typed=True)
         names = list(dict.fromkeys(wanted(self.features)))
-        table = found.table(names, rows)
+        table = found.table(names, rows, lists=set(list_columns(self.features)))
         self._found |= dict.fromkeys(table.column_names)
         used = {folded(name[:at]) for name in names for at, dot in enumerate(f"{name}.") if dot == "."}
         leaves, parents = found.leaves(), used.difference(map(folded, names))

@@ -12,31 +12,46 @@ from tfr_ops.readers.columns import folded
 _MAX_FIELDS = 200  # A dict with more keys is a map from data to data, and is kept whole.
 
 
-def columns_of(records: Sequence[Mapping[str, Any]], kept_whole: Collection[str] = ()) -> dict[str, pa.Array]:
-    """`kept_whole` has the folded names of nested values that are wanted as they are, besides their fields."""
-    rows = [dict(pair for item in record.items() for pair in _fields(*item, kept_whole)) for record in records]
+def columns_of(
+    records: Sequence[Mapping[str, Any]], kept_whole: Collection[str] = (), lists: Collection[str] | None = None
+) -> dict[str, pa.Array]:
+    """`kept_whole` has the folded names of nested values that are wanted as they are, besides their fields.
+
+    `lists` has those of them that may be lists, which by default all may.
+    """
+    lists = kept_whole if lists is None else lists
+    rows = [dict(pair for item in record.items() for pair in _fields(*item, kept_whole, lists)) for record in records]
     names = dict.fromkeys(name for row in rows for name in row)
     return {name: _array([row.get(name) for row in rows]) for name in names}
 
 
-def _fields(name: str, value: Any, kept_whole: Collection[str]) -> Iterator[tuple[str, Any]]:
-    """A list of dicts gives a list for each field."""
+def _fields(name: str, value: Any, kept_whole: Collection[str], lists: Collection[str]) -> Iterator[tuple[str, Any]]:
+    """A list of dicts gives a list for each field, and so do lists of such lists."""
     if isinstance(value, np.ndarray):  # pandas holds a list so.
         value = value.tolist()
-    is_table = isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
+    items = _items(value) if isinstance(value, list) else []
+    kinds = set(map(type, items))
+    is_table = dict in kinds and kinds <= {dict, type(None)}
     if is_table:
-        fields = {
-            key: [item.get(key) for item in value] for key in dict.fromkeys(key for item in value for key in item)
-        }
+        keys = dict.fromkeys(key for item in items for key in item or ())
+        fields = {key: [item.get(key) if item else None for item in items] for key in keys}
     else:
         fields = value if isinstance(value, dict) else {}
     if not 0 < len(fields) <= _MAX_FIELDS or folded(name) in kept_whole:
         yield name, _as_text(value) if is_table or isinstance(value, dict) else value
-    if value == []:
-        yield from ((other, []) for other in kept_whole if other.startswith(f"{folded(name)}."))
+    if isinstance(value, list) and not items:
+        yield from ((other, []) for other in lists if other.startswith(f"{folded(name)}."))
     for key, inner in fields.items():
         if len(fields) <= _MAX_FIELDS or folded(f"{name}.{key}") in kept_whole:
-            yield from _fields(f"{name}.{key}", inner, kept_whole)
+            yield from _fields(f"{name}.{key}", inner, kept_whole, lists)
+
+
+def _items(values: list[Any]) -> list[Any]:
+    """The items of the innermost lists."""
+    if not any(isinstance(value, list | np.ndarray) for value in values):
+        return values
+    lists = (list(value) if isinstance(value, list | np.ndarray) else [value] for value in values if value is not None)
+    return _items([item for own in lists for item in own])
 
 
 def _array(values: list[Any]) -> pa.Array:

@@ -32,7 +32,7 @@ class RebuildRun(Run):
         for name in self._partitions() if self.state.force else ():  # The draft depends on these new keys.
             pin_inputs(self.context, name or WHOLE, force=True)
         draft = rebuild.draft_key(self.context, refit=self.state.refit, added=self.state.added)
-        while not self._fits_on_newest and (inputs := self._changed_first_inputs(draft)):
+        while inputs := self._changed_first_inputs(draft):
             draft = f"{key_of(draft)}-{digest(draft, inputs)}"
         return Started(state=self.state.model_copy(update={"draft": draft}), shares=self._shares(self._partitions()))
 
@@ -47,7 +47,7 @@ class RebuildRun(Run):
         return Planned()
 
     def work(self, stage: StageName, share: Share) -> None:
-        if share == _UNTIL_ONE_PASSES and self._fits_on_newest:
+        if share == _UNTIL_ONE_PASSES and (self.state.refit or self.context.spec.fit):
             self._refit()
         for partition in share.partitions or self._partitions():
             with self._job(partition) as job:
@@ -82,14 +82,11 @@ class RebuildRun(Run):
         published = commit.is_new or self.is_own(version.made_by.get("airflow_run"))
         return Outcome(status="published" if published else "unchanged", version=version.version)
 
-    @property
-    def _fits_on_newest(self) -> bool:
-        return self.state.refit or self.context.spec.fit is not None
-
     def _changed_first_inputs(self, draft: str) -> str | None:
-        """The inputs of the partition that fixed the draft's constants, if they no longer give the same records."""
+        """The inputs of the partition that fixed the draft's constants and schema, if they now give other records."""
         catalog = self.context.catalog(draft)
-        if not catalog.latest_number() or not (first := catalog.version(1)).contract.constants:
+        first = catalog.version(1) if catalog.latest_number() else None
+        if first is None or not (first.contract.constants or first.tfdv_schema):
             return None
         [(name, entry)] = first.partitions.items()
         with self._job(name or None, draft) as job:

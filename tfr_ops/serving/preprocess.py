@@ -19,7 +19,7 @@ from tfr_ops.transforms.derive import Derive
 
 class Preprocessor:
     def __init__(self, route: Route, plan: TransformPlan | None) -> None:
-        self.route, self.reader = route, RequestReader(route.inputs, route.extra_inputs, route.declared, plan)
+        self.route, self.reader = route, RequestReader(route, plan)
 
     def __call__(self, rows: Any) -> dict[str, pa.Array]:
         """The values as the shards hold them, with a class as its number. Raises a DataError for a bad record."""

@@ -1,7 +1,7 @@
 """Reading raw records, as dicts, a DataFrame or a table, by the rules that the source was read by."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping
 from itertools import chain
 from typing import Any
 
@@ -13,7 +13,7 @@ from tfr_ops.errors import DataError, nearest
 from tfr_ops.features.base import is_binary, is_text, matches, only, plain, truth
 from tfr_ops.features.cast import cast_column
 from tfr_ops.readers.base import Chunk
-from tfr_ops.readers.columns import first_value, folded, match_columns, wanted
+from tfr_ops.readers.columns import first_value, folded, list_columns, match_columns, wanted
 from tfr_ops.readers.conform import cast_values, notation_of
 from tfr_ops.readers.file_columns import FileColumns
 from tfr_ops.readers.image_column import cells_of, checked_images
@@ -22,22 +22,13 @@ from tfr_ops.readers.parquet_columns import ParquetColumns
 from tfr_ops.readers.python_rows import columns_of
 from tfr_ops.records.arrays import whole
 from tfr_ops.records.codec import arrow_type
+from tfr_ops.serving.route import MASK, Route
 from tfr_ops.serving.rows import GivenColumns, given_columns
-from tfr_ops.spec import Feature, Features
-
-MASK = "_mask"
-"""A request may say that an optional input is missing by `false` under the input's name with this ending."""
+from tfr_ops.spec import Feature
 
 _PLAIN = "int64", "float32", "float64", "string", "bool"
 """Values that have these types already need no cast."""
 _FLAG = Feature(type="bool", optional=True)
-
-
-def mask_columns(features: Features, columns: Sequence[str]) -> dict[str, str]:
-    """By optional feature. A column that is a feature itself is no mask."""
-    found = {name: name + MASK for name, own in features.items() if own.optional and name + MASK in columns}
-    taken = {*features, *wanted(features)} if found else set()
-    return {name: mask for name, mask in found.items() if mask not in taken}
 
 
 def masked(values: pa.Array, mask: pa.Array) -> pa.Array:
@@ -47,14 +38,12 @@ def masked(values: pa.Array, mask: pa.Array) -> pa.Array:
 
 
 class RequestReader:
-    def __init__(self, required: Features, extra: Features, declared: Features, plan: TransformPlan | None) -> None:
-        self.declared = declared
-        options = plan.source if plan else {}
-        self.required, self.missing_words = required, options.get("missing", ())
-        self.features = required | {name: feature.changed(optional=True) for name, feature in extra.items()}
-        is_comma, thousands = options.get("decimal") == ",", options.get("thousands")
-        self.marks = Marks(COMMA if is_comma else POINT, thousands) if is_comma or thousands else None
+    def __init__(self, route: Route, plan: TransformPlan | None) -> None:
+        self.route, self.declared = route, route.declared
+        self.features = route.inputs | {name: own.changed(optional=True) for name, own in route.extra_inputs.items()}
+        self._options = {name: route.sides.get(name, plan.source if plan else {}) for name in self.features}
         self._wanted = {folded(name) for name in (*self.features, *wanted(self.features))}
+        self._lists = set(map(folded, list_columns(self.features)))
         self._parents = {name[:at] for name in self._wanted for at, letter in enumerate(name) if letter == "."}
         self._matches: dict[tuple[str, ...], tuple[dict[str, list[str]], dict[str, str]]] = {}
 
@@ -63,7 +52,8 @@ class RequestReader:
         given = given_columns(rows)
         names, column, count, _ = self._with_fields(given) if self._parents else given
         if (found := self._matches.get(names)) is None:  # Read once, since another thread may replace it.
-            found = self._match(names), mask_columns(self.features, names)
+            masks = {name: mask for name in self.features if (mask := self.route.mask_of(name)) and mask in names}
+            found = self._match(names), masks
             self._matches = {names: found}
             self._warn_of_misspellings(names, found[0])
         (matched, masks), columns = found, {}
@@ -82,34 +72,43 @@ class RequestReader:
             )
             if name in masks:
                 values = masked(values, column(masks[name], _FLAG))
+            options = self._options[name]
             is_ready = values.type == arrow_type(feature) and feature.type in _PLAIN and not feature.shape
-            if is_ready and not feature.file and not self.missing_words and (feature.optional or not values.null_count):
+            if (
+                is_ready
+                and not feature.file
+                and "missing" not in options
+                and (feature.optional or not values.null_count)
+            ):
                 columns[name] = values
                 continue
             is_file = self._is_file(name, feature, values)
-            columns[name], faults = files.load(name, values, feature) if is_file else self._cast(values, feature)
-            if faults and name in self.required:
+            columns[name], faults = (
+                files.load(name, values, feature) if is_file else self._cast(values, feature, options)
+            )
+            if faults:
                 raise DataError(f'Record {faults[0].row}, feature "{name}": {faults[0].message}')
         return columns, count
 
     def _with_fields(self, given: GivenColumns) -> GivenColumns:
         """Nested values get dotted names, as in a source. A key that is itself dotted comes first."""
         parents = [name for name in given.names if folded(name) in self._parents]
-        fields: dict[str, pa.Array] = {}
+        fields: dict[str, list[pa.Array]] = {}
         for parent in parents:
             if isinstance(values := given.nested(parent), list):
-                fields |= columns_of([{parent: value} for value in values], self._wanted)
+                table = pa.table(columns_of([{parent: value} for value in values], self._wanted, self._lists))
             else:
                 table = ParquetColumns(pa.schema([]), self.features).flattened(pa.table({parent: values}))
-                fields |= {name: whole(table[name]) for name in table.column_names}
+            for name in filter(parent.__ne__, table.column_names):
+                fields.setdefault(name, []).append(whole(table[name]))
         kept = dict.fromkeys(name for name in given.names if name not in parents or folded(name) in self._wanted)
 
         def column(name: str, feature: Feature) -> pa.Array:
-            parts = [given.column(name, feature)] if name in kept else []
-            parts += [fields[name]] if name in fields and name not in parents else []
-            return first_value(pa.table(parts, ["flat", "nested"]), ["flat", "nested"]) if parts[1:] else parts[0]
+            parts = ([given.column(name, feature)] if name in kept else []) + fields.get(name, [])
+            table = pa.table({str(at): part for at, part in enumerate(parts)})
+            return first_value(table, table.column_names)
 
-        return given._replace(names=(*kept, *(name for name in fields if name not in (*kept, *parents))), column=column)
+        return given._replace(names=tuple(kept | dict.fromkeys(fields)), column=column)
 
     def _is_file(self, name: str, feature: Feature, values: pa.Array) -> bool:
         """A single image without masks is cast more quickly, and the numbers of a .npy file may be given as such."""
@@ -119,20 +118,27 @@ class RequestReader:
         return feature.is_media or (feature.file and (is_encoded or not feature.is_numeric))
 
     def _match(self, names: tuple[str, ...]) -> dict[str, list[str]]:
-        """By the source's name for a column, or else by the feature's own."""
-        return {name: [name] for name in self.features if name in names} | match_columns(self.features, names)
+        own = {name: [name] for name in self.features if name in names}
+        first = {
+            name: keys
+            for name, keys in own.items()
+            if self.route.keys_of(name)[0] != self.features[name].columns(name)[0]
+        }
+        return own | match_columns(self.features, names) | first
 
     def _warn_of_misspellings(self, names: tuple[str, ...], matched: dict[str, list[str]]) -> None:
         """An optional input that is absent raises no error, so nothing else would show a slip in its key."""
-        if absent := [name for name, own in self.required.items() if own.optional and not matched.get(name)]:
+        if absent := [name for name in self.features if self.declared[name].optional and not matched.get(name)]:
             known = {*self.declared, *chain(*match_columns(self.declared, names).values())}
             for key in (key for key in names if key.removesuffix(MASK) not in known):
                 if name := nearest(key, absent):
                     message = f'The records lack "{name}", which is taken as missing. Was "{key}" meant for it?'
                     warnings.warn(message, stacklevel=1)
 
-    def _cast(self, values: pa.Array, feature: Feature) -> Any:
-        chunk = Chunk(values, "", np.arange(len(values)), marks=self.marks)
+    def _cast(self, values: pa.Array, feature: Feature, options: Mapping[str, Any]) -> Any:
+        is_comma, thousands = options.get("decimal") == ",", options.get("thousands")
+        marks = Marks(COMMA if is_comma else POINT, thousands) if is_comma or thousands else None
+        chunk = Chunk(values, "", np.arange(len(values)), marks=marks)
         if feature.type == "image":
             cells = cells_of(values, chunk)
             if paths := [cell for cell in cells if isinstance(cell, str)]:
@@ -150,4 +156,4 @@ class RequestReader:
         notation = (
             notation_of(chunk, pa.table({"": values}), {"": feature.changed(column=None)}) if needs_notation else None
         )
-        return cast_values(plain(values), feature, self.missing_words, notation, self.marks)
+        return cast_values(plain(values), feature, options.get("missing", ()), notation, marks)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from tfr_ops.errors import UsageError, require_known
 from tfr_ops.spec import Features
@@ -11,8 +12,11 @@ from tfr_ops.transforms.derive import Derive
 from tfr_ops.transforms.drop import Drop
 from tfr_ops.transforms.join import Join
 from tfr_ops.transforms.pipeline import Pipeline
+from tfr_ops.transforms.plan import notation_options
 from tfr_ops.transforms.rename import Rename
 from tfr_ops.transforms.resize import Resize
+
+MASK = "_mask"
 
 
 class Stop(NamedTuple):
@@ -36,6 +40,29 @@ class Route:
     outputs: Features
     declared: Features
     """All that a record may have, needed or not."""
+    sides: dict[str, dict[str, Any]]
+    """For each joined feature, the options of its source that say how a value is written."""
+
+    def keys_of(self, name: str) -> list[str]:
+        """Where a request has an input: under its source's columns, or else its own name.
+
+        That comes first if the column is another feature's name, since a request with both keys means the features.
+        """
+        columns = self.declared[name].columns(name)
+        is_shadowed = any(column != name and column in self.declared for column in columns)
+        return list(dict.fromkeys([name, *columns] if is_shadowed else [*columns, name]))
+
+    def mask_of(self, name: str) -> str | None:
+        """The key by which a request may say that an optional input is missing."""
+        return name + MASK if self.declared[name].optional and self.is_mask(name + MASK) else None
+
+    def is_mask(self, key: str) -> bool:
+        """A feature or a column with such a name is none."""
+        return key not in self._keys
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        return {key for name in self.declared for key in self.keys_of(name)}
 
 
 def find_route(pipeline: Pipeline, stored: Features, wanted: Iterable[str] | str | None, uri: str) -> Route:
@@ -46,10 +73,12 @@ def find_route(pipeline: Pipeline, stored: Features, wanted: Iterable[str] | str
     if not names:
         raise UsageError("`features` is empty. Name some, or leave it out for all.")
     needed, extra, joined, stops = set(names), set[str](), dict(pipeline.declared), []
+    sides: dict[str, dict[str, Any]] = {}
     for at in reversed(range(len(pipeline.steps))):
         step, label = pipeline.steps[at], pipeline.label(at)
         if isinstance(step, Join):
             joined |= step.options.features
+            sides |= dict.fromkeys(step.options.features, notation_options(step.options.source))
         elif step.rewrites and not isinstance(step, Drop) and (step.changes is None or step.changes & (needed | extra)):
             if step.expands or (isinstance(step, Grouped) and step.needs_exchange):
                 raise UsageError(
@@ -63,7 +92,7 @@ def find_route(pipeline: Pipeline, stored: Features, wanted: Iterable[str] | str
     needed |= {own.of for name, own in joined.items() if name in needed and own.of}  # Its EXIF may turn the mask.
     inputs = {name: feature for name, feature in joined.items() if name in needed}
     extra_inputs = {name: feature for name, feature in joined.items() if name in extra - needed}
-    return Route(inputs, extra_inputs, stops[::-1], {name: stored[name] for name in names}, joined)
+    return Route(inputs, extra_inputs, stops[::-1], {name: stored[name] for name in names}, joined, sides)
 
 
 def inputs_of(step: Transform, outputs: Iterable[str]) -> set[str]:

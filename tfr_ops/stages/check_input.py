@@ -16,7 +16,12 @@ def check_input(context: Context, job: Job, manifest: Manifest | None = None) ->
         raise CommitConflict(f"The build of {context.spec.dataset} is no longer there. Run again from the first stage.")
     pipeline, catalog = context.recipe.fitted(manifest.contract.constants), context.catalog(job.rebuild)
     base, replaced = context.base(job), _replaced(context, job)
-    return CheckInput(context.spec, catalog, manifest, base, replaced, source_units(pipeline), declared_names(pipeline))
+    latest = base or (catalog.version(job.base) if job.base else None)  # A changed spec may replace all its data.
+    is_retired = bool(
+        latest and job.partition in latest.retired and latest.has_retired(job.partition, manifest.retired_as())
+    )
+    units, names = source_units(pipeline), declared_names(pipeline)
+    return CheckInput(context.spec, catalog, manifest, base, replaced, units, names, is_retired)
 
 
 def _replaced(context: Context, job: Job) -> Partition | None:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import islice
 
 from tfr_ops.catalog import Catalog, Manifest, Shard, Verdict
+from tfr_ops.catalog.classes import Classes, merge_classes
 from tfr_ops.catalog.shards import read_shard
 from tfr_ops.document import Document
 from tfr_ops.errors import DataError, StoreError
@@ -39,7 +40,7 @@ class Table(Document):
 
 def load_history(build: CheckInput, window: Window, absent: set[str]) -> tuple[History, dict[str, str]]:
     """With profiles as they are stored. Also returns the verdict of each partition in the baseline."""
-    catalog, manifest, version = build.catalog, build.manifest, build.version
+    catalog = build.catalog
     found = _rows(build, [own.verdict for own in (*window.nearest.values(), *window.season.values())])
     rows, season = (
         {name: found[own.verdict] for name, own in part.items() if own.verdict in found}
@@ -63,7 +64,8 @@ def load_history(build: CheckInput, window: Window, absent: set[str]) -> tuple[H
         baseline={name: profile for name, profile in profiles.items() if profile},
         lost=[name for name, profile in profiles.items() if profile is None],
         absent_columns={name: absent_from(verdict) for name, verdict in baseline.items() if absent},
-        retired=version is not None and version.has_retired(manifest.partition, manifest.retired_as, manifest.stored),
+        retired=build.is_retired,
+        classes=_classes_around(build),
         rows=rows,
         season=season,
         recurring=set.intersection(*unusual) if len(unusual) == 2 else set(),
@@ -88,6 +90,16 @@ def _rows(build: CheckInput, verdicts: Iterable[str]) -> dict[str, Metrics]:
         with suppress(StoreError):
             store.write(TABLE_KEY, Table(rows=rows).to_bytes())
     return rows
+
+
+def _classes_around(build: CheckInput) -> Classes:
+    """Those of the published partitions next to the build, if its source numbers classes."""
+    version, name, found = build.version, build.manifest.partition, []
+    if version and build.manifest.classes:
+        for other in version.partitions.around(name, 1).keys() - {name}:
+            with suppress(DataError, NotFound):
+                found.append(build.catalog.manifest_of(version, other).classes or {})
+    return merge_classes(found)
 
 
 def _load_or_derive(build: CheckInput, key: str) -> Metrics | None:

@@ -16,6 +16,8 @@ class Inputs:
     sides: dict[str, list[PinnedInputs]]
     incomplete: list[str]
     """The joins whose windows have not closed yet."""
+    unforced: str | None
+    """The key before `force` changed it, if it did."""
 
 
 def pin_inputs(context: Context, partition: str, *, force: bool = False) -> Inputs:
@@ -29,4 +31,4 @@ def pin_inputs(context: Context, partition: str, *, force: bool = False) -> Inpu
     if force:
         context.store.write(f"forced/{key}", uuid.uuid4().hex.encode())
     salt = context.store.read_if_exists(f"forced/{key}")
-    return Inputs(digest(key, salt.hex()) if salt else key, main, sides, incomplete)
+    return Inputs(digest(key, salt.hex()) if salt else key, main, sides, incomplete, key if salt else None)

@@ -11,6 +11,8 @@ class Job(Document):
     partition: str
     conversion: str
     """The key of the pinned inputs, the source's options and the features."""
+    unforced: str | None = None
+    """That key before `run --force` changed it, if it did."""
     folder: str = ""
     """Where the converted parts and the transform stage's work lie."""
     size: int | None = None

@@ -11,8 +11,9 @@ from tfr_ops.readers.base import Chunk
 from tfr_ops.readers.columns import match_columns
 from tfr_ops.readers.conform import conform, with_folders
 from tfr_ops.records.arrays import whole
-from tfr_ops.serving.requests import MASK, mask_columns, masked
-from tfr_ops.spec import Feature, Features, Spec
+from tfr_ops.serving.requests import masked
+from tfr_ops.serving.route import Route
+from tfr_ops.spec import Feature, Spec
 from tfr_ops.stages.source import SourceFiles
 
 MAX_RECORDS = 1_000_000
@@ -28,13 +29,11 @@ class Logs:
     """The columns that no feature reads."""
 
 
-def read_logs(spec: Spec, features: Features) -> Logs:
+def read_logs(spec: Spec, route: Route) -> Logs:
     """The first records. A feature is found under its source's column names or its own, and may be missing."""
-    lenient = {
-        name: own.changed(optional=True, column=list(dict.fromkeys([*own.columns(name), name])))
-        for name, own in features.items()
-    }
-    masks = mask_columns(features, [name + MASK for name in features])
+    features = route.inputs | route.extra_inputs
+    lenient = {name: own.changed(optional=True, column=route.keys_of(name)) for name, own in features.items()}
+    masks = {name: mask for name in features if (mask := route.mask_of(name))}
     lenient |= dict.fromkeys(masks.values(), Feature(type="string", optional=True))
     inputs = SourceFiles(spec, lenient).pin(WHOLE).require_intact()
     tables, rejects, absent, unused = [], list[Reject](), set(features), dict[str, None]()

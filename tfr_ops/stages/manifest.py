@@ -62,6 +62,7 @@ def write_manifest(
     manifest = Manifest(
         build=build,
         conversion=job.conversion,
+        unforced=job.unforced,
         partition=job.partition,
         contract=context.recipe.contract(constants),
         # Each of these is counted where it happens, so that their sum is a real check.

@@ -1,5 +1,6 @@
 """Comparing raw serving logs with the data that a version was made of."""
 
+import math
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -36,8 +37,8 @@ from tfr_ops.validators.base import CheckInput
 from tfr_ops.validators.tfdv.skew import schema_skew
 from tfr_ops.wording import listed, percent
 
-_MAX_BAD = 0.01
-_OF_LOGS = "drift", "presence", "domain", "relations"
+_MAX_BAD, _MORE_FILTERED = 0.01, 0.1
+_OF_LOGS = "drift", "presence", "domain", "relations", "features"
 """The spec's settings that hold for logs too."""
 # Logs are no partition: their number and their times say nothing, and the same request may well come twice.
 _NOT_OF_LOGS = dict.fromkeys(["volume", "duplicates", "leakage", "timestamps"], False)
@@ -76,7 +77,7 @@ def find_skew(
         name: find_route(pipeline, contract.features, name, catalog.uri).inputs
         for name in features or contract.features
     }
-    found = read_logs(spec, inputs.inputs | inputs.extra_inputs)
+    found = read_logs(spec, inputs)
     # An optional input that no request has is missing from each, which the gate then judges.
     excused = {name for own in needs.values() for name, feature in own.items() if features and feature.optional}
     table, rejects = found.table.drop(sorted(found.absent - excused)), found.rejects
@@ -92,6 +93,7 @@ def find_skew(
         pipeline = pipeline_of(contract, constants | grown, catalog.uri, code)
     stored = _transformed(pipeline, logged, table, bad)[len(pipeline.steps)]
     findings = [own for own in remarks if isinstance(own, Finding)] + _bad_requests(rejects, bad, read)
+    findings += _filtered(version, len(table) - len(bad) - len(stored), read)
     findings += _compare(catalog, version, spec, pipeline, stored, served) if len(stored) else []
     findings.sort(key=lambda own: own.severity)
     return Skew(
@@ -156,6 +158,19 @@ def _bad_requests(rejects: list[Reject], bad: list[BadRecord], read: int) -> lis
     return [Finding(check="bad_records", severity="error" if count / read > _MAX_BAD else "warning", message=message)]
 
 
+def _filtered(version: Version, count: int, read: int) -> list[Finding]:
+    """A served model gets the requests that a filter kept out of training."""
+    counts = version.partitions[max(version.partitions, key=natural_key)].counts
+    usual = counts.filtered / max(1, counts.read + counts.added)
+    if (excess := count / read - usual) <= max(_MORE_FILTERED, 2 / math.sqrt(read)):
+        return []
+    message = (
+        f"The spec's filters drop {percent(count / read)} of the logged records, and {percent(usual)} of the newest "
+        "partition. Training has seen nothing like those, and they were not compared. Did a unit change?"
+    )
+    return [Finding(check="filtered", severity="error" if excess > 0.5 else "warning", message=message)]
+
+
 def _compare(
     catalog: Catalog, version: Version, spec: Spec, pipeline: Pipeline, table: pa.Table, served: list[str]
 ) -> list[Finding]:
@@ -170,7 +185,8 @@ def _compare(
     )
     written = catalog.verdict(version.partitions[newest].verdict).spec.get("validation") or {}
     ignored = {key: own for key, own in written.items() if key in _OF_LOGS and not variables_in(own)}
-    policy = Policy(Validation.model_validate(ignored | _NOT_OF_LOGS))
+    ignored["features"] = {name: own for name, own in (ignored.get("features") or {}).items() if name in served}
+    policy = Policy(Validation.model_validate(ignored | _NOT_OF_LOGS | {"tfdv": False}))  # So the gate judges ranges.
     judgement = judge(profile, in_source_units(history, view), policy)
     # Ids and dates have moved on by however long ago the training data was.
     findings = [

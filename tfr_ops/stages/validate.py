@@ -87,7 +87,7 @@ def _open_attempt(context: Context, job: Job) -> _Attempt | None:
     if version and held and build.catalog.can_keep(version.partitions[job.partition], manifest.build):
         return None
     window = context.cached("window", job, lambda: choose_window(build.catalog, version, job.partition))
-    past = (version.tfdv_schema, version.retired.get(job.partition)) if version else None
+    past = (version.tfdv_schema, version.retired.get(job.partition)) if version else build.is_retired or None
     replaced = [build.replaced.build] if build.replaced else []
     inputs = digest(objects_key(context.store, manifest.build), context.checks.key, past, window, *replaced)
     # A blocked build is judged again on every run, and no verdict is ever overwritten: each attempt has a folder.

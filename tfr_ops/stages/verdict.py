@@ -15,6 +15,7 @@ from tfr_ops.profiles.measuring import ShardMeasures, combine
 from tfr_ops.profiles.profile import Profile
 from tfr_ops.profiles.stored import METRICS_FILE, PROFILE_FILE
 from tfr_ops.profiles.window import Window
+from tfr_ops.readers.columns import wanted
 from tfr_ops.report.page import report_files
 from tfr_ops.stages.audit import GATE, Audit, blocking_on_failure
 from tfr_ops.stages.history import in_source_units, load_history
@@ -107,6 +108,11 @@ def _profile(build: CheckInput) -> BuildProfile:
         source_findings=manifest.findings,
         quarantine=manifest.reasons,
         joins=[JoinOutcome(**join.model_dump()) for join in manifest.joins or ()],
+        classes={
+            column: own
+            for column, own in (manifest.classes or {}).items()
+            if column in wanted(manifest.contract.declared)
+        },
         is_sparse=bool(manifest.sparse),
         bad_record=_typical_bad_record(build),
     )

@@ -16,6 +16,7 @@ from tfr_ops.spec import Source, Spec, digest
 from tfr_ops.spec.load import expand_variables, variables_in
 from tfr_ops.spec.origin import Origin
 from tfr_ops.spec.splits import Splits
+from tfr_ops.transforms.join import Join
 from tfr_ops.transforms.pipeline import Pipeline
 from tfr_ops.transforms.python import Python, PythonOptions
 
@@ -26,10 +27,13 @@ _NO_FILTER = {"filter": "true"}
 def plan_of(spec: Spec, pipeline: Pipeline) -> TransformPlan:
     """A step that uses a variable with a name such as API_KEY stays as written, and is checked by its digest."""
     written, digests, transforms = to_jsonable_python(spec.provenance().get("transforms") or []), {}, []
+    sides = {
+        pipeline.label(at): step.options.source for at, step in enumerate(pipeline.steps) if isinstance(step, Join)
+    }
     for number, (given, entry) in enumerate(zip(written, to_jsonable_python(spec.transforms), strict=True)):
         if "join" in entry:  # Only what it adds matters here.
-            entry = {"join": entry["join"] | {"source": "side", "window": [0, 0]}}
-            given = {"join": given["join"] | {"source": "side", "window": [0, 0]}}
+            side = {"source": {"uri": "side"} | notation_options(sides[f"transforms.{number}.join"]), "window": [0, 0]}
+            entry, given = {"join": entry["join"] | side}, {"join": given["join"] | side}
         if not any(map(_SECRET.search, variables_in(given))):
             transforms.append(json.loads(json.dumps(entry).replace("${", "$${")))
         elif "filter" in entry:
@@ -38,8 +42,13 @@ def plan_of(spec: Spec, pipeline: Pipeline) -> TransformPlan:
             transforms.append(given)
             digests[f"transforms.{number}"] = digest(entry)
     digests |= {label: digest(step.code()) for label, step in _python_steps(pipeline)}
-    source = spec.source.model_dump(mode="json", include={"missing", "decimal", "thousands"}, exclude_defaults=True)
+    source = notation_options(spec.source)
     return TransformPlan(transforms=None if transforms == written else transforms, digests=digests, source=source)
+
+
+def notation_options(source: Source) -> dict[str, Any]:
+    """Those that say how a value is written."""
+    return source.model_dump(mode="json", include={"missing", "decimal", "thousands"}, exclude_defaults=True)
 
 
 def pipeline_of(

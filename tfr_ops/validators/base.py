@@ -38,6 +38,8 @@ class CheckInput:
     units: Mapping[str, SourceUnits] = field(default_factory=dict)
     """How to undo the fitted transforms."""
     declared_names: Mapping[str, str] = field(default_factory=dict)
+    is_retired: bool = False
+    """Whether this data was rolled back or dropped."""
 
     @property
     def features(self) -> Features:

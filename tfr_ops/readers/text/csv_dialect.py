@@ -21,7 +21,7 @@ _DELIMITERS = ",;\t|"
 _ROWS_SEARCHED = 100
 _ROWS_SAMPLED = 5
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
-_NUMBER_OR_DATE = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ eETZ]*")
+_NUMBER_OR_DATE = re.compile(r"^[-+]?[.,]?\d(?!/[a-z]+$)|\d{4}")  # 1/s is a unit.
 _BACKSLASH_PAIR = re.compile(r'\\(["\\])')
 _SEP_LINE = re.compile(rb'"?sep=([^"\r\n])"?[\r\n]', re.IGNORECASE)
 
@@ -83,8 +83,9 @@ class Sniffer:
             findings += (Finding(check="trim", severity="warning", message=message),)
         if skipped:
             text = quoted(delimiter.join(skipped[0].cells))
-            message = f"Rows under the header are skipped, such as {text} in {key}, line {skipped[0].lines}."
-            findings += (Finding(check=SKIPPED, feature="header", severity="warning", message=message),)
+            what = f"Rows under the header are skipped, such as {text} in {key}, line {skipped[0].lines}"
+            [note] = Finding.counted(SKIPPED, what, len(skipped))
+            findings += (note.model_copy(update={"feature": "header"}),)
         return Layout(dialect, last.end, last.lines, findings=findings, lines_under_header=last.lines - header.lines)
 
     def _check_options(self, delimiter: str, header: _Row) -> None:
@@ -200,7 +201,7 @@ class Sniffer:
 
 
 def _is_words(row: _Row) -> bool:
-    return not any(_NUMBER_OR_DATE.fullmatch(cell.strip()) for cell in row.cells)
+    return not any(_NUMBER_OR_DATE.search(cell.strip()) for cell in row.cells)
 
 
 def _past_subtitle(rows: list[_Row], number: int) -> int:

@@ -85,10 +85,13 @@ class JsonColumns:
         is_blank = (self.data[starts] == ord('"')) & (self.values[path.notes, VALUE_END] - starts == 2)
         return not (np.isin(self.data[starts], list(b"{[nf")) | is_blank).all()
 
-    def table(self, names: list[str], rows: np.ndarray, *, typed: bool = False) -> pa.Table:
+    def table(
+        self, names: list[str], rows: np.ndarray, *, lists: Collection[str] = (), typed: bool = False
+    ) -> pa.Table:
         """Without the names that no record has. A key in another spelling counts, unless it is among the names
         or a record has both spellings.
 
+        `lists` are the names that may be lists.
         With `typed`, fields say whether they are QUOTED, and count their BARE_NANS.
         """
         spellings: dict[str, list[_Path]] = {}
@@ -105,6 +108,8 @@ class JsonColumns:
             own = [path for path in alike if path.name == name or not (path.name in asked or path.name in others)]
             above = [path for path in above if path.name not in others]
             layers = [layer for layer in map(self._empty_lists, above) if layer.null_count < len(layer)]
+            if name not in lists and all(path.to_element is None for path in own):
+                layers = [only(layer, ~matches(layer, r"\[\]")) for layer in layers]
             layers += map(self._values, sorted(own, key=lambda path: (path.name == name, path.parent < 0)))
             if layers:
                 column = pc.coalesce(*reversed(layers)) if len(layers) > 1 else layers[0]

@@ -35,7 +35,7 @@ def _decoded(data: Any, resizers: Sequence[Resizer], channels: int) -> Any:
         lambda: tf.pad(
             tf.io.decode_jpeg(data, 3, dct_method="INTEGER_ACCURATE"), [[0, 0], [0, 0], [0, 1]], constant_values=255
         ),
-        lambda: tf.io.decode_image(data, 4, expand_animations=False),
+        lambda: _opaque_if_filled(tf.io.decode_image(data, 4, expand_animations=False)),
     )
     image = tf.cast(_upright(tf.ensure_shape(image, [None, None, 4]), data), tf.float32)
     if resizers and channels != 4:  # On white, as `resize` does it.
@@ -44,6 +44,13 @@ def _decoded(data: Any, resizers: Sequence[Resizer], channels: int) -> Any:
     for resizer in resizers:
         image = _resized(image, resizer) if resizer.size else image
     return tf.saturate_cast(tf.round(image), tf.uint8)
+
+
+def _opaque_if_filled(image: Any) -> Any:
+    """To a PNG of 1, 2 or 4 bits without transparency, TensorFlow adds an alpha of 1, 3 or 15 in place of 255."""
+    alpha = image[..., 3:]
+    is_filled = tf.reduce_any([tf.reduce_all(alpha == largest) for largest in (1, 3, 15)])
+    return tf.concat([image[..., :3], tf.where(is_filled, tf.constant(255, tf.uint8), alpha)], -1)
 
 
 def _upright(image: Any, data: Any) -> Any:

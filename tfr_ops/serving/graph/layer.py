@@ -8,8 +8,7 @@ from tfr_ops.serving.graph import images, steps
 from tfr_ops.serving.graph.casts import dtype_for, to_feature
 from tfr_ops.serving.graph.steps import Column
 from tfr_ops.serving.graph.values import NotInGraph, choose, either, look_up, tf
-from tfr_ops.serving.requests import MASK
-from tfr_ops.serving.route import Route
+from tfr_ops.serving.route import MASK, Route
 from tfr_ops.spec import Feature
 from tfr_ops.spec.time_format import UNITS
 
@@ -57,8 +56,8 @@ def _signature(route: Route) -> Any:
         dtype = tf.string if feature.type == "timestamp" else dtype_for(feature)
         kind = tf.RaggedTensorSpec if feature.variable else tf.TensorSpec
         yield name, kind([None, *feature.shape], dtype, **({"ragged_rank": 1} if feature.variable else {"name": name}))
-        if feature.optional:
-            yield name + MASK, tf.TensorSpec([None], tf.bool, name + MASK)
+        if mask := route.mask_of(name):
+            yield mask, tf.TensorSpec([None], tf.bool, mask)
 
 
 def _transform(route: Route, missing_words: Sequence[str], inputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -66,7 +65,7 @@ def _transform(route: Route, missing_words: Sequence[str], inputs: Mapping[str, 
         raise UsageError("The layer needs at least one input, to know the number of records.")
     first = next(iter(inputs.values()))
     count = first.nrows() if isinstance(first, tf.RaggedTensor) else tf.shape(first, tf.int64)[0]
-    columns = {name: _read(name, feature, inputs, count, missing_words) for name, feature in route.inputs.items()}
+    columns = {name: _read(route, name, inputs, count, missing_words) for name in route.inputs}
     columns = columns or {"": Column(*[tf.zeros([count], tf.bool)] * 3)}
     for stop in route.stops:
         try:
@@ -79,13 +78,15 @@ def _transform(route: Route, missing_words: Sequence[str], inputs: Mapping[str, 
     return {name: _batch(columns[name], feature) for name, feature in route.outputs.items()}
 
 
-def _read(name: str, feature: Feature, inputs: Mapping[str, Any], count: Any, missing_words: Sequence[str]) -> Column:
+def _read(route: Route, name: str, inputs: Mapping[str, Any], count: Any, missing_words: Sequence[str]) -> Column:
+    feature = route.inputs[name]
+    missing_words = route.sides[name].get("missing", ()) if name in route.sides else missing_words
     if feature.file or (feature.is_media and (feature.type != "image" or feature.shape)):
         raise UsageError(
             f'"{name}" is audio, a mask, a list of images or read from a file, which TensorFlow ops cannot convert as '
             "a run does. Leave it out of `features`, or serve with `preprocess`."
         )
-    key = next((key for key in (name, *feature.columns(name)) if key in inputs), None)
+    key = next((key for key in route.keys_of(name) if key in inputs), None)
     lengths = tf.fill([count], tf.constant(0 if feature.variable else feature.size, tf.int64))
     if key is None:
         if not feature.optional:
@@ -97,9 +98,8 @@ def _read(name: str, feature: Feature, inputs: Mapping[str, Any], count: Any, mi
         data, lengths = tf.reshape(given.flat_values, [-1]), tf.cast(given.row_lengths(), tf.int64) * feature.size
     else:
         data = tf.reshape(given.flat_values if isinstance(given, tf.RaggedTensor) else given, [count * feature.size])
-    null = (
-        ~tf.cast(tf.reshape(inputs[key + MASK], [-1]), tf.bool) if key + MASK in inputs else tf.zeros([count], tf.bool)
-    )
+    mask = key + MASK if route.is_mask(key + MASK) else ""
+    null = ~tf.cast(tf.reshape(inputs[mask], [-1]), tf.bool) if mask in inputs else tf.zeros([count], tf.bool)
     column = Column(data, null, lengths)
     if feature.type == "image":
         return Column(data, either(null, data == ""), lengths) if feature.optional else column

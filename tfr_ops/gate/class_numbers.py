@@ -1,0 +1,25 @@
+"""Where a source numbers its classes, as COCO and YOLO do, each number must mean one class."""
+
+from collections.abc import Iterator
+
+from tfr_ops.findings import Finding, quoted
+from tfr_ops.gate.inputs import BuildProfile, History, Policy
+
+
+def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[Finding]:
+    for column, names in profile.classes.items():
+        for number, text in sorted(names.items()):
+            own, usual = text.split("\n"), history.classes.get(column, {}).get(number, "").split("\n")
+            if len(_spellings(own)) > 1:
+                conflict = f"{' and '.join(map(quoted, filter(None, own)))} in different files"
+            elif _spellings(own) and _spellings(usual) and _spellings(own).isdisjoint(_spellings(usual)):
+                conflict = f"{quoted(own[-1])} here, and {quoted(usual[-1])} in the partition next to it"
+            else:
+                continue
+            message = f"The label {number} means {conflict}. Export all of the source with one list of classes."
+            yield Finding(check="classes", feature=column, severity="error", message=message)
+            break
+
+
+def _spellings(names: list[str]) -> set[str]:
+    return {name.casefold() for name in names if name}
