@@ -21,14 +21,19 @@ def put_parquet(project, table, **options):
 
 @pytest.mark.parametrize(
     ("above", "under"),
-    [("", "UTC,°C,hPa\n"), ("", "Ticker,AAPL,AAPL\nDate,,\n"), ("Logger 7\n", '"TS","Deg C","RN"\n\n"","Avg",""\n')],
+    [
+        ("", "UTC,°C,hPa\n"),
+        ("", ",°C,\n"),
+        ("", "Ticker,AAPL,AAPL\nDate,,\n"),
+        ("Logger 7\n", '"TS","Deg C","RN"\n\n"","Avg",""\n'),
+    ],
 )
 def test_rows_of_units_under_the_header_are_skipped_but_never_a_record_in_their_place(project, above, under):
     project.put("a.csv", f"{above}time,temp,press\n{under}{RECORDS}")
 
     spec = init_and_run(project)
     assert spec["features"] == {"time": "timestamp", "temp": "float32", "press": "int64"}
-    assert (len(project.rows()), "under the header are skipped" in project.notes) == (7, True)
+    assert (len(project.rows()), "Rows skipped under the header" in project.notes) == (7, True)
 
     project.put("b.csv", f"{above}time,temp,press\n05-Jan-2024,,\n{RECORDS}")
     assert project.run().records.read == 15

@@ -70,7 +70,8 @@ def rows_under_header(sample: SourceSample) -> int:
             for at in numeric
             if is_text(columns[at].type)
         )
-        if 2 * named > len(numeric) and (named > 1 or len(numeric) == len(columns)):
+        is_otherwise_blank = sum(map(bool, above)) == named
+        if (named and is_otherwise_blank) or (named > 1 and 2 * named > len(numeric)):
             return count
     return 0
 
