@@ -9,6 +9,7 @@ import weakref
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain, islice
 from typing import IO, Any, TypeVar, overload
 
@@ -183,7 +184,8 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 def spilled_sort(items: Iterable[T], key: Callable[[T], Any]) -> Spilled[T]:
     """As `sorted`."""
-    joined = Spilled(chain.from_iterable(sorted(batch, key=key) for batch in batched(items, _SORTED_AT_ONCE)))
+    # A generator would hold each batch until it has the next.
+    joined = Spilled(chain.from_iterable(map(partial(sorted, key=key), batched(items, _SORTED_AT_ONCE))))
     starts = range(0, len(joined), _SORTED_AT_ONCE)
     if len(starts) < 2:
         return joined

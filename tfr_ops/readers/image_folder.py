@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple
+from heapq import nsmallest
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +14,9 @@ from tfr_ops.media.masks import StoredMask, normalise_mask
 from tfr_ops.readers.base import Chunk, Piece, Reader
 from tfr_ops.readers.file_columns import MASKS_TURNED
 from tfr_ops.readers.image_column import animations, fetch_files, fetch_images, looks_by_image
-from tfr_ops.readers.image_layout import label_files, places, without_kind_folders
+from tfr_ops.readers.image_layout import label_file_test, places, without_kind_folders
 from tfr_ops.spec import Feature, Features
-from tfr_ops.spill import Spilled, SpilledDict, spilled_set
+from tfr_ops.spill import Spilled, SpilledDict, spilled_set, spilled_sort
 from tfr_ops.storage import ObjectInfo, Store
 
 _TABLE = re.compile(r"\.(csv|tsv|jsonl|ndjson|parquet|pq|avro|tfrecords?)(\.gz|\.zst)?$", re.I)
@@ -47,13 +48,13 @@ class ImageFolderReader(Reader):
 
     def plan(self, objects: Sequence[ObjectInfo]) -> Iterable[Piece]:
         """Any file may be an image, whatever its name, unless it is named as some other kind."""
-        others = [info.key for info in objects if _is_other_kind(info.key)]
+        others = Spilled(info.key for info in objects if _is_other_kind(info.key))
         images = Spilled(info for info in objects if not _is_other_kind(info.key))
         place_of = places((info.key for info in images), self.source)
         placed = Spilled(info.key for info in images if place_of(info.key))
         mask_of = masks_by_image(images, spilled_set(placed)) if self._masks else {}
         used = spilled_set(info.key for info in mask_of.values())
-        masks = [info.key for info in images if not place_of(info.key) and info.key not in used]
+        masks = Spilled(info.key for info in images if not place_of(info.key) and info.key not in used)
         findings = [finding.model_dump() for finding in _left_out(others, masks, placed)]
         for info in images:
             if place := place_of(info.key):
@@ -124,16 +125,17 @@ def _is_other_kind(key: str) -> bool:
     return bool(_DOCUMENT.search(key) or _TABLE.search(key))
 
 
-def _left_out(others: list[str], masks: list[str], images: Collection[str]) -> list[Finding]:
-    labels = sorted([*label_files(others, images), *masks])
+def _left_out(others: Sequence[str], masks: Sequence[str], images: Collection[str]) -> list[Finding]:
+    is_label, labels, documents = label_file_test(others, images), Spilled(masks), Spilled[str]()
+    for key in others:
+        (labels if is_label(key) else documents).append(key)
     what = (
         "Only folders give labels here. To keep boxes, use the format voc, yolo or coco; for captions, "
         "webdataset; for masks, declare a feature of the type mask. "
-        f"Files of labels that are left out, such as {some_of(labels[:3])}"
+        f"Files of labels that are left out, such as {some_of(nsmallest(3, labels))}"
     )
-    documents = sorted(set(others).difference(labels))
     return Finding.counted("labels_left_out", what, len(labels)) + Finding.skipped(
-        "Documents, tables and archives", documents
+        "Documents, tables and archives", spilled_sort(documents, str)
     )
 
 

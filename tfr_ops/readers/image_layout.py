@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tfr_ops.spec import Source
+from tfr_ops.spill import spilled_set
 
 SPLIT_WORD = re.compile(
     r"(?<![a-z])(train(ing)?|test(ing)?|val(id|idate|idation)?|eval(uation)?|dev|holdout)(set)?(?![a-z])", re.I
@@ -71,20 +72,21 @@ def without_kind_folders(key: str) -> str:
     return "/".join([*(folder for folder in folders if not any(kind.fullmatch(folder) for kind in kinds)), name])
 
 
-def label_files(others: Sequence[str], images: Collection[str]) -> list[str]:
-    """Those of the other files that hold boxes, captions or the like: one for an image, or a list for many."""
-    wanted = {posixpath.basename(posixpath.splitext(key)[0]) for key in others if _LABEL_FILE.search(key)}
-    stems = {stem for key in images for stem in (key, posixpath.splitext(key)[0]) if posixpath.basename(stem) in wanted}
-    names = set(map(posixpath.basename, stems))
+def label_file_test(others: Sequence[str], images: Collection[str]) -> Callable[[str], bool]:
+    """Whether one of the other files holds boxes, captions or the like: for one image, or as a list for many."""
+    wanted = spilled_set(posixpath.basename(posixpath.splitext(key)[0]) for key in others if _LABEL_FILE.search(key))
+    possible = (stem for key in (images if wanted else ()) for stem in (key, posixpath.splitext(key)[0]))
+    stems = spilled_set(stem for stem in possible if posixpath.basename(stem) in wanted)
+    names = spilled_set(map(posixpath.basename, stems))
 
     def is_label(key: str) -> bool:
         stem = posixpath.splitext(key)[0]
         *folders, name = stem.split("/")
-        return (
-            stem in stems or (name in names and any(map(_LABELS.fullmatch, folders))) or bool(_LABEL_LIST.search(key))
+        return bool(_LABEL_FILE.search(key)) and (
+            (any(map(_LABELS.fullmatch, folders)) and name in names) or stem in stems or bool(_LABEL_LIST.search(key))
         )
 
-    return [key for key in others if _LABEL_FILE.search(key) and is_label(key)]
+    return is_label
 
 
 def _children(folders: set[Folder]) -> dict[Folder, set[str]]:

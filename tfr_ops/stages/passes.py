@@ -11,7 +11,7 @@ U = TypeVar("U", bound=Document)
 R = TypeVar("R", bound=Document)
 
 _PAGE = 32  # A unit reads only its own page of the plan, or the reading would grow with the square of the input.
-_PAGES_AHEAD = 4  # A page may name 32,000 files.
+_PAGES_READ, _PAGES_WRITTEN = 8, 2  # At once. A page may name 32,000 files, and ingest holds the listing too.
 
 
 class PendingUnits(Document):
@@ -42,7 +42,7 @@ class Pass(Generic[U, R]):
         if plan is None:
             lines = (unit.model_dump_json(exclude_none=True) for unit in units())
             pages = enumerate(batched(lines, _PAGE))
-            count = sum(fetch_ahead(self._write_page, pages, _PAGES_AHEAD))
+            count = sum(fetch_ahead(self._write_page, pages, _PAGES_WRITTEN))
             plan = _PassPlan(units=count).create_or_load(self.store, f"{self.folder}/plan.json")
         self._count = plan.units
 
@@ -62,7 +62,7 @@ class Pass(Generic[U, R]):
         return self._unit.model_validate_json(self._read_page(number // _PAGE)[number % _PAGE])
 
     def units(self) -> Iterator[U]:
-        for page in fetch_ahead(self._read_page, range(-(-len(self) // _PAGE)), _PAGES_AHEAD):
+        for page in fetch_ahead(self._read_page, range(-(-len(self) // _PAGE)), _PAGES_READ):
             yield from map(self._unit.model_validate_json, page)
 
     def pending(self) -> PendingUnits | None:
