@@ -154,6 +154,7 @@ def test_the_spec_for_a_folder_layout_runs_with_no_invented_class_and_warns_of_l
         ("", {"train/train/1.png": "train train", "train/bus/2.png": "train bus", "val/bus/3.png": "val bus"}),
         ("", {"train_images/1.png": "train_images None", "test_images/2.png": "test_images None"}),
         ("", {"eye test/1.png": "None eye test", "blood test/2.png": "None blood test"}),
+        ("", {"train/train/1.png": "train train", "test/train/2.png": "test train"}),
         ("{partition}/", {"eu/train/train/1.png": "train train"}),
         ("", {"mask/1.png": "None mask", "no_mask/2.png": "None no_mask"}),
         ("", {"photos/1.png": "None photos", "labels/2.png": "None labels"}),

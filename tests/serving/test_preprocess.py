@@ -236,6 +236,14 @@ def test_skew_holds_logs_to_the_specs_ranges(project):
     assert found == (3, [("range", "miles")])
 
 
+def test_skew_leaves_out_a_filter_on_a_label_that_the_logs_do_not_know_yet(project):
+    project.put("a.csv", "x,y\n" + "".join(f"{at},1\n" for at in range(100)))
+    project.spec({"x": "float32", "y": {"type": "int64", "optional": True}}, transforms=[{"filter": "y IS NOT NULL"}])
+    project.run()
+
+    assert skew(project, pd.DataFrame({"x": range(100), "y": None, "late": None}), "--feature", "x") == (0, [])
+
+
 def test_skew_says_when_a_filter_drops_the_logs(project):
     publish_orders(project, 1)
 

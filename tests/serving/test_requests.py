@@ -120,6 +120,13 @@ def test_a_feature_may_have_the_name_of_anothers_column(project, row):
     assert_served_alike(opened(project, {"a.csv": "price,net\n10,8\n"}, features), [row], list(features))
 
 
+def test_a_raw_record_is_read_by_its_columns_although_they_are_swapped(project):
+    features = {"lat": {"type": "int64", "column": "lon"}, "lon": {"type": "int64", "column": "lat"}}
+    dataset = opened(project, {"a.csv": "lat,lon\n1,2\n"}, features)
+
+    assert_same(dataset.preprocess({"lat": 1, "lon": 2}), stored(dataset))
+
+
 def test_a_value_is_read_alike_whatever_else_its_batch_holds(project):
     features = {
         "x": "float64",

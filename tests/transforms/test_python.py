@@ -81,6 +81,7 @@ def test_long_ids_that_pandas_has_rounded_are_refused_with_a_fix_that_works(step
 
     with pytest.raises(UsageError, match="rounded its longest numbers"):
         steps(features, {"python": "clean:rounded"})(n=ids)
+    assert steps(features, {"python": "clean:rounded"})(n=[7, None]) == {"n": [7, None]}
     assert steps(features, {"python": "clean:exact"})(n=ids) == {"n": ids}
 
 

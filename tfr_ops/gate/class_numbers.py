@@ -16,7 +16,8 @@ def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[F
                 conflict = f"{quoted(own[-1])} here, and {quoted(usual[-1])} in the partition next to it"
             else:
                 continue
-            message = f"The label {number} means {conflict}. Export all of the source with one list of classes."
+            fix = "Export all of the source with one list of classes. If that has been done, run with --rebuild."
+            message = f"The label {number} means {conflict}. {fix}"
             yield Finding(check="classes", feature=column, severity="error", message=message)
             break
 

@@ -7,6 +7,8 @@ from fractions import Fraction
 from numbers import Real
 from typing import Any, Literal
 
+import numpy as np
+
 from tfr_ops.errors import UsageError
 from tfr_ops.loaders.batches import BatchDecoder
 from tfr_ops.loaders.dataset import Dataset
@@ -111,6 +113,8 @@ def _encodings(dataset: Dataset, name: str) -> dict[str, list[Any]]:
     for number, step in reversed(list(enumerate(steps))):
         [(operation, options)] = step.items()
         if operation == "rename":
+            if name in options and name not in options.values():  # The feature was made after this step.
+                break
             name = {new: old for old, new in options.items()}.get(name, name)
         elif name in (fitted := constants.get(f"transforms.{number}.{operation}", {})):
             found.setdefault(operation, []).append(fitted[name])
@@ -118,7 +122,7 @@ def _encodings(dataset: Dataset, name: str) -> dict[str, list[Any]]:
             made = options.get("name") or options["features"]
             if name in ([made] if isinstance(made, str) else made):
                 setting = "boundaries" if operation == "bucketize" else "buckets"
-                found.setdefault(setting, []).append(options.get(setting))
+                found.setdefault(setting, []).append(np.array(options.get(setting), float).tolist())
     return found
 
 

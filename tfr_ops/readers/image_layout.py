@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -100,10 +101,13 @@ def _children(folders: set[Folder]) -> dict[Folder, set[str]]:
 def _without_repeats(folders: set[Folder], partitioned: bool) -> dict[Folder, Folder]:
     """An archive that is unpacked into a folder of its own name gives seg_train/seg_train/ or Train/training_set/."""
     children = _children(folders)
+    inner_names = Counter(name for parent, names in children.items() if parent for name in names)
 
     def repeats(path: Folder) -> bool:
-        # A partition may have just one of the classes, and that may be called train.
-        if len(path) < 2 or len(children[path[:-1]]) > 1 or (partitioned and path not in children):
+        if len(path) < 2 or len(children[path[:-1]]) > 1:
+            return False
+        # A partition or a split may have just one of the classes, and that may be called train.
+        if path not in children and (partitioned or inner_names[path[-1]] > 1):
             return False
         outer, inner = path[-2:]
         are_splits = SPLIT_WORD.search(outer) and SPLIT_WORD.search(inner) and path in children

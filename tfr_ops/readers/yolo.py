@@ -117,10 +117,13 @@ class YoloReader(LabelFileReader):
 
     def _listed_classes(self, objects: Sequence[ObjectInfo]) -> list[str]:
         """Each folder may have a list of its own, to which classes were added over time."""
-        lists = {info.key: text_lines(self.store, info) for info in objects if _CLASS_LIST.search(info.key)}
+        files = [info for info in objects if _CLASS_LIST.search(info.key)]
+        # Darknet's folder has the lists of other datasets too, such as voc.names.
+        alike = (info for info in files if posixpath.basename(info.key) == posixpath.basename(files[0].key))
+        lists = {info.key: text_lines(self.store, info) for info in alike}
         longest = max(lists, key=lambda key: len(lists[key]), default="")
         for key, names in lists.items():
-            if names != lists[longest][: len(names)]:
+            if any(own.casefold() != other.casefold() for own, other in zip(names, lists[longest], strict=False)):
                 raise DataError(
                     f"{self.store.uri(longest)} and {key} number the classes differently. Export all labels with one "
                     "list. If they were, give that list as `options: {names: [...]}` in the source."

@@ -118,13 +118,12 @@ class RequestReader:
         return feature.is_media or (feature.file and (is_encoded or not feature.is_numeric))
 
     def _match(self, names: tuple[str, ...]) -> dict[str, list[str]]:
+        """By the source's name for a column, or else by the feature's own."""
         own = {name: [name] for name in self.features if name in names}
-        first = {
-            name: keys
-            for name, keys in own.items()
-            if self.route.keys_of(name)[0] != self.features[name].columns(name)[0]
-        }
-        return own | match_columns(self.features, names) | first
+        # A key that is one feature's column and another's name means that other, if nothing else gives it.
+        by_name_alone = self.declared.keys() - match_columns(self.declared, names).keys()
+        by_column = match_columns(self.features, names).items()
+        return own | {name: keys for name, keys in by_column if name not in own or by_name_alone.isdisjoint(keys)}
 
     def _warn_of_misspellings(self, names: tuple[str, ...], matched: dict[str, list[str]]) -> None:
         """An optional input that is absent raises no error, so nothing else would show a slip in its key."""

@@ -44,13 +44,8 @@ class Route:
     """For each joined feature, the options of its source that say how a value is written."""
 
     def keys_of(self, name: str) -> list[str]:
-        """Where a request has an input: under its source's columns, or else its own name.
-
-        That comes first if the column is another feature's name, since a request with both keys means the features.
-        """
-        columns = self.declared[name].columns(name)
-        is_shadowed = any(column != name and column in self.declared for column in columns)
-        return list(dict.fromkeys([name, *columns] if is_shadowed else [*columns, name]))
+        """Where a request may have an input: under its source's columns, or else its own name."""
+        return list(dict.fromkeys([*self.declared[name].columns(name), name]))
 
     def mask_of(self, name: str) -> str | None:
         """The key by which a request may say that an optional input is missing."""

@@ -50,7 +50,8 @@ def given_columns(rows: Any) -> GivenColumns:
 
 def _from_frame(frame: Any) -> GivenColumns:
     """As pandas would save it: a named index is a column, and each name is text."""
-    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+    names = list(frame.index.names)
+    if levels := [name for name in names if name is not None and name not in frame.columns and names.count(name) == 1]:
         frame = frame.reset_index(levels)
     keys = {str(key): key for key in frame.columns}
     return GivenColumns(
@@ -89,6 +90,8 @@ def _as_text(value: Any, feature: Feature) -> str | bytes | None:
     if value is None or isinstance(value, str | bytes):
         return value
     if isinstance(value, float | np.floating | Decimal) and feature.is_numeric and math.isfinite(value):
+        if value == int(value):
+            return str(int(value))
         sign, digits, exponent = Decimal(str(value)).as_tuple()
         return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"  # With no mark, it reads alike in any notation.
     return json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, dict | list | bool) else str(value)

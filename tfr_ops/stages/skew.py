@@ -130,9 +130,14 @@ def _transformed(pipeline: Pipeline, wanted: Features, table: pa.Table, bad: lis
     for at, step in enumerate(pipeline.steps):
         if step in stops:
             given[at], table = table, apply_stop(stops[step], table, bad, everything=True)
-        elif isinstance(step, Filter) and step.condition.reads <= set(table.column_names):
+        elif isinstance(step, Filter) and step.condition.reads <= _given_columns(table, route.inputs):
             table = step.apply(table, bad)
     return given | {len(pipeline.steps): table}
+
+
+def _given_columns(table: pa.Table, inputs: Features) -> set[str]:
+    """Logs may have a column for the label, which is empty since it is not known yet."""
+    return {name for name in table.column_names if name in inputs or table[name].null_count < len(table)}
 
 
 def _grown_ids(pipeline: Pipeline, given: dict[int, pa.Table], notes: list[str]) -> dict[str, Any]:

@@ -60,7 +60,11 @@ def pipeline_of(
     origin = Origin(label, Path(code).absolute() if code else _folder_of_modules(stored))
     transforms = expand_variables(stored, ("transforms",), origin)
     spec = Spec.model_construct(
-        name=label, source=Source(uri="."), destination=".", transforms=tuple(transforms), splits=None
+        name=label,
+        source=Source(uri="."),
+        destination=".",
+        transforms=tuple(_with_side_options(entry, plan) for entry in transforms),
+        splits=None,
     )
     spec._origin = origin
     pipeline = Pipeline(spec, contract.declared, constants)
@@ -80,6 +84,13 @@ def pipeline_of(
             "environment, so the values would differ from those in training. Use the ones that it was made with."
         )
     return pipeline
+
+
+def _with_side_options(entry: dict[str, Any], plan: TransformPlan) -> dict[str, Any]:
+    """An older plan does not say how a side writes its values, which are then read like the main source's."""
+    if "join" in entry and entry["join"]["source"] == "side":
+        return {"join": entry["join"] | {"source": {"uri": "side"} | plan.source}}
+    return entry
 
 
 def _python_steps(pipeline: Pipeline) -> Iterator[tuple[str, Python]]:

@@ -150,10 +150,7 @@ class Python(Grouped):
         if len(set(table.column_names)) < table.num_columns:
             raise self._error("returned two columns with the same name. To replace a column, use set_column")
         for name in (name for name, own in self.features.items() if own.type == "int64"):
-            if (
-                pa.types.is_floating(table[name].type)
-                and pc.any(pc.greater_equal(pc.abs(table[name]), 2.0**53)).as_py()
-            ):
+            if table[name].type == pa.float64() and _may_be_rounded(to_numpy(table[name].fill_null(0))):
                 fix = "With missing values, pandas keeps them exact by to_pandas(types_mapper=pd.ArrowDtype)"
                 raise self._error(f'returned "{name}" as floats, which have rounded its longest numbers. {fix}')
         if len(table) > count and not self.expands:
@@ -204,6 +201,11 @@ class Python(Grouped):
 
     def _error(self, message: str) -> UsageError:
         return self.context.error(f"{self.options.function} {message}")
+
+
+def _may_be_rounded(numbers: np.ndarray) -> bool:
+    """Whether any is an int64 that is too long for a float. Larger ones are bad records."""
+    return bool(((np.abs(numbers) >= 2.0**53) & (np.abs(numbers) <= 2.0**63)).any())
 
 
 def _ids_of_copies(ids: np.ndarray) -> np.ndarray:

@@ -86,7 +86,9 @@ def _read(route: Route, name: str, inputs: Mapping[str, Any], count: Any, missin
             f'"{name}" is audio, a mask, a list of images or read from a file, which TensorFlow ops cannot convert as '
             "a run does. Leave it out of `features`, or serve with `preprocess`."
         )
-    key = next((key for key in route.keys_of(name) if key in inputs), None)
+    # The signature has the features' own names, so a column that is another feature's name comes last.
+    keys = sorted(route.keys_of(name), key=lambda key: key != name and key in route.declared)
+    key = next((key for key in keys if key in inputs), None)
     lengths = tf.fill([count], tf.constant(0 if feature.variable else feature.size, tf.int64))
     if key is None:
         if not feature.optional:
