@@ -2,13 +2,13 @@
 
 import getpass
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tfr_ops.catalog.catalog import Catalog
 from tfr_ops.catalog.documents import Partition, Tag
 from tfr_ops.catalog.holds import CommitConflict, is_marked_for_deletion
-from tfr_ops.catalog.pages import distinct_entries
+from tfr_ops.catalog.pages import PagedMap, distinct_entries
 from tfr_ops.catalog.version import Change, Version
 from tfr_ops.errors import UsageError, require_known
 
@@ -39,11 +39,17 @@ def rollback(catalog: Catalog, to: int | str, made_by: dict[str, Any]) -> Versio
             contract = contract.with_ids_of(latest.contract)
         if not partitions and (latest.contract, latest.tfdv_schema) == (contract, target.tfdv_schema):
             return None
-        undone = (version.partitions for version in catalog.history(start=target.version + 1))
-        # Undoing a rebuild says nothing against the sources that it read.
-        rebuilds = {own.version for own in catalog.history(start=target.version + 1) if own.action == "rebuild"}
+        rebuilds: set[int] = set()
+
+        def undone() -> Iterator[PagedMap[Partition]]:
+            """The oldest first, so a rebuild is known before any entry that it added."""
+            for version in catalog.history(start=target.version + 1):
+                if version.action == "rebuild":
+                    rebuilds.add(version.version)
+                yield version.partitions
 
         def retired_as(entry: Partition) -> set[str]:
+            """Undoing a rebuild says nothing against the sources that it read."""
             return catalog.retired_as(entry, by_source=entry.version not in rebuilds)
 
         return Change(
@@ -52,7 +58,7 @@ def rollback(catalog: Catalog, to: int | str, made_by: dict[str, Any]) -> Versio
             contract=contract,
             tfdv_schema=target.tfdv_schema,
             partitions=partitions,
-            retired=latest.retired_after(distinct_entries(undone, set()), target.partitions, retired_as),
+            retired=latest.retired_after(distinct_entries(undone(), set()), target.partitions, retired_as),
             made_by=made_by | {"rollback_to": target.version},
         )
 

@@ -136,7 +136,7 @@ class Dataset:
         Where an operation is applied to a feature again, the later ones are named `standardize_2` and so on.
         """
         constants: dict[str, dict[str, Any]] = {}
-        steps = self._catalog.constants(self._contract.constants)
+        steps = self._constants_by_step
         for step in sorted(steps, key=lambda label: [part.zfill(9) for part in label.split(".")]):
             operation = step.rpartition(".")[2]
             for name, values in steps[step].items():
@@ -144,6 +144,10 @@ class Dataset:
                 keys = (f"{operation}_{number}" if number > 1 else operation for number in count(1))
                 known[next(key for key in keys if key not in known)] = values
         return constants
+
+    @cached_property
+    def _constants_by_step(self) -> dict[str, Any]:
+        return self._catalog.constants(self._contract.constants)
 
     def class_names(self, feature: str) -> list[str]:
         """The classes of a class_label, in the order of their numbers."""

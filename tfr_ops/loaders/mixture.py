@@ -107,8 +107,7 @@ def _require_same_meaning(name: str, first: Dataset, other: Dataset) -> None:
 
 def _encodings(dataset: Dataset, name: str) -> dict[str, list[Any]]:
     """The constants and the buckets that made the feature's values, under this name or an earlier one."""
-    contract, found = dataset._contract, dict[str, list[Any]]()
-    constants = dataset._catalog.constants(contract.constants)
+    contract, constants, found = dataset._contract, dataset._constants_by_step, dict[str, list[Any]]()
     steps = (contract.plan and contract.plan.transforms) or contract.transforms
     for number, step in reversed(list(enumerate(steps))):
         [(operation, options)] = step.items()

@@ -26,6 +26,11 @@ def wanted(features: Features) -> list[str]:
     return [column for name, feature in features.items() for column in feature.columns(name)]
 
 
+def parents_of(names: Iterable[str]) -> set[str]:
+    """For a.b.c, they are a and a.b."""
+    return {name[:at] for name in names for at, letter in enumerate(name) if letter == "."}
+
+
 def list_columns(features: Features) -> list[str]:
     """Those that may hold lists. Above any other, [] is how PHP writes an empty object."""
     return wanted({name: own for name, own in features.items() if own.shape or own.format == "json"})

@@ -13,7 +13,7 @@ from tfr_ops.errors import DataError, nearest
 from tfr_ops.features.base import is_binary, is_text, matches, only, plain, truth
 from tfr_ops.features.cast import cast_column
 from tfr_ops.readers.base import Chunk
-from tfr_ops.readers.columns import first_value, folded, list_columns, match_columns, wanted
+from tfr_ops.readers.columns import first_value, folded, list_columns, match_columns, parents_of, wanted
 from tfr_ops.readers.conform import cast_values, notation_of
 from tfr_ops.readers.file_columns import FileColumns
 from tfr_ops.readers.image_column import cells_of, checked_images
@@ -44,7 +44,7 @@ class RequestReader:
         self._options = {name: route.sides.get(name, plan.source if plan else {}) for name in self.features}
         self._wanted = {folded(name) for name in (*self.features, *wanted(self.features))}
         self._lists = set(map(folded, list_columns(self.features)))
-        self._parents = {name[:at] for name in self._wanted for at, letter in enumerate(name) if letter == "."}
+        self._parents = parents_of(self._wanted)
         self._matches: dict[tuple[str, ...], tuple[dict[str, list[str]], dict[str, str]]] = {}
 
     def read(self, rows: Any) -> tuple[dict[str, pa.Array], int]:
