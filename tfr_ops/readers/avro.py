@@ -9,7 +9,7 @@ import pyarrow as pa
 from tfr_ops.errors import TfrOpsError
 from tfr_ops.extras import require
 from tfr_ops.readers.base import Chunk, Piece, Reader
-from tfr_ops.readers.columns import folded, wanted
+from tfr_ops.readers.columns import folded, parents_of, wanted
 from tfr_ops.readers.files import first_data_file, is_readme, unreadable
 from tfr_ops.readers.object_file import open_ranges, ranges_of
 from tfr_ops.readers.python_rows import columns_of
@@ -62,7 +62,7 @@ class AvroReader(Reader):
         for name in wanted(self.features):
             if name not in columns and any(name.startswith(f"{parent}.") for parent in parents):
                 columns[name] = pa.nulls(len(records))
-        nested = {name[:at] for name in columns for at, letter in enumerate(name) if letter == "."}
+        nested = parents_of(columns)
         columns = {
             name: values
             for name, values in columns.items()

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_ops.readers.base import Chunk, Extent, Piece
-from tfr_ops.readers.columns import folded, list_columns, wanted
+from tfr_ops.readers.columns import folded, list_columns, parents_of, wanted
 from tfr_ops.readers.files import first_data_file
 from tfr_ops.readers.text import json_tokens
 from tfr_ops.readers.text.json_columns import JsonColumns
@@ -71,8 +71,9 @@ class JsonReader(TextReader):
         names = list(dict.fromkeys(wanted(self.features)))
         table = found.table(names, rows, lists=set(list_columns(self.features)))
         self._found |= dict.fromkeys(table.column_names)
-        used = {folded(name[:at]) for name in names for at, dot in enumerate(f"{name}.") if dot == "."}
-        leaves, parents = found.leaves(), used.difference(map(folded, names))
+        asked = set(map(folded, names))
+        parents = set(map(folded, parents_of(names))) - asked
+        leaves, used = found.leaves(), asked | parents
         unread = found.lookalikes | found.with_scalars({name for name in leaves if folded(name) in parents})
         others = [name for name in leaves if folded(name) not in used or name in unread]
         self._others |= dict.fromkeys(others[: _MAX_NAMES - len(self._others)])

@@ -17,7 +17,7 @@ from tfr_ops.errors import TfrOpsError
 from tfr_ops.features.base import filled
 from tfr_ops.findings import SKIPPED, Finding
 from tfr_ops.readers.base import Chunk, Piece, Reader
-from tfr_ops.readers.columns import declared_columns, folded, wanted
+from tfr_ops.readers.columns import declared_columns, folded, parents_of, wanted
 from tfr_ops.readers.files import SMALL_FILE, first_data_file, survey, unreadable, without_readmes
 from tfr_ops.readers.notation import Notation, needs_votes
 from tfr_ops.readers.parquet_batches import CHUNK_SIZE, read_batches
@@ -136,7 +136,7 @@ class ParquetReader(Reader):
         file = self._open(piece, data)
         columns = ParquetColumns(file.schema_arrow, self.features)
         metadata, asked = file.metadata, frozenset(map(folded, wanted(self.features)))
-        roots = {name[:at] for name in asked for at, dot in enumerate(f"{name}.") if dot == "."}
+        roots = asked | parents_of(asked)
         names = file.schema_arrow.names
         needed = [name for name in names if not asked or folded(name) in roots] or names[:1]
         unread = [name for name in names if name not in needed and not name.startswith("__index_level_")]

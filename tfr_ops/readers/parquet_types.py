@@ -115,8 +115,7 @@ def range_index(schema: pa.Schema, rows: int) -> list[tuple[str, range]]:
     match json_object((schema.metadata or {}).get(b"pandas")).get("index_columns"):
         case [{"kind": "range", "name": str(name), "start": int(start), "stop": int(stop), "step": int(step)}] if step:
             numbers = range(start, stop, step)
-            is_whole = (
-                max(abs(start), abs(stop)) < 2**62 and len(numbers) == rows
-            )  # Another tool may have cut the file.
+            # Another tool may have cut the file.
+            is_whole = max(abs(start), abs(stop)) < 2**62 and len(numbers) == rows
             return [(name, numbers)] if is_whole and name not in schema.names else []
     return []

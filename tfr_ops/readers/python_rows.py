@@ -30,15 +30,14 @@ def _fields(name: str, value: Any, kept_whole: Collection[str], lists: Collectio
     if isinstance(value, np.ndarray):  # pandas holds a list so.
         value = value.tolist()
     items = _items(value) if isinstance(value, list) else []
-    kinds = set(map(type, items))
-    is_table = dict in kinds and kinds <= {dict, type(None)}
+    is_table = all(own is None or isinstance(own, dict) for own in items) and any(own is not None for own in items)
     if is_table:
         keys = dict.fromkeys(key for item in items for key in item or ())
         fields = {key: [item.get(key) if item else None for item in items] for key in keys}
     else:
         fields = value if isinstance(value, dict) else {}
     if not 0 < len(fields) <= _MAX_FIELDS or folded(name) in kept_whole:
-        yield name, _as_text(value) if is_table or isinstance(value, dict) else value
+        yield name, as_text(value) if is_table or isinstance(value, dict) else value
     if isinstance(value, list) and not items:
         yield from ((other, []) for other in lists if other.startswith(f"{folded(name)}."))
     for key, inner in fields.items():
@@ -47,7 +46,9 @@ def _fields(name: str, value: Any, kept_whole: Collection[str], lists: Collectio
 
 
 def _items(values: list[Any]) -> list[Any]:
-    """The items of the innermost lists."""
+    """The items of the innermost lists. A list of numbers, which may be long, is known by its first."""
+    if values and isinstance(values[0], int | float | str | bytes):
+        return values
     if not any(isinstance(value, list | np.ndarray) for value in values):
         return values
     lists = (list(value) if isinstance(value, list | np.ndarray) else [value] for value in values if value is not None)
@@ -73,9 +74,9 @@ def _array(values: list[Any]) -> pa.Array:
 
 
 def _as_bytes(value: Any) -> bytes:
-    return _as_text(value).encode(errors="surrogatepass")
+    return as_text(value).encode(errors="surrogatepass")
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
     is_json = isinstance(value, list | dict | bool)
     return json.dumps(value, ensure_ascii=False, default=str) if is_json else str(value)

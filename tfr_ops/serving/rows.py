@@ -1,6 +1,5 @@
 """The forms in which raw records are given (dicts, a DataFrame or a table), as columns."""
 
-import json
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +12,7 @@ import pyarrow as pa
 
 from tfr_ops.errors import UsageError
 from tfr_ops.readers.columns import first_value
+from tfr_ops.readers.python_rows import as_text
 from tfr_ops.spec import Feature
 
 
@@ -75,7 +75,7 @@ def _from_series(series: Any, feature: Feature) -> pa.Array:
 
 def _from_values(values: Sequence[Any], feature: Feature) -> pa.Array:
     if feature.format == "json":  # Arrow would give each object the keys of all.
-        return pa.array([_as_text(_plain_value(own), feature) for own in values], pa.string())
+        return pa.array([_as_cell(_plain_value(own), feature) for own in values], pa.string())
     if feature.shape or feature.is_media or feature.file:
         values = [_plain_value(value) for value in values]
     if feature.type == "float32" and all(type(own) in (float, int) and 1e-30 < abs(own) < 2**24 for own in values):
@@ -83,10 +83,10 @@ def _from_values(values: Sequence[Any], feature: Feature) -> pa.Array:
     try:
         return pa.array(values)
     except (pa.ArrowException, OverflowError, TypeError):  # Of several types, so each is read as a source's text is.
-        return pa.array([_as_text(own, feature) for own in values], pa.string())
+        return pa.array([_as_cell(own, feature) for own in values], pa.string())
 
 
-def _as_text(value: Any, feature: Feature) -> str | bytes | None:
+def _as_cell(value: Any, feature: Feature) -> str | bytes | None:
     if value is None or isinstance(value, str | bytes):
         return value
     if isinstance(value, float | np.floating | Decimal) and feature.is_numeric and math.isfinite(value):
@@ -94,7 +94,7 @@ def _as_text(value: Any, feature: Feature) -> str | bytes | None:
             return str(int(value))
         sign, digits, exponent = Decimal(str(value)).as_tuple()
         return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"  # With no mark, it reads alike in any notation.
-    return json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, dict | list | bool) else str(value)
+    return as_text(value)
 
 
 def _plain_value(value: Any) -> Any:

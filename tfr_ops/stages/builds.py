@@ -5,7 +5,6 @@ from tfr_ops.catalog.holds import current_generation
 from tfr_ops.document import Document
 from tfr_ops.stages.context import Context
 from tfr_ops.stages.job import Job
-from tfr_ops.transforms.base import Fitted
 
 
 class _BuildPointer(Document):
@@ -22,7 +21,7 @@ def planned_key(context: Context, job: Job) -> str:
 def find_build(context: Context, job: Job) -> Manifest | None:
     """The job's build, if it is finished."""
     key = planned_key(context, job)
-    if any(isinstance(step, Fitted) for step in context.recipe.pipeline.steps):
+    if context.recipe.pipeline.has_fitted_steps:
         built = _BuildPointer.find(context.store, f"{job.folder}/built/{key}.json")
         key = built.key if built else key  # Where no record reached a fit, there are no constants.
     return Manifest.find(context.store, Catalog.manifest_key(current_generation(context.store, key)))

@@ -36,8 +36,16 @@ def ingest(
     name, catalog = context.source.partition_name(partition), context.catalog(rebuild)
     since, last_run = catalog.latest_number(), catalog.last_run(name)
     inputs = pin_inputs(context, name, force=force)
-    job = Job(partition=name, conversion=inputs.key, since=since, last_run=last_run, rebuild=rebuild, run_id=run_id)
-    job = rebase(context, job.model_copy(update={"unforced": inputs.unforced}))
+    job = Job(
+        partition=name,
+        conversion=inputs.key,
+        since=since,
+        unforced=inputs.unforced,
+        last_run=last_run,
+        rebuild=rebuild,
+        run_id=run_id,
+    )
+    job = rebase(context, job)
     if job.unchanged:
         return job
     sources = [(None, inputs.main), *((label, own) for label, window in inputs.sides.items() for own in window)]

@@ -21,7 +21,6 @@ from tfr_ops.spec.model import Fit
 from tfr_ops.stages.context import Context
 from tfr_ops.stages.inputs import pin_inputs
 from tfr_ops.stages.job import Job
-from tfr_ops.transforms.base import Fitted
 from tfr_ops.transforms.number_labels import NumberLabels
 from tfr_ops.transforms.vocabulary import Vocabulary
 from tfr_ops.wording import listed
@@ -36,7 +35,7 @@ def draft_key(context: Context, *, refit: bool = False, added: Sequence[str] = (
     parts: list[Any] = [] if context.spec.source.partitioned else [WHOLE]
     if refit or context.spec.fit:
         parts.append(context.spec.fit or Fit())
-        if any(isinstance(step, Fitted) for step in context.recipe.pipeline.steps):
+        if context.recipe.pipeline.has_fitted_steps:
             parts.append([pin_inputs(context, name or WHOLE).key for name in partitions_to_fit_on(context, added)])
     recipe = digest(contract.recipe, contract.model_dump(include={"declared"}), *parts)
     return f"{context.dataset.latest_number()}-{recipe}"

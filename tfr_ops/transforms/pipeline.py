@@ -99,6 +99,10 @@ class Pipeline:
     def grows(self) -> bool:
         return any(map(self.growing, range(len(self.steps))))
 
+    @property
+    def has_fitted_steps(self) -> bool:
+        return any(isinstance(step, Fitted) for step in self.steps)
+
     def derived_from(self, step: int) -> set[str]:
         """The stored features whose values depend on those that this step sets."""
         names = set(self.steps[step].changes or ())
