@@ -11,7 +11,7 @@ Severity = Literal["warning", "error"]
 
 COULD_NOT_RUN = "The check could not run"
 SKIPPED = "passed_over"
-"""The check of a finding about skipped files. The gate turns it into a note."""
+"""The check of a finding that the gate turns into a note, such as one about skipped files."""
 UNKNOWN_VALUES = "unknown_values"
 """The check of a finding that only holds some values outside a vocabulary, for the gate to name."""
 _FILES_NAMED = 10

@@ -1,13 +1,18 @@
 """What all partitions of a version have in common."""
 
 import json
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import field_serializer
+from pydantic import PlainSerializer
 
 from tfr_ops.document import Document
 from tfr_ops.spec import Feature, Features
 from tfr_ops.spec.growth import without_growth
+
+StoredFeatures = Annotated[
+    Features, PlainSerializer(lambda features: {name: feature.settings() for name, feature in features.items()})
+]
+"""Without the settings that have their defaults."""
 
 
 class TransformPlan(Document):
@@ -21,10 +26,19 @@ class TransformPlan(Document):
     """The source's options that say how a value is written."""
 
 
+class Identity(Document):
+    """What `splits` and `sample` know a record by. A dataset keeps the one that it began with."""
+
+    features: StoredFeatures
+    """The declared ones at that time."""
+    content: list[str] | None = None
+    """The features that `by_content` compares: those that the records had where they were first split."""
+
+
 class Contract(Document):
-    declared: Features
+    declared: StoredFeatures
     """The features before the transforms."""
-    features: Features
+    features: StoredFeatures
     """The features of the shards."""
     transforms: list[Any]
     """As written in the spec."""
@@ -37,10 +51,8 @@ class Contract(Document):
     """Other recipes that give the same numbers: this one without `grow`."""
     plan: TransformPlan | None = None
     """None in versions that were made before there was one."""
-
-    @field_serializer("declared", "features")
-    def _without_defaults(self, features: Features) -> dict[str, Any]:
-        return {name: feature.settings() for name, feature in features.items()}
+    identity: Identity | None = None
+    """None if nothing needs one, or if the dataset began to divide its records by their files and positions."""
 
     def differences(self, new: "Contract") -> list[str]:
         """Why partitions made under `new` cannot stand beside these. Constants are not compared."""

@@ -15,11 +15,11 @@ _MIN_SHARE = 0.05
 def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[Finding]:
     for split, now_in, moved, compared in history.moved if policy.validation.splits else ():
         if moved >= _MIN_RECORDS and moved > _MIN_SHARE * compared:
-            by_position = policy.splits and policy.splits.fractions and not policy.splits.is_keyed
-            advice = " To keep records in place when a file is edited, use `by` or `by_content` in splits."
             message = (
                 f"{MEMBERSHIP_CHANGED}: {moved:,} of {compared:,} sampled {split} records "
                 f"({percent(moved / compared)}) are now in {' or '.join(now_in)}. "
                 f"Scores on {split} are not comparable with those of earlier versions."
             )
-            yield Finding(check="splits", severity="warning", message=message + advice * bool(by_position))
+            if policy.splits and policy.splits.fractions and not policy.splits.by:
+                message += " To keep records in place whatever else changes, name their key with `by` in splits."
+            yield Finding(check="splits", severity="warning", message=message)

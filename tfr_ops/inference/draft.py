@@ -45,7 +45,7 @@ class Draft:
             lines += ["# To train on it, you may want:", "# transforms: [resize: {size: [224, 224]}]"]
         if "splits" not in self.options and self.layout.format not in ("coco", "voc", "yolo", "dataset"):
             lines += ["# To hold records out, by their values, so that they keep their split when a file is edited:"]
-            lines.append("# splits: {fractions: {train: 0.9, eval: 0.1}, by_content: true}")
+            lines.append("# splits: {fractions: {train: 0.9, eval: 0.1}}")
         if self.bad_fraction > BadRecords().max_fraction:
             lines.append(
                 f"# {self.bad_fraction:.1%} of the sampled records are bad, which blocks a run. To allow that:"

@@ -159,6 +159,13 @@ def payloads(frames: pa.Array) -> Spans:
     return Spans(data, starts + HEADER, ends - FOOTER)
 
 
+def checksums(frames: pa.Array) -> np.ndarray:
+    """Return the masked CRC-32C that each frame holds for its record, as uint64."""
+    data, _, ends = spans_of(frames)
+    footers = data[ends[:, None] + np.arange(-FOOTER, 0)]
+    return footers.view("<u4").ravel().astype(np.uint64)
+
+
 def scan(buffer: object) -> FrameScan:
     """Split a buffer into frames and verify their checksums."""
     data = as_bytes(buffer)

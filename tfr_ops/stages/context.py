@@ -28,7 +28,7 @@ class Context:
         self.dataset = Catalog(self.store)
         declared = declared_features(spec)
         self.source = SourceFiles(spec, declared)
-        self.recipe = Recipe(spec, declared, self.dataset.constants)
+        self.recipe = Recipe(spec, declared, self.dataset)
         self.sides = sides_of(spec, self.recipe.pipeline, self.source)
         self.checks = CheckSet(spec)
         self.digest_sender: Sender | None = None

@@ -32,7 +32,8 @@ from tfr_ops.stages.exchange import (
 from tfr_ops.stages.looks import LOOKS, with_looks, without_looks, write_looks
 from tfr_ops.stages.unit_result import UnitResult
 from tfr_ops.storage import Store
-from tfr_ops.transforms.base import FRAME, ID, ORDER, SPLIT, BadRecord, Fitted, Grouped
+from tfr_ops.transforms.base import DRAW, FRAME, ID, ORDER, SPLIT, BadRecord, Fitted, Grouped, internal_columns
+from tfr_ops.transforms.identity import with_draws
 from tfr_ops.transforms.join import Join
 from tfr_ops.transforms.pipeline import Pipeline
 
@@ -89,6 +90,8 @@ def _load(context: Context, scratch: Store, unit: TransformUnit) -> list[pa.Tabl
         return [batch for part in unit.parts for batch in in_batches(read_part(context.store, part))]
     if not unit.range.slices:  # Only the side has keys in this range.
         kinds = {SPLIT: pa.string(), ID: pa.uint64(), ORDER: pa.uint64(), FRAME: pa.large_binary()}
+        if context.recipe.pipeline.identity:
+            kinds[DRAW] = pa.uint64()
         return [pa.table({name: pa.array([], kind) for name, kind in kinds.items()})]
     ordered = read_range(scratch, unit.range)
     return [ordered.table(0, len(ordered.keys)).drop([KEY])]
@@ -102,6 +105,8 @@ def in_batches(table: pa.Table) -> Iterator[pa.Table]:
 
 def _decoded(pipeline: Pipeline, start: int, steps: list[int], records: pa.Table, *, rewrite: bool) -> pa.Table:
     """With the features that these steps need. Records that are not rewritten keep their frames."""
+    if pipeline.identity and start == 0 and DRAW not in records.column_names:
+        records = with_draws(records, pipeline.identity, pipeline.declared)
     features = pipeline.features_at(start)
     reads = [pipeline.steps[at].reads for at in steps]
     if not rewrite and None not in reads:
@@ -165,7 +170,7 @@ def sort_records(
         else:
             keys = mix(to_numpy(table[ID]), settings.seed) if settings.shuffle and is_last else to_numpy(table[ORDER])
         frames = frame(encode(table, pipeline.features_at(stop))) if rewrite else table[FRAME]
-        kept = with_looks(table.select([SPLIT] if is_last else [SPLIT, ID, ORDER]), table[ORDER], given)
+        kept = with_looks(table.select([SPLIT]) if is_last else internal_columns(table), table[ORDER], given)
         tables.append(kept.append_column(KEY, from_numpy(keys)).append_column(FRAME, frames))
     table = concat_work(tables)
     if not is_last:

@@ -28,6 +28,10 @@ ORDER = "__order"
 """uint64: increases in the order of the source."""
 SPLIT = "__split"
 """string: the record's split. It is "train" unless the source or the spec's splits assign another."""
+DRAW = "__draw"
+"""uint64: a hash of the record's values, for `splits` and `sample`. It is present only if they need it."""
+RECORD_BITS = np.uint64(2**64 - 2**16)
+"""Those of a DRAW that all copies of a record share, where a transform `expands` it."""
 FRAME = "__frame"
 """The encoded record. The column is present only while no transform `rewrites` records."""
 
@@ -167,6 +171,8 @@ class Grouped(Transform):
     """False if, with its options, it needs no groups after all."""
     can_prefilter = False
     """True if it may also run on each batch before grouping, so that a very common key cannot overfill a unit."""
+    mixes_values = True
+    """Whether a record's values may depend on the others of its group. If so, it is given one split at a time."""
 
     @abstractmethod
     def group_keys(self, table: pa.Table) -> np.ndarray:
@@ -174,9 +180,15 @@ class Grouped(Transform):
 
 
 def key_hashes(table: pa.Table, names: Iterable[str]) -> np.ndarray:
-    """Hash these features of each record. If `names` is empty, hash the record's position in the source."""
-    ordered = sorted(set(names))
-    return hash_rows(table[name] for name in ordered) if ordered else to_numpy(table[ID])
+    """Hash these features of each record. If `names` is empty, return its DRAW, or else its ID."""
+    if ordered := sorted(set(names)):
+        return hash_rows(table[name] for name in ordered)
+    return to_numpy(table[DRAW if DRAW in table.column_names else ID])
+
+
+def internal_columns(table: pa.Table) -> pa.Table:
+    """Return the columns that go with a record through all steps."""
+    return table.select([name for name in (ID, ORDER, SPLIT, DRAW) if name in table.column_names])
 
 
 def with_column(table: pa.Table, name: str, values: pa.Array | pa.ChunkedArray) -> pa.Table:

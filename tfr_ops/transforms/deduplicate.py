@@ -30,6 +30,7 @@ class Deduplicate(Grouped):
     Options = DeduplicateOptions
     rewrites = False
     can_prefilter = True
+    mixes_values = False
 
     def __init__(self, context: TransformContext) -> None:
         super().__init__(context)

@@ -45,6 +45,7 @@ class JoinOptions(Section):
 
 class Join(Grouped):
     Options = JoinOptions
+    mixes_values = False
 
     def __init__(self, context: TransformContext) -> None:
         super().__init__(context)

@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from tfr_ops.catalog.contract import Identity
 from tfr_ops.errors import DataError, UsageError, suggest
 from tfr_ops.findings import Finding
 from tfr_ops.records.arrays import to_numpy
 from tfr_ops.spec import Features, Spec, digest
 from tfr_ops.spec.growth import spellings_without_growth
+from tfr_ops.spec.splits import Splits
 from tfr_ops.transforms import TRANSFORMS
-from tfr_ops.transforms.base import ORDER, BadRecord, Fitted, Grouped, Transform, TransformContext
+from tfr_ops.transforms.base import ORDER, SPLIT, BadRecord, Fitted, Grouped, Transform, TransformContext
 from tfr_ops.transforms.number_labels import NumberLabels
 from tfr_ops.transforms.split import splitter
 
@@ -23,8 +26,12 @@ _MAX_SPELLINGS = 81
 class Pipeline:
     """`constants` holds what has been fitted so far, by each step's `label`."""
 
-    def __init__(self, spec: Spec, declared: Features, constants: dict[str, Any] | None = None) -> None:
-        self.declared, self.constants = declared, constants or {}
+    def __init__(
+        self, spec: Spec, declared: Features, constants: dict[str, Any] | None = None, identity: Identity | None = None
+    ) -> None:
+        self.declared = declared
+        self.constants = constants or {}
+        self.identity = identity
         self.steps: list[Transform] = []
         for number, entry in enumerate(spec.transforms):
             if len(entry) != 1:
@@ -39,20 +46,19 @@ class Pipeline:
                 spec.origin.parse(kind.Options, {} if options is None else options, keys)
             self._append(kind, options, spec, keys)
         if spec.splits is not None:
-            self._insert_splitter(spec)
+            self._insert_splitter(spec, spec.splits)
         unnumbered = [
             name for name, feature in self.features.items() if feature.type == "class_label" and not feature.is_numbered
         ]
         if unnumbered:
             self._append(NumberLabels, unnumbered, spec, ("class_names",))
         releases = [release for entry in spec.transforms for name in entry if (release := TRANSFORMS.version(name))]
+        rules = [*releases, self.identity] if self.identity else releases
         code = [code for step in self.steps if (code := step.code())]
-        self.recipe = digest(spec.transforms, spec.splits, code + releases)
+        self.recipe = digest(spec.transforms, spec.splits, code + rules)
         fixed_code = [code for step in self.steps if not isinstance(step, NumberLabels) and (code := step.code())]
         spellings = islice(product(*map(spellings_without_growth, spec.transforms)), _MAX_SPELLINGS)
-        self.recipes_without_growth = [
-            digest(own, spec.splits, fixed_code + releases) for own in spellings
-        ] * self.grows
+        self.recipes_without_growth = [digest(own, spec.splits, fixed_code + rules) for own in spellings] * self.grows
         """What `recipe` may have been before `grow` was turned on, which changes no number."""
 
     def _append(self, kind: type[Transform], options: Any, spec: Spec, keys: tuple[str | int, ...]) -> None:
@@ -60,23 +66,31 @@ class Pipeline:
             kind(TransformContext(options, self.features, spec.origin, keys, self.constants.get(_label(keys))))
         )
 
-    def _insert_splitter(self, spec: Spec) -> None:
-        """As late as its features exist, but before any constant is fitted: those come from the train split."""
-        fitted = (at for at, step in enumerate(self.steps) if isinstance(step, Fitted) and step.train_only)
-        latest, errors = next(fitted, len(self.steps)), []
-        if latest < len(self.steps) and spec.splits and not spec.splits.has_train:
-            raise self.steps[latest].context.error('its constants come from the split "train", and `splits` has none')
+    def _insert_splitter(self, spec: Spec, splits: Splits) -> None:
+        """As late as its features exist, but before any step through which held-out records could reach the others."""
+        fitted = [at for at, step in enumerate(self.steps) if isinstance(step, Fitted) and step.train_only]
+        if fitted and not splits.has_train:
+            raise self.steps[fitted[0]].context.error(
+                'its constants come from the split "train", and `splits` has none'
+            )
+        mixing = [at for at, step in enumerate(self.steps) if _mixes_values(step)]
+        latest = min([*fitted, *mixing, len(self.steps)])
+        content = self.identity and self.identity.content
+        errors = []
         for at in range(latest, -1, -1):
             try:
-                self.steps.insert(
-                    at, splitter(TransformContext(spec.splits, self.features_at(at), spec.origin, ("splits",)))
-                )
-                return
+                step = splitter(TransformContext(splits, self.features_at(at), spec.origin, ("splits",), content))
             except UsageError as error:
                 errors.append(error)
-        if latest < len(self.steps):
-            raise UsageError(f"{errors[0]} Records are split before {self.label(latest)}, which needs the train split.")
-        raise errors[0]
+                continue
+            self.steps.insert(at, step)
+            if self.identity and not content:
+                self.identity = self.identity.model_copy(update={"content": step.content})
+            return
+        if latest == len(self.steps):
+            raise errors[0]
+        reason = "which needs the train split" if latest in fitted else "so that no group spans splits"
+        raise UsageError(f"{errors[0]} Records are split before {self.label(latest)}, {reason}.")
 
     def features_at(self, step: int) -> Features:
         """What that step is given."""
@@ -142,7 +156,7 @@ class Pipeline:
         filtered = 0
         for at in steps:
             known_bad = len(bad)
-            given, table = table, self.steps[at].apply(table, bad)
+            given, table = table, _applied(self.steps[at], table, bad)
             if findings is not None:
                 findings += self.steps[at].review(given, table)
             gained, copies = len(table) + len(bad) - known_bad - len(given), 0
@@ -155,6 +169,18 @@ class Pipeline:
             if added is not None:
                 added.append(copies)
         return table, filtered
+
+
+def _mixes_values(step: Transform) -> bool:
+    return isinstance(step, Grouped) and step.needs_exchange and step.mixes_values
+
+
+def _applied(step: Transform, table: pa.Table, bad: list[BadRecord]) -> pa.Table:
+    """No group spans splits, or a record in train would learn from those that are held out."""
+    if not (_mixes_values(step) and len(table)):
+        return step.apply(table, bad)
+    splits = sorted(pc.unique(table[SPLIT]).to_pylist())
+    return pa.concat_tables(step.apply(table.filter(pc.equal(table[SPLIT], split)), bad) for split in splits)
 
 
 def _repeats(orders: np.ndarray) -> int:

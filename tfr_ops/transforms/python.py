@@ -12,6 +12,7 @@ from pydantic import field_validator, model_validator
 
 from tfr_ops.errors import UsageError
 from tfr_ops.features.cast import Fault, cast_column
+from tfr_ops.findings import SKIPPED, Finding
 from tfr_ops.readers.file_columns import checked_media
 from tfr_ops.records.arrays import from_numpy, to_numpy
 from tfr_ops.records.codec import encode
@@ -19,12 +20,15 @@ from tfr_ops.records.hashing import mix
 from tfr_ops.spec import Features
 from tfr_ops.spec.base import Names
 from tfr_ops.transforms.base import (
+    DRAW,
     ID,
     ORDER,
+    RECORD_BITS,
     SPLIT,
     BadRecord,
     Grouped,
     TransformContext,
+    internal_columns,
     key_hashes,
     quarantine_rows,
     with_column,
@@ -48,7 +52,7 @@ class PythonOptions(ShortForm):
     depends_on: Names = ()
     """Files or folders beside the spec that the function reads. A change to one is a change of the transform."""
     group_by: Names = ()
-    """Call the function once for each group of a partition's records that are equal in these features."""
+    """Call the function once for each group of a partition's records that share a split and these features."""
     order_by: Names = ()
     """The order within a group. Ties, and by default all records, are in the order of the source."""
     expands: bool = False
@@ -84,7 +88,8 @@ class Python(Grouped):
         context.require(keys)
         if lists := [name for name in self.options.order_by if context.features[name].shape]:
             raise context.error(f'"{lists[0]}" has a shape, and records can only be ordered by single values')
-        self.needs_exchange, self.expands = bool(self.options.group_by), self.options.expands
+        self.needs_exchange = bool(self.options.group_by)
+        self.expands = self.options.expands
         self._files = dependency_digests(self.options.depends_on, context)
 
     def code(self) -> dict[str, str]:
@@ -107,12 +112,25 @@ class Python(Grouped):
         alike = (pa.concat_tables(run) for _, run in groupby(outputs or [empty], lambda output: output.schema))
         return pa.concat_tables(self._cast_output(output, table, bad) for output in alike)
 
+    def review(self, before: pa.Table, after: pa.Table) -> list[Finding]:
+        """A function that merges a group's records may have been meant to get all of them."""
+        if not self.needs_exchange or len(after) >= len(before):
+            return []
+        groups = np.unique(self.group_keys(before))
+        parts = np.unique(key_hashes(before, [*self.options.group_by, SPLIT]))
+        if len(parts) == len(groups):
+            return []
+        message = (
+            f"Some groups have records in several splits, and {self.options.function} got each part alone. "
+            f"To keep groups whole, give splits `by: [{', '.join(self.options.group_by)}]`."
+        )
+        return [Finding(check=SKIPPED, feature=self.options.group_by[0], severity="warning", message=message)]
+
     def _in_groups(self, table: pa.Table) -> tuple[pa.Table, list[int]]:
         """The sorted records, and where each group begins."""
         key = {name: self.context.features[name] for name in self.options.group_by}
-        keyed = table.select(list(dict.fromkeys([*self.options.order_by, ORDER, ID]))).append_column(
-            ROW, encode(table, key)
-        )
+        keyed = table.select(list(dict.fromkeys([*self.options.order_by, ORDER, ID])))
+        keyed = keyed.append_column(ROW, encode(table, key))
         order = pc.sort_indices(keyed, [(name, "ascending") for name in (ROW, *keyed.column_names[:-1])])
         keys = keyed[ROW].take(order)
         starts = np.flatnonzero(to_numpy(pc.not_equal(keys[1:], keys[:-1]))) + 1
@@ -185,9 +203,9 @@ class Python(Grouped):
 
     def _cast_output(self, output: pa.Table, records: pa.Table, bad: list[BadRecord]) -> pa.Table:
         """Restore the internal columns, cast the output to its features, and quarantine invalid values."""
-        table = records.select([ID, ORDER, SPLIT]).take(output[ROW])
+        table = internal_columns(records).take(output[ROW])
         if self.expands:
-            table = with_column(table, ID, from_numpy(_ids_of_copies(to_numpy(table[ID]))))
+            table = _with_copies_told_apart(table)
         for name in self.features:
             table = table.append_column(name, output[name])
         for name, feature in self.features.items():
@@ -208,9 +226,15 @@ def _may_be_rounded(numbers: np.ndarray) -> bool:
     return bool(((np.abs(numbers) >= 2.0**53) & (np.abs(numbers) <= 2.0**63)).any())
 
 
-def _ids_of_copies(ids: np.ndarray) -> np.ndarray:
-    """The first record of each keeps its ID, and the others get their own, so that the shuffle separates them."""
+def _with_copies_told_apart(table: pa.Table) -> pa.Table:
+    """Each record after the first of an ID gets its own, for the shuffle, and its own DRAW, for `sample`."""
+    ids = to_numpy(table[ID])
     order = np.argsort(ids, kind="stable")
     numbers = np.empty(len(ids), np.int64)
     numbers[order] = np.arange(len(ids)) - np.searchsorted(ids[order], ids[order])
-    return np.where(numbers > 0, mix(ids, numbers), ids)
+    table = with_column(table, ID, from_numpy(np.where(numbers > 0, mix(ids, numbers), ids)))
+    if DRAW not in table.column_names:
+        return table
+    draws = to_numpy(table[DRAW])
+    redrawn = (draws & RECORD_BITS) | (mix(draws, numbers) & ~RECORD_BITS)
+    return with_column(table, DRAW, from_numpy(np.where(numbers > 0, redrawn, draws)))

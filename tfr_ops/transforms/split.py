@@ -9,7 +9,8 @@ from tfr_ops.records.arrays import from_numpy, to_numpy
 from tfr_ops.records.hashing import hash_column, mix, to_fraction
 from tfr_ops.spec.splits import Splits
 from tfr_ops.transforms.base import (
-    ID,
+    DRAW,
+    RECORD_BITS,
     SPLIT,
     BadRecord,
     Grouped,
@@ -44,8 +45,12 @@ class Split(Transform):
         self.reads = frozenset([*self.splits.by, *self.splits.stratify]).union(
             *(condition.reads for condition in self.conditions.values())
         )
+        self.content: list[str] | None = None
+        """The features that make up a record's content. The context's constants name those it had at first."""
         if self.splits.by_content or self.splits.missing_keys == "spread":
-            self.reads = frozenset(context.features)
+            self.content = [name for name in context.constants or () if name in context.features]
+            self.content = self.content or list(context.features)
+            self.reads |= frozenset(self.content)
 
     def code(self) -> list[str]:
         return list(self.conditions)  # The build's key ignores the order of a mapping, but here it matters.
@@ -73,10 +78,15 @@ class Split(Transform):
 
     def positions(self, table: pa.Table) -> np.ndarray:
         """Return each record's position in [0, 1), which selects its split."""
-        hashes = self._content_hashes(table) if self.splits.by_content else key_hashes(table, self.splits.by)
+        hashes = self._content_hashes(table) if self.splits.by_content else self._key_hashes(table)
         if self.splits.missing_keys == "spread":
             hashes = np.where(self._lacks_key(table), self._content_hashes(table), hashes)
         return to_fraction(mix(hashes, _SALT))
+
+    def _key_hashes(self, table: pa.Table) -> np.ndarray:
+        if not self.splits.by and DRAW in table.column_names:
+            return to_numpy(table[DRAW]) & RECORD_BITS
+        return key_hashes(table, self.splits.by)
 
     def _lacks_key(self, table: pa.Table) -> np.ndarray:
         return np.logical_and.reduce([to_numpy(table[name].is_null()) for name in self.splits.by])
@@ -84,7 +94,7 @@ class Split(Transform):
     def _content_hashes(self, table: pa.Table) -> np.ndarray:
         """Missing values add nothing, so a record stays in its split when the spec gains a feature that it lacks."""
         hashes = np.zeros(len(table), np.uint64)
-        for name in self.context.features:
+        for name in self.content or ():
             named = mix(hash_column(table[name]), hash_column(pa.array([name])))
             hashes += named * to_numpy(table[name].is_valid())
         return hashes
@@ -93,20 +103,26 @@ class Split(Transform):
 class StratifiedSplit(Split, Grouped):
     """Spaces the records of each stratum evenly over [0, 1), in hash order, so that each split gets its share."""
 
+    mixes_values = False
+
     def group_keys(self, table: pa.Table) -> np.ndarray:
         """Group by stratum. One that is too large for a unit is cut into random parts, which are split separately."""
-        return (key_hashes(table, self.splits.stratify) & ~_LOW) | (to_numpy(table[ID]) & _LOW)
+        return (key_hashes(table, self.splits.stratify) & ~_LOW) | (self._record_hashes(table) & _LOW)
 
     def positions(self, table: pa.Table) -> np.ndarray:
         strata, drawn = key_hashes(table, self.splits.stratify), super().positions(table)
         order = np.lexsort((drawn, strata))
         _, starts, counts = np.unique(strata[order], return_index=True, return_counts=True)
         # Shares are rounded at random, or a split of 10% would get no record from any small stratum.
-        shifts = to_fraction(mix(to_numpy(table[ID])[order[starts]], _SALT + 1))
+        shifts = to_fraction(mix(self._record_hashes(table)[order[starts]], _SALT + 1))
         positions = np.empty(len(table))
         positions[order] = (np.arange(len(table)) + np.repeat(shifts - starts, counts)) / np.repeat(counts, counts)
         return positions
 
+    def _record_hashes(self, table: pa.Table) -> np.ndarray:
+        hashes = self._key_hashes(table)
+        return mix(hashes) if DRAW in table.column_names else hashes  # The low bits of a DRAW are all alike.
 
-def splitter(context: TransformContext) -> Transform:
+
+def splitter(context: TransformContext) -> Split:
     return StratifiedSplit(context) if context.options.stratify else Split(context)

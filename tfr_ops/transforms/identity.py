@@ -1,0 +1,116 @@
+"""What `splits` and `sample` know a record by, where the spec names no key.
+
+It is the checksum of the record as it was converted, so it depends neither on the record's place nor on any transform.
+Only the features that the dataset began with count, in their first types.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tfr_ops.catalog.contract import Contract, Identity
+from tfr_ops.features.cast import cast_column
+from tfr_ops.records.arrays import from_numpy, to_numpy, whole
+from tfr_ops.records.codec import decode, encode
+from tfr_ops.records.framing import checksums, frame, payloads
+from tfr_ops.records.hashing import mix
+from tfr_ops.spec import Feature, Features, Spec
+from tfr_ops.transforms.base import DRAW, FRAME, ORDER, RECORD_BITS
+
+_MAX_COPIES = 8
+"""This many equal records in a batch count as copies of one, and share its fate. More are a common value, which has to
+be divided like any others, or a split would get all of it or none."""
+
+
+def identity_for(spec: Spec, declared: Features, published: Contract | None) -> Identity | None:
+    """The one that the dataset began with. None where it began without one, since its records would change splits."""
+    if published and published.identity and _current_names(published.identity, declared):
+        return published.identity
+    if published and not published.identity:
+        if _draws(published.transforms, published.splits or {}):
+            return None
+        if _compares_content(published.splits or {}) and not _draws(spec.transforms, _splits_of(spec)):
+            return None
+    return Identity(features=declared)
+
+
+def needs_identity(spec: Spec) -> bool:
+    return _draws(spec.transforms, _splits_of(spec)) or _compares_content(_splits_of(spec))
+
+
+def _splits_of(spec: Spec) -> dict[str, Any]:
+    return spec.splits.settings() if spec.splits else {}
+
+
+def _draws(transforms: Iterable[Mapping[str, Any]], splits: Mapping[str, Any]) -> bool:
+    """Whether any step chooses records at random, with no key to go by."""
+    samples = (step["sample"] for step in transforms if "sample" in step)
+    if any(not (isinstance(options, Mapping) and options.get("by")) for options in samples):
+        return True
+    return bool(splits.get("fractions")) and not (splits.get("by") or splits.get("by_content"))
+
+
+def _compares_content(splits: Mapping[str, Any]) -> bool:
+    return bool(splits.get("by_content")) or splits.get("missing_keys") == "spread"
+
+
+def with_draws(records: pa.Table, identity: Identity, declared: Features) -> pa.Table:
+    """Add the column DRAW to a batch of converted records."""
+    frames = whole(records[FRAME])
+    whole_record = checksums(frames)
+    known_by = _checksums_as_at_first(frames, identity, declared)
+    if known_by is None:
+        known_by = whole_record
+    copy_numbers = _copy_numbers(known_by, whole_record)
+    # The batch's place sets a common value's draws apart from those in the other batches.
+    numbered = mix(known_by, mix(copy_numbers, to_numpy(records[ORDER][:1])))
+    draws = np.where(copy_numbers < _MAX_COPIES, mix(known_by), numbered)
+    return records.append_column(DRAW, from_numpy(draws & RECORD_BITS))
+
+
+def _copy_numbers(values: np.ndarray, ties: np.ndarray) -> np.ndarray:
+    """For each value, how many equal ones come before it in the order of `ties`."""
+    order = np.argsort(values << np.uint64(32) | ties)
+    ordered = values[order]
+    numbers = np.empty(len(values), np.int64)
+    numbers[order] = np.arange(len(values)) - np.searchsorted(ordered, ordered)
+    return numbers
+
+
+def _checksums_as_at_first(frames: pa.Array, identity: Identity, declared: Features) -> np.ndarray | None:
+    """Those that the records would have had under the identity's features. None if they are the records' own."""
+    names = _current_names(identity, declared)
+    features = {first: declared[name] for first, name in names.items()}
+    retyped = [first for first, feature in features.items() if not _encodes_alike(identity.features[first], feature)]
+    if not retyped and all(names.get(name) == name for name in declared):
+        return None
+    decoded = decode(payloads(frames), {name: declared[name] for name in names.values()})
+    columns = {first: decoded[name] for first, name in names.items()}
+    as_they_are = checksums(frame(encode(pa.table(columns), features)))
+    if not retyped:
+        return as_they_are
+    fits_first_types = np.ones(len(frames), bool)
+    for first in retyped:
+        features[first] = identity.features[first].changed(optional=True, format=None)
+        columns[first], faults = cast_column(columns[first], features[first])
+        fits_first_types[[fault.row for fault in faults]] = False
+    return np.where(fits_first_types, checksums(frame(encode(pa.table(columns), features))), as_they_are)
+
+
+def _current_names(identity: Identity, declared: Features) -> dict[str, str]:
+    """What the spec calls each of the identity's features that it still has. A renamed one is known by its column."""
+    by_column = {column: name for name, feature in declared.items() for column in feature.columns(name)}
+    names = {}
+    for first, feature in identity.features.items():
+        renamed = [by_column[column] for column in feature.columns(first) if column in by_column]
+        if first in declared or renamed:
+            names[first] = first if first in declared else renamed[0]
+    return names
+
+
+def _encodes_alike(first: Feature, current: Feature) -> bool:
+    classes = first.names or ()
+    same_classes = first.is_numbered == current.is_numbered and (current.names or ())[: len(classes)] == classes
+    return (first.type, first.dtype) == (current.type, current.dtype) and same_classes
