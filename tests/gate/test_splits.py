@@ -51,20 +51,18 @@ def test_small_partitions_raise_no_false_alarm(project):
     assert [message for day in range(25) for message in warnings(project.run(str(day)))] == []
 
 
-@pytest.mark.parametrize(("how", "moves"), [({}, True), ({"by_content": True}, False), ({"by": "user"}, False)])
-def test_one_byte_added_to_the_first_row_moves_records_only_if_they_are_split_by_position(project, how, moves):
-    project.spec(FEATURES, splits=FRACTIONS | how)
+def test_other_fractions_move_records_and_the_gate_and_diff_say_how_many(project):
     project.put("a.csv", rows())
+    project.spec(FEATURES, splits={"fractions": {"train": 0.5, "eval": 0.5}})
     project.run()
     before = set(ids(project, split="eval"))
-    project.put("a.csv", rows(first_note="ab"))
+    project.spec(FEATURES, splits=FRACTIONS)
 
-    found = warnings(project.run())
+    [message] = warnings(project.run())
 
-    moved = len(before - {0} - set(ids(project, split="eval")))
-    assert (moved > 200, len(found)) == (moves, moves)
-    assert all(f"{moved} of {len(before - {0})} sampled eval records" in message for message in found)
-    assert ("membership changed" in project.cli("diff", project.dataset).stdout) == moves
+    moved = len(before - set(ids(project, split="eval")))
+    assert f"{moved} of {len(before):,} sampled eval records" in message
+    assert "membership changed" in project.cli("diff", project.dataset).stdout
 
 
 def test_a_rebuild_with_a_retyped_key_and_refitted_constants_says_that_membership_changed(project):

@@ -59,7 +59,7 @@ def test_a_step_that_fails_leaves_no_lease(project, runner, monkeypatch):
     assert list(project.catalog.store.list("leases/")) == []
 
 
-def test_the_first_partition_that_passes_fits_the_constants_before_any_other_starts(project, runner):
+def test_the_first_partition_that_passes_joins_the_draft_before_any_other_starts(project, runner):
     project.put("a/part.csv", table(range(10), bad=5))
     state = start(runner)
 
@@ -70,7 +70,7 @@ def test_the_first_partition_that_passes_fits_the_constants_before_any_other_sta
         ValidateStep(state=state).run(runner)
     draft = runner.context.catalog(state.draft).version()
     [fitted] = project.catalog.constants(draft.contract.constants).values()
-    assert (fitted["size"]["min"], list(draft.partitions)) == (25, ["b", "c", "d"])
+    assert (fitted["size"]["max"], list(draft.partitions)) == (77.25, ["b", "c", "d"])
 
 
 def test_a_version_that_is_published_during_a_rebuild_is_not_overwritten(project, runner):

@@ -9,7 +9,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import cast
@@ -18,6 +17,7 @@ from tfr_ops.airflow.connections import dataset_environment, source_environment
 from tfr_ops.errors import DataError, StoreError, UsageError
 from tfr_ops.runner.request import StepRequest
 from tfr_ops.runner.steps import Reply, Step
+from tfr_ops.scratch import scratch_folder, sweep
 from tfr_ops.spec import Spec
 
 log = logging.getLogger("airflow.task")
@@ -26,11 +26,12 @@ log = logging.getLogger("airflow.task")
 def run_step(spec: Spec, step: Step[Reply]) -> Reply:
     """Run the step with its output in the task's log."""
     settings = source_environment(spec) | dataset_environment(spec)
-    with tempfile.TemporaryDirectory(prefix="tfr-ops-") as folder:
+    sweep()
+    with scratch_folder() as folder:
         reply = Path(folder, "reply.json")
         command = [sys.executable, "-P", "-u", "-m", "tfr_ops.runner", str(reply)]
         # What a killed step leaves in its temporary folder goes with this one.
-        code = _call(command, os.environ | settings | {"TMPDIR": folder}, StepRequest.of(spec, step).to_line())
+        code = _call(command, os.environ | settings | {"TMPDIR": str(folder)}, StepRequest.of(spec, step).to_line())
         if code < 0:
             raise StoreError(
                 f"The process of this task was killed ({signal.Signals(-code).name}), perhaps for lack of memory. "

@@ -9,7 +9,6 @@ from contextlib import suppress
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote
 
-from tfr_ops.catalog.contract import has_grown_from
 from tfr_ops.catalog.documents import LastRun, Manifest, Partition, Rejection, Stamp, Tag, Verdict
 from tfr_ops.catalog.holds import claiming, current_generation, is_marked_for_deletion, key_of
 from tfr_ops.catalog.version import Change, Version, VersionFormat
@@ -30,11 +29,14 @@ class Catalog:
 
     PROBE = "tfr-ops.txt"
     METRICS_TABLE = "history.json"
+    REHEARSAL = "rehearsal"
+    """In the key of a draft that is never committed. Its runs are its own, so that nobody is asked about them."""
 
     def __init__(self, store: Store, rebuild: str | None = None) -> None:
         self.store = store
         self.rebuild = rebuild
         self._log = f"rebuilds/{rebuild}/" if rebuild else ""
+        self._runs = f"{self._log}runs/" if self.REHEARSAL in self._log else "runs/"
         self._versions = VersionFormat(store, f"{self._log}pages/")
 
     @classmethod
@@ -141,7 +143,7 @@ class Catalog:
                 return Commit(latest, is_new=False)
             version, pages = self._versions.apply(latest, change)
             key, data = self.version_key(version.version), version.to_bytes()
-            with claiming(self.store, change.claims, key):
+            with claiming(self.store, change.claims(latest), key):
                 list(fetch_ahead(lambda page: self.store.create(*page), pages.items()))
                 won = self.store.create(key, data) or Stamp.load(self.store, key).commit_id == version.commit_id
             if won:
@@ -153,7 +155,7 @@ class Catalog:
 
     @staticmethod
     def manifest_key(build: str) -> str:
-        return f"builds/{build}/manifest.json"
+        return Manifest.key(build)
 
     def manifest(self, build: str, expected_sha256: str | None = None) -> Manifest:
         key = self.manifest_key(build)
@@ -166,11 +168,12 @@ class Catalog:
         entry = version.partitions[partition]
         return self.manifest(entry.build, entry.manifest_sha256)
 
-    def retired_as(self, entry: Partition, *, by_source: bool = True) -> set[str]:
-        """A build that is damaged can still be rolled back or dropped."""
-        with suppress(DataError, NotFound):
-            return self.manifest(entry.build, entry.manifest_sha256).retired_as(by_source=by_source) | {entry.content}
-        return {entry.content}
+    def inputs(self, manifest: Manifest) -> Iterator[dict[str, Any]]:
+        """The `key`, `size` and `etag` of each object that the build read, and the `side` if it was a join's."""
+        rest = b""
+        for block in self.store.stream(manifest.inputs):
+            *lines, rest = (rest + block).split(b"\n")
+            yield from map(json.loads, lines)
 
     def can_keep(self, published: Partition, build: str) -> bool:
         """Whether a published build may stand in for another with the same shards.
@@ -224,9 +227,8 @@ class Catalog:
     def constants(self, path: str | None) -> dict[str, Any]:
         return json.loads(self.store.read(path)) if path else {}
 
-    def has_grown_from(self, new: str | None, old: str | None) -> bool:
-        """Whether the constants at one path are those at the other, with nothing but ids appended."""
-        return new == old or has_grown_from(self.constants(new), self.constants(old))
+    def put_constants(self, constants: dict[str, Any]) -> str:
+        return self.put("constants", ".json", json.dumps(constants, sort_keys=True).encode())
 
     def record_run(self, run: LastRun) -> None:
         self.store.write(self._run_key(run.partition), run.to_bytes())
@@ -235,7 +237,7 @@ class Catalog:
         return self._read_run(self._run_key(partition))
 
     def last_runs(self) -> list[LastRun]:
-        runs = fetch_ahead(lambda info: self._read_run(info.key), self.store.list("runs/"))
+        runs = fetch_ahead(lambda info: self._read_run(info.key), self.store.list(self._runs))
         return sorted(filter(None, runs), key=lambda run: run.partition)
 
     def _read_run(self, key: str) -> LastRun | None:
@@ -268,6 +270,5 @@ class Catalog:
         """By partition."""
         return {own.partition: own for own in fetch_ahead(lambda run: self.rejection(run.build), runs) if own}
 
-    @staticmethod
-    def _run_key(partition: str) -> str:
-        return f"runs/partition={quote(partition, safe='')}.json"
+    def _run_key(self, partition: str) -> str:
+        return f"{self._runs}partition={quote(partition, safe='')}.json"

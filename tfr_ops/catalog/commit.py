@@ -1,6 +1,5 @@
 """The one way in which builds enter a dataset. `run`, `accept` and a rebuild all propose, and these rules decide."""
 
-import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +9,9 @@ from tfr_ops.catalog.catalog import Catalog, Commit
 from tfr_ops.catalog.contract import Contract
 from tfr_ops.catalog.documents import WHOLE, Acceptance, Partition
 from tfr_ops.catalog.holds import CommitConflict
-from tfr_ops.catalog.version import Change, RetiredAs, Version
+from tfr_ops.catalog.ids import has_grown_from
+from tfr_ops.catalog.retired import Retired
+from tfr_ops.catalog.version import Change, Version
 from tfr_ops.errors import DataError
 
 
@@ -47,9 +48,9 @@ def commit_builds(catalog: Catalog, proposal: Proposal) -> Commit:
             latest,
             proposal,
             catalog.can_keep,
+            partial(has_grown_from, catalog, proposal.contract),
+            Retired(catalog),
             in_draft=bool(catalog.rebuild),
-            has_grown_from=catalog.has_grown_from,
-            retired_as=catalog.retired_as,
         )
     )
 
@@ -58,17 +59,19 @@ def decide(
     latest: Version | None,
     proposal: Proposal,
     can_keep: Callable[[Partition, str], bool],
+    has_grown_from: Callable[[str | None, str | None], bool],
+    retired: Retired,
     *,
-    in_draft: bool = False,
-    has_grown_from: Callable[[str | None, str | None], bool] = operator.eq,
-    retired_as: RetiredAs = lambda entry: {entry.content},
+    in_draft: bool,
 ) -> Change | None:
     """The change to commit on top of `latest`, or None if that has the same data already."""
     _require_balanced_counts(proposal)
     stamp = {"version": latest.version + 1 if latest else 1, "run_id": proposal.run_id}
     entries = {name: entry.model_copy(update=stamp) for name, entry in proposal.entries.items()}
     rebuild = proposal.action == "rebuild"
-    change = partial(Change, proposal.action, None if rebuild else next(iter(entries)), made_by=proposal.made_by)
+    partition = None if rebuild else next(iter(entries))
+    files = {proposal.contract.constants, proposal.next_schema}
+    change = partial(Change, proposal.action, partition, made_by=proposal.made_by, files=files)
     if latest is None:
         return change(proposal.contract, proposal.next_schema, entries, {})
 
@@ -90,9 +93,9 @@ def decide(
     if rebuild and latest.version != proposal.since:
         raise CommitConflict("The dataset got a new version during the rebuild. Run it again; finished work is kept.")
     schema = proposal.next_schema if starts_afresh else _continued_schema(latest, proposal)
-    _require_accepted_if_retired(latest, proposal, retired_as)
+    _require_accepted_if_retired(latest, proposal, retired)
     partitions = latest.changes_to(entries) if rebuild else entries
-    return change(contract, schema, partitions, latest.retired_after([], entries, retired_as))
+    return change(contract, schema, partitions, retired.changes(latest, entries))
 
 
 def incompatibilities(version: Version, contract: Contract, partition: str) -> list[str]:
@@ -164,9 +167,9 @@ def _continued_schema(latest: Version, proposal: Proposal) -> str | None:
     return proposal.next_schema or latest.tfdv_schema
 
 
-def _require_accepted_if_retired(latest: Version, proposal: Proposal, retired_as: RetiredAs) -> None:
+def _require_accepted_if_retired(latest: Version, proposal: Proposal, retired: Retired) -> None:
     for name, entry in proposal.entries.items():
-        if name in latest.retired and not entry.accepted and latest.has_retired(name, retired_as(entry)):
+        if not entry.accepted and retired.includes_entry(latest, name, entry):
             raise RetiredData(
                 f"This data for {name or 'the dataset'} was rolled back or dropped. It returns only through "
                 "`tfr-ops accept`."

@@ -35,6 +35,13 @@ class Identity(Document):
     """The features that `by_content` compares: those that the records had where they were first split."""
 
 
+class FittedOn(Document):
+    """The one partition that frozen constants came from."""
+
+    partition: str
+    records: int
+
+
 class Contract(Document):
     declared: StoredFeatures
     """The features before the transforms."""
@@ -47,12 +54,23 @@ class Contract(Document):
     """A digest of the transforms, their code and the splits."""
     constants: str | None = None
     """The path of the fitted constants, if any transform has some."""
+    fitted_on: FittedOn | None = None
+    """None if several partitions gave them."""
     same_as: list[str] | None = None
     """Other recipes that give the same numbers: this one without `grow`."""
     plan: TransformPlan | None = None
     """None in versions that were made before there was one."""
     identity: Identity | None = None
     """None if nothing needs one, or if the dataset began to divide its records by their files and positions."""
+
+    @property
+    def grows(self) -> bool:
+        """Whether any of its ids do."""
+        return bool(self.same_as)
+
+    @property
+    def has_joins(self) -> bool:
+        return any("join" in step for step in self.transforms)
 
     def differences(self, new: "Contract") -> list[str]:
         """Why partitions made under `new` cannot stand beside these. Constants are not compared."""
@@ -81,17 +99,10 @@ class Contract(Document):
             for name, own in self.features.items()
             if name in other.features and len(other.features[name].names or ()) > len(own.names or ())
         }
-        return self.model_copy(update={"constants": other.constants, "features": self.features | longer})
-
-
-def has_grown_from(new: dict[str, Any], old: dict[str, Any]) -> bool:
-    """Whether these constants are the old ones, with nothing but ids appended."""
-
-    def extends(after: dict[str, Any] | None, before: dict[str, Any]) -> bool:
-        key = next((key for key in ("values", "names") if key in before), None)
-        return after == before or bool(after and key and after.get(key, [])[: len(before[key])] == before[key])
-
-    return all(extends(new.get(step, {}).get(name), own) for step in old for name, own in old[step].items() if own)
+        fitted_on = self.fitted_on or other.fitted_on
+        return self.model_copy(
+            update={"constants": other.constants, "fitted_on": fitted_on, "features": self.features | longer}
+        )
 
 
 def _feature_differences(old: Features, new: Features) -> list[str]:

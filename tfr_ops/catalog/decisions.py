@@ -6,6 +6,7 @@ from typing import Literal
 
 from tfr_ops.catalog.catalog import Catalog
 from tfr_ops.catalog.documents import Manifest, Partition, Rejection, Verdict
+from tfr_ops.catalog.retired import has_retired_shards
 from tfr_ops.catalog.version import Version
 from tfr_ops.errors import UsageError
 
@@ -78,8 +79,8 @@ def standing(catalog: Catalog, latest: Version | None, verdict: Verdict) -> Stan
         return Standing("rejected", entry, rejection)
     if is_last and not verdict.passed:
         return Standing("blocked", entry)
-    if latest and (retired := latest.retired.get(name)):
+    if latest and name in latest.retired:
         manifest = Manifest.find(catalog.store, catalog.manifest_key(verdict.build))
-        if manifest is None or manifest.content in retired:
+        if manifest is None or has_retired_shards(latest, name, manifest.content):
             return Standing("withdrawn", entry)
     return Standing("unpublished" if is_last or last is None else "replaced", entry)

@@ -86,32 +86,33 @@ class Manifest(Document):
     """For each column of labels that the source numbers itself, the name of each number."""
     sparse: bool | None = None
     """Whether each record of the source names its own columns, as in JSON."""
+    source_records: str | None = None
+    """A digest of the records as they were converted, in any order."""
+
+    @staticmethod
+    def key(build: str) -> str:
+        return f"builds/{build}/manifest.json"
 
     @property
     def content(self) -> str:
         """A digest of the shards and of how they read."""
         features = {name: feature.settings() for name, feature in self.contract.features.items()}
-        return digest(self._hashes, self.counts, features, self.contract.recipe, self.contract.constants)
-
-    def retired_as(self, *, by_source: bool = True) -> set[str]:
-        """The digests by which a rollback or a drop knows this data again. Other features or transforms change all.
-
-        Beside `content`, they stand for the same shards after ids have grown, and for the same source after a refit.
-        """
-        declared = {name: feature.settings() for name, feature in self.contract.declared.items()}
-        same_shards = digest(self._hashes, self.counts, declared, self.contract.recipe)
-        same_source = [digest(self.unforced or self.conversion, self.contract.recipe)] if by_source else []
-        return {self.content, same_shards, *same_source}
+        return digest(self.shard_hashes, self.counts, features, self.contract.recipe, self.contract.constants)
 
     @property
     def stored(self) -> str:
         """Equal for builds that hold the same data: the same shards and counts, whatever their sources and specs."""
         # Labels are judged only once their window has closed, so that is a change even if none came.
-        return digest(self._hashes, self.counts, *(join.step for join in self.joins or () if not join.is_complete))
+        return digest(self.shard_hashes, self.counts, *(join.step for join in self.joins or () if not join.is_complete))
 
     @property
-    def _hashes(self) -> list[tuple[str, str]]:
+    def shard_hashes(self) -> list[tuple[str, str]]:
         return [(shard.split, shard.sha256) for shard in self.shards]
+
+    @property
+    def has_open_window(self) -> bool:
+        """Whether a join still waits for the last partition of its window."""
+        return not all(join.is_complete for join in self.joins or ())
 
     @property
     def reasons(self) -> Counter[str]:

@@ -2,13 +2,15 @@
 
 import getpass
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from tfr_ops.catalog.catalog import Catalog
-from tfr_ops.catalog.documents import Partition, Tag
+from tfr_ops.catalog.documents import Tag
 from tfr_ops.catalog.holds import CommitConflict, is_marked_for_deletion
-from tfr_ops.catalog.pages import PagedMap, distinct_entries
+from tfr_ops.catalog.ids import with_taken_ids
+from tfr_ops.catalog.pages import distinct_entries
+from tfr_ops.catalog.retired import Retired
 from tfr_ops.catalog.version import Change, Version
 from tfr_ops.errors import UsageError, require_known
 
@@ -31,35 +33,22 @@ def rollback(catalog: Catalog, to: int | str, made_by: dict[str, Any]) -> Versio
 
     def decide(latest: Version | None) -> Change | None:
         assert latest is not None
-        partitions, contract = latest.changes_to(target.partitions), target.contract
-        # Ids that were given since stay taken, so that no number ever gets a second meaning.
-        if not contract.differences(latest.contract) and catalog.has_grown_from(
-            latest.contract.constants, contract.constants
-        ):
-            contract = contract.with_ids_of(latest.contract)
+        undone = list(catalog.history(start=target.version + 1, end=latest.version + 1))
+        partitions = latest.changes_to(target.partitions)
+        contract = with_taken_ids(catalog, target.contract, [version.contract for version in undone])
         if not partitions and (latest.contract, latest.tfdv_schema) == (contract, target.tfdv_schema):
             return None
-        rebuilds: set[int] = set()
-
-        def undone() -> Iterator[PagedMap[Partition]]:
-            """The oldest first, so a rebuild is known before any entry that it added."""
-            for version in catalog.history(start=target.version + 1):
-                if version.action == "rebuild":
-                    rebuilds.add(version.version)
-                yield version.partitions
-
-        def retired_as(entry: Partition) -> set[str]:
-            """Undoing a rebuild says nothing against the sources that it read."""
-            return catalog.retired_as(entry, by_source=entry.version not in rebuilds)
-
+        removed = distinct_entries((version.partitions for version in undone), set())
+        rebuilds = {version.version for version in undone if version.action == "rebuild"}
         return Change(
             action="rollback",
             partition=None,
             contract=contract,
             tfdv_schema=target.tfdv_schema,
             partitions=partitions,
-            retired=latest.retired_after(distinct_entries(undone(), set()), target.partitions, retired_as),
+            retired=Retired(catalog).changes(latest, target.partitions, removed, rebuilds),
             made_by=made_by | {"rollback_to": target.version},
+            files={contract.constants} - {target.contract.constants},
         )
 
     try:
@@ -86,7 +75,7 @@ def drop(catalog: Catalog, partitions: Iterable[str], made_by: dict[str, Any]) -
             contract=latest.contract,
             tfdv_schema=latest.tfdv_schema,
             partitions=dict.fromkeys(names),
-            retired=latest.retired_after([(name, latest.partitions[name]) for name in names], {}, catalog.retired_as),
+            retired=Retired(catalog).changes(latest, {}, [(name, latest.partitions[name]) for name in names]),
             made_by=made_by,
         )
 

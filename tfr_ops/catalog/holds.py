@@ -3,8 +3,8 @@
 Each side writes its intent and only then reads the other's, so at least one of them sees the other:
 
 - `gc` marks what it means to delete, and then keeps whatever is leased, claimed, tagged or named by a version.
-- A run takes a lease and then skips marked names. A commit claims the builds that it adds, and then refuses marked
-  ones.
+- A run takes a lease and then skips marked names. A commit claims all that it names and the latest version does
+  not, and then refuses what is marked.
 
 A marked name is never used again: the same work is stored under its next generation, `<key>-1` and so on. So a
 `gc` that stalls for a week still deletes nothing that was written since.
@@ -32,10 +32,10 @@ class Lease(Document):
 
 
 class Claim(Document):
-    """A commit in progress. It needs no clock: once its version's number is taken, it is void."""
+    """A commit in progress. It needs no clock: it is void once its version's number is taken, or its draft is gone."""
 
     builds: list[str]
-    """Also the verdicts that it adds, or the version that it goes back to."""
+    """Also the verdicts, constants and schema that it adds, and the version that it goes back to."""
     version_key: str
 
 
@@ -57,6 +57,26 @@ def key_of(name: str) -> str:
     return name.partition("-")[0]
 
 
+def name_of_file(path: str) -> str:
+    """The name by which constants or a schema are marked and claimed: their hash, with its generation."""
+    return path.rpartition("/")[2].partition(".")[0]
+
+
+def is_file_marked(store: Store, path: str | None) -> bool:
+    return path is not None and is_marked_for_deletion(store, name_of_file(path))
+
+
+def draft_name(rebuild: str) -> str:
+    """The name by which the draft of a rebuild is marked."""
+    return f"draft-{rebuild}"
+
+
+def has_open_claim(store: Store, version_key: str) -> bool:
+    """Whether a commit of this version has begun and not ended. If it was killed, only that version frees its build."""
+    claims = fetch_ahead(lambda info: Claim.find(store, info.key), store.list("claims/"))
+    return any(claim and claim.version_key == version_key for claim in claims)
+
+
 def take_lease(store: Store, lease: Lease) -> str:
     path = f"leases/{uuid.uuid4().hex}.json"
     store.create(path, lease.to_bytes())
@@ -69,15 +89,15 @@ def release(store: Store, path: str) -> None:
 
 
 @contextmanager
-def claiming(store: Store, builds: Collection[str], version_key: str) -> Iterator[None]:
+def claiming(store: Store, names: Collection[str], version_key: str) -> Iterator[None]:
     """After an error the claim stays, since a write whose outcome is unknown may still arrive."""
-    path, builds = f"claims/{uuid.uuid4().hex}.json", sorted(builds)
-    store.create(path, Claim(builds=builds, version_key=version_key).to_bytes())
-    marks = fetch_ahead(lambda build: is_marked_for_deletion(store, build), builds)
-    for build, marked in zip(builds, marks, strict=True):
+    path = f"claims/{uuid.uuid4().hex}.json"
+    names = sorted(names)
+    store.create(path, Claim(builds=names, version_key=version_key).to_bytes())
+    marks = fetch_ahead(lambda name: is_marked_for_deletion(store, name), names)
+    for name, marked in zip(names, marks, strict=True):
         if marked:
             release(store, path)
-            place = store.uri(f"{'verdicts' if '.' in build else 'builds'}/{build}")
-            raise CommitConflict(f"{place} was removed by gc, or is damaged. Run its partition again.")
+            raise CommitConflict(f"{name} in {store.uri()} was removed by gc, or is damaged. Run its partition again.")
     yield
     release(store, path)

@@ -3,13 +3,15 @@
 import json
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tfr_ops.catalog.catalog import Catalog
-from tfr_ops.catalog.documents import LastRun, Manifest, Verdict
+from tfr_ops.catalog.documents import LastRun, Manifest, Partition, Verdict
 from tfr_ops.catalog.pages import distinct_entries
 from tfr_ops.catalog.version import Version
-from tfr_ops.storage import fetch_ahead
+from tfr_ops.errors import DataError
+from tfr_ops.storage import NotFound, fetch_ahead
 
 
 @dataclass
@@ -65,6 +67,25 @@ def judged_against_removed_data(catalog: Catalog, version: Version) -> list[str]
         for verdict in _verdicts(catalog, (entry.verdict for entry in version.partitions.values()))
         if not builds.issuperset(key.partition(".")[0] for key in verdict.baseline.values())
     ]
+
+
+def quotes_other_values(catalog: Catalog, published: Version, rebuilt: Version) -> bool:
+    """Whether a published build's findings quote the source otherwise than those of the build that would replace it.
+
+    Their shards may still be equal, as when a bad record has left the side of a join.
+    """
+
+    def quotes(entry: Partition) -> object:
+        with suppress(DataError, NotFound):
+            manifest = catalog.manifest(entry.build)
+            return manifest.findings, [join.bad_side_record for join in manifest.joins or ()]
+        return None
+
+    def differs(name: str) -> bool:
+        old, new = published.partitions[name], rebuilt.partitions[name]
+        return old.build != new.build and quotes(old) != quotes(new)
+
+    return any(fetch_ahead(differs, published.partitions.keys() & rebuilt.partitions.keys()))
 
 
 def _verdicts(catalog: Catalog, keys: Iterable[str]) -> list[Verdict]:

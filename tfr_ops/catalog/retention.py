@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from tfr_ops.catalog.catalog import Catalog
 from tfr_ops.catalog.documents import Manifest, Stamp
-from tfr_ops.catalog.holds import Claim, Lease, key_of, mark_for_deletion
+from tfr_ops.catalog.holds import Claim, Lease, draft_name, key_of, mark_for_deletion, name_of_file
 from tfr_ops.catalog.needs import Needs
 from tfr_ops.catalog.version import page_version
 from tfr_ops.document import Document
@@ -50,16 +50,19 @@ class Garbage:
     """Constants, schemas, and the verdicts of builds that stay."""
     pages: list[ObjectInfo] = field(default_factory=list)
     leftovers: list[ObjectInfo] = field(default_factory=list)
-    """Expired leases and claims, the drafts of rebuilds that are over, and an outdated table of metrics."""
+    """Expired leases and claims, and an outdated table of metrics."""
+    drafts: Folders = field(default_factory=dict)
+    """Of rebuilds that are over or abandoned."""
     uploads: list[Upload] = field(default_factory=list)
     held_back: HeldBack = field(default_factory=HeldBack)
 
     def names(self) -> Iterator[str]:
         yield from (*self.builds, *self.conversions, *self.by_products)
+        yield from map(draft_name, self.drafts)
         yield from (f"version-{number}" for number in self.versions)
 
     def objects(self) -> Iterator[ObjectInfo]:
-        for folders in (self.builds, self.conversions, self.by_products):
+        for folders in (self.builds, self.conversions, self.by_products, self.drafts):
             yield from (info for folder in folders.values() for info in folder)
         yield from (*self.pages, *self.leftovers)
 
@@ -74,6 +77,7 @@ def find_garbage(catalog: Catalog, policy: RetentionPolicy) -> Garbage:
     )
     for info in (*verdicts, *store.list("constants/"), *store.list("schemas/")):
         garbage.by_products.setdefault(_owner(info), []).append(info)
+    garbage.drafts = _by_folder(store.list("rebuilds/"))
     garbage.versions = _old_versions(catalog, policy)
     garbage.uploads = [upload for upload in store.unfinished_uploads() if upload.started < _cutoff(policy)]
     return _without_what_is_needed(catalog, policy, garbage)
@@ -128,22 +132,24 @@ def _without_what_is_needed(catalog: Catalog, policy: RetentionPolicy, garbage: 
     for info, lease in _read_all(catalog, Lease, "leases/"):
         leftovers += [info] if info.modified < _cutoff(policy) else []
         leases += [] if info.modified < _cutoff(policy) else [lease]
-    for info, claim in _read_all(catalog, Claim, "claims/"):
-        void = store.stat(claim.version_key) is not None
-        leftovers += [info] if void else []
-        claimed.update([] if void else claim.builds)
+    claims = _read_all(catalog, Claim, "claims/")
     blocked = catalog.blocked_runs()
     rejected = {own.verdict for own in catalog.rejections_of(blocked).values()}
     blocked = [run for run in blocked if run.verdict not in rejected]  # A later run may be asking about it again.
     needs.add_blocked(blocked)
 
-    latest, drafts = catalog.latest_number(), 0
-    for rebuild, objects in _by_folder(store.list("rebuilds/")).items():
-        if int(key_of(rebuild)) < latest and not leases:  # It can only be committed on the version that it began on.
-            leftovers += objects
+    latest, drafts = catalog.latest_number(), _by_folder(store.list("rebuilds/"))
+    finished = set() if leases else _finished_drafts(catalog, policy, drafts, latest) & garbage.drafts.keys()
+    live_drafts = drafts.keys() - finished
+    for info, claim in claims:
+        draft = claim.version_key.split("/")[1] if claim.version_key.startswith("rebuilds/") else None
+        is_draft_gone = draft is not None and draft not in live_drafts and not leases
+        if is_draft_gone or store.stat(claim.version_key) is not None:
+            leftovers.append(info)
         else:
-            needs.add_draft(rebuild)
-            drafts += 1
+            claimed.update(claim.builds)
+    for rebuild in live_drafts:
+        needs.add_draft(rebuild)
 
     oldest_base, tags = min((lease.base for lease in leases), default=latest), catalog.tags()
     expiring = {number for number in garbage.versions if number < oldest_base and f"version-{number}" not in claimed}
@@ -166,20 +172,30 @@ def _without_what_is_needed(catalog: Catalog, policy: RetentionPolicy, garbage: 
         # A later version shares only pages of the one before it, so an old page that is unused now stays unused.
         pages=[info for info in garbage.pages if info.key not in needs.pages and page_version(info.key) <= latest],
         leftovers=leftovers + _outdated_table(catalog, needs),
+        drafts={rebuild: drafts[rebuild] for rebuild in finished},
         uploads=garbage.uploads,
         held_back=HeldBack(
             tags={name: number for name, number in tags.items() if number in garbage.versions} | garbage.held_back.tags,
             blocked=[run.partition for run in blocked],
             runs=len(leases) or int(bool(claimed)),
-            rebuilds=drafts,
+            rebuilds=len(live_drafts),
         ),
     )
+
+
+def _finished_drafts(catalog: Catalog, policy: RetentionPolicy, drafts: Folders, latest: int) -> set[str]:
+    """A draft can only be committed on the version that it began on. One that no last run is of has been given up."""
+    over = {rebuild for rebuild in drafts if int(key_of(rebuild)) < latest}
+    idle = {rebuild for rebuild, objects in drafts.items() if max(info.modified for info in objects) < _cutoff(policy)}
+    if idle - over:
+        idle -= {run.rebuild for run in catalog.last_runs()}
+    return over | idle
 
 
 def _owner(info: ObjectInfo) -> str:
     """The name of its build or verdict, or the hash of constants or a schema."""
     folder, name, *_ = info.key.split("/")
-    return name if folder == "verdicts" else name.partition(".")[0]
+    return name if folder == "verdicts" else name_of_file(info.key)
 
 
 def _unneeded_by_products(garbage: Garbage, needs: Needs) -> Folders:

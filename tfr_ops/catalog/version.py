@@ -3,19 +3,21 @@
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Set
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property, partial
 from typing import Any, Self
 
 from pydantic import model_validator
 
 from tfr_ops.catalog.contract import Contract
-from tfr_ops.catalog.documents import Partition
+from tfr_ops.catalog.documents import Manifest, Partition
+from tfr_ops.catalog.holds import name_of_file
 from tfr_ops.catalog.pages import Page, PagedMap, PageIndex, PageReader
 from tfr_ops.document import Document
-from tfr_ops.storage import Store
-
-RetiredAs = Callable[[Partition], set[str]]
+from tfr_ops.errors import DataError
+from tfr_ops.storage import NotFound, Store, fetch_ahead
 
 
 # These have names of their own so that a Dataset, which holds them, can be pickled.
@@ -43,17 +45,22 @@ class Change:
     """The entries to set. None removes one."""
     retired: Mapping[str, list[str] | None]
     made_by: dict[str, Any]
+    files: Set[str | None] = frozenset()
+    """The paths of the constants and the schema that it brings."""
 
     @property
     def builds(self) -> set[str]:
         return {entry.build for entry in self.partitions.values() if entry}
 
-    @property
-    def claims(self) -> set[str]:
+    def claims(self, latest: "Version | None") -> set[str]:
         """The names that gc must leave alone until this is committed. An old version stands for all that it names."""
         if "rollback_to" in self.made_by:
-            return self.builds | {f"version-{self.made_by['rollback_to']}"}
-        return self.builds | {entry.verdict for entry in self.partitions.values() if entry}
+            names = {f"version-{self.made_by['rollback_to']}"}
+        else:
+            names = {entry.verdict for entry in self.partitions.values() if entry}
+        # Those of the latest version are safe, even if a gc that has since seen the version has marked them.
+        safe = {latest.contract.constants, latest.tfdv_schema} if latest else set()
+        return self.builds | names | {name_of_file(path) for path in self.files - safe if path}
 
 
 @dataclass(frozen=True)
@@ -71,9 +78,30 @@ class Version:
     partitions: PagedMap[Partition]
     retired: PagedMap[list[str]]
     """For each partition, the digests of the data that was rolled back or dropped. Only `accept` brings it back."""
-    splits: dict[str, int]
-    """The number of records in each."""
+    all_splits: dict[str, int]
+    """The number of records in each, with those whose windows are open."""
     made_by: dict[str, Any]
+    find_open_windows: Callable[[], list[str]] = field(compare=False, repr=False)
+
+    @cached_property
+    def open_windows(self) -> list[str]:
+        """The partitions that a join has more to add to. Training does not see them yet."""
+        return self.find_open_windows()
+
+    @property
+    def closed_partitions(self) -> dict[str, Partition]:
+        return {name: entry for name, entry in self.partitions.items() if name not in self.open_windows}
+
+    @property
+    def splits(self) -> dict[str, int]:
+        """The number of records in each that training sees."""
+        waiting = records_by_split(self.partitions[name] for name in self.open_windows)
+        return dict(Counter(self.all_splits) - Counter(waiting))
+
+    @property
+    def awaits_window(self) -> bool:
+        """Whether all that it added to the version before is a partition whose window is open."""
+        return self.action in ("publish", "accept") and self.partition in self.open_windows
 
     @property
     def records(self) -> int:
@@ -90,34 +118,14 @@ class Version:
         removed = dict.fromkeys(name for name in self.partitions if name not in partitions)
         return removed | {name: entry for name, entry in partitions.items() if self.partitions.get(name) != entry}
 
-    def has_retired(self, partition: str, digests: Set[str]) -> bool:
-        """Whether that data was rolled back or dropped."""
-        return not digests.isdisjoint(self.retired.get(partition, ()))
-
-    def retired_after(
-        self, removed: Iterable[tuple[str, Partition]], published: Mapping[str, Partition], retired_as: RetiredAs
-    ) -> dict[str, list[str] | None]:
-        """The changes to `retired`: the removed data joins it, and the published data leaves it."""
-        digests: dict[str, set[str]] = {name: set() for name in published}
-        for name, entry in removed:
-            if name not in published or published[name].build != entry.build:
-                digests.setdefault(name, set()).update(retired_as(entry))
-        changes: dict[str, list[str] | None] = {}
-        for name, added in digests.items():
-            before = self.retired.get(name, [])
-            after = added.union(before)
-            if after and name in published:
-                after -= retired_as(published[name])
-            if sorted(after) != before:
-                changes[name] = sorted(after) or None
-        return changes
-
     def to_bytes(self) -> bytes:
         partitions, retired = self.partitions.index, self.retired.index
         if partitions.root or retired.root:
             content = {"format_version": 2, "partition_pages": partitions, "retired_pages": retired}
+            content["splits"] = self.all_splits
         else:
-            content = {"partitions": partitions.recent, "retired": retired.recent, "splits": None}
+            content = {"partitions": partitions.recent, "retired": retired.recent}
+        content["open_windows"] = self.open_windows if self.contract.has_joins else None
         return VersionFile.model_validate(vars(self) | {"partitions": None, "retired": None} | content).to_bytes()
 
 
@@ -138,6 +146,8 @@ class VersionFile(Document):
     partition_pages: PartitionIndex | None = None
     retired_pages: RetiredIndex | None = None
     splits: dict[str, int] | None = None
+    open_windows: list[str] | None = None
+    """If it is left out, the manifests say which partitions these are."""
 
     @model_validator(mode="after")
     def _has_partitions(self) -> Self:
@@ -150,7 +160,9 @@ class VersionFormat:
     """Reads and makes the versions of one catalog, which share a cache of pages."""
 
     def __init__(self, store: Store, pages_folder: str) -> None:
+        self._store = store
         self._folder = pages_folder
+        self._is_open: dict[str, bool] = {}
         self._partitions = PageReader(store, PartitionPage)
         self._retired = PageReader(store, RetiredPage)
         self._last: tuple[bytes, VersionFile] | None = None
@@ -161,6 +173,9 @@ class VersionFormat:
         file = last[1] if last and last[0] == data else VersionFile.from_bytes(data, uri)
         self._last = data, file
         partitions, retired = self._maps(file)
+        find_open_windows: Callable[[], list[str]] = partial(list, file.open_windows or ())
+        if file.open_windows is None and file.contract.has_joins:
+            find_open_windows = partial(self._open_among, partitions)
         return Version(
             version=file.version,
             commit_id=file.commit_id,
@@ -171,17 +186,21 @@ class VersionFormat:
             tfdv_schema=file.tfdv_schema,
             partitions=partitions,
             retired=retired,
-            splits=records_by_split(partitions.values()) if file.splits is None else file.splits,
+            all_splits=records_by_split(partitions.values()) if file.splits is None else file.splits,
             made_by=file.made_by,
+            find_open_windows=find_open_windows,
         )
 
     def apply(self, latest: Version | None, change: Change) -> tuple[Version, dict[str, bytes]]:
         """The next version, and the pages to store before its file."""
         number = latest.version + 1 if latest else 1
         partitions, retired = (latest.partitions, latest.retired) if latest else self._maps(None)
-        splits = Counter(latest.splits if latest else {})
+        splits = Counter(latest.all_splits if latest else {})
         splits.update(records_by_split(filter(None, change.partitions.values())))
         splits.subtract(records_by_split(filter(None, map(partitions.get, change.partitions))))
+        open_windows = [name for name in latest.open_windows if name not in change.partitions] if latest else []
+        if change.contract.has_joins:
+            open_windows += self._open_among({name: entry for name, entry in change.partitions.items() if entry})
         prefix = f"{self._folder}{number:08d}-"
         partitions, partition_pages = partitions.changed(change.partitions, prefix)
         retired, retired_pages = retired.changed(change.retired, prefix)
@@ -195,10 +214,22 @@ class VersionFormat:
             tfdv_schema=change.tfdv_schema,
             partitions=partitions,
             retired=retired,
-            splits=dict(+splits),
+            all_splits=dict(+splits),
             made_by=change.made_by,
+            find_open_windows=partial(sorted, open_windows),
         )
         return version, partition_pages | retired_pages
+
+    def _open_among(self, entries: Mapping[str, Partition]) -> list[str]:
+        unknown = [entry.build for entry in entries.values() if entry.build not in self._is_open]
+        self._is_open.update(zip(unknown, fetch_ahead(self._has_open_window, unknown), strict=True))
+        return [name for name, entry in entries.items() if self._is_open[entry.build]]
+
+    def _has_open_window(self, build: str) -> bool:
+        """A damaged manifest is left for `verify` and the loaders to name."""
+        with suppress(DataError, NotFound):
+            return Manifest.load(self._store, Manifest.key(build)).has_open_window
+        return False
 
     def _maps(self, file: VersionFile | None) -> tuple[PagedMap[Partition], PagedMap[list[str]]]:
         if file and file.partition_pages and file.retired_pages:

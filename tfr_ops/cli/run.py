@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @click.option("--partition", "partitions", multiple=True, help="May be repeated. By default, all that the source has.")
 @click.option("--workers", type=click.IntRange(min=1), help="By default, one for each core.")
 @click.option(
-    "--rebuild", is_flag=True, help="After a change of the spec: refit, and switch all partitions in one commit."
+    "--rebuild", is_flag=True, help="After a change of the spec: fit anew, and switch all partitions in one commit."
 )
 @click.option("--refit", is_flag=True, help="Fit the constants on the newest partitions, and rebuild. Grown ids stay.")
 @click.option("--force", is_flag=True, help="Do the work again, although nothing that tfr-ops knows of has changed.")
@@ -45,6 +45,7 @@ def run(
     tune_process()
     from tfr_ops.readers.listing import PartitionNameError
     from tfr_ops.runner import Runner
+    from tfr_ops.runner.fitting import constants_of_first_run
     from tfr_ops.runner.local import run_steps
     from tfr_ops.runner.steps import IngestStep, RunState
     from tfr_ops.spec import load_spec
@@ -74,6 +75,11 @@ def run(
         if any(runner.context.spec.alerts) and not dry_run:
             runner.context.digest_sender = "command" if rebuild or len(runs) > 1 else None
             at_the_end.callback(_send_held_alerts, runner.context)
+        if not (rebuild or dry_run):
+            with progress_bar(runner):
+                fitting = constants_of_first_run(runner, [step.partition for step in runs])
+                state = state.model_copy(update={"constants": at_the_end.enter_context(fitting)})
+            runs = [step.model_copy(update={"state": state}) for step in runs]
         for first_step in runs:
             results: list[RunResult] = []
             runner.on_result = results.append

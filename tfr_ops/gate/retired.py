@@ -8,5 +8,5 @@ from tfr_ops.gate.inputs import BuildProfile, History, Policy
 
 def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[Finding]:
     if history.retired:
-        message = "This very data was rolled back or dropped. It returns only through `tfr-ops accept`."
+        message = "This data was rolled back or dropped. It returns only through `tfr-ops accept`."
         yield Finding(check="retired", severity="error", message=message)

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Mapping
 
 from tfr_ops.catalog import WHOLE, Catalog, Partition, Version
+from tfr_ops.catalog.retired import has_retired_shards
 from tfr_ops.document import Document
 from tfr_ops.profiles.timeline import cycles_before, natural_key, numbered_near, season_of
 
@@ -84,12 +85,13 @@ def choose_window(catalog: Catalog, version: Version | None, partition: str) -> 
 
 def _earlier_versions(catalog: Catalog, latest: Version) -> dict[str, Neighbour]:
     """Those that were made by the same spec, and not rolled back."""
-    retired, entry, found = latest.retired.get(WHOLE, ()), latest.partitions.get(WHOLE), {}
+    entry, found = latest.partitions.get(WHOLE), {}
     if entry is None:
         return {}
     for version in catalog.history(max(1, latest.version - WINDOW + 1)):
         own = version.partitions.get(WHOLE) if version.version <= latest.version else None
-        fits = own and own.content not in retired and not version.contract.differences(latest.contract)
+        is_retired = own and has_retired_shards(latest, WHOLE, own.content)
+        fits = not is_retired and not version.contract.differences(latest.contract)
         if own and fits and _accepted_as(own) != "once":
             found[own.build] = Neighbour.of(own).model_copy(update={"version": version.version})
     if not found:  # `gc` has removed them, but the verdict of data that was accepted once still names its baseline.

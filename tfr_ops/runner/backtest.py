@@ -1,7 +1,6 @@
 """Replaying a source through the gate into a temporary dataset, and planting faults in its own records."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +15,7 @@ from tfr_ops.findings import Finding
 from tfr_ops.gate.advice import Advice, advise
 from tfr_ops.gate.faults import FAULTS
 from tfr_ops.runner.jobs import Runner
+from tfr_ops.scratch import scratch_folder
 from tfr_ops.spec import Spec
 from tfr_ops.stages.context import Context
 from tfr_ops.stages.trial import Trial, converted_records, try_faults
@@ -54,9 +54,9 @@ class Backtest(BaseModel):
 @contextmanager
 def scratch_runner(spec: Spec, workers: int | None = None) -> Iterator[Runner]:
     """For a copy of the spec that alerts nobody. TensorFlow's read-back is left out, as it judges no values."""
-    with tempfile.TemporaryDirectory(prefix="tfr-ops-backtest-") as folder:
+    with scratch_folder() as folder:
         validation = spec.validation.model_copy(update={"tensorflow": False})
-        changes = {"destination": folder, "storage_options": {}, "alerts": (), "validation": validation}
+        changes = {"destination": str(folder), "storage_options": {}, "alerts": (), "validation": validation}
         with Runner(Context(spec.model_copy(update=changes)), workers) as runner:
             yield runner
 

@@ -11,6 +11,7 @@ from tfr_ops.runner.partition import PartitionRun
 from tfr_ops.runner.rebuild import RebuildRun
 from tfr_ops.runner.steps import RunState, StageName
 from tfr_ops.runner.workers import STAGES, Workers
+from tfr_ops.scratch import sweep
 from tfr_ops.stages import ingest, publish, validate
 from tfr_ops.stages.context import Context
 from tfr_ops.stages.job import Job
@@ -21,6 +22,7 @@ _MAX_REBASES = 100  # Each conflict is another run's commit, and with growing id
 
 class Runner:
     def __init__(self, context: Context, workers: int | None = None) -> None:
+        sweep()
         self.context = context
         self.workers = Workers(context, workers)
         self.on_progress: Callable[[str, str, int, int], None] = lambda partition, stage, done, total: None
@@ -54,14 +56,39 @@ class Runner:
         rebuild: str | None = None,
         run_id: str | None = None,
         force: bool = False,
+        constants: str | None = None,
         goes_on: bool = True,
     ) -> Job:
         """`goes_on` is False where other processes will run the later stages."""
         self.on_progress(partition or "", "ingest", 0, 1)
         get_ready = self.workers.get_ready if goes_on else lambda size: None
         return ingest.ingest(
-            self.context, partition, rebuild=rebuild, run_id=run_id, force=force, on_new_data=get_ready
+            self.context,
+            partition,
+            rebuild=rebuild,
+            run_id=run_id,
+            force=force,
+            constants=constants,
+            on_new_data=get_ready,
         )
+
+    @contextmanager
+    def leased_job(
+        self,
+        partition: str | None,
+        *,
+        rebuild: str,
+        run_id: str | None = None,
+        constants: str | None = None,
+        goes_on: bool = True,
+    ) -> Iterator[Job]:
+        """For a job that no later step knows. Its lease ends with the block, however that ends."""
+        job = self.ingest(partition, rebuild=rebuild, run_id=run_id, constants=constants, goes_on=goes_on)
+        try:
+            yield job
+        finally:
+            if job.lease:
+                release(self.context.store, job.lease)
 
     def run_stage(self, job: Job, stage: StageName) -> None:
         """Run whatever is left of it."""

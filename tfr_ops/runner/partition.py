@@ -26,7 +26,9 @@ class PartitionRun(Run):
 
     def ingest(self, partition: str | None) -> Started:
         state = self.state
-        job = self.runner.ingest(partition, run_id=state.run_id, force=state.force, goes_on=state.is_local)
+        job = self.runner.ingest(
+            partition, run_id=state.run_id, force=state.force, constants=state.constants, goes_on=state.is_local
+        )
         log.info("Pinned the objects at %s", self.context.source.listing.location(job.partition))
         fits = job.size is not None and job.size <= min(self.context.spec.source.unit_size, _SMALL)
         is_small = fits and not state.is_local

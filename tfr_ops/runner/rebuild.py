@@ -1,22 +1,21 @@
 """A rebuild. A share is some whole partitions, which publish to a draft, and the last step commits them all at once."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from itertools import dropwhile
-from typing import Any
 
 from tfr_ops.catalog import WHOLE, Acceptance
-from tfr_ops.catalog.holds import key_of, release
+from tfr_ops.catalog.holds import key_of
 from tfr_ops.runner.base import Run
+from tfr_ops.runner.fitting import Fitting
 from tfr_ops.runner.steps import Outcome, Planned, Share, StageName, Started
 from tfr_ops.spec import digest
-from tfr_ops.stages import rebuild, transform
+from tfr_ops.stages import rebuild
 from tfr_ops.stages.accept import accept
 from tfr_ops.stages.builds import find_build
 from tfr_ops.stages.inputs import pin_inputs
 from tfr_ops.stages.job import Job
 from tfr_ops.stages.result import RunResult
-from tfr_ops.stages.transform_units import fitted_step
 from tfr_ops.storage import fetch_ahead
 
 _UNTIL_ONE_PASSES = Share(label="first")
@@ -32,12 +31,12 @@ class RebuildRun(Run):
         for name in self._partitions() if self.state.force else ():  # The draft depends on these new keys.
             pin_inputs(self.context, name or WHOLE, force=True)
         draft = rebuild.draft_key(self.context, refit=self.state.refit, added=self.state.added)
-        while inputs := self._changed_first_inputs(draft):
-            draft = f"{key_of(draft)}-{digest(draft, inputs)}"
+        while cause := rebuild.is_spoilt(self.context, draft) or self._changed_first_inputs(draft):
+            draft = f"{key_of(draft)}-{digest(draft, cause)}"
         return Started(state=self.state.model_copy(update={"draft": draft}), shares=self._shares(self._partitions()))
 
     def plan(self, stage: StageName, number: int) -> Planned:
-        """The first partition that passes fixes the constants and the schema, so until then they go one by one."""
+        """The first partition that passes fixes the schema, so until then they go one by one."""
         if stage == "transform" and number == 1:
             return Planned(shares=[_UNTIL_ONE_PASSES], last=False)
         draft = self.context.catalog(self.draft).latest()
@@ -47,19 +46,16 @@ class RebuildRun(Run):
         return Planned()
 
     def work(self, stage: StageName, share: Share) -> None:
-        if share == _UNTIL_ONE_PASSES and (self.state.refit or self.context.spec.fit):
-            self._refit()
+        if stage == "convert":
+            self._convert(share.partitions)
+            return
+        if share == _UNTIL_ONE_PASSES:
+            self._fit()
         for partition in share.partitions or self._partitions():
             with self._job(partition) as job:
-                if stage == "convert":
-                    self.runner.run_stage(job, stage)
-                    continue
                 verdict = self.runner.judge(job)
-                if (
-                    verdict
-                    and self.state.refit
-                    and (acceptance := rebuild.standing_acceptance(self.context, job, verdict))
-                ):
+                acceptance = verdict and rebuild.standing_acceptance(self.context, job, verdict, refit=self.state.refit)
+                if verdict and acceptance:
                     result = accept(self.context.dataset, verdict, acceptance, self.state.run_id)
                 else:
                     result = self.runner.publish(job, verdict)
@@ -98,37 +94,33 @@ class RebuildRun(Run):
                 stored = manifest.stored if (manifest := find_build(self.context, job)) else None
         return None if stored == entry.stored else job.conversion
 
-    def _refit(self) -> None:
-        """Fit the draft's constants on the newest partitions together."""
-        context, key = self.context, rebuild.FirstConstants.key(self.draft)
-        if context.store.stat(key):
-            return
-        newest = rebuild.partitions_to_fit_on(context, self.state.added)
-        constants = rebuild.first_constants(context, self.draft)
-        while any(map((pipeline := context.recipe.fitted(constants)).unfitted, range(len(pipeline.steps)))):
-            merged: dict[int, Any] = {}
-            for partition in newest:
-                with self._job(partition) as job:
-                    job = job.model_copy(update={"constants": constants, "keeps_parts": True})
-                    self.runner.run_stage(job, "convert")
-                    for at, summary in transform.next_summaries(context, job).items():
-                        merged[at] = fitted_step(pipeline, at).merge(merged[at], summary) if at in merged else summary
-            if not merged:
-                break
-            constants = transform.with_fitted(context, constants, merged)
-        rebuild.FirstConstants(path=constants).create_or_load(context.store, key)
+    def _fitting(self) -> Fitting:
+        return Fitting(self.runner, int(key_of(self.draft)), refit=self.state.refit, goes_on=self.state.is_local)
 
-    @contextmanager
-    def _job(self, partition: str | None, draft: str | None = None) -> Iterator[Job]:
-        """No later step knows this job, so its lease ends here, however the step ends."""
-        job = self.runner.ingest(
+    def _fit(self) -> None:
+        """Give the draft its constants, unless an earlier try has."""
+        key = rebuild.FirstConstants.key(self.draft)
+        if self.context.recipe.pipeline.has_frozen_constants and not self.context.store.stat(key):
+            partitions, required = self._partitions(), rebuild.partitions_to_rebuild(self.context)
+            with self._fitting() as fitting:
+                constants = fitting.on_those_that_pass(partitions, optional=set(partitions) - set(required))
+                rebuild.FirstConstants(path=constants).create_or_load(self.context.store, key)
+
+    def _convert(self, partitions: Sequence[str | None]) -> None:
+        if self.context.recipe.pipeline.has_frozen_constants and self.context.spec.source.partitioned:
+            if not self.context.store.stat(rebuild.FirstConstants.key(self.draft)):
+                with self._fitting() as fitting:
+                    for partition in partitions:
+                        fitting.prepare(partition)
+            return
+        for partition in partitions:
+            with self._job(partition) as job:
+                self.runner.run_stage(job, "convert")
+
+    def _job(self, partition: str | None, draft: str | None = None) -> AbstractContextManager[Job]:
+        return self.runner.leased_job(
             partition, rebuild=draft or self.draft, run_id=self.state.run_id, goes_on=self.state.is_local
         )
-        try:
-            yield job
-        finally:
-            if job.lease:
-                release(self.context.store, job.lease)
 
     def _is_in_draft(self, partition: str) -> bool:
         draft = self.context.catalog(self.draft).latest()

@@ -41,6 +41,8 @@ class RunState(Document):
     """Partitions that the rebuild takes besides the published ones."""
     refit: bool = False
     """Whether the rebuild fits on the newest partitions."""
+    constants: str | None = None
+    """The path of those that a first run has fitted on all its partitions."""
     force: bool = False
     """Whether to do the work again although its keys are unchanged."""
     holds_alerts: bool = False

@@ -2,6 +2,13 @@
 
 from typing import Any
 
+from pydantic import TypeAdapter
+
+
+def is_growing_vocabulary(entry: Any) -> bool:
+    options = entry.get("vocabulary")
+    return isinstance(options, dict) and TypeAdapter(bool).validate_python(options.get("grow", False))
+
 
 def spellings_without_growth(entry: Any) -> list[Any]:
     """The ways to write this transform without `grow`. The last is the same for all of them."""

@@ -46,7 +46,7 @@ class Spec(Section):
     transforms: tuple[dict[str, Any], ...] = ()
     """Each is one `operation: options`. The operation checks its own options."""
     fit: Fit | None = None
-    """What `run --refit` fits the constants on. If it is given, `run --rebuild` does so too."""
+    """What `run --refit` fits the constants on. If it is given, a first run and a rebuild do so too."""
     splits: Splits | None = None
     shards: Shards = Shards()
     validation: Validation = Validation()
@@ -63,6 +63,10 @@ class Spec(Section):
     @property
     def dataset(self) -> str:
         return f"{self.destination.rstrip('/')}/{self.name}"
+
+    def newest_to_fit_on(self, *, refit: bool) -> int | None:
+        """How many of the newest partitions give the constants. None for all."""
+        return (self.fit or Fit()).partitions if refit or self.fit else None
 
     def provenance(self) -> dict[str, Any]:
         """The spec as a version records it: `${VAR}` unexpanded, and without the sections that may hold secrets."""

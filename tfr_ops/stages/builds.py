@@ -1,7 +1,7 @@
 """Finding the build that a job came to."""
 
 from tfr_ops.catalog import Catalog, Manifest
-from tfr_ops.catalog.holds import current_generation
+from tfr_ops.catalog.holds import current_generation, is_file_marked
 from tfr_ops.document import Document
 from tfr_ops.stages.context import Context
 from tfr_ops.stages.job import Job
@@ -19,14 +19,16 @@ def planned_key(context: Context, job: Job) -> str:
 
 
 def find_build(context: Context, job: Job) -> Manifest | None:
-    """The job's build, if it is finished."""
+    """The job's build, if it is finished, and `gc` has marked neither it nor the constants that it fitted."""
     key = planned_key(context, job)
     if context.recipe.pipeline.has_fitted_steps:
         built = _BuildPointer.find(context.store, f"{job.folder}/built/{key}.json")
         key = built.key if built else key  # Where no record reached a fit, there are no constants.
-    return Manifest.find(context.store, Catalog.manifest_key(current_generation(context.store, key)))
+    manifest = Manifest.find(context.store, Catalog.manifest_key(current_generation(context.store, key)))
+    has_fitted = manifest is not None and manifest.contract.constants != job.constants
+    return None if manifest and has_fitted and is_file_marked(context.store, manifest.contract.constants) else manifest
 
 
 def record_build(context: Context, job: Job, key: str) -> None:
     if key != (planned := planned_key(context, job)):
-        _BuildPointer(key=key).create_or_load(context.store, f"{job.folder}/built/{planned}.json")
+        context.store.write(f"{job.folder}/built/{planned}.json", _BuildPointer(key=key).to_bytes())

@@ -2,6 +2,7 @@
 
 from tfr_ops.catalog import Manifest, Partition
 from tfr_ops.catalog.holds import CommitConflict, key_of
+from tfr_ops.catalog.retired import Retired
 from tfr_ops.spec.splits import training_split
 from tfr_ops.stages.builds import find_build
 from tfr_ops.stages.context import Context
@@ -17,9 +18,8 @@ def check_input(context: Context, job: Job, manifest: Manifest | None = None) ->
     pipeline, catalog = context.recipe.fitted(manifest.contract.constants), context.catalog(job.rebuild)
     base, replaced = context.base(job), _replaced(context, job)
     latest = base or (catalog.version(job.base) if job.base else None)  # A changed spec may replace all its data.
-    is_retired = bool(
-        latest and job.partition in latest.retired and latest.has_retired(job.partition, manifest.retired_as())
-    )
+    is_finished = bool(manifest.inputs)  # An early audit sees only some shards.
+    is_retired = bool(is_finished and latest and Retired(catalog).includes(latest, manifest))
     units, names = source_units(pipeline), declared_names(pipeline)
     return CheckInput(context.spec, catalog, manifest, base, replaced, units, names, is_retired)
 

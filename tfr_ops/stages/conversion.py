@@ -53,6 +53,8 @@ class Converted(Document):
     """The result of one unit."""
 
     read: int
+    checksum: int = 0
+    """The sum of a hash of each record that it converted."""
     parts: list[ConvertedPart]
     quarantine: list[Quarantine]
     findings: list[Finding]

@@ -15,7 +15,7 @@ from tfr_ops.readers.conform import Conformed, conform
 from tfr_ops.readers.linked import with_links
 from tfr_ops.records.arrays import from_numpy, whole
 from tfr_ops.records.codec import encode
-from tfr_ops.records.framing import frame
+from tfr_ops.records.framing import checksums, frame
 from tfr_ops.records.hashing import hash_column, mix
 from tfr_ops.spec import Features
 from tfr_ops.stages.builds import find_build
@@ -87,6 +87,7 @@ def _convert(
     output = SortingWriter(*place, context, job.constants, fusion.stop) if fusion else PartWriter(*place)
     reader.resizers = output.resizers
     read, extent, keys = 0, None, set[str]()
+    checksum = 0
     classes: dict[str, dict[int, str]] = {}
     try:
         for item in with_links(reader).read(unit.pieces):
@@ -99,6 +100,7 @@ def _convert(
             keys.update(conformed.keys_found)
             rejects = sorted(item.rejects + conformed.rejects, key=lambda bad: (bad.file, bad.line or bad.index or 0))
             records = _records(reader.features, item, conformed, unit.splits)
+            checksum += int(mix(checksums(whole(records[FRAME]))).sum())
             if fusion and fusion.stop:
                 records = _with_values(records, conformed.table, reader.features)
             output.add(records, rejects, item.file_findings() + conformed.findings)
@@ -113,6 +115,7 @@ def _convert(
     output.flush()
     return Converted(
         read=read,
+        checksum=checksum % 2**64,
         parts=output.parts,
         quarantine=output.quarantine,
         findings=list(output.findings.values()),

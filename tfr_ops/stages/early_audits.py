@@ -54,7 +54,8 @@ def take(context: Context, job: Job, build: CheckInput, shard: Shard) -> Audit |
         return None
     if images_of(build.features) and manifest.counts.published > MAX_IMAGES:
         return None
-    is_current = (early.contract, early.objects) == (manifest.contract, _objects(context, shard))
+    contract = context.recipe.contract(manifest.contract.constants)
+    is_current = (early.contract, early.objects) == (contract, _objects(context, shard))
     return Audit.model_validate_json(early.audit) if is_current else None
 
 

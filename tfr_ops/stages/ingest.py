@@ -31,6 +31,7 @@ def ingest(
     rebuild: str | None = None,
     run_id: str | None = None,
     force: bool = False,
+    constants: str | None = None,
     on_new_data: Callable[[int], None] = lambda size: None,
 ) -> Job:
     name, catalog = context.source.partition_name(partition), context.catalog(rebuild)
@@ -42,6 +43,7 @@ def ingest(
         since=since,
         unforced=inputs.unforced,
         last_run=last_run,
+        first_constants=constants,
         rebuild=rebuild,
         run_id=run_id,
     )
@@ -79,7 +81,7 @@ def rebase(context: Context, job: Job) -> Job:
     latest = context.catalog(job.rebuild).latest()
     update: dict[str, object]
     if latest is None or not _can_inherit(context, latest, job.partition):
-        update = {"inherits": False, "constants": first_constants(context, job.rebuild), "unchanged": False}
+        update = {"inherits": False, "constants": first_constants(context, job), "unchanged": False}
     else:
         unchanged = _is_published(context, job, latest)
         update = {"inherits": True, "constants": latest.contract.constants, "unchanged": unchanged}

@@ -32,6 +32,8 @@ class Job(Document):
     """False for a first run, and where a changed spec replaces all the data of that version."""
     constants: str | None = None
     """The path of the frozen constants."""
+    first_constants: str | None = None
+    """Those to use if it inherits none: fitted beforehand, on all the partitions that are run with it."""
     unchanged: bool = False
     """The version already holds this very build, judged by these very checks."""
     notes: list[Finding] = []

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from tfr_ops.catalog import Catalog, Manifest, Quarantine, Shard
+from tfr_ops.catalog import Catalog, Contract, Manifest, Quarantine, Shard
 from tfr_ops.catalog.classes import merge_classes
+from tfr_ops.catalog.contract import FittedOn
 from tfr_ops.catalog.documents import Joined
 from tfr_ops.findings import Counts, Finding, Reject
+from tfr_ops.spec import digest
 from tfr_ops.stages.context import Context
 from tfr_ops.stages.conversion import Conversion, trace
 from tfr_ops.stages.job import Job
@@ -64,7 +66,7 @@ def write_manifest(
         conversion=job.conversion,
         unforced=job.unforced,
         partition=job.partition,
-        contract=context.recipe.contract(constants),
+        contract=_contract(context, job, constants, sum(shard.records for shard in shards)),
         # Each of these is counted where it happens, so that their sum is a real check.
         counts=Counts(
             read=sum(unit.read for unit in conversion.units_of()) + len(lost),
@@ -81,8 +83,21 @@ def write_manifest(
         joins=joins or None,
         classes=merge_classes(unit.classes for unit in conversion.units) or None,
         sparse=any(unit.keys_found for unit in conversion.units_of()) or None,
+        source_records=_source_records(conversion),
     )
     store.create(Catalog.manifest_key(build), manifest.to_bytes())
+
+
+def _contract(context: Context, job: Job, constants: str | None, records: int) -> Contract:
+    contract = context.recipe.contract(constants)
+    if context.recipe.fitted(job.constants).has_frozen_constants:
+        return contract.model_copy(update={"fitted_on": FittedOn(partition=job.partition, records=records)})
+    return contract
+
+
+def _source_records(conversion: Conversion) -> str:
+    checksum = sum(unit.checksum for unit in conversion.units_of()) % 2**64
+    return digest(checksum, sum(unit.read for unit in conversion.units_of()))
 
 
 def _joined(context: Context, job: Job, conversion: Conversion, label: str, records: int, unmatched: int) -> Joined:

@@ -33,6 +33,16 @@ def publish(context: Context, job: Job, verdict_key: str | None) -> RunResult:
     return result
 
 
+def rehearse(context: Context, job: Job, verdict_key: str | None) -> bool:
+    """Commit the job to its draft if it has passed, and return whether it has. Nobody is told."""
+    if verdict_key is None:
+        return True
+    verdict = context.dataset.verdict(verdict_key)
+    if verdict.passed:
+        _commit(context, job, verdict)
+    return verdict.passed
+
+
 def end_dry_run(context: Context, job: Job, verdict_key: str | None) -> RunResult:
     catalog = context.dataset
     if job.lease:

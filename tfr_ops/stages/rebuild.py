@@ -4,20 +4,18 @@ Each partition is an ordinary job that publishes to a draft: a log of versions t
 its own constants, schema and baseline, and goes on where it stopped. The last step commits the draft's state.
 """
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
-from tfr_ops.catalog import WHOLE, Acceptance, Commit
+from tfr_ops.catalog import WHOLE, Acceptance, Catalog, Commit, Manifest, Verdict, Version
 from tfr_ops.catalog.commit import Proposal, RetiredData, commit_builds
 from tfr_ops.catalog.history import author
-from tfr_ops.catalog.holds import key_of
-from tfr_ops.catalog.needs import judged_against_removed_data
+from tfr_ops.catalog.holds import draft_name, has_open_claim, is_file_marked, is_marked_for_deletion, key_of
+from tfr_ops.catalog.ids import CLASS_NAMES, Constants, growing_ids, tables_in
+from tfr_ops.catalog.needs import judged_against_removed_data, quotes_other_values
 from tfr_ops.document import Document
 from tfr_ops.errors import DataError
-from tfr_ops.profiles.timeline import natural_key
 from tfr_ops.spec import digest
-from tfr_ops.spec.model import Fit
 from tfr_ops.stages.context import Context
 from tfr_ops.stages.inputs import pin_inputs
 from tfr_ops.stages.job import Job
@@ -29,14 +27,13 @@ from tfr_ops.wording import listed
 def draft_key(context: Context, *, refit: bool = False, added: Sequence[str] = ()) -> str:
     """It starts with the number of the version that the rebuild replaces.
 
-    A draft keeps its constants. So where they are fitted on the newest partitions, the key covers those inputs.
+    A draft keeps its constants. So where it fits any, the key covers the inputs that they may come from.
     """
     contract = context.recipe.contract()
     parts: list[Any] = [] if context.spec.source.partitioned else [WHOLE]
-    if refit or context.spec.fit:
-        parts.append(context.spec.fit or Fit())
-        if context.recipe.pipeline.has_fitted_steps:
-            parts.append([pin_inputs(context, name or WHOLE).key for name in partitions_to_fit_on(context, added)])
+    if context.recipe.pipeline.has_frozen_constants:
+        parts.append(context.spec.newest_to_fit_on(refit=refit))
+        parts.append([pin_inputs(context, name or WHOLE).key for name in partitions_to_rebuild(context, added)])
     recipe = digest(contract.recipe, contract.model_dump(include={"declared"}), *parts)
     return f"{context.dataset.latest_number()}-{recipe}"
 
@@ -51,42 +48,58 @@ class FirstConstants(Document):
         return f"rebuilds/{draft}/constants.json"
 
 
-def first_constants(context: Context, draft: str | None) -> str | None:
-    """For the first partition of a draft, or for one that replaces all the data: a refit's, or else the grown ids."""
-    stored = FirstConstants.find(context.store, FirstConstants.key(draft)) if draft else None
-    return (
-        stored.path if stored else grown_ids(context, int(key_of(draft)) if draft else context.dataset.latest_number())
-    )
+def is_spoilt(context: Context, draft: str) -> bool:
+    """Whether `gc` has marked the draft, or constants or a schema that it names. It could then never be committed."""
+    store, latest = context.store, context.catalog(draft).latest()
+    first = FirstConstants.find(store, FirstConstants.key(draft))
+    paths = [latest.contract.constants, latest.tfdv_schema] if latest else [first.path if first else None]
+    return is_marked_for_deletion(store, draft_name(draft)) or any(is_file_marked(store, path) for path in paths)
+
+
+def first_constants(context: Context, job: Job) -> str | None:
+    """For a job that inherits none: those that were fitted beforehand, or else the grown ids."""
+    stored = FirstConstants.find(context.store, FirstConstants.key(job.rebuild)) if job.rebuild else None
+    path = stored.path if stored else job.first_constants
+    if path is None:
+        return grown_ids(context, int(key_of(job.rebuild)) if job.rebuild else context.dataset.latest_number())
+    if is_file_marked(context.store, path):  # No commit may name it, so it is stored again under a new name.
+        return context.dataset.put_constants(context.dataset.constants(path))
+    return path
 
 
 def grown_ids(context: Context, number: int) -> str | None:
     """The path of constants with just the ids of this version that grow. They keep their numbers for good."""
-    pipeline = context.recipe.pipeline
-    if not (number and pipeline.grows):
+    if not (number and context.recipe.pipeline.grows):
         return None
-    contract = context.dataset.version(number).contract
-    old = {
-        (label.rpartition(".")[2], name): own
-        for label, step in context.dataset.constants(contract.constants).items()
-        for name, own in step.items()
-        if own
-    }
-    old |= {("class_names", name): {"names": own.names} for name, own in contract.features.items() if own.names}
-    constants: dict[str, Any] = {}
+    constants = context.cached("grown ids", number, lambda: _grown_ids(context, number))
+    return context.dataset.put_constants(constants) if constants else None
+
+
+def _grown_ids(context: Context, number: int) -> Constants:
+    pipeline, dataset = context.recipe.pipeline, context.dataset
+    wanted: dict[tuple[int, str], tuple[str, str]] = {}
     for at in filter(pipeline.growing, range(len(pipeline.steps))):
         step, operation = pipeline.steps[at], pipeline.label(at).rpartition(".")[2]
         names = step.growing if isinstance(step, NumberLabels) else sorted(step.changes or ())
-        kept = {name: old[operation, name] for name in names if (operation, name) in old}
-        for name, own in kept.items():
-            if isinstance(step, Vocabulary) and not step.can_continue(name, own):
-                raise step.context.error(
-                    f'the ids of "{name}" have grown, and another type, `oov_id` or `oov_buckets` would change their '
-                    "numbers. To number them anew, rebuild once without `grow`"
-                )
-        constants |= {pipeline.label(at): kept} if kept else {}
-    return (
-        context.dataset.put("constants", ".json", json.dumps(constants, sort_keys=True).encode()) if constants else None
-    )
+        wanted |= {(at, name): (operation, name) for name in names}
+    contract = dataset.version(number).contract
+    given = {ids.subject: ids.table for ids in tables_in(dataset.constants(contract.constants))}
+    given |= {(CLASS_NAMES, name): {"names": label.names} for name, label in contract.features.items() if label.names}
+    if not given.keys() >= set(wanted.values()):  # A rollback may have gone back to before they were first given.
+        earlier = growing_ids(dataset, (version.contract for version in dataset.history(end=number)))
+        given = {ids.subject: ids.table for ids in earlier} | given
+    constants: Constants = {}
+    for (at, name), subject in wanted.items():
+        step = pipeline.steps[at]
+        if subject not in given:
+            continue
+        if isinstance(step, Vocabulary) and not step.can_continue(name, given[subject]):
+            raise step.context.error(
+                f'the ids of "{name}" have grown, and another type, `oov_id` or `oov_buckets` would change their '
+                "numbers. To number them anew, rebuild once without `grow`"
+            )
+        constants.setdefault(pipeline.label(at), {})[name] = given[subject]
+    return constants
 
 
 def partitions_to_rebuild(context: Context, added: Sequence[str] = ()) -> list[str | None]:
@@ -99,23 +112,36 @@ def partitions_to_rebuild(context: Context, added: Sequence[str] = ()) -> list[s
     return list(dict.fromkeys([*found, *map(context.source.partition_name, added)]))
 
 
-def partitions_to_fit_on(context: Context, added: Sequence[str]) -> list[str | None]:
-    """Those of a refit: the newest."""
-    names = sorted(partitions_to_rebuild(context, added), key=lambda name: natural_key(name or WHOLE))
-    return names[-(context.spec.fit or Fit()).partitions :]
+def standing_acceptance(context: Context, job: Job, key: str, *, refit: bool) -> Acceptance | None:
+    """One that still holds, since the same source is blocked for the same reasons under other constants.
 
-
-def standing_acceptance(context: Context, job: Job, key: str) -> Acceptance | None:
-    """The one of the published partition, if the same source is blocked for the same reasons again."""
-    dataset, latest = context.dataset, context.dataset.latest()
-    entry = latest.partitions.get(job.partition) if latest else None
-    if not (entry and entry.accepted) or dataset.manifest(entry.build).conversion != job.conversion:
+    It was given in an earlier try of this rebuild or, for a refit, to the published partition.
+    """
+    dataset, verdict = context.dataset, context.dataset.verdict(key)
+    if verdict.passed:
         return None
-    now, then = (
-        {own.topic for own in dataset.verdict(name).findings if own.severity == "error"}
-        for name in (key, entry.verdict)
-    )
-    return entry.accepted if now and now <= then else None
+    manifest = dataset.manifest(verdict.build)
+    earlier_try = job.last_run.rebuild if job.last_run else None
+    versions = [dataset.latest()] if refit else []
+    if earlier_try and job.rebuild and key_of(earlier_try) == key_of(job.rebuild):
+        draft = Catalog(context.store, earlier_try).latest()
+        versions.insert(0, draft if draft and not draft.contract.differences(manifest.contract) else None)
+    for version in filter(None, versions):
+        entry = version.partitions.get(job.partition)
+        if entry and entry.accepted and _errors(verdict) <= _errors(dataset.verdict(entry.verdict)):
+            accepted = dataset.manifest(entry.build)
+            if accepted.counts.read == manifest.counts.read and _has_same_inputs(dataset, accepted, manifest):
+                return entry.accepted
+    return None
+
+
+def _errors(verdict: Verdict) -> set[tuple[str, str | None, str]]:
+    return {finding.topic for finding in verdict.findings if finding.severity == "error"}
+
+
+def _has_same_inputs(dataset: Catalog, first: Manifest, second: Manifest) -> bool:
+    same_records = first.source_records in (None, second.source_records)
+    return same_records and digest(dataset.inputs(first)) == digest(dataset.inputs(second))
 
 
 def finished_partitions(context: Context, key: str, added: Sequence[str]) -> set[str]:
@@ -140,6 +166,15 @@ def finished_partitions(context: Context, key: str, added: Sequence[str]) -> set
     return names | set(map(context.source.partition_name, added)).difference(run.partition for run in waiting)
 
 
+def _holds_stale_values(dataset: Catalog, latest: Version, draft: Version) -> bool:
+    """Whether values that have left the source would stay in the dataset unless it gets a new version."""
+    return (
+        bool(judged_against_removed_data(dataset, latest))
+        or quotes_other_values(dataset, latest, draft)
+        or has_open_claim(dataset.store, dataset.version_key(latest.version + 1))
+    )
+
+
 def commit_rebuild(context: Context, key: str, added: Sequence[str], run_id: str | None = None) -> Commit:
     latest = context.dataset.latest()
     if latest and latest.made_by.get("rebuild") == key:  # By an earlier try, and `gc` may have removed the draft since.
@@ -155,7 +190,7 @@ def commit_rebuild(context: Context, key: str, added: Sequence[str], run_id: str
         made_by=draft.made_by | author(run_id) | {"rebuild": key},
         run_id=run_id,
         next_schema=draft.tfdv_schema,
-        renews_reports=bool(latest and judged_against_removed_data(context.dataset, latest)),
+        renews_reports=latest is not None and _holds_stale_values(context.dataset, latest, draft),
     )
     try:
         return commit_builds(context.dataset, proposal)

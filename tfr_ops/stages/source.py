@@ -24,10 +24,7 @@ from tfr_ops.spec.base import BUCKET_SCHEMES
 from tfr_ops.spill import Spilled, SpilledDict, spilled_set
 from tfr_ops.storage import ObjectInfo, StoreAccess, fetch_ahead
 
-_REVISION = 5  # Raise it when a fix changes what a reader gives, so that stored conversions are not reused.
-# Resized images do not come out byte for byte as they did at this revision. Converting them again would publish every
-# partition anew, also those that were rolled back or dropped.
-_REVISION_WITH_RESIZE = 3
+_REVISION = 6  # Raise it when a fix changes what a reader gives, so that stored conversions are not reused.
 
 
 class SourceFiles:
@@ -70,9 +67,7 @@ class SourceFiles:
         self.spec.origin.parse(kind.Options, self.options.options, ("source", "options"))  # Its errors name the line.
         return kind(self.listing.store, self.options, self.features)
 
-    def conversion_key(
-        self, partition: str, pinned: Sequence[ObjectInfo], format: str | None = None, revision: int = _REVISION
-    ) -> str:
+    def conversion_key(self, partition: str, pinned: Sequence[ObjectInfo], format: str | None = None) -> str:
         options = {
             key: value for key, value in self.options.settings().items() if key not in ("uri", "storage_options")
         }
@@ -85,7 +80,7 @@ class SourceFiles:
         scheme, format = self.options.uri.partition("://")[0], format or self.options.format
         is_plugin = scheme.isalnum() and scheme not in BUCKET_SCHEMES
         releases = [format and READERS.version(format), is_plugin and STORES.version(scheme)]
-        return digest(revision, partition, objects, options, features, *filter(None, releases))
+        return digest(_REVISION, partition, objects, options, features, *filter(None, releases))
 
 
 class PinnedInputs:
@@ -115,10 +110,7 @@ class PinnedInputs:
             self._listing_notes = notes + Finding.skipped("Files that no record names", unused)
         # A plug-in's release enters the key, so where one may be the reader, the format has to be detected now.
         format = self.format if objects and not source.options.format and READERS.plugins() else None
-        resized = any("resize" in step for step in source.spec.transforms) and not self.splits.by_file
-        self.key = source.conversion_key(
-            partition, self.pinned, format, _REVISION_WITH_RESIZE if resized else _REVISION
-        )
+        self.key = source.conversion_key(partition, self.pinned, format)
 
     @cached_property
     def format(self) -> str:

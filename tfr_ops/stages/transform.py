@@ -1,19 +1,14 @@
 """Stage 3: apply the transforms, and write shuffled, evenly sized shards for each split."""
 
-import json
 import math
-import shutil
-import tempfile
-import uuid
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import reduce
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 from tfr_ops.catalog.holds import current_generation, mark_for_deletion
 from tfr_ops.errors import StoreError
+from tfr_ops.scratch import scratch_folder
 from tfr_ops.spill import Spilled
 from tfr_ops.stages import convert, exchange
 from tfr_ops.stages.builds import find_build, planned_key, record_build
@@ -24,8 +19,8 @@ from tfr_ops.stages.job import Job
 from tfr_ops.stages.manifest import write_manifest
 from tfr_ops.stages.passes import Pass, PendingUnits
 from tfr_ops.stages.run_index import RunIndex, all_of
-from tfr_ops.stages.transform_units import GROUPS, TransformUnit, fitted_step, run_transform_unit
-from tfr_ops.stages.unit_result import UnitResult
+from tfr_ops.stages.transform_units import GROUPS, TransformUnit, fitted_step, merged, run_transform_unit
+from tfr_ops.stages.unit_result import Observed, UnitResult
 from tfr_ops.storage import NotFound, Store, open_store
 from tfr_ops.transforms.join import SPREAD
 
@@ -58,9 +53,9 @@ def run_unit(context: Context, job: Job, folder: str, number: int) -> None:
                         _run_planned(context, scratch, work.folder, unit)
 
 
-def next_summaries(context: Context, job: Job) -> dict[int, Any]:
+def next_summaries(context: Context, job: Job) -> dict[int, Observed]:
     """What the job's records say about the first steps that its constants lack. Its units run in this process."""
-    found: dict[int, Any] = {}
+    found: dict[int, Observed] = {}
     with _temporary_store() as scratch:
         planner = _Planner(context, job, scratch)
 
@@ -80,7 +75,7 @@ def with_fitted(context: Context, constants: str | None, summaries: dict[int, An
     """Store these constants together with those that the summaries give, and return the path."""
     pipeline = context.recipe.fitted(constants)
     fitted = {pipeline.label(at): fitted_step(pipeline, at).fit(summary) for at, summary in summaries.items()}
-    return context.dataset.put("constants", ".json", json.dumps(pipeline.constants | fitted, sort_keys=True).encode())
+    return context.dataset.put_constants(pipeline.constants | fitted)
 
 
 def is_single_unit(pending: PendingUnits) -> bool:
@@ -106,11 +101,8 @@ def _private_scratch(context: Context, job: Job) -> AbstractContextManager[Store
 
 @contextmanager
 def _temporary_store() -> Iterator[Store]:
-    folder = Path(tempfile.gettempdir(), f"tfr-ops-{uuid.uuid4().hex}")
-    try:
+    with scratch_folder() as folder:
         yield open_store(str(folder))
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _run_planned(context: Context, scratch: Store, folder: str, number: int) -> None:
@@ -201,13 +193,14 @@ class _Planner:
         return current
 
     def _fit(self, inputs: Sequence[TransformUnit], start: int, stop: int) -> Iterator[PendingUnits]:
-        while summaries := (yield from self.summaries(inputs, start, stop)):
+        while observed := (yield from self.summaries(inputs, start, stop)):
+            summaries = {at: seen.summary for at, seen in observed.items()}
             self.constants = with_fitted(self.context, self.constants, summaries)
             self._grown |= summaries.keys()
 
     def summaries(
         self, inputs: Sequence[TransformUnit], start: int, stop: int, *, grow: bool = True
-    ) -> Generator[PendingUnits, None, dict[int, Any]]:
+    ) -> Generator[PendingUnits, None, dict[int, Observed]]:
         """Of the next steps to fit. Steps that do not depend on one another's constants are observed in one pass."""
         pipeline = self.context.recipe.fitted(self.constants)
         due = [
@@ -221,7 +214,7 @@ class _Planner:
         update = {"action": "fit", "constants": self.constants, "start": start, "stops": ready}
         fits = yield from self._pass(lambda: (unit.model_copy(update=update) for unit in inputs))
         return {
-            at: reduce(fitted_step(pipeline, at).merge, (outcome.summaries[place] for outcome in fits.results()))
+            at: merged(fitted_step(pipeline, at), (outcome.observed[place] for outcome in fits.results()))
             for place, at in enumerate(ready)
         }
 

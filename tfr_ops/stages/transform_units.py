@@ -1,9 +1,10 @@
 """The units of the transform stage: fit constants, sort records into runs, merge runs, write shards."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import reduce
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -30,7 +31,7 @@ from tfr_ops.stages.exchange import (
     write_run,
 )
 from tfr_ops.stages.looks import LOOKS, with_looks, without_looks, write_looks
-from tfr_ops.stages.unit_result import UnitResult
+from tfr_ops.stages.unit_result import Observed, UnitResult
 from tfr_ops.storage import Store
 from tfr_ops.transforms.base import DRAW, FRAME, ID, ORDER, SPLIT, BadRecord, Fitted, Grouped, internal_columns
 from tfr_ops.transforms.identity import with_draws
@@ -126,17 +127,22 @@ def _decoded(pipeline: Pipeline, start: int, steps: list[int], records: pa.Table
 def _fit(pipeline: Pipeline, unit: TransformUnit, batches: list[pa.Table]) -> UnitResult:
     needed = {at: pipeline.needed_for(at, unit.start) for at in unit.stops}
     involved = [*unit.stops, *(at for steps in needed.values() for at in steps)]
-    seen: dict[int, Any] = {}
+    seen: dict[int, list[Observed]] = {at: [] for at in unit.stops}
     for records in batches:
         table = _decoded(pipeline, unit.start, involved, records, rewrite=False).drop([FRAME])
         for at in unit.stops:
-            step = fitted_step(pipeline, at)
             given, _ = pipeline.apply(needed[at], table, [])
-            summary = step.observe(
-                given.filter(pc.equal(given[SPLIT], "train")) if step.train_only and not step.grows else given
-            )
-            seen[at] = step.merge(seen[at], summary) if at in seen else summary
-    return UnitResult(summaries=[seen[at] for at in unit.stops])
+            if pipeline.is_frozen_on_train(at):
+                given = given.filter(pc.equal(given[SPLIT], "train"))
+            seen[at].append(Observed(summary=fitted_step(pipeline, at).observe(given), records=len(given)))
+    return UnitResult(observed=[merged(fitted_step(pipeline, at), seen[at]) for at in unit.stops])
+
+
+def merged(step: Fitted, parts: Iterable[Observed]) -> Observed:
+    def both(first: Observed, second: Observed) -> Observed:
+        return Observed(summary=step.merge(first.summary, second.summary), records=first.records + second.records)
+
+    return reduce(both, parts)
 
 
 def fitted_step(pipeline: Pipeline, at: int) -> Fitted:

@@ -9,8 +9,16 @@ from tfr_ops.stages.exchange import SortedRun
 from tfr_ops.transforms.base import BadRecord
 
 
+class Observed(Document):
+    """What a step that fits constants has seen."""
+
+    summary: Any
+    records: int
+
+
 class UnitResult(Document):
-    summaries: list[Any] = []
+    observed: list[Observed] = []
+    """For each of the unit's steps to fit."""
     runs: dict[str, SortedRun] = {}
     shards: list[Shard] = []
     filtered: int = 0

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from tfr_ops.catalog import Catalog, LastRun, Shard, Verdict
-from tfr_ops.catalog.holds import is_marked_for_deletion, mark_for_deletion
+from tfr_ops.catalog.holds import is_file_marked, is_marked_for_deletion, mark_for_deletion
 from tfr_ops.catalog.verification import objects_key
 from tfr_ops.profiles.window import Window, choose_window
 from tfr_ops.spec import digest
@@ -94,9 +94,14 @@ def _open_attempt(context: Context, job: Job) -> _Attempt | None:
     for number in count(1):
         key = f"{manifest.build}.{inputs[:12]}-{number}"  # By the first part, gc knows whose it is.
         earlier = build.catalog.find_verdict(key)
-        if (earlier is None or earlier.passed) and not is_marked_for_deletion(context.store, key):
+        if (earlier is None or _can_publish(context, earlier)) and not is_marked_for_deletion(context.store, key):
             break
     return _Attempt(build, window, key)
+
+
+def _can_publish(context: Context, verdict: Verdict) -> bool:
+    brings_schema = verdict.next_schema != verdict.judged_by
+    return verdict.passed and not (brings_schema and is_file_marked(context.store, verdict.next_schema))
 
 
 def _pending_audits(context: Context, attempt: _Attempt) -> PendingUnits | None:

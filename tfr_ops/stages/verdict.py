@@ -9,7 +9,7 @@ from tfr_ops.catalog import Catalog, Verdict
 from tfr_ops.catalog.verification import objects_key
 from tfr_ops.document import sha256
 from tfr_ops.findings import Finding, Reject
-from tfr_ops.gate import BuildProfile, History, Judgement, Policy
+from tfr_ops.gate import BuildProfile, History, Judgement, Policy, outgrown
 from tfr_ops.gate.inputs import JoinOutcome
 from tfr_ops.profiles.measuring import ShardMeasures, combine
 from tfr_ops.profiles.profile import Profile
@@ -69,6 +69,8 @@ def make_verdict(
                 judgement.add(judge.judge(observations(check.name), profile, history) or ())
                 judges.append(judge)
     judgement.drop_explained()
+    if profile.splits and (fit := _lone_fit(build)):
+        outgrown.check(judgement, fit, profile.statistics, list(history.baseline.values()))
     attachments = _attachments(judges, judgement.findings)
 
     schema = attachments.next_schema
@@ -116,6 +118,13 @@ def _profile(build: CheckInput) -> BuildProfile:
         is_sparse=bool(manifest.sparse),
         bad_record=_typical_bad_record(build),
     )
+
+
+def _lone_fit(build: CheckInput) -> outgrown.LoneFit | None:
+    if build.version is None or (fitted_on := build.version.contract.fitted_on) is None:
+        return None
+    tests = {name: unit.misfit for name, unit in build.units.items() if unit.misfit}
+    return outgrown.LoneFit(fitted_on.partition, fitted_on.records, tests)
 
 
 def _with_statistics(

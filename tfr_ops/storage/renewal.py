@@ -4,14 +4,15 @@ import atexit
 import json
 import logging
 import os
-import shutil
 import tempfile
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
+
+from tfr_ops.scratch import scratch_folder
 
 Keys = Mapping[str, str | None]
 """`access_key`, `secret_key` and `token`, as botocore names them."""
@@ -29,7 +30,8 @@ class KeyFile:
     """Rewrites a file with the result of `fetch` until this process ends, and then removes it."""
 
     def __init__(self, keys: Keys, fetch: Callable[[], Keys]) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="tfr-ops-keys-"), "keys.json")  # Only its owner can enter the folder.
+        self._folder = ExitStack()
+        self.path = self._folder.enter_context(scratch_folder()) / "keys.json"
         self._closed, self._process = threading.Event(), os.getpid()
         self._writing = threading.Lock()  # Or a renewal could put the keys back while `close` removes them.
         self.write(keys)
@@ -47,7 +49,7 @@ class KeyFile:
         if self._process == os.getpid():
             with self._writing:
                 self._closed.set()
-                shutil.rmtree(self.path.parent, ignore_errors=True)
+                self._folder.close()
 
     def _renew(self, fetch: Callable[[], Keys]) -> None:
         while not self._closed.wait(RENEW_SECONDS):

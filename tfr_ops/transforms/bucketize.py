@@ -13,7 +13,9 @@ from tfr_ops.spec.base import Section
 from tfr_ops.transforms.base import TransformContext
 from tfr_ops.transforms.by_feature import ByFeature
 from tfr_ops.transforms.options import SomeNames
+from tfr_ops.wording import percent
 
+_MAX_EXCESS = 0.25
 _MAX_POINTS = 2**15  # Up to this many distinct values, the quantiles are exact.
 
 Summary = list[list[float]]
@@ -62,6 +64,15 @@ class Bucketize(ByFeature):
         points, ranks, count = np.array(summary[0]), np.cumsum(summary[1]), self.options.quantiles or 1
         places = np.unique(np.searchsorted(ranks, np.arange(1, count) * ranks[-1] / count, side="right"))
         return _constants(points[places[places > 0]].tolist())
+
+    def misfit(self, name: str, values: np.ndarray, weights: np.ndarray) -> str | None:
+        """Only the highest bucket is looked at. The lowest is as full where one value is common."""
+        highest = len(self.constants[name]["boundaries"])
+        if highest + 1 != self.options.quantiles:
+            return None
+        share = float(np.average(values == highest, weights=weights))
+        is_crowded = share > 1 / (highest + 1) + _MAX_EXCESS
+        return f"has {percent(share)} of its values in its highest bucket" if is_crowded else None
 
     def replace(self, values: pa.Array, constants: dict[str, Any] | None, feature: Feature) -> pa.Array:
         boundaries = boundaries_for(constants["boundaries"] if constants else [], pa.types.is_float32(values.type))

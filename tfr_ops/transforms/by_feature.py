@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
 import pyarrow as pa
 
 from tfr_ops.findings import Finding
@@ -52,6 +53,10 @@ class ByFeature(Fitted):
     @abstractmethod
     def replace(self, values: pa.Array, constants: dict[str, Any] | None, feature: Feature) -> pa.Array:
         """Return the transformed elements. Without constants the result is arbitrary, since it is never published."""
+
+    def misfit(self, name: str, values: np.ndarray, weights: np.ndarray) -> str | None:
+        """Say how these transformed values show that the constants no longer fit, to follow the feature's name."""
+        return None
 
     def observe(self, table: pa.Table) -> dict[str, Any]:
         columns = {name: self._elements(table, name).drop_null() for name in self.names}

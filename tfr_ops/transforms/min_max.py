@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 
 from tfr_ops.transforms.scaling import Scaling
+from tfr_ops.wording import percent
+
+_MAX_OUTSIDE = 0.1
 
 
 class MinMax(Scaling):
@@ -16,6 +19,10 @@ class MinMax(Scaling):
 
     def constants_of(self, summary: list[float]) -> dict[str, Any]:
         return {"min": summary[0], "max": summary[1]}
+
+    def misfit(self, name: str, values: np.ndarray, weights: np.ndarray) -> str | None:
+        outside = float(np.average((values < 0) | (values > 1), weights=weights))
+        return f"has {percent(outside)} of its values outside 0 to 1" if outside > _MAX_OUTSIDE else None
 
     def offset_and_spread(self, constants: dict[str, Any]) -> tuple[float, float]:
         return constants["min"], constants["max"] - constants["min"]

@@ -109,6 +109,20 @@ class Pipeline:
     def growing(self, step: int) -> bool:
         return isinstance(own := self.steps[step], Fitted) and own.grows
 
+    def is_frozen_on_train(self, at: int) -> bool:
+        """Whether the step is fitted on the train split, once and for all."""
+        step = self.steps[at]
+        return isinstance(step, Fitted) and step.train_only and not step.grows
+
+    @property
+    def has_unfitted_steps(self) -> bool:
+        return any(map(self.unfitted, range(len(self.steps))))
+
+    @property
+    def has_frozen_constants(self) -> bool:
+        """Whether a step that is still to be fitted gets constants that later partitions cannot add to."""
+        return any(self.unfitted(at) and _freezes(step) for at, step in enumerate(self.steps))
+
     @property
     def grows(self) -> bool:
         return any(map(self.growing, range(len(self.steps))))
@@ -169,6 +183,12 @@ class Pipeline:
             if added is not None:
                 added.append(copies)
         return table, filtered
+
+
+def _freezes(step: Transform) -> bool:
+    if isinstance(step, NumberLabels):
+        return step.growing != step.labels
+    return isinstance(step, Fitted) and not step.grows
 
 
 def _mixes_values(step: Transform) -> bool:

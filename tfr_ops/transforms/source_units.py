@@ -32,6 +32,8 @@ class SourceUnits:
     feature: Feature
     """As it was before those transforms."""
     steps: tuple[Callable[[pa.Array], pa.Array], ...]
+    misfit: Callable[[np.ndarray, np.ndarray], str | None] | None = None
+    """That of the last, if it has constants."""
 
     def restore(self, elements: pa.Array) -> pa.Array:
         for step in reversed(self.steps):
@@ -51,11 +53,12 @@ def source_units(pipeline: Pipeline) -> dict[str, SourceUnits]:
                 before = (
                     SourceUnits(step.context.features.get(name, step.features[name]), ()) if is_new else units[name]
                 )
+                misfit = partial(step.misfit, name) if isinstance(step, ByFeature) else None
                 if isinstance(step, Scaling):
-                    units[name] = SourceUnits(before.feature, (*before.steps, undo))
+                    units[name] = SourceUnits(before.feature, (*before.steps, undo), misfit)
                 else:
                     words = step.features[name].changed(type="string", default=None, file=False)
-                    units[name] = SourceUnits(words, (partial(undo, before),))
+                    units[name] = SourceUnits(words, (partial(undo, before),), misfit)
         else:
             replaced = () if isinstance(step, FillMissing) else step.changes or ()
             units = {name: unit for name, unit in units.items() if name in step.features and name not in replaced}

@@ -9,6 +9,9 @@ from tfr_ops.errors import DataError
 from tfr_ops.transforms.scaling import Scaling
 
 _MAX_MAGNITUDE = 1e140  # Sums of squares stay finite below it.
+# Standardised values beyond these have outgrown their constants.
+_MAX_MEAN = 0.5
+_MAX_DEVIATION = 2
 
 
 class Standardize(Scaling):
@@ -31,6 +34,13 @@ class Standardize(Scaling):
     def constants_of(self, summary: list[float]) -> dict[str, Any]:
         count, mean, squares = summary
         return {"mean": mean, "std": math.sqrt(squares / count)}
+
+    def misfit(self, name: str, values: np.ndarray, weights: np.ndarray) -> str | None:
+        mean = float(np.average(values, weights=weights))
+        deviation = math.sqrt(np.average((values - mean) ** 2, weights=weights))
+        if abs(mean) <= _MAX_MEAN and deviation <= _MAX_DEVIATION:
+            return None
+        return f"has a mean of {mean:.2f} and a deviation of {deviation:.2f}, not 0 and 1"
 
     def offset_and_spread(self, constants: dict[str, Any]) -> tuple[float, float]:
         return constants["mean"], constants["std"]

@@ -14,7 +14,9 @@ from tfr_ops.spec import Feature
 from tfr_ops.transforms.base import TransformContext
 from tfr_ops.transforms.by_feature import ByFeature
 from tfr_ops.transforms.options import ShortForm, SomeNames
+from tfr_ops.wording import percent
 
+_MAX_UNKNOWN = 0.1
 _MAX_SIZE = 1_000_000
 _MAX_COUNTED = 2 * _MAX_SIZE  # Beyond this many distinct values, the rarest so far are dropped to bound memory.
 
@@ -80,6 +82,13 @@ class Vocabulary(ByFeature):
                     Finding(check=UNKNOWN_VALUES, feature=name, severity="warning", message="", values=values)
                 )
         return findings
+
+    def misfit(self, name: str, values: np.ndarray, weights: np.ndarray) -> str | None:
+        is_limited = self.options.min_count > 1 or len(self.constants[name]["values"]) == self.options.size
+        unknown = float(np.average(values < self.options.oov_id + self.options.oov_buckets, weights=weights))
+        if self.grows or is_limited or unknown <= _MAX_UNKNOWN:
+            return None
+        return f"has {percent(unknown)} of its values outside the vocabulary"
 
     def can_continue(self, name: str, constants: dict[str, Any]) -> bool:
         """Whether these constants, of an earlier spec, give the same ids under this one."""

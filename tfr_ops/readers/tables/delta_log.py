@@ -4,7 +4,6 @@ It is given a local copy of the log, so that every request goes through our stor
 """
 
 import re
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ import pyarrow as pa
 from tfr_ops.errors import DataError, UsageError
 from tfr_ops.extras import require
 from tfr_ops.readers.tables.snapshot import Snapshot, live_file
+from tfr_ops.scratch import scratch_folder
 from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
 
 LOG = "_delta_log/"
@@ -29,7 +29,7 @@ def log_entries(store: Store) -> list[ObjectInfo]:
 
 def load_snapshot(store: Store, entries: Sequence[ObjectInfo], version: int | None) -> Snapshot:
     deltalake = require("deltalake")
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
 
         def copy(info: ObjectInfo) -> None:
             (path := Path(folder, info.key)).parent.mkdir(parents=True, exist_ok=True)

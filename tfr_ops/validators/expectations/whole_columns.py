@@ -1,7 +1,6 @@
 """Expectations that no shard can answer alone. The shards are read once more, for just the columns that they need."""
 
 import math
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,6 +13,7 @@ from tfr_ops.records.arrays import from_numpy, whole
 from tfr_ops.records.codec import arrow_schema, decode
 from tfr_ops.records.framing import payloads
 from tfr_ops.records.hashing import hash_rows
+from tfr_ops.scratch import scratch_folder
 from tfr_ops.validators.base import CheckInput
 from tfr_ops.validators.expectations.engine import ExpectationResult, columns_of, evaluate, narrowed
 from tfr_ops.validators.expectations.suite import CompiledExpectation
@@ -24,7 +24,7 @@ _MAX_BUCKETS = 200  # Each is an open file.
 
 def evaluate_whole(build: CheckInput, rules: Sequence[CompiledExpectation]) -> list[ExpectationResult]:
     records = build.manifest.counts.published
-    with tempfile.TemporaryDirectory(prefix="tfr-ops-") as temporary:
+    with scratch_folder() as temporary:
         spool = Path(temporary, "columns")
         if columns := columns_of([rule for rule in rules if rule.scope != "types"]):
             _write([spool], ((0, table) for table in _read_shards(build, columns)))

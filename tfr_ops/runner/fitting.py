@@ -1,0 +1,124 @@
+"""Fitting constants on many partitions, before the first of them is published: in a first run, and in a rebuild."""
+
+import uuid
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from tfr_ops.catalog import WHOLE, Catalog
+from tfr_ops.catalog.commit import incompatibilities
+from tfr_ops.catalog.holds import Lease, release, take_lease
+from tfr_ops.errors import DataError
+from tfr_ops.profiles.timeline import natural_key
+from tfr_ops.readers.listing import PartitionNameError
+from tfr_ops.stages import publish, transform
+from tfr_ops.stages.context import Context
+from tfr_ops.stages.job import Job
+from tfr_ops.stages.rebuild import grown_ids
+from tfr_ops.stages.summaries import Summaries, merge_summaries, stored_summaries, summarise
+
+if TYPE_CHECKING:
+    from tfr_ops.runner.jobs import Runner
+
+
+@contextmanager
+def constants_of_first_run(runner: "Runner", partitions: Sequence[str | None]) -> Iterator[str | None]:
+    """The path of those that the partitions are to be run with. None where the dataset has some, or needs none."""
+    context = runner.context
+    if not (
+        len(partitions) > 1 and context.recipe.pipeline.has_frozen_constants and _starts_afresh(context, partitions)
+    ):
+        yield None
+        return
+    with Fitting(runner, context.dataset.latest_number()) as fitting:
+        yield fitting.on_those_that_pass(partitions, optional=partitions)
+
+
+def _starts_afresh(context: Context, partitions: Sequence[str | None]) -> bool:
+    """Whether nothing is published, or only the first of these, which a changed spec is about to replace."""
+    latest = context.dataset.latest()
+    if latest is None:
+        return True
+    with suppress(PartitionNameError):
+        first = context.source.partition_name(partitions[0])
+        if len(latest.partitions) == (first in latest.partitions):
+            return bool(incompatibilities(latest, context.recipe.contract(), first))
+    return False
+
+
+class Fitting:
+    """While it is open, `gc` leaves the constants alone, although nothing names them yet."""
+
+    def __init__(self, runner: "Runner", base: int, *, refit: bool = False, goes_on: bool = True) -> None:
+        """`base` is the version whose grown ids stay. `goes_on` is False where other processes will judge."""
+        self.runner = runner
+        self.context = runner.context
+        self.base = base
+        self.goes_on = goes_on
+        self.newest = self.context.spec.newest_to_fit_on(refit=refit)
+        self._rehearsal = f"{base}-{Catalog.REHEARSAL}-{uuid.uuid4().hex}"
+
+    def __enter__(self) -> "Fitting":
+        self._lease = take_lease(self.context.store, Lease(conversion="", base=self.base))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        release(self.context.store, self._lease)
+
+    def prepare(self, partition: str | None) -> None:
+        """Do this partition's share of the work beforehand, as one of many tasks."""
+        with self._job(partition, grown_ids(self.context, self.base)) as job:
+            self.runner.run_stage(job, "convert")
+            if self.newest is None:
+                self._summaries_of(job)
+
+    def on_those_that_pass(self, partitions: Sequence[str | None], optional: Collection[str | None]) -> str | None:
+        """Those that are `optional` are left out if the gate blocks them, or a faulty day would spoil the constants."""
+        constants = self._fit(partitions)
+        if not optional:
+            return constants
+        passed = self._rehearse(partitions, constants)
+        kept = [name for name in partitions if name in passed or name not in optional]
+        return constants if len(kept) in (0, len(partitions)) else self._fit(kept)
+
+    def _fit(self, partitions: Sequence[str | None]) -> str | None:
+        """A lone partition is left to fit its own, so that the version records what they came from."""
+        constants = grown_ids(self.context, self.base)
+        newest_first = sorted(partitions, key=lambda name: natural_key(name or WHOLE), reverse=True)
+        while len(partitions) > 1 and (pipeline := self.context.recipe.fitted(constants)).has_unfitted_steps:
+            merged = merge_summaries(pipeline, self._summaries(newest_first, constants), self.newest)
+            if not merged:
+                break
+            constants = transform.with_fitted(self.context, constants, merged)
+        return constants
+
+    def _summaries(self, partitions: Sequence[str | None], constants: str | None) -> Iterator[Summaries]:
+        for partition in partitions:
+            summaries = None
+            with suppress(PartitionNameError, DataError), self._job(partition, constants) as job:  # Its run says why.
+                summaries = self._summaries_of(job)
+            if summaries:
+                yield summaries
+
+    def _summaries_of(self, job: Job) -> Summaries:
+        if stored := stored_summaries(self.context, job):
+            return stored
+        self.runner.run_stage(job, "convert")
+        return summarise(self.context, job)
+
+    def _rehearse(self, partitions: Sequence[str | None], constants: str | None) -> set[str | None]:
+        """Those that pass, in a draft that is thrown away. The real run finds their builds and verdicts again."""
+        passed, store = set(), self.context.store
+        for partition in partitions:
+            with suppress(PartitionNameError, DataError), self._job(partition, constants) as job:
+                if publish.rehearse(self.context, job, self.runner.judge(job)):
+                    passed.add(partition)
+        store.delete([info.key for info in store.list(f"rebuilds/{self._rehearsal}/")])
+        return passed
+
+    @contextmanager
+    def _job(self, partition: str | None, constants: str | None) -> Iterator[Job]:
+        with self.runner.leased_job(
+            partition, rebuild=self._rehearsal, constants=constants, goes_on=self.goes_on
+        ) as job:
+            yield job.model_copy(update={"keeps_parts": True})
