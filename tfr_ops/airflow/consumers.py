@@ -7,6 +7,7 @@ from typing import Any
 from airflow.sdk import DAG, Asset, BaseSensorOperator
 
 from tfr_ops.airflow.connections import dataset_catalog
+from tfr_ops.catalog import Catalog, Version
 from tfr_ops.spec import Spec
 from tfr_ops.spec.airflow import Watch
 from tfr_ops.spec.load import SpecLike, load_spec
@@ -35,7 +36,7 @@ class WaitForVersion(BaseSensorOperator):
         self._spec = spec
 
     def poke(self, context: Any) -> bool:
-        latest = dataset_catalog(self._spec).latest()
+        latest = _last_change_for_training(dataset_catalog(self._spec))
         if latest is None or latest.made_by.get("airflow_run"):
             return False
         events = context["inlet_events"][self.inlets[0]].ascending(False).limit(_EVENTS_READ)
@@ -44,6 +45,19 @@ class WaitForVersion(BaseSensorOperator):
         event = {"dataset": self._spec.dataset, "version": latest.version, "partition": latest.partition or None}
         context["outlet_events"][self.outlets[0]].extra = event
         return True
+
+
+def _last_change_for_training(catalog: Catalog) -> Version | None:
+    """The latest version that did more than add a partition whose window is open."""
+    version = catalog.latest()
+    while version and version.awaits_window:
+        if version.version == 1:
+            return None
+        earlier = next(catalog.history(version.version - 1, version.version), None)
+        if earlier is None:  # `gc` has removed it, so there is no telling.
+            return version
+        version = earlier
+    return version
 
 
 def watch_dag(spec: SpecLike, **options: Any) -> DAG:

@@ -57,7 +57,11 @@ class StepOperator(BaseOperator):
             self.alerts.notify_once(context, *alert_text(self.alerts.spec.name, outcome.result))
 
     def announce(self, context: Any, dataset: str, outcome: Outcome) -> None:
-        """Fill in the asset event that Airflow emits when this task succeeds."""
+        """Fill in the asset event that Airflow emits when this task succeeds. Skip if training has gained nothing."""
+        if outcome.awaits_window:
+            raise AirflowSkipException(
+                f"Version {outcome.version} holds this data. Its asset event comes when the window of the join closes."
+            )
         partition = outcome.result and outcome.result.partition
         event = {"dataset": dataset, "version": outcome.version, "partition": partition}
         context["outlet_events"][self.outlets[0]].extra = event

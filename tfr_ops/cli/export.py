@@ -19,8 +19,11 @@ from tfr_ops.cli.common import (
 @click.argument("folder")
 @version_option
 @click.option("--partition", "partitions", multiple=True, help="Only this partition. May be repeated.")
+@click.option("--open-windows", is_flag=True, help="Also the partitions whose labels are still due.")
 @json_option
-def export(dataset: str, folder: str, version: str | None, partitions: tuple[str, ...], as_json: bool) -> None:
+def export(
+    dataset: str, folder: str, version: str | None, partitions: tuple[str, ...], open_windows: bool, as_json: bool
+) -> None:
     """Copy a version to a new FOLDER, local or in a bucket, that TensorFlow Datasets opens."""
     from tfr_ops.loaders import Dataset
     from tfr_ops.loaders.export import export as write_folder
@@ -28,7 +31,7 @@ def export(dataset: str, folder: str, version: str | None, partitions: tuple[str
 
     catalog, target = open_catalog(dataset), open_store(folder, StoreAccess.from_environment("destination"))
     chosen = catalog.version(version)
-    opened = Dataset(catalog, chosen, partitions or None)
+    opened = Dataset(catalog, chosen, partitions or None, open_windows=open_windows)
     shards, notes = write_folder(
         catalog, chosen, [shard for split in opened.splits for shard in opened.shards(split)], target
     )

@@ -50,7 +50,7 @@ def head(
     """Print the first records, decoded."""
     catalog = open_catalog(dataset)
     chosen = catalog.version(version)
-    require_known(catalog.uri, "split", split, chosen.splits)
+    require_known(catalog.uri, "split", split, chosen.all_splits)
     require_known(catalog.uri, "partition", partition, chosen.partitions)
     records = list(islice(_records(catalog, chosen, split, partition, count, where), count))
     if save:
@@ -73,7 +73,7 @@ def _records(
 
     features = version.contract.features
     matching = _filter(where, version) if where is not None else None
-    for name in sorted(version.partitions) if partition is None else [partition]:
+    for name in sorted(version.closed_partitions) if partition is None else [partition]:
         shards = catalog.manifest_of(version, name).shards
         training = training_split(shard.split for shard in shards)
         for shard in sorted(shards, key=lambda shard: shard.split != training):

@@ -19,6 +19,7 @@ from tfr_ops.cli.common import (
     version_option,
 )
 from tfr_ops.cli.subject import choose_subject
+from tfr_ops.wording import listed
 
 if TYPE_CHECKING:
     from tfr_ops.catalog import Catalog, Version
@@ -42,8 +43,8 @@ def show(dataset: str, version: str | None, partition: str | None, quarantine: b
             click.echo(reject.model_dump_json() if as_json else printable(reject.describe()))
         return
     summary = _summary(catalog, subject.version) | {"blocked": [name or None for name in subject.blocked]}
-    listed = list(subject.blocked.items())[-_PARTITIONS_SHOWN:]
-    summary["blocked_by"] = {name: _errors(catalog, key) for name, key in listed if name}
+    newest = list(subject.blocked.items())[-_PARTITIONS_SHOWN:]
+    summary["blocked_by"] = {name: _errors(catalog, key) for name, key in newest if name}
     summary["rejected"] = list(subject.rejected.values())
     if subject.verdict is not None:
         entry = subject.version.partitions.get(subject.partition or "") if subject.version else None
@@ -64,6 +65,7 @@ def _summary(catalog: "Catalog", version: "Version | None") -> dict[str, Any]:
         "splits": version.splits,
         "features": {name: feature.settings() for name, feature in version.contract.features.items()},
         "partitions": dict(sorted(version.partitions.items())),
+        "open_windows": version.open_windows,
         "made_by": version.made_by,
     }
 
@@ -128,7 +130,7 @@ def _print(summary: dict[str, Any]) -> None:
 def _print_version(summary: dict[str, Any]) -> None:
     partitions = summary["partitions"]
     splits = ", ".join(f"{count:,} {split}" for split, count in summary["splits"].items())
-    size = size_text(sum(entry.size for entry in partitions.values()))
+    size = size_text(sum(entry.size for name, entry in partitions.items() if name not in summary["open_windows"]))
     click.secho(f"{summary['dataset']}, version {summary['version']}", bold=True)
     click.echo(f"{plural(sum(summary['splits'].values()), 'record')} ({splits}), {size}\n")
     print_table(
@@ -150,6 +152,8 @@ def _print_version(summary: dict[str, Any]) -> None:
     print_table(["partition", *counts, ""], rows)
     if len(partitions) > len(rows):
         click.echo(f"... and {len(partitions) - len(rows):,} earlier ones, which --json lists")
+    if waiting := summary["open_windows"]:
+        click.echo(f"Training does not see {listed(waiting)} yet, since the window of a join is still open.")
 
 
 def _details(feature: dict[str, Any]) -> str:

@@ -43,6 +43,7 @@ def open_dataset(
     partitions: Iterable[str] | str | None = None,
     *,
     last: int | None = None,
+    open_windows: bool = False,
     cache_dir: str | Path | None = None,
     cache_size: int | str | None = None,
     storage_options: Mapping[str, Any] | None = None,
@@ -51,6 +52,8 @@ def open_dataset(
 
     `version` is a number or a tag; without it, the latest at this moment. `partitions` keeps only those, and
     `last` the newest that many, which are the last in the order of their names (day-9 before day-10).
+    A partition whose labels are still due, since the window of a join is open, is left out unless `partitions` names
+    it or `open_windows` is true.
     Shards from a bucket pass through a cache in `cache_dir` (~/.cache/tfr-ops) of at most `cache_size` ("20GiB").
     `storage_options` are the store's settings, as in a spec.
     """
@@ -61,8 +64,9 @@ def open_dataset(
             raise UsageError("`last` and `partitions` both choose partitions. Give only one.")
         if isinstance(last, bool) or not isinstance(last, Integral) or last < 1:
             raise UsageError(f"last={last!r} is invalid. Give a number of partitions, at least 1.")
-        partitions = sorted(chosen.partitions, key=natural_key)[-last:] or None
-    return Dataset(catalog, chosen, partitions, cache)
+        names = chosen.partitions if open_windows else chosen.closed_partitions
+        partitions = sorted(names, key=natural_key)[-last:] or None
+    return Dataset(catalog, chosen, partitions, cache, open_windows=open_windows)
 
 
 class Dataset:
@@ -85,14 +89,25 @@ class Dataset:
     """
 
     def __init__(
-        self, catalog: Catalog, version: Version, partitions: Iterable[str] | None, cache: Cache | None = None
+        self,
+        catalog: Catalog,
+        version: Version,
+        partitions: Iterable[str] | None,
+        cache: Cache | None = None,
+        *,
+        open_windows: bool = False,
     ) -> None:
         self._catalog, self._cache = catalog, cache or Cache()
         self._shards: dict[str, list[Shard]] = {}
         self._selections: dict[tuple[str, str | None], RecordSelection] = {}
-        self._known_splits, self._splits = list(version.splits), version.splits
+        self._known_splits = list(version.all_splits)
+        self._splits = version.all_splits
+        self._left_out = [] if open_windows or partitions is not None else version.open_windows
         self._entries: Mapping[str, Partition] = version.partitions
-        if partitions is None and len(version.partitions) <= _READ_AT_ONCE:
+        if self._left_out:
+            self._entries = version.closed_partitions
+            self._splits = version.splits
+        elif partitions is None and len(version.partitions) <= _READ_AT_ONCE:
             self._entries = dict(version.partitions.items())
         if partitions is not None:
             names = [partitions] if isinstance(partitions, str) else [str(name) for name in partitions]
@@ -275,7 +290,11 @@ class Dataset:
     def shards(self, split: str = "train") -> list[Shard]:
         """Each with its `path` and `index` below `uri`, its `records`, `size`, `sha256` and `compression`."""
         if split not in self._shards:
-            self.num_records(str(split))  # It checks the name.
+            if not self.num_records(str(split)) and self._left_out:  # It also checks the name.
+                raise UsageError(
+                    f'All records of the split "{split}" in version {self.version} of {self.uri} still wait for the '
+                    "window of a join to close. To load them without all their labels, pass open_windows=True."
+                )
             entries = [entry for _, entry in sorted(self._entries.items()) if entry.splits.get(split)]
             manifests = fetch_ahead(lambda entry: self._catalog.manifest(entry.build, entry.manifest_sha256), entries)
             shards = (shard for manifest in manifests for shard in manifest.shards)

@@ -31,6 +31,11 @@ def export(catalog: Catalog, version: Version, shards: Sequence[Shard], target: 
     """Copy the shards to `target`. dataset_info.json is written last, so TFDS cannot open an incomplete export."""
     if existing := next(iter(target.list()), None):
         raise UsageError(f"{target.uri()} is not empty: it holds {existing.key}. Export to a new folder.")
+    if not shards and version.open_windows:
+        raise UsageError(
+            f"All of version {version.version} of {catalog.uri} still waits for the window of a join to close. "
+            "To export it without all its labels, pass --open-windows."
+        )
     if not shards:
         raise UsageError(f"Version {version.version} of {catalog.uri} holds no records. Export another.")
     features, name = version.contract.features, catalog.uri.rpartition("/")[2]

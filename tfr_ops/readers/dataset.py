@@ -41,7 +41,7 @@ class DatasetListing(Listing):
     def files(self, partition: str) -> ListedFiles:
         catalog = Catalog(self.store)
         version = catalog.version()
-        names = [name for name in sorted(version.partitions) if partition in (WHOLE, name)]
+        names = [name for name in sorted(version.closed_partitions) if partition in (WHOLE, name)]
         shards: list[ObjectInfo] = [
             PublishedShard(shard.path, shard.size, shard.sha256, shard=shard, features=version.contract.features)
             for manifest in fetch_ahead(lambda name: catalog.manifest_of(version, name), names)
@@ -50,7 +50,7 @@ class DatasetListing(Listing):
         return ListedFiles(shards, [])
 
     def partitions(self) -> list[str]:
-        return sorted(Catalog(self.store).version().partitions.keys() - {WHOLE})
+        return sorted(Catalog(self.store).version().closed_partitions.keys() - {WHOLE})
 
 
 class DatasetReader(Reader):

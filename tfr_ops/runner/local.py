@@ -2,6 +2,7 @@
 
 from itertools import count
 
+from tfr_ops.profiles.timeline import natural_key
 from tfr_ops.runner.jobs import Runner
 from tfr_ops.runner.steps import IngestStep, Outcome, PlanStep, PublishStep, RunState, Started, ValidateStep, WorkStep
 from tfr_ops.spec.load import SpecLike, load_spec
@@ -58,16 +59,20 @@ def _run_later_steps(runner: Runner, started: Started) -> Outcome:
 
 
 def run_late_sides(runner: Runner, state: RunState) -> Outcome:
-    """The outcome is that of the first partition that is blocked, or else of the last that is published."""
+    """The outcome is that of the first partition that is newly blocked, or else of the last that training gains."""
     context, latest = runner.context, runner.context.dataset.latest()
-    names = (
-        {name for side in context.sides.values() for name in side.readers_of(state.job.partition)}
-        if state.job
-        else set()
-    )
+    if state.job is None:
+        return Outcome(status="unchanged")
+    partition = state.job.partition
+    names = {name for side in context.sides.values() for name in side.readers_of(partition)}
+    # After a gap in the side, a window may have stayed open for longer than it reaches.
+    names.update(name for name in (latest.open_windows if latest else ()) if natural_key(name) < natural_key(partition))
     waiting = {run.partition for run in map(context.dataset.last_run, names) if run and not run.passed}
     due = sorted(name for name in names if name in waiting or (latest and name in latest.partitions))
-    outcomes = [run_steps(runner, IngestStep(state=RunState(run_id=state.run_id), partition=name)) for name in due]
-    blocked = [own for name, own in zip(due, outcomes, strict=True) if own.status == "blocked" and name not in waiting]
-    published = [own for own in outcomes if own.status == "published"]
-    return next(iter(blocked + published[::-1]), Outcome(status="unchanged"))
+    outcomes = {
+        name: run_steps(runner, IngestStep(state=RunState(run_id=state.run_id), partition=name)) for name in due
+    }
+    blocked = [outcome for name, outcome in outcomes.items() if outcome.status == "blocked" and name not in waiting]
+    published = [outcome for outcome in outcomes.values() if outcome.status == "published"]
+    closed = [outcome for outcome in published if not outcome.awaits_window]
+    return next(iter(blocked + closed[::-1] + published[::-1]), Outcome(status="unchanged"))

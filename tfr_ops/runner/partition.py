@@ -80,8 +80,11 @@ class PartitionRun(Run):
 
     def _outcome(self, result: RunResult) -> Outcome:
         self.runner.on_result(result)
-        if result.status == "unchanged" and self.state.run_id:
-            entry = self.context.dataset.version(result.version).partitions[self.job.partition]
-            if self.is_own(entry.run_id):
-                return Outcome(status="published", verdict=result.verdict, version=entry.version, result=result)
-        return Outcome(status=result.status, verdict=result.verdict, version=result.version, result=result)
+        outcome = Outcome(status=result.status, verdict=result.verdict, version=result.version, result=result)
+        if result.status == "blocked" or not (self.state.run_id or self.context.sides):
+            return outcome
+        version = self.context.dataset.version(result.version)
+        entry = version.partitions[self.job.partition]
+        if result.status == "unchanged" and self.is_own(entry.run_id):
+            outcome = outcome.model_copy(update={"status": "published", "version": entry.version})
+        return outcome.model_copy(update={"awaits_window": self.job.partition in version.open_windows})

@@ -76,7 +76,10 @@ class RebuildRun(Run):
         for result in fetch_ahead(lambda name: RunResult.of_commit(dataset, commit, name), version.partitions):
             self.runner.on_result(result)
         published = commit.is_new or self.is_own(version.made_by.get("airflow_run"))
-        return Outcome(status="published" if published else "unchanged", version=version.version)
+        awaits_window = len(version.open_windows) == len(version.partitions)
+        return Outcome(
+            status="published" if published else "unchanged", version=version.version, awaits_window=awaits_window
+        )
 
     def _changed_first_inputs(self, draft: str) -> str | None:
         """The inputs of the partition that fixed the draft's constants and schema, if they now give other records."""

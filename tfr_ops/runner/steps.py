@@ -92,6 +92,8 @@ class Outcome(Document):
     version: int | None = None
     result: RunResult | None = None
     """None for a rebuild, and for a build that has passed and is not published yet."""
+    awaits_window: bool = False
+    """Whether training does not see what was published yet, since the window of a join is open."""
 
 
 class Step(Document, Generic[Reply]):

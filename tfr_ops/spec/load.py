@@ -1,6 +1,5 @@
 """Reading a spec from YAML."""
 
-import json
 import os
 import re
 from collections.abc import Mapping
@@ -15,10 +14,10 @@ from tfr_ops.spec.base import Section
 from tfr_ops.spec.features import Features
 from tfr_ops.spec.model import Spec
 from tfr_ops.spec.origin import KeyPath, Origin
+from tfr_ops.spec.variables import expand
 
 SpecLike = Spec | str | os.PathLike[str] | Mapping[str, Any]
 
-_VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
 _MAX_NODES = 1_000_000
 
 # YAML 1.1 reads `no` as false, `007` as 7 and `12:30` as 750, which would silently change class names and codes.
@@ -131,24 +130,15 @@ def _refuse_cut_values(node: yaml.MappingNode, keys: KeyPath, origin: Origin) ->
             raise origin.error((*keys, str(key.value)), message)
 
 
-def variables_in(value: Any) -> set[str]:
-    return {match[1] for match in _VARIABLE.finditer(json.dumps(value, default=str)) if match[1]}
-
-
 def expand_variables(value: Any, keys: KeyPath, origin: Origin) -> Any:
     if isinstance(value, Mapping):
         return {key: expand_variables(inner, (*keys, key), origin) for key, inner in value.items()}
     if isinstance(value, list | tuple):
         return [expand_variables(inner, (*keys, index), origin) for index, inner in enumerate(value)]
-
-    def look_up(match: re.Match[str]) -> str:
-        name, default = match.groups()
-        if name is None:
-            return "${"
-        if default is not None:
-            return os.environ.get(name) or default
-        if name not in os.environ:
-            raise origin.error(keys, f"the environment has no {name}. Set it, or write ${{{name}:-default}}")
-        return os.environ[name]
-
-    return _VARIABLE.sub(look_up, os.fspath(value)) if isinstance(value, str | os.PathLike) else value
+    if not isinstance(value, str | os.PathLike):
+        return value
+    try:
+        return expand(os.fspath(value))
+    except KeyError as unset:
+        [name] = unset.args
+        raise origin.error(keys, f"the environment has no {name}. Set it, or write ${{{name}:-default}}") from None

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from tfr_ops.errors import UsageError
+from tfr_ops.spec.variables import expansions, secrets_in
 
 KeyPath = tuple[str | int, ...]
 M = TypeVar("M", bound=BaseModel)
@@ -25,6 +27,24 @@ class Origin:
 
     def error(self, keys: Sequence[str | int], message: str) -> UsageError:
         return UsageError(self._describe(tuple(keys), message))
+
+    def as_written(self, text: str) -> str:
+        """The text of the spec that expands to this one. A message quotes that, since a variable may be a secret."""
+        return self._expansions.get(text, text)
+
+    def masked(self, message: str) -> str:
+        """With the value of each variable that may be a secret replaced by its name."""
+        for value, name in self._secrets.items():
+            message = message.replace(value, f"${{{name}}}")
+        return message
+
+    @cached_property
+    def _expansions(self) -> dict[str, str]:
+        return expansions(self.written)
+
+    @cached_property
+    def _secrets(self) -> dict[str, str]:
+        return secrets_in(self.written)
 
     def parse(self, model: type[M], value: Any, at: KeyPath = ()) -> M:
         """Validate the part of the spec that lies at the keys `at`."""
@@ -59,4 +79,4 @@ class Origin:
             place.append(f"line {self.lines[known]}")
         if keys:
             place.append("".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip("."))
-        return f"{', '.join(place)}: {message}{'' if message.endswith(('.', '?')) else '.'}"
+        return f"{', '.join(place)}: {self.masked(message)}{'' if message.endswith(('.', '?')) else '.'}"

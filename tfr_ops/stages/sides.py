@@ -37,9 +37,20 @@ class Side:
         )
         window = [self.source.pin(name).require_intact() if name else None for name in names]
         # A day on which nothing happened leaves no files, but the days after it do.
-        later = (self.source.partition_name(name) for name in map(shifted, (last + 1, last + 2)) if name)
-        is_complete = bool(window[-1] and window[-1].objects) or any(map(self.source.listing.objects, later))
+        is_complete = bool(window[-1] and window[-1].objects) or self._goes_on_after(shifted, last)
         return [inputs for inputs in window if inputs and inputs.objects], is_complete
+
+    def _goes_on_after(self, shifted: Callable[[int], str | None], last: int) -> bool:
+        """Whether the side has a partition after the window. One that lies past the dataset's own may be misdated."""
+        listing = self.source.listing
+        following = [self.source.partition_name(name) for name in map(shifted, (last + 1, last + 2)) if name]
+        if not following or any(map(listing.objects, following)):
+            return bool(following)
+        later = [name for name in listing.partitions() if natural_key(name) > natural_key(following[-1])]
+        if not later:
+            return False
+        first_later = min(map(natural_key, later))
+        return any(natural_key(name) >= first_later for name in self.main.listing.partitions())
 
     def readers_of(self, partition: str) -> list[str]:
         """The earlier partitions whose windows reach this one or the one before, whose side may have come late."""

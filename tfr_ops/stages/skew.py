@@ -22,8 +22,8 @@ from tfr_ops.records.arrays import from_numpy, to_numpy
 from tfr_ops.serving.preprocess import apply_stop, with_absent
 from tfr_ops.serving.route import find_route
 from tfr_ops.spec import Features, Spec, load_spec
-from tfr_ops.spec.load import variables_in
 from tfr_ops.spec.validation import Validation
+from tfr_ops.spec.variables import variables_in
 from tfr_ops.stages.history import in_source_units, load_history
 from tfr_ops.stages.logs import Logs, read_logs
 from tfr_ops.stages.trial import profile_table

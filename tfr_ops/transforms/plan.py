@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,14 +12,14 @@ from pydantic_core import to_jsonable_python
 from tfr_ops.catalog.contract import Contract, TransformPlan
 from tfr_ops.errors import UsageError
 from tfr_ops.spec import Source, Spec, digest
-from tfr_ops.spec.load import expand_variables, variables_in
+from tfr_ops.spec.load import expand_variables
 from tfr_ops.spec.origin import Origin
 from tfr_ops.spec.splits import Splits
+from tfr_ops.spec.variables import is_secret, variables_in
 from tfr_ops.transforms.join import Join
 from tfr_ops.transforms.pipeline import Pipeline
 from tfr_ops.transforms.python import Python, PythonOptions
 
-_SECRET = re.compile(r"secret|token|passw|pwd|key|salt|pepper|credential|auth", re.IGNORECASE)
 _NO_FILTER = {"filter": "true"}
 
 
@@ -34,7 +33,7 @@ def plan_of(spec: Spec, pipeline: Pipeline) -> TransformPlan:
         if "join" in entry:  # Only what it adds matters here.
             side = {"source": {"uri": "side"} | notation_options(sides[f"transforms.{number}.join"]), "window": [0, 0]}
             entry, given = {"join": entry["join"] | side}, {"join": given["join"] | side}
-        if not any(map(_SECRET.search, variables_in(given))):
+        if not any(map(is_secret, variables_in(given))):
             transforms.append(json.loads(json.dumps(entry).replace("${", "$${")))
         elif "filter" in entry:
             transforms.append(_NO_FILTER)
@@ -57,7 +56,8 @@ def pipeline_of(
     """It has no splits. `code` is the folder of its Python modules; by default they are looked for as `import` does."""
     plan = contract.plan or TransformPlan()
     stored = contract.transforms if plan.transforms is None else plan.transforms
-    origin = Origin(label, Path(code).absolute() if code else _folder_of_modules(stored))
+    folder = Path(code).absolute() if code else _folder_of_modules(stored)
+    origin = Origin(label, folder, written={"transforms": stored})
     transforms = expand_variables(stored, ("transforms",), origin)
     spec = Spec.model_construct(
         name=label,

@@ -42,7 +42,7 @@ def load_snapshot(store: Store, entries: Sequence[ObjectInfo], version: int | No
             _require_readable(store, table, deltalake)
             actions = pa.table(table.get_add_actions(flatten=True))
         except (deltalake.exceptions.DeltaError, OSError) as error:
-            cause = " ".join(str(error).replace(folder, store.uri()).split())
+            cause = " ".join(str(error).replace(str(folder), store.uri()).split())
             wanted = "" if version is None else f" at version {version}"
             raise DataError(f"The Delta log of {store.uri()} cannot be read{wanted}: {cause}") from None
         by, columns = table.metadata().partition_columns, [field.name for field in table.schema().fields]

@@ -1,0 +1,56 @@
+"""`${VAR}` in a spec, and keeping the values of variables out of messages."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+_VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
+_SECRET_NAME = re.compile(r"secret|token|passw|pwd|key|salt|pepper|credential|auth", re.IGNORECASE)
+_MIN_MASKED_LENGTH = 4
+"""A shorter value would be found in any message by chance."""
+
+
+def expand(text: str) -> str:
+    """Raises a KeyError with the name of a variable that is not set and has no default."""
+
+    def look_up(match: re.Match[str]) -> str:
+        name, default = match.groups()
+        if name is None:
+            return "${"
+        return os.environ[name] if default is None else os.environ.get(name) or default
+
+    return _VARIABLE.sub(look_up, text)
+
+
+def variables_in(value: Any) -> set[str]:
+    return {match[1] for match in _VARIABLE.finditer(json.dumps(value, default=str)) if match[1]}
+
+
+def is_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
+def expansions(written: Any) -> dict[str, str]:
+    """Each text that has a variable in it, by what it expands to."""
+    found = {}
+    for text in filter(variables_in, _texts_in(written)):
+        with suppress(KeyError):
+            found[expand(text)] = text
+    return found
+
+
+def secrets_in(written: Any) -> dict[str, str]:
+    """The name of each variable that is named like a secret, by its value. The longest values come first."""
+    values = {os.environ.get(name, ""): name for name in sorted(variables_in(written)) if is_secret(name)}
+    return {value: values[value] for value in sorted(values, key=len, reverse=True) if len(value) >= _MIN_MASKED_LENGTH}
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for inner in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts_in(inner)
