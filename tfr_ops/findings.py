@@ -14,6 +14,8 @@ SKIPPED = "passed_over"
 """The check of a finding about skipped files. The gate turns it into a note."""
 UNKNOWN_VALUES = "unknown_values"
 """The check of a finding that only holds some values outside a vocabulary, for the gate to name."""
+HIDDEN = "(not shown)"
+"""In a message, it stands for a value that the spec does not publish."""
 _FILES_NAMED = 10
 _CHECKS_OF_FILES = ("source", "encoding")
 _IN_ALL = " In all, "
@@ -115,7 +117,7 @@ class Reject(BaseModel):
     """The kind of fault, free of values, so that records can be counted by it."""
     message: str
     record: str | None = None
-    """The record as text."""
+    """As JSON, those of its columns that are published as they are. In older builds, any text."""
 
     def describe(self) -> str:
         place = [self.file]

@@ -125,7 +125,9 @@ def test_a_polish_file_blocks_the_run_and_the_message_shows_both_readings(projec
 
 def test_a_header_in_a_legacy_encoding_is_checked_too(tmp_path):
     result = read(tmp_path, "id,Miejscowość położenia\n1,x\n".encode("cp1250"), {"id": "int64"}, ignore=["*"])
-    assert [(found.severity, "Miejscowość" in found.message) for found in result.findings] == [("error", True)]
+    assert [(found.severity, "encoding: windows-1250" in found.message) for found in result.findings] == [
+        ("error", True)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -156,7 +158,7 @@ def test_a_utf8_file_under_a_legacy_encoding_is_an_error(tmp_path, named, ascii_
     (finding,) = read(tmp_path, files, CITY, encoding=named).findings
 
     assert finding.severity == "error"
-    assert finding.message.startswith(f'b.csv looks like UTF-8, but source.encoding is {named}, which reads "Zürich"')
+    assert finding.message.startswith(f'b.csv looks like UTF-8, but source.encoding is {named}, which reads "ü"')
 
 
 @pytest.mark.parametrize("named", ["utf-16", "utf-16-le"])

@@ -60,8 +60,8 @@ def _candidates(draft: Draft, sample: SourceSample, dialects: list[Dialect]) -> 
 
 
 def _faults(sample: SourceSample) -> list[str]:
-    """The text of malformed rows, and the findings on rows that quotes may have joined."""
-    joined = [found.message for found in sample.findings if (found.check, found.severity) == ("quoting", "error")]
+    """The text of malformed rows, and a quote for each finding on rows that quotes may have joined."""
+    joined = ['"' for found in sample.findings if (found.check, found.severity) == ("quoting", "error")]
     return [reject.record or "" for reject in sample.rejects if reject.reason in _MALFORMED] + joined
 
 

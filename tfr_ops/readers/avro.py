@@ -46,7 +46,7 @@ class AvroReader(Reader):
         except TfrOpsError:
             raise
         except Exception as error:  # fastavro and its codecs report bad bytes with exceptions of many classes.
-            cause = str(error) or type(error).__name__
+            cause = type(error).__name__  # Its text may quote a value.
             fix = "Copy it again. If the next record has a date after 9999 or an invalid UUID, correct that instead."
             fault = f"cannot be read as Avro after {first + len(records):,} records ({cause}). {fix}"
         if records:
@@ -68,7 +68,7 @@ class AvroReader(Reader):
             for name, values in columns.items()
             if name not in nested or folded(name) in asked or _has_scalars(values)
         }
-        return Chunk(pa.table(columns), key, np.arange(first, first + len(records)))
+        return Chunk(pa.table(columns), key, np.arange(first, first + len(records)), keys_may_be_data=True)
 
 
 def _has_scalars(values: pa.Array) -> bool:

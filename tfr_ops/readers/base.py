@@ -83,6 +83,8 @@ class Chunk:
     """With no features declared: the columns that some Examples hold as integers, and others as floats."""
     sparse: bool = False
     """True where records name their own columns, so that a column that these lack need not be absent from the file."""
+    keys_may_be_data: bool = False
+    """True where the keys of nested values become dotted names, though they may be those of a map."""
     marks: Marks | None = None
     """Where numbers are written for people, and so may have a decimal comma or marks between thousands."""
     notation: Notation | None = None
@@ -116,6 +118,8 @@ class Reader(ABC):
     """What the spec may give it under `source.options`."""
     resizers: "Mapping[str, EarlyResizer]" = {}
     """By feature, where `resize` follows. They use the pixels that are decoded to check an image."""
+    hidden: frozenset[str] = frozenset()
+    """The features that the spec drops, hashes or replaces. No finding may quote their values, nor other columns'."""
 
     def __init__(self, store: Store, source: Source, features: Features) -> None:
         self.store, self.source, self.features = store, source, features

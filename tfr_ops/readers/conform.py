@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
@@ -16,18 +16,21 @@ from tfr_ops.features.cast import Fault, cast_column, describe, first_of_each_ro
 from tfr_ops.features.numbers import NUMBER
 from tfr_ops.features.rounded import ROUNDED_FIX, rounded_ids
 from tfr_ops.features.text import to_python
-from tfr_ops.findings import Finding, Reject, quoted
+from tfr_ops.findings import HIDDEN, Finding, Reject, quoted
 from tfr_ops.media import named_as_media
 from tfr_ops.readers.base import Chunk, Reader
 from tfr_ops.readers.columns import declared_columns, first_value, folded, folder_columns, match_columns
 from tfr_ops.readers.file_columns import FileColumns
 from tfr_ops.readers.notation import Marks, Notation, Votes, respell
+from tfr_ops.readers.privacy import outermost_keys, without_values
 from tfr_ops.records.arrays import from_numpy, to_numpy, whole
 from tfr_ops.spec import Feature, Features
 from tfr_ops.spec.features import FeatureType
 
 _ABSENT_OPTIONAL, _ABSENT_REQUIRED = ABSENCE_CHECKS = "absent_column", "columns"
 _MAX_VALUE_SHOWN = 2000  # Characters of one value in a quarantined record.
+
+Quote = Callable[[object], str]
 
 
 class Conformed(NamedTuple):
@@ -58,17 +61,22 @@ def conform(chunk: Chunk, reader: Reader) -> Conformed:
                 columns[name], found = files.load(name, given, feature)
             else:
                 columns[name], found = cast_values(given, feature, reader.source.missing, notation, chunk.marks)
-                findings += _rounded_findings(chunk, name, feature, values) + _path_findings(name, feature, given)
+                quote = _not_shown if name in reader.hidden else quoted
+                findings += _rounded_findings(chunk, name, feature, values, quote)
+                findings += _path_findings(name, feature, given, quote)
         else:
             columns[name], found = cast_column(pa.nulls(len(source)), feature)
             if not chunk.sparse:
                 found = [Fault(fault.row, "absent column", "the file has no such column.") for fault in found]
+        if name in reader.hidden:
+            found = [fault._replace(message=without_values(fault.reason, fault.message)) for fault in found]
         for fault in found:
             faults.setdefault(fault.row, (matched.get(name, feature.columns(name))[0], fault))
     bad = sorted(faults)
+    shown = {column for name in matched.keys() - reader.hidden for column in matched[name]}
     rejects = [
         chunk.reject(row, feature=column, reason=fault.reason, message=fault.message, record=record)
-        for row, record in zip(bad, _records(chunk.table, bad), strict=True)
+        for row, record in zip(bad, _records(chunk.table, shown, bad), strict=True)
         for column, fault in [faults[row]]
     ]
     table, rows = pa.table({name: columns[name] for name in reader.features}), np.delete(np.arange(len(source)), bad)
@@ -115,7 +123,11 @@ def cast_values(
     return array, first_of_each_row(describe(values, problems) + faults)
 
 
-def _rounded_findings(chunk: Chunk, name: str, feature: Feature, values: pa.Array) -> list[Finding]:
+def _not_shown(value: object) -> str:
+    return f"a value {HIDDEN}"
+
+
+def _rounded_findings(chunk: Chunk, name: str, feature: Feature, values: pa.Array, quote: Quote) -> list[Finding]:
     if feature.type not in ("int64", "string") or feature.shape or chunk.lines is None or values.type != pa.string():
         return []
     if not (rounded := rounded_ids(name, values, integers=feature.type == "int64")).any():
@@ -123,13 +135,13 @@ def _rounded_findings(chunk: Chunk, name: str, feature: Feature, values: pa.Arra
     row = int(rounded.argmax())
     file = chunk.files if isinstance(chunk.files, str) else chunk.files[row].as_py()
     message = (
-        f"{file}, column {quoted(name)}: {quoted(values[row].as_py())} looks like a long number that a spreadsheet "
+        f"{file}, column {quoted(name)}: {quote(values[row].as_py())} looks like a long number that a spreadsheet "
         f"has rounded. {ROUNDED_FIX}"
     )
     return [Finding(check="rounded", feature=name, severity="warning", message=message)]
 
 
-def _path_findings(name: str, feature: Feature, values: pa.Array) -> list[Finding]:
+def _path_findings(name: str, feature: Feature, values: pa.Array, quote: Quote) -> list[Finding]:
     if feature.type != "bytes" or feature.shape or not (is_text(values.type) or is_binary(values.type)):
         return []
     first = next((value.as_py() for value in values[:100] if value.is_valid), "")[:1000]
@@ -137,7 +149,7 @@ def _path_findings(name: str, feature: Feature, values: pa.Array) -> list[Findin
     if not (text.isprintable() and named_as_media(text)):
         return []
     message = (
-        f"Column {quoted(name)} holds paths such as {quoted(text)}, and these are stored as they are. To store the "
+        f"Column {quoted(name)} holds paths such as {quote(text)}, and these are stored as they are. To store the "
         "files, give the feature `file: true`. To keep the paths, declare it as a string."
     )
     return [Finding(check="paths", feature=name, severity="warning", message=message)]
@@ -167,9 +179,10 @@ def _number_type(kind: pa.DataType, feature: Feature) -> FeatureType | None:
     return feature.type if is_text(kind) and numeric else None
 
 
-def _records(table: pa.Table, rows: list[int]) -> list[str]:
-    if not rows or not table.num_columns:
+def _records(table: pa.Table, shown: Set[str], rows: list[int]) -> list[str]:
+    if not rows or shown.isdisjoint(table.column_names):
         return ["{}"] * len(rows)
+    table = table.select([at for at, column in enumerate(table.column_names) if column in shown])
     picks = from_numpy(np.array(rows))
     columns = [map(_shown, to_python(whole(column.take(picks)))) for column in table.columns]
     names, encode = table.column_names, json.JSONEncoder(ensure_ascii=False, default=_shown).encode
@@ -190,15 +203,32 @@ def _column_findings(chunk: Chunk, reader: Reader, matched: dict[str, list[str]]
     file = chunk.files if isinstance(chunk.files, str) else chunk.files[0].as_py() if len(chunk.files) else "The source"
     used = {column for columns in matched.values() for column in columns}
     others = [column for column in (*chunk.table.column_names, *chunk.unread) if column not in used]
+    is_csv = chunk.marks is not None
+    may_lack_header = (
+        is_csv and not isinstance(reader.source.header, tuple) and used.isdisjoint(chunk.table.column_names)
+    )
+
+    def nameable(columns: list[str]) -> list[str]:
+        if may_lack_header:  # Then its first record was taken for the names.
+            return []
+        return outermost_keys(columns, reader) if chunk.keys_may_be_data else columns
+
     for name, feature in reader.features.items():
         if name in matched:
             continue
         names = feature.columns(name)
         message = f"{file} has no column {' or '.join(map(quoted, names))}."
         close = nearest(names[0], others)
-        if others:
-            message += f" Did you mean {quoted(close)}?" if close else f" It has {_listed(others)}."
-            renamed = json.dumps([*names, close or (others[0] if len(others) == 1 else "NEW NAME")], ensure_ascii=False)
+        present = nameable(others)
+        if close and chunk.keys_may_be_data and close.count(".") > names[0].count("."):
+            [close] = nameable([close])
+        if may_lack_header and not close:
+            message += " Its header names none of the features. If it has no header, list its columns in source.header."
+        elif others:
+            message += f" Did you mean {quoted(close)}?" if close else f" It has {_listed(present)}."
+            renamed = json.dumps(
+                [*names, close or (present[0] if len(present) == 1 else "NEW NAME")], ensure_ascii=False
+            )
             message += f" If it was renamed, give the feature `column: {renamed}`."
         elif feature.optional:  # The new name may have a feature of its own.
             message += " If it was renamed, keep one feature, with both names under `column`."
@@ -210,6 +240,7 @@ def _column_findings(chunk: Chunk, reader: Reader, matched: dict[str, list[str]]
     undeclared = [
         column for column in others if column not in ignored and not any(fnmatchcase(column, glob) for glob in ignored)
     ]
+    undeclared = nameable(undeclared)
     if undeclared and not reader.default_features():
         message = (
             f"{file} has {'a column' if len(undeclared) == 1 else f'{len(undeclared):,} columns'} that the spec "

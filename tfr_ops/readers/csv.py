@@ -39,7 +39,7 @@ class CsvReader(TextReader):
 
     def doubts(self, text: Text, layout: Layout, place: str, record: bytes, detail: int) -> list[Finding]:
         if detail == CUT_NUMBER:
-            return [cut_number_note(place, record)]
+            return [cut_number_note(place)]
         return rows_in_quotes(text, layout, place, record, confirmed=self.source.quoting is not None)
 
     def finish(self, chunk: Chunk, dialect: Dialect) -> Chunk:

@@ -101,11 +101,14 @@ class FileColumns:
         self, name: str, feature: Feature, row: int, file: str, fetched: list[tuple[Cell, bytes | BadMedia]]
     ) -> Any:
         values, sizes = [], set()
+        is_shown = self.reader is None or name not in self.reader.hidden
         for cell, data in fetched:
             try:
                 if isinstance(data, BadMedia):
                     raise data if feature.type == "image" else _about_a_file(data)
-                value, size = self._convert(name, feature, row, cell if isinstance(cell, str) else file, data)
+                value, size = self._convert(
+                    name, feature, row, cell if isinstance(cell, str) and is_shown else file, data
+                )
             except BadMedia as fault:
                 place = f"{quoted(cell, 200)}: " if isinstance(cell, str) else ""
                 raise BadMedia(fault.reason, place + fault.message) from None

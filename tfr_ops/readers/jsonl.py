@@ -62,7 +62,7 @@ class JsonReader(TextReader):
                 yield item
         if self.features and (self._found or self._others):
             table = pa.table(dict.fromkeys(self._found, pa.nulls(0)))
-            yield Chunk(table, pieces[0].key, np.zeros(0, np.int64), unread=list(self._others))
+            yield Chunk(table, pieces[0].key, np.zeros(0, np.int64), unread=list(self._others), keys_may_be_data=True)
         yield from extent
 
     def columns(self, found: JsonColumns, rows: np.ndarray) -> pa.Table:

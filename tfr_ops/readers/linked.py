@@ -13,6 +13,8 @@ from itertools import chain, groupby, zip_longest
 from operator import attrgetter, itemgetter
 from typing import IO
 
+import pyarrow as pa
+
 from tfr_ops.readers.base import Chunk, Extent, Piece, Pin, Pins, Reader
 from tfr_ops.readers.columns import first_value, match_columns
 from tfr_ops.readers.companions import without_images
@@ -21,6 +23,7 @@ from tfr_ops.readers.file_cells import file_cells
 from tfr_ops.readers.frozen import FrozenChunk
 from tfr_ops.readers.image_column import Cell, files_of, paths_by_file
 from tfr_ops.readers.image_paths import ImageFinder
+from tfr_ops.readers.privacy import hide_in_rejects
 from tfr_ops.spec import Features
 from tfr_ops.spill import Spilled, batched, spilled_sort
 from tfr_ops.storage import ObjectInfo, Store
@@ -97,6 +100,7 @@ class LinkedTable(LinkedReader):
     def __init__(self, table: Reader) -> None:
         super().__init__(table.store, table.source, table.features)
         self.table = table
+        self.hidden = table.hidden
         self._embedded = False
 
     @classmethod
@@ -146,7 +150,19 @@ class LinkedTable(LinkedReader):
                 if isinstance(item, Chunk):
                     # A slice may have too few values to detect whether the day or the month comes first.
                     item.notation = item.notation or notation_of(item, with_folders(item), self.table.features)
-                    yield item
+                    yield self._without_unread(item)
+
+    def _without_unread(self, chunk: Chunk) -> Chunk:
+        """The plan is stored, so it holds no more of the records than the features need."""
+        names = chunk.table.column_names
+        read = {column for columns in match_columns(self.features, names).values() for column in columns}
+        if not read:  # One empty column keeps the number of rows.
+            table = pa.table({name: pa.nulls(len(chunk.table)) for name in names[:1]})
+        else:
+            table = chunk.table.select([name for name in names if name in read])
+        unread = [name for name in names if name not in table.column_names]
+        rejects = hide_in_rejects(chunk.rejects, self)
+        return dataclasses.replace(chunk, table=table, unread=[*unread, *chunk.unread], rejects=rejects)
 
     def _read_in_batches(self, pieces: Iterator[Piece]) -> Iterator[Chunk | Extent]:
         return chain.from_iterable(map(self.table.read, batched(pieces, _FILES_AT_ONCE)))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfr_ops.findings import Finding, Reject, quoted
+from tfr_ops.findings import HIDDEN, Finding, Reject, quoted
 from tfr_ops.media import BadMedia, named_as_media
 from tfr_ops.media.formats import MAX_BYTES
 from tfr_ops.readers.archives.index import left_out_members
@@ -24,6 +24,7 @@ from tfr_ops.readers.files import is_readme, unreadable
 from tfr_ops.readers.image_column import fetch_files
 from tfr_ops.readers.image_folder import tables_about
 from tfr_ops.readers.image_layout import has_class_folders
+from tfr_ops.readers.privacy import is_shown
 from tfr_ops.readers.python_rows import columns_of
 from tfr_ops.readers.samples import are_grouped, is_metadata, split_name
 from tfr_ops.spill import Spilled
@@ -95,6 +96,13 @@ class WebDatasetReader(Reader):
     def _columns(self) -> frozenset[str]:
         return frozenset(map(folded, wanted(self.features)))
 
+    @cached_property
+    def _hides_keys(self) -> bool:
+        """A key is the name of the sample's files, and so says where it is, unless the spec keeps it private."""
+        if folded(KEY) in self._columns:
+            return not is_shown(KEY, self)
+        return any(fnmatchcase(KEY, glob) for glob in self.source.ignore)
+
     def _is_read(self, ending: str) -> bool:
         return not self.features or any(_is_from(column, ending) for column in self._columns)
 
@@ -141,7 +149,8 @@ class WebDatasetReader(Reader):
         for sample in samples:
             record = self._record(sample)
             if sample.fault:
-                message = f"the sample {quoted(sample.key, 200)} {sample.fault[1]}"
+                key = HIDDEN if self._hides_keys else quoted(sample.key, 200)
+                message = f"the sample {key} {sample.fault[1]}"
                 rejects.append(Reject(file=sample.file, index=sample.index, reason=sample.fault[0], message=message))
             else:
                 valid.append(sample)

@@ -13,6 +13,7 @@ from tfr_ops.readers.archives.store import DamagedMember
 from tfr_ops.readers.base import Chunk, Extent
 from tfr_ops.readers.conform import Conformed, conform
 from tfr_ops.readers.linked import with_links
+from tfr_ops.readers.privacy import hide_in_rejects
 from tfr_ops.records.arrays import from_numpy, whole
 from tfr_ops.records.codec import encode
 from tfr_ops.records.framing import frame
@@ -97,7 +98,8 @@ def _convert(
             classes = merge_classes([classes, item.classes])
             conformed = conform(item, reader)
             keys.update(conformed.keys_found)
-            rejects = sorted(item.rejects + conformed.rejects, key=lambda bad: (bad.file, bad.line or bad.index or 0))
+            rejects = hide_in_rejects(item.rejects, reader) + conformed.rejects
+            rejects.sort(key=lambda bad: (bad.file, bad.line or bad.index or 0))
             records = _records(reader.features, item, conformed, unit.splits)
             if fusion and fusion.stop:
                 records = _with_values(records, conformed.table, reader.features)

@@ -82,8 +82,7 @@ class Sniffer:
             )
             findings += (Finding(check="trim", severity="warning", message=message),)
         if skipped:
-            text = quoted(delimiter.join(skipped[0].cells))
-            what = f"{key}, line {skipped[0].lines}: {text} is taken for no record. Rows skipped under the header"
+            what = f"{key}, line {skipped[0].lines} is taken for no record. Rows skipped under the header"
             [note] = Finding.counted(SKIPPED, what, len(skipped))
             findings += (note.model_copy(update={"feature": "header"}),)
         return Layout(dialect, last.end, last.lines, findings=findings, lines_under_header=last.lines - header.lines)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from tfr_ops.findings import SKIPPED, Finding, quoted
+from tfr_ops.findings import SKIPPED, Finding
 
 ROWS_COMPARED = 60
 _MAX_FOOTERS = 6
@@ -88,9 +88,9 @@ def ends_inside_a_number(cells: Sequence[bytes]) -> bool:
     return not own and len(numbers) >= _MIN_ROWS_FOR_LENGTH and len(last) < min(map(len, numbers))
 
 
-def cut_number_note(place: str, record: bytes) -> Finding:
+def cut_number_note(place: str) -> Finding:
     message = (
-        f"{place}: the file may be truncated. It ends in {quoted(record[-40:])} with no line break, and that last "
+        f"{place}: the file may be truncated. It ends with no line break, and its last "
         "value is shorter than those above it. Copy the file again, or if it is whole, end it with a line break."
     )
     return Finding(check=SKIPPED, feature="last line", severity="warning", message=message)

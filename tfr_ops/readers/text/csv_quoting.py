@@ -11,7 +11,7 @@ from typing import cast
 
 import numpy as np
 
-from tfr_ops.findings import Finding, quoted
+from tfr_ops.findings import Finding
 from tfr_ops.readers.text.csv_dialect import Sniffer
 from tfr_ops.readers.text.csv_ending import shape_of
 from tfr_ops.readers.text.csv_tokens import ONE_WORD, REPEATED_HEADER, ROWS_IN_QUOTES, CsvScanner, Dialect
@@ -177,7 +177,7 @@ def rows_in_quotes(text: Text, layout: Layout, place: str, record: bytes, *, con
         return []
     lines = record.splitlines()
     message = (
-        f"{place}: a quote opens in {quoted(lines[0], 40)} and closes {len(lines) - 1:,} "
+        f"{place}: a quote opens there and closes {len(lines) - 1:,} "
         f"line{'s' * (len(lines) > 2)} later. They were read as one record, but each line looks like a row. If quotes "
         "are ordinary characters, set source.quoting to none." + " If not, set it to double." * (not confirmed)
     )

@@ -51,30 +51,36 @@ def spec_name(encoding: str) -> str:
 
 
 def legacy_finding(file: str, encoding: str, values: list[bytes]) -> Finding:
-    """For a file whose `values` were read as Windows-1252, and look like `encoding`."""
+    """For a file that was read as Windows-1252, and looks like `encoding`. `values` are examples that may be shown."""
     if encoding == WINDOWS_1252:
+        example = f", as in {quoted(values[0].decode(encoding))}" if values else ""
         message = (
-            f"{file} is not UTF-8, and was read as Windows-1252, as in {quoted(values[0].decode(encoding))}. "
+            f"{file} is not UTF-8, and was read as Windows-1252{example}. "
             "Confirm that in the source with `encoding: windows-1252`, or with `encoding: mixed` if other files are "
             "UTF-8. Or name the right encoding there."
         )
         return Finding(check="encoding", severity="warning", message=message)
     readings = [(value.decode(encoding, "replace"), value.decode(WINDOWS_1252)) for value in values]
-    likely, western = next((pair for pair in readings if pair[0] != pair[1]), readings[0])
+    example = ""
+    if readings:
+        likely, western = next((pair for pair in readings if pair[0] != pair[1]), readings[0])
+        example = f", in which it has {quoted(western)}. In {spec_name(encoding)} that is {quoted(likely)}"
     message = (
-        f"{file} is not UTF-8, and does not look like Windows-1252, in which it has {quoted(western)}. "
-        f"In {spec_name(encoding)} that is {quoted(likely)}. Name the right encoding in the source, such as "
-        f"`encoding: {spec_name(encoding)}`, or save the file as UTF-8."
+        f"{file} is not UTF-8, and does not look like Windows-1252{example}. Name the right encoding in the source, "
+        f"such as `encoding: {spec_name(encoding)}`, or save the file as UTF-8."
     )
     return Finding(check="encoding", severity="error", message=message)
 
 
 def utf8_finding(file: str, encoding: str, data: bytes) -> Finding:
-    """For a file that was read in the spec's `encoding`, and whose `data` is UTF-8."""
-    word = next(word for word in data.replace(b",", b" ").replace(b";", b" ").split() if utf8_lead(word) > 0)
+    """For a file that was read in the spec's `encoding`, and whose `data` is UTF-8.
+
+    It shows one letter, since a whole word may be from a column that is not published.
+    """
+    letter = next(letter for letter in data.decode(errors="ignore") if not letter.isascii())
     fix = "write `encoding: mixed`" if encoding == WINDOWS_1252 else "save them all in one encoding"
     message = (
-        f"{file} looks like UTF-8, but source.encoding is {spec_name(encoding)}, which reads {quoted(word)} as "
-        f"{quoted(word.decode(encoding, 'replace'))}. Correct source.encoding. If the files differ, {fix}."
+        f"{file} looks like UTF-8, but source.encoding is {spec_name(encoding)}, which reads {quoted(letter)} as "
+        f"{quoted(letter.encode().decode(encoding, 'replace'))}. Correct source.encoding. If the files differ, {fix}."
     )
     return Finding(check="encoding", severity="error", message=message)

@@ -14,6 +14,7 @@ from tfr_ops.readers.base import Chunk, Extent, Piece, Reader
 from tfr_ops.readers.columns import match_columns
 from tfr_ops.readers.files import SMALL_FILE, survey, unreadable, without_readmes
 from tfr_ops.readers.notation import Notation
+from tfr_ops.readers.privacy import is_shown
 from tfr_ops.readers.text.decoding import decode_cells
 from tfr_ops.readers.text.encodings import (
     WINDOWS_1252,
@@ -261,7 +262,7 @@ class TextReader(Reader):
             where = f"{file.key}, line {lines[row]}" if file.from_start else f"{file.key}, byte {positions[row]:,}"
             findings += self.doubts(file.text, file.layout, where, stored.tobytes(), records[row, DETAIL])
         columns, valid = [], np.ones(len(rows), bool)
-        legacy_values: list[dict[bytes, None]] = [{} for _ in files]
+        legacy_values: list[dict[bytes, bool]] = [{} for _ in files]
         for name, column in zip(cells.column_names, map(whole, cells.columns), strict=True):
             text, broken, legacy = decode_cells(column, files[0].text.encoding)
             columns.append(text)
@@ -272,12 +273,13 @@ class TextReader(Reader):
                 message = f"{quoted(column[at].as_py())} cannot be decoded. {self._encoding_fix()}"
                 faults[int(rows[at])] = name, "wrong encoding", message
             if legacy is not None:
-                _collect(legacy_values, column.filter(from_numpy(legacy)), owners[rows[legacy]])
+                shown = not self.features or is_shown(name, self)
+                _collect(legacy_values, column.filter(from_numpy(legacy)), owners[rows[legacy]], shown)
         for file, values, last, count in zip(
             files, legacy_values, file_offsets[:, 0].cumsum(), file_offsets[:, 0], strict=True
         ):
             stored = data[records[last - count, START] : records[last - 1, END]] if count else data[:0]
-            findings += self._encoding_findings(file, stored, list(values))
+            findings += self._encoding_findings(file, stored, values)
         table = pa.table(columns, schema=pa.schema([field.with_type(pa.string()) for field in cells.schema]))
         if not valid.all():
             table, rows = table.filter(from_numpy(valid)), rows[valid]
@@ -297,8 +299,13 @@ class TextReader(Reader):
         mixed = " If the files differ, write `encoding: mixed`." * self.single_bytes
         return f"source.encoding is {spec_name(str(self.source.encoding))}; correct it if that is wrong.{mixed}"
 
-    def _encoding_findings(self, file: _TextFile, stored: np.ndarray, legacy_values: list[bytes]) -> list[Finding]:
-        """Whether the records in `stored` were decoded right. `legacy_values` were read as Windows-1252."""
+    def _encoding_findings(
+        self, file: _TextFile, stored: np.ndarray, legacy_values: dict[bytes, bool]
+    ) -> list[Finding]:
+        """Whether the records in `stored` were decoded right.
+
+        `legacy_values` were read as Windows-1252. Each says whether a message may show it.
+        """
         if file.text.encoding == "utf-8":
             return []
         header = file.text.head[: file.layout.body]
@@ -308,17 +315,18 @@ class TextReader(Reader):
         if not header.isascii():
             lines = pa.array(header.splitlines(), pa.binary())
             if (legacy := decode_cells(lines, None)[2]) is not None:
-                legacy_values += lines.filter(from_numpy(legacy)).to_pylist()
+                # What is taken for a header or a title may be a record.
+                legacy_values |= dict.fromkeys(lines.filter(from_numpy(legacy)).to_pylist(), False)
         if not legacy_values:
             return []
         encoding = detect_legacy(legacy_values)
         self.encodings.add(encoding)
         if encoding == WINDOWS_1252 and self.source.encoding == MIXED:
             return []
-        return [legacy_finding(file.key, encoding, legacy_values)]
+        return [legacy_finding(file.key, encoding, [value for value, shown in legacy_values.items() if shown])]
 
 
-def _collect(by_file: list[dict[bytes, None]], values: pa.Array, owners: np.ndarray) -> None:
+def _collect(by_file: list[dict[bytes, bool]], values: pa.Array, owners: np.ndarray, shown: bool) -> None:
     """Adds each file's first distinct values. `owners` numbers the file of each value, and is sorted."""
     for owner, first, count in zip(*np.unique(owners, return_index=True, return_counts=True), strict=True):
-        by_file[owner] |= dict.fromkeys(values[first : first + count].unique()[:_VALUES_SAMPLED].to_pylist())
+        by_file[owner] |= dict.fromkeys(values[first : first + count].unique()[:_VALUES_SAMPLED].to_pylist(), shown)
