@@ -27,8 +27,8 @@ class Context:
         )
         self.dataset = Catalog(self.store)
         declared = declared_features(spec)
-        self.source = SourceFiles(spec, declared)
         self.recipe = Recipe(spec, declared, self.dataset.constants)
+        self.source = SourceFiles(spec, declared, self.recipe.pipeline.hidden)
         self.sides = sides_of(spec, self.recipe.pipeline, self.source)
         self.checks = CheckSet(spec)
         self.digest_sender: Sender | None = None

@@ -10,6 +10,7 @@ from tfr_ops.findings import Reject
 from tfr_ops.readers.base import Chunk
 from tfr_ops.readers.columns import match_columns
 from tfr_ops.readers.conform import conform, with_folders
+from tfr_ops.readers.privacy import hide_in_rejects
 from tfr_ops.records.arrays import whole
 from tfr_ops.serving.requests import masked
 from tfr_ops.serving.route import Route
@@ -29,13 +30,13 @@ class Logs:
     """The columns that no feature reads."""
 
 
-def read_logs(spec: Spec, route: Route) -> Logs:
+def read_logs(spec: Spec, route: Route, hidden: frozenset[str]) -> Logs:
     """The first records. A feature is found under its source's column names or its own, and may be missing."""
     features = route.inputs | route.extra_inputs
     lenient = {name: own.changed(optional=True, column=route.keys_of(name)) for name, own in features.items()}
     masks = {name: mask for name in features if (mask := route.mask_of(name))}
     lenient |= dict.fromkeys(masks.values(), Feature(type="string", optional=True))
-    inputs = SourceFiles(spec, lenient).pin(WHOLE).require_intact()
+    inputs = SourceFiles(spec, lenient, hidden.intersection(features)).pin(WHOLE).require_intact()
     tables, rejects, absent, unused = [], list[Reject](), set(features), dict[str, None]()
     pieces = inputs.reader.plan(inputs.data) if inputs.objects else ()
     for chunk in (item for piece in pieces for item in inputs.reader.read([piece]) if isinstance(item, Chunk)):
@@ -43,7 +44,7 @@ def read_logs(spec: Spec, route: Route) -> Logs:
             raise DataError(errors[0].message)
         conformed = conform(chunk, inputs.reader)
         tables.append(conformed.table)
-        rejects += chunk.rejects + conformed.rejects
+        rejects += hide_in_rejects(chunk.rejects, inputs.reader) + conformed.rejects
         matched = match_columns(lenient, with_folders(chunk).column_names)
         used = {column for columns in matched.values() for column in columns}
         absent -= matched.keys()

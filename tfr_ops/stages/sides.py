@@ -21,7 +21,8 @@ class Side:
         source = step.options.source.model_copy(update={"ignore": ("*",), "splits": False})
         if source.partitioned and not spec.source.partitioned:
             raise step.context.error("the side has {partition} in it, and the dataset's source has none")
-        self.source = SourceFiles(spec.model_copy(update={"source": source, "transforms": ()}), step.side_features)
+        side_spec = spec.model_copy(update={"source": source, "transforms": ()})
+        self.source = SourceFiles(side_spec, step.side_features, frozenset(step.context.hidden & {*step.side_features}))
 
     def pin(self, partition: str) -> tuple[list[PinnedInputs], bool]:
         """The inputs of each partition of the window that has any, and whether the last is among them."""

@@ -31,6 +31,7 @@ from tfr_ops.transforms.base import ID, ORDER, SPLIT, BadRecord, quarantine_rows
 from tfr_ops.transforms.filter import Filter
 from tfr_ops.transforms.pipeline import Pipeline
 from tfr_ops.transforms.plan import pipeline_of
+from tfr_ops.transforms.privacy import hidden_inputs, hide_in_records
 from tfr_ops.transforms.source_units import declared_names, source_units
 from tfr_ops.transforms.vocabulary import Vocabulary
 from tfr_ops.validators.base import CheckInput
@@ -77,7 +78,7 @@ def find_skew(
         name: find_route(pipeline, contract.features, name, catalog.uri).inputs
         for name in features or contract.features
     }
-    found = read_logs(spec, inputs)
+    found = read_logs(spec, inputs, hidden_inputs(pipeline.steps))
     # An optional input that no request has is missing from each, which the gate then judges.
     excused = {name for own in needs.values() for name, feature in own.items() if features and feature.optional}
     table, rejects = found.table.drop(sorted(found.absent - excused)), found.rejects
@@ -128,10 +129,12 @@ def _transformed(pipeline: Pipeline, wanted: Features, table: pa.Table, bad: lis
         table = quarantine_rows(table, name, [Fault(row, "missing", "the value is missing.") for row in rows], bad)
     stops, given = {stop.step: stop for stop in route.stops}, {}
     for at, step in enumerate(pipeline.steps):
+        known_bad = len(bad)
         if step in stops:
             given[at], table = table, apply_stop(stops[step], table, bad, everything=True)
         elif isinstance(step, Filter) and step.condition.reads <= _given_columns(table, route.inputs):
             table = step.apply(table, bad)
+        bad[known_bad:] = hide_in_records(step, bad[known_bad:])
     return given | {len(pipeline.steps): table}
 
 

@@ -31,8 +31,9 @@ _REVISION_WITH_RESIZE = 3
 
 
 class SourceFiles:
-    def __init__(self, spec: Spec, features: Features) -> None:
+    def __init__(self, spec: Spec, features: Features, hidden: frozenset[str] = frozenset()) -> None:
         self.spec, self.options, self.features = spec, spec.source, features
+        self.hidden = hidden
 
     @cached_property
     def listing(self) -> Listing:
@@ -68,7 +69,9 @@ class SourceFiles:
     def reader(self, format: str) -> Reader:
         kind = reader_class(format)
         self.spec.origin.parse(kind.Options, self.options.options, ("source", "options"))  # Its errors name the line.
-        return kind(self.listing.store, self.options, self.features)
+        reader = kind(self.listing.store, self.options, self.features)
+        reader.hidden = self.hidden
+        return reader
 
     def conversion_key(
         self, partition: str, pinned: Sequence[ObjectInfo], format: str | None = None, revision: int = _REVISION
@@ -81,6 +84,8 @@ class SourceFiles:
             name: (own.changed(grow=False) if own.grow and not own.names else own).settings()
             for name, own in self.features.items()
         }
+        for name in self.hidden:  # The quarantine and the findings of a conversion leave their values out.
+            features[name] = features[name] | {"hidden": True}
         objects = ((info.key, info.size, info.etag) for info in pinned)
         scheme, format = self.options.uri.partition("://")[0], format or self.options.format
         is_plugin = scheme.isalnum() and scheme not in BUCKET_SCHEMES

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Set
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -43,6 +43,8 @@ class TransformContext:
     keys: KeyPath
     constants: Any = None
     """The constants that were fitted for the transform, or None before they are fitted."""
+    hidden: set[str] = field(default_factory=set)
+    """The inputs and outputs whose values no message may quote. It is filled in once all transforms are made."""
 
     def parse(self, model: type[M]) -> M:
         """Validate the options against `model`."""

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
 from tfr_ops.features.cast import Fault
-from tfr_ops.findings import Finding, quoted
+from tfr_ops.findings import HIDDEN, Finding, quoted
 from tfr_ops.records.arrays import from_numpy, is_valid, to_numpy, whole
 from tfr_ops.records.codec import arrow_schema, encode
 from tfr_ops.spec import Features, Source
@@ -110,7 +110,9 @@ class Join(Grouped):
 
     def _described(self, table: pa.Table) -> list[str]:
         rows = table.select(list(self.key)).to_pylist()
-        return [
-            " and ".join(f"{name} {'missing' if value is None else quoted(value)}" for name, value in row.items())
-            for row in rows
-        ]
+        return [" and ".join(f"{name} {self._shown(name, value)}" for name, value in row.items()) for row in rows]
+
+    def _shown(self, name: str, value: object) -> str:
+        if value is None:
+            return "missing"
+        return HIDDEN if name in self.context.hidden else quoted(value)

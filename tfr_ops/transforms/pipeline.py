@@ -15,6 +15,7 @@ from tfr_ops.spec.growth import spellings_without_growth
 from tfr_ops.transforms import TRANSFORMS
 from tfr_ops.transforms.base import ORDER, BadRecord, Fitted, Grouped, Transform, TransformContext
 from tfr_ops.transforms.number_labels import NumberLabels
+from tfr_ops.transforms.privacy import hide_in_findings, hide_in_records, mark_hidden
 from tfr_ops.transforms.split import splitter
 
 _MAX_SPELLINGS = 81
@@ -45,6 +46,8 @@ class Pipeline:
         ]
         if unnumbered:
             self._append(NumberLabels, unnumbered, spec, ("class_names",))
+        self.hidden = mark_hidden(self.steps, declared)
+        """The declared features whose values are not published as they are."""
         releases = [release for entry in spec.transforms for name in entry if (release := TRANSFORMS.version(name))]
         code = [code for step in self.steps if (code := step.code())]
         self.recipe = digest(spec.transforms, spec.splits, code + releases)
@@ -143,8 +146,9 @@ class Pipeline:
         for at in steps:
             known_bad = len(bad)
             given, table = table, self.steps[at].apply(table, bad)
+            bad[known_bad:] = hide_in_records(self.steps[at], bad[known_bad:])
             if findings is not None:
-                findings += self.steps[at].review(given, table)
+                findings += hide_in_findings(self.steps[at], self.steps[at].review(given, table))
             gained, copies = len(table) + len(bad) - known_bad - len(given), 0
             if self.steps[at].expands:
                 orders = np.append(to_numpy(table[ORDER]), np.array([own.order for own in bad[known_bad:]], np.uint64))

@@ -125,9 +125,10 @@ class Python(Grouped):
         except MemoryError:
             raise
         except (Exception, SystemExit) as error:
-            cause = f"raised {self.user_code.describe(error)}."
+            cause = f"raised {self.user_code.describe(error, with_text=not self.context.hidden)}."
             if self.options.on_error == "fail":
-                raise self._error(f"{cause} Fix it, or quarantine such records with `on_error: quarantine`") from error
+                failure = self._error(f"{cause} Fix it, or quarantine such records with `on_error: quarantine`")
+                raise failure from (None if self.context.hidden else error)
             if len(given) == 1 or self.needs_exchange:  # A part of a group would give a wrong result.
                 reason, message = f"raised {type(error).__name__}", f"{self.options.function} {cause}"
                 faults += [Fault(row, reason, message) for row in range(first, first + len(given))]
@@ -180,7 +181,8 @@ class Python(Grouped):
             if hasattr(output, "iloc") and hasattr(output, "columns"):
                 return pa.Table.from_pandas(output, preserve_index=False)
         except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
-            raise self._error(f"returned columns that do not form an Arrow table: {error}") from None
+            cause = type(error).__name__ if self.context.hidden else error
+            raise self._error(f"returned columns that do not form an Arrow table: {cause}") from None
         raise self._error(f"returned {type(output).__name__}. Return an Arrow table, a DataFrame or a dict of columns")
 
     def _cast_output(self, output: pa.Table, records: pa.Table, bad: list[BadRecord]) -> pa.Table:

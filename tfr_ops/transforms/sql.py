@@ -182,16 +182,17 @@ class Expression:
         table, sql = table.select([*self.inputs, ORDER]), template.replace("{}", self._sql)
         if len(table) == 1 and (value := self._evaluate_one(table, sql)) is not None:
             return value, []
+        may_quote = self._context.hidden.isdisjoint(self.reads)  # DuckDB's messages quote values.
         try:
             # The struct distinguishes a failure from a NULL.
             structs = _run(f"TRY(struct_pack(value := {sql}))", table)
         except duckdb.OutOfMemoryException as error:
             raise DataError(f"`{self.text}` ran out of memory: {_first_line(error)}.") from None
         except duckdb.Error as error:
-            raise self.error(_first_line(error)) from None
+            raise self.error(_first_line(error) if may_quote else f"it raised {type(error).__name__}") from None
         self._result_types[sql] = structs.type[0].type
         failed = np.flatnonzero(~is_valid(structs)).tolist()
-        reasons = {row: _failure_reason(sql, table.slice(row, 1)) for row in failed[:_MAX_EXPLAINED]}
+        reasons = {row: _failure_reason(sql, table.slice(row, 1)) for row in failed[:_MAX_EXPLAINED] if may_quote}
         faults = [
             Fault(row, "expression failed", f"`{self.text}` fails{reasons.get(row, '')}. Guard it with CASE or TRY.")
             for row in failed

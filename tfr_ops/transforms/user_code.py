@@ -110,7 +110,7 @@ class UserCode(MetaPathFinder, Loader):
         except (Exception, SystemExit) as error:
             raise self._context.error(f"importing {self.module} raised {self.describe(error)}") from error
 
-    def describe(self, error: BaseException) -> str:
+    def describe(self, error: BaseException, *, with_text: bool = True) -> str:
         """Describe the exception, with the last line of the user's code in its traceback."""
         own = {str(source.path) for source in self.sources.values()}
         places = [
@@ -118,7 +118,8 @@ class UserCode(MetaPathFinder, Loader):
             for frame, line in traceback.walk_tb(error.__traceback__)
             if frame.f_code.co_filename in own
         ]
-        return f"{type(error).__name__}{''.join(places[-1:])}: {str(error)[:300]}".rstrip(": .")
+        text = str(error)[:300] if with_text else "its text is not shown, as it may quote a value that is not published"
+        return f"{type(error).__name__}{''.join(places[-1:])}: {text}".rstrip(": .")
 
 
 def dependency_digests(paths: Iterable[str], context: TransformContext) -> dict[str, str]:
