@@ -81,6 +81,10 @@ class Finding(BaseModel):
         whole = self.check in _CHECKS_OF_FILES and self.severity == "error"
         return self.model_copy(update={"values": (file,), "count": 1}) if whole and not self.values else self
 
+    def masked(self, mask: Callable[[str], str]) -> Self:
+        """The same, with this function applied to all its text."""
+        return self.model_copy(update={"message": mask(self.message), "values": tuple(map(mask, self.values))})
+
     @property
     def is_about_files(self) -> bool:
         return self.check in _CHECKS_OF_FILES and bool(self.values and self.count)

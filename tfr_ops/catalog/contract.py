@@ -7,7 +7,7 @@ from pydantic import PlainSerializer
 
 from tfr_ops.document import Document
 from tfr_ops.spec import Feature, Features
-from tfr_ops.spec.growth import without_growth
+from tfr_ops.spec.growth import without_changes, without_growth
 
 StoredFeatures = Annotated[
     Features, PlainSerializer(lambda features: {name: feature.settings() for name, feature in features.items()})
@@ -75,7 +75,7 @@ class Contract(Document):
     def differences(self, new: "Contract") -> list[str]:
         """Why partitions made under `new` cannot stand beside these. Constants are not compared."""
         found = _feature_differences(self.declared, new.declared) or _class_differences(self.features, new.features)
-        if [*map(without_growth, self.transforms)] != [*map(without_growth, new.transforms)]:
+        if _comparable(self.transforms) != _comparable(new.transforms):
             found.append(f"the transforms were {json.dumps(self.transforms)} and are now {json.dumps(new.transforms)}")
         if self.splits != new.splits:
             found.append(f"the splits were {json.dumps(self.splits)} and are now {json.dumps(new.splits)}")
@@ -103,6 +103,10 @@ class Contract(Document):
         return self.model_copy(
             update={"constants": other.constants, "fitted_on": fitted_on, "features": self.features | longer}
         )
+
+
+def _comparable(transforms: list[Any]) -> list[Any]:
+    return [without_changes(without_growth(entry)) for entry in transforms]
 
 
 def _feature_differences(old: Features, new: Features) -> list[str]:

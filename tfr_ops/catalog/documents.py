@@ -47,6 +47,14 @@ class Quarantine(Document):
         return map(Reject.model_validate_json, store.read(self.path).splitlines())
 
 
+class JoinedRows(Document):
+    """A file that says what some keys were joined with, and the lowest and highest of their hashes."""
+
+    path: str
+    low: int
+    high: int
+
+
 class Joined(Document):
     """How one `join` went."""
 
@@ -61,6 +69,12 @@ class Joined(Document):
     bad_side_records: int = 0
     bad_side_record: str | None = None
     """The place and the fault of the first."""
+    rows: list[JoinedRows] = []
+    """Only where the side has no partitions, and its changes are not applied."""
+    key: list[str] | None = None
+    """The types that the hashes of those keys depend on."""
+    side: str | None = None
+    """The key of a side without partitions, unless records have kept earlier values than it has."""
 
 
 class Manifest(Document):
@@ -70,7 +84,9 @@ class Manifest(Document):
     build: str
     conversion: str
     unforced: str | None = None
-    """What `conversion` would be, had `run --force` not changed it."""
+    """What `conversion` would be, had neither `run --force` nor an earlier build's joins changed it."""
+    own_inputs: str | None = None
+    """The key of what it read apart from sides without partitions, if there are any."""
     partition: str
     contract: Contract
     counts: Counts

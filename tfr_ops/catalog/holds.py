@@ -83,6 +83,11 @@ def take_lease(store: Store, lease: Lease) -> str:
     return path
 
 
+def is_leased(store: Store, conversion: str) -> bool:
+    leases = fetch_ahead(lambda info: Lease.find(store, info.key), store.list("leases/"))
+    return any(lease and lease.conversion == conversion for lease in leases)
+
+
 def release(store: Store, path: str) -> None:
     with suppress(StoreError):  # It expires by itself.
         store.delete([path])

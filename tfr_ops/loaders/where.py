@@ -1,5 +1,6 @@
 """The `where` option: a SQL condition on the stored values, with the rules of the spec's `filter`."""
 
+from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -9,10 +10,14 @@ from tfr_ops.errors import DataError, UsageError
 from tfr_ops.records.arrays import Spans, from_numpy, to_numpy
 from tfr_ops.records.codec import decode
 from tfr_ops.spec import Features
+from tfr_ops.spec.origin import Origin
 
 
 class _ArgumentContext:
     """Replaces a transform's context, whose errors name a line of the spec."""
+
+    origin = Origin("where", Path())
+    hidden: frozenset[str] = frozenset()
 
     def error(self, message: str) -> UsageError:
         return UsageError(f"where={message.rstrip('.')}{'' if message.endswith('?') else '.'}")

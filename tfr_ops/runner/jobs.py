@@ -117,8 +117,8 @@ class Runner:
         try:
             yield
         except (UsageError, DataError):
-            if job and job.lease:
-                release(self.context.store, job.lease)
+            if job:
+                publish.end_job(self.context, job)
             raise
 
     def dry_run(self, partition: str | None, *, force: bool = False) -> RunResult:

@@ -15,6 +15,7 @@ from tfr_ops.stages.accept import accept
 from tfr_ops.stages.builds import find_build
 from tfr_ops.stages.inputs import pin_inputs
 from tfr_ops.stages.job import Job
+from tfr_ops.stages.publish import end_job
 from tfr_ops.stages.result import RunResult
 from tfr_ops.storage import fetch_ahead
 
@@ -57,6 +58,7 @@ class RebuildRun(Run):
                 acceptance = verdict and rebuild.standing_acceptance(self.context, job, verdict, refit=self.state.refit)
                 if verdict and acceptance:
                     result = accept(self.context.dataset, verdict, acceptance, self.state.run_id)
+                    end_job(self.context, job)
                 else:
                     result = self.runner.publish(job, verdict)
             if result.status == "blocked":  # The others have no result until the commit.

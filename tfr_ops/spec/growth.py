@@ -1,4 +1,4 @@
-"""Turning `grow` on or off changes no number, and so needs no rebuild. These say when two specs differ only in that."""
+"""Options that need no rebuild: `grow`, and a join's `changes`. These say when two specs differ only in those."""
 
 from typing import Any
 
@@ -19,6 +19,14 @@ def spellings_without_growth(entry: Any) -> list[Any]:
     names = [rest["features"]] if isinstance(rest.get("features"), str) else list(rest.get("features") or ())
     forms = [*names[: len(names) == 1], names]
     return [{"vocabulary": own} for own in (*forms * (len(rest) == 1), *(rest | {"features": own} for own in forms))]
+
+
+def without_changes(entry: Any) -> Any:
+    """The transform without a join's `changes`, which says only when a partition is built again."""
+    options = entry.get("join") if isinstance(entry, dict) else None
+    if not isinstance(options, dict):
+        return entry
+    return {"join": {key: value for key, value in options.items() if key != "changes"}}
 
 
 def without_growth(entry: Any) -> Any:

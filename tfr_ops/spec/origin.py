@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from tfr_ops.errors import UsageError
-from tfr_ops.spec.variables import expansions, secrets_in
+from tfr_ops.spec.variables import expansions, mask, secrets_in
 
 KeyPath = tuple[str | int, ...]
 M = TypeVar("M", bound=BaseModel)
@@ -34,9 +34,7 @@ class Origin:
 
     def masked(self, message: str) -> str:
         """With the value of each variable that may be a secret replaced by its name."""
-        for value, name in self._secrets.items():
-            message = message.replace(value, f"${{{name}}}")
-        return message
+        return mask(message, self._secrets)
 
     @cached_property
     def _expansions(self) -> dict[str, str]:

@@ -48,6 +48,25 @@ def secrets_in(written: Any) -> dict[str, str]:
     return {value: values[value] for value in sorted(values, key=len, reverse=True) if len(value) >= _MIN_MASKED_LENGTH}
 
 
+def mask(message: str, secrets: Mapping[str, str]) -> str:
+    """Put the name of each secret in place of its value, also where the message has cut that short."""
+    for value, name in secrets.items():
+        message = message.replace(value, f"${{{name}}}")
+        for length in range(len(value) - 1, _MIN_MASKED_LENGTH - 1, -1) if "..." in message else ():
+            message = message.replace(f"{value[:length]}...", f"${{{name}}}...")
+    return message
+
+
+def quotes_variable(message: str, written: str) -> bool:
+    """Whether the message holds a piece of the value of any variable in this text."""
+    for name in variables_in(written):
+        value = os.environ.get(name, "").casefold()
+        starts = range(len(value) - _MIN_MASKED_LENGTH + 1)
+        if any(value[start : start + _MIN_MASKED_LENGTH] in message.casefold() for start in starts):
+            return True
+    return False
+
+
 def _texts_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value

@@ -1,12 +1,14 @@
 """Stage 2: read a unit, cast it to the declared features, set bad records aside, and encode the others."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfr_ops.catalog.classes import merge_classes
+from tfr_ops.catalog.holds import is_leased
 from tfr_ops.errors import StoreError, UsageError
 from tfr_ops.findings import Finding
 from tfr_ops.readers.archives.store import DamagedMember
@@ -35,7 +37,7 @@ _PLAIN_TYPES = "int64", "float32", "float64", "bool", "timestamp", "string"
 
 
 def plan(context: Context, job: Job) -> PendingUnits | None:
-    if job.unchanged or (fusion_of(context, job) and (job.is_small or find_build(context, job))):
+    if job.unchanged or (job.is_small and fusion_of(context, job)) or find_build(context, job):
         return None
     return conversion_pass(context, job).pending()
 
@@ -61,6 +63,19 @@ def finish(context: Context, job: Job, scratch: Store | None = None) -> Conversi
     aligned = Pass(units.output_store, f"{units.output_folder}/aligned", Converted, Converted)
     aligned.plan(results)
     return Conversion(aligned.units())
+
+
+def remove_hidden_values(context: Context, job: Job) -> None:
+    """Delete the job's parts if they hold values that the spec drops or hashes. Call it once the lease is given up."""
+    has_hidden = context.source.hidden or any(side.source.hidden for side in context.sides.values())
+    if not (job.folder and has_hidden):
+        return
+    store = context.store
+    with suppress(StoreError):  # Then they wait for `gc`, as they do while another run has them.
+        if not is_leased(store, job.conversion):
+            # The results go first, so that no run takes a unit for finished whose parts are gone.
+            for prefix in ("aligned/", "done/", "part-", "summaries/", "work/", "fused/"):
+                store.delete([info.key for info in store.list(f"{job.folder}/{prefix}")])
 
 
 def _aligned(context: Context, job: Job, units: Pass[SourceUnit, Converted]) -> Iterator[Converted]:

@@ -42,6 +42,10 @@ def ingest(
         conversion=inputs.key,
         since=since,
         unforced=inputs.unforced,
+        whole_sides=inputs.whole_sides,
+        own_inputs=inputs.own_key if inputs.whole_sides else None,
+        earlier=inputs.earlier,
+        published_as=inputs.published_as,
         last_run=last_run,
         first_constants=constants,
         rebuild=rebuild,
@@ -50,7 +54,7 @@ def ingest(
     job = rebase(context, job)
     if job.unchanged:
         return job
-    sources = [(None, inputs.main), *((label, own) for label, window in inputs.sides.items() for own in window)]
+    sources = inputs.sources
     for _, own in sources:
         own.require_restored()
     notes = inputs.main.notes()
@@ -62,11 +66,7 @@ def ingest(
     lease = take_lease(context.store, Lease(conversion=job.conversion, base=base))
     folder = f"conversions/{current_generation(context.store, job.conversion)}"
     job = job.model_copy(update={"lease": lease, "folder": folder, "notes": notes, "incomplete": inputs.incomplete})
-    pinned = (
-        json.dumps({"key": info.key, "size": info.size, "etag": info.etag} | ({"side": side} if side else {})) + "\n"
-        for side, own in sources
-        for info in own.pinned
-    )
+    pinned = (json.dumps(info) + "\n" for info in inputs.objects())
     context.store.create_from_blocks(f"{job.folder}/inputs.jsonl", map(str.encode, pinned))
     units = conversion_pass(context, job)
     units.plan(lambda: (unit for side, own in sources for unit in _units(own, side)))
@@ -99,13 +99,14 @@ def confirm_inputs(context: Context, job: Job, build: str) -> Job | None:
     judged_meanwhile = last is not None and last != job.last_run and last.build != build
     if entry is None and not judged_meanwhile:
         return job
-    current = pin_inputs(context, job.partition).key
-    if current == job.conversion:
+    current = pin_inputs(context, job.partition)
+    if current.key == job.conversion:
         return job.model_copy(update={"since": latest.version if latest else 0})
     if judged_meanwhile or (entry is not None and entry.version > job.since):
         return None
     # A run that finds its data published leaves no trace, as when a bad export was replaced by the one before it.
-    return None if latest and _is_published(context, job.model_copy(update={"conversion": current}), latest) else job
+    newer = job.model_copy(update={"conversion": current.key, "published_as": current.published_as})
+    return None if latest and _is_published(context, newer, latest) else job
 
 
 def _checks_have_run(context: Context, job: Job) -> bool:
@@ -129,6 +130,11 @@ def _can_inherit(context: Context, version: Version, partition: str) -> bool:
 
 
 def _is_published(context: Context, job: Job, latest: Version) -> bool:
+    conversions = dict.fromkeys(filter(None, [job.conversion, job.published_as]))
+    return any(_has_build(context, job.model_copy(update={"conversion": key}), latest) for key in conversions)
+
+
+def _has_build(context: Context, job: Job, latest: Version) -> bool:
     """Whether the version has the job's build, or one that the last run found to hold the same data."""
     entry, constants = latest.partitions.get(job.partition), latest.contract.constants
     if entry is None or entry.checks != context.checks.key:

@@ -1,8 +1,18 @@
 """What the stages hand on to each other. It is small, and holds references only."""
 
 from tfr_ops.catalog import LastRun
+from tfr_ops.catalog.documents import JoinedRows
 from tfr_ops.document import Document
 from tfr_ops.findings import Finding
+
+
+class EarlierJoin(Document):
+    """A join of the published build, whose side has changed since."""
+
+    keeps: bool
+    """Whether records keep the values that it gave them. If not, a difference blocks."""
+    rows: list[JoinedRows] | None
+    """None if it has not recorded them."""
 
 
 class Job(Document):
@@ -12,7 +22,14 @@ class Job(Document):
     conversion: str
     """The key of the pinned inputs, the source's options and the features."""
     unforced: str | None = None
-    """That key before `run --force` changed it, if it did."""
+    """That key before `run --force` or `earlier` changed it, if either did."""
+    whole_sides: dict[str, str] = {}
+    """The key of each side that has no partitions, by the label of its join."""
+    own_inputs: str | None = None
+    """The key of all other inputs, if there is such a side."""
+    earlier: dict[str, EarlierJoin] = {}
+    published_as: str | None = None
+    """The conversion of the published build, if that stands for the job's inputs although its key may be another."""
     folder: str = ""
     """Where the converted parts and the transform stage's work lie."""
     size: int | None = None

@@ -1,21 +1,22 @@
 """Closing a build: its manifest, with its own copy of what must outlive the converted parts."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from tfr_ops.catalog import Catalog, Contract, Manifest, Quarantine, Shard
 from tfr_ops.catalog.classes import merge_classes
 from tfr_ops.catalog.contract import FittedOn
-from tfr_ops.catalog.documents import Joined
+from tfr_ops.catalog.documents import Joined, JoinedRows
 from tfr_ops.findings import Counts, Finding, Reject
 from tfr_ops.spec import digest
 from tfr_ops.stages.context import Context
 from tfr_ops.stages.conversion import Conversion, trace
 from tfr_ops.stages.job import Job
 from tfr_ops.stages.libraries import library_versions
+from tfr_ops.stages.side_changes import findings_on_change
 from tfr_ops.stages.unit_result import UnitResult
 from tfr_ops.storage import Store, fetch_ahead
+from tfr_ops.transforms.join import JoinCounts
 
 
 def write_manifest(
@@ -25,9 +26,11 @@ def write_manifest(
     constants: str | None,
     conversion: Conversion,
     converted_in: Store,
+    scratch: Store,
     outcomes: Iterable[UnitResult],
 ) -> None:
     store, folder = context.store, f"builds/{build}"
+    mask = context.spec.origin.masked
     quarantine = list(_copy_quarantine(converted_in, store, folder, conversion))
     # What is lost of a cut archive counts as one record, as for any other file that cannot be read to its end.
     lost = [
@@ -44,27 +47,37 @@ def write_manifest(
         finding.add_to(findings)
     shards: list[Shard] = []
     filtered = added = 0
-    looked_up, unmatched = Counter[str](), Counter[str]()
+    counts = {label: JoinCounts() for label in context.sides}
+    joined_rows: dict[str, list[JoinedRows]] = {label: [] for label in context.sides}
     for outcome in outcomes:
         shards += outcome.shards
         filtered, added = filtered + outcome.filtered, added + outcome.added
-        looked_up.update(outcome.looked_up)
-        unmatched.update(outcome.unmatched)
+        for label, counted in outcome.joins.items():
+            counts[label] += counted
+        for label, file in outcome.joined_rows.items():
+            path = f"{folder}/{file.path.rpartition('/')[2]}"
+            store.create(path, scratch.read(file.path))
+            joined_rows[label].append(file.model_copy(update={"path": path}))
         for finding in outcome.findings:
             finding.add_to(findings)
         if outcome.bad:
-            quarantine.append(Quarantine.write(store, folder, list(trace(converted_in, conversion, outcome.bad))))
+            bad = [record._replace(message=mask(record.message)) for record in outcome.bad]
+            quarantine.append(Quarantine.write(store, folder, list(trace(converted_in, conversion, bad))))
     if not any(conversion.units_of()):
         message = (
             f"{context.source.listing.location(job.partition)} holds no data. Check the source's uri and the partition."
         )
         empty = Finding(check="empty", severity="error", message=message, acceptable=False)
         findings[empty.topic] = empty
-    joins = [_joined(context, job, conversion, label, looked_up[label], unmatched[label]) for label in context.sides]
+    joins = [_joined(context, job, conversion, label, counts[label], joined_rows[label]) for label in context.sides]
+    for label, earlier in job.earlier.items():
+        for finding in findings_on_change(label, earlier, counts[label].changed, counts[label].lost):
+            finding.add_to(findings)
     manifest = Manifest(
         build=build,
         conversion=job.conversion,
         unforced=job.unforced,
+        own_inputs=job.own_inputs,
         partition=job.partition,
         contract=_contract(context, job, constants, sum(shard.records for shard in shards)),
         # Each of these is counted where it happens, so that their sum is a real check.
@@ -77,7 +90,7 @@ def write_manifest(
         ),
         shards=shards,
         quarantine=quarantine,
-        findings=[*job.notes, *findings.values()],
+        findings=[finding.masked(mask) for finding in (*job.notes, *findings.values())],
         inputs=f"{folder}/inputs.jsonl",
         libraries=library_versions(),
         joins=joins or None,
@@ -100,19 +113,24 @@ def _source_records(conversion: Conversion) -> str:
     return digest(checksum, sum(unit.read for unit in conversion.units_of()))
 
 
-def _joined(context: Context, job: Job, conversion: Conversion, label: str, records: int, unmatched: int) -> Joined:
+def _joined(
+    context: Context, job: Job, conversion: Conversion, label: str, counts: JoinCounts, rows: list[JoinedRows]
+) -> Joined:
     pipeline = context.recipe.pipeline
     features = sorted(pipeline.derived_from(pipeline.steps.index(context.sides[label].step)))
     bad = [file for unit in conversion.units_of(label) for file in unit.quarantine]
     return Joined(
         step=label,
         features=features,
-        records=records,
-        unmatched=unmatched,
+        records=counts.looked_up,
+        unmatched=counts.unmatched,
         is_complete=label not in job.incomplete,
         side_records=sum(unit.read for unit in conversion.units_of(label)),
         bad_side_records=sum(file.records for file in bad),
         bad_side_record=next(bad[0].read(context.store)).describe() if bad else None,
+        rows=rows,
+        key=context.sides[label].key_types if rows else None,
+        side=None if counts.changed and context.sides[label].changes == "keep" else job.whole_sides.get(label),
     )
 
 

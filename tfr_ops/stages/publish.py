@@ -8,6 +8,7 @@ from tfr_ops.catalog.verification import objects_key
 from tfr_ops.findings import Finding
 from tfr_ops.stages.announce import announce
 from tfr_ops.stages.context import Context
+from tfr_ops.stages.convert import remove_hidden_values
 from tfr_ops.stages.ingest import confirm_inputs
 from tfr_ops.stages.job import Job
 from tfr_ops.stages.libraries import library_versions
@@ -28,9 +29,14 @@ def publish(context: Context, job: Job, verdict_key: str | None) -> RunResult:
     else:
         result = _blocked(context.dataset, verdict)
     result = announce(context, job, result)
+    end_job(context, job)
+    return result
+
+
+def end_job(context: Context, job: Job) -> None:
     if job.lease:
         release(context.store, job.lease)
-    return result
+    remove_hidden_values(context, job)
 
 
 def rehearse(context: Context, job: Job, verdict_key: str | None) -> bool:
@@ -45,8 +51,7 @@ def rehearse(context: Context, job: Job, verdict_key: str | None) -> bool:
 
 def end_dry_run(context: Context, job: Job, verdict_key: str | None) -> RunResult:
     catalog = context.dataset
-    if job.lease:
-        release(context.store, job.lease)
+    end_job(context, job)
     if verdict_key is None:
         return RunResult.of_entry("passed", catalog, catalog.version(job.base), job.partition)
     verdict = catalog.verdict(verdict_key)

@@ -21,6 +21,11 @@ class Side:
         source = step.options.source.model_copy(update={"ignore": ("*",), "splits": False})
         if source.partitioned and not spec.source.partitioned:
             raise step.context.error("the side has {partition} in it, and the dataset's source has none")
+        self.changes = step.options.changes
+        """None where the spec has to say, once a change of the side bears on a published partition."""
+        if self.changes is None and (source.partitioned or not spec.source.partitioned):
+            self.changes = "apply"
+        self.key_types = [f"{name}: {feature.type}" for name, feature in sorted(step.key.items())]
         side_spec = spec.model_copy(update={"source": source, "transforms": ()})
         self.source = SourceFiles(side_spec, step.side_features, frozenset(step.context.hidden & {*step.side_features}))
 

@@ -135,7 +135,9 @@ class _Planner:
             self.conversion.sorted, (outcome for finished in self.counted for outcome in finished.results())
         )
         converted_in = self.scratch if self.fusion else self.context.store
-        write_manifest(self.context, self.job, build, self.constants, self.conversion, converted_in, outcomes)
+        write_manifest(
+            self.context, self.job, build, self.constants, self.conversion, converted_in, self.scratch, outcomes
+        )
         record_build(self.context, self.job, key)
         # The manifest is there, and any run that misses a work file looks for it.
         self.scratch.delete([info.key for info in self.scratch.list(f"{self.folder}/")])
@@ -178,8 +180,17 @@ class _Planner:
         for _, wanted in both.cut([1] * math.ceil(both.size / exchange.UNIT_SIZE)) if groups else ():
             matching = side.within(wanted.low & ~SPREAD, wanted.high) if is_join else None
             own = groups.within(wanted.low, wanted.high) if is_join else wanted
-            units.append(TransformUnit(action="sort", recipe=pipeline.recipe, range=own, side=matching))
+            earlier = self._earlier_rows(pipeline.label(step), wanted)
+            units.append(
+                TransformUnit(action="sort", recipe=pipeline.recipe, range=own, side=matching, earlier=earlier)
+            )
         return units
+
+    def _earlier_rows(self, label: str, wanted: exchange.KeyRange) -> list[str]:
+        """The files in which the published build has recorded the keys of this range."""
+        files = self.job.earlier[label].rows if label in self.job.earlier else None
+        low, high = wanted.low & ~SPREAD, wanted.high | SPREAD
+        return [file.path for file in files or () if file.low <= high and file.high >= low]
 
     def _pass(
         self, units: Callable[[], Iterable[TransformUnit]], name: str = ""

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfr_ops.catalog import Shard
+from tfr_ops.catalog.documents import JoinedRows
 from tfr_ops.catalog.shards import write_shard
-from tfr_ops.document import Document
+from tfr_ops.document import Document, sha256
 from tfr_ops.errors import StoreError
 from tfr_ops.findings import Finding
 from tfr_ops.records.arrays import from_numpy, offsets_of, to_numpy, whole
@@ -27,7 +28,9 @@ from tfr_ops.stages.exchange import (
     SortedRecords,
     concat_work,
     frame_sizes,
+    from_ipc,
     read_range,
+    to_ipc,
     write_run,
 )
 from tfr_ops.stages.looks import LOOKS, with_looks, without_looks, write_looks
@@ -36,6 +39,7 @@ from tfr_ops.storage import Store
 from tfr_ops.transforms.base import DRAW, FRAME, ID, ORDER, SPLIT, BadRecord, Fitted, Grouped, internal_columns
 from tfr_ops.transforms.identity import with_draws
 from tfr_ops.transforms.join import Join
+from tfr_ops.transforms.joined_rows import KEY_HASH, to_store
 from tfr_ops.transforms.pipeline import Pipeline
 
 GROUPS = ""
@@ -53,6 +57,8 @@ class TransformUnit(Document):
     """What it reads, unless that is converted parts."""
     side: KeyRange | None = None
     """The records of the side that those of `range` can match, if the first step is a join."""
+    earlier: list[str] = []
+    """The files that say what the published build joined those records with, if the side has changed since."""
     constants: str | None = None
     start: int = 0
     """The records have been through the steps before this one."""
@@ -72,7 +78,8 @@ def run_transform_unit(context: Context, scratch: Store, folder: str, unit: Tran
         for join in (step for step in first if isinstance(step, Join) and unit.range):
             side = read_range(scratch, unit.side) if unit.side and unit.side.slices else None
             frames = side.frames(0, len(side.keys)) if side else pa.array([], pa.large_binary())
-            join.use_side(decode(payloads(frames), join.side_features))
+            earlier = [from_ipc(context.store.read(path)) for path in unit.earlier]
+            join.use_side(decode(payloads(frames), join.side_features), pa.concat_tables(earlier) if earlier else None)
         if unit.action == "fit":
             return _fit(context.recipe.fitted(unit.constants), unit, records)
         return sort_records(context, scratch, folder, unit, records)
@@ -194,11 +201,23 @@ def sort_records(
         runs=runs,
         filtered=filtered,
         added=added,
-        looked_up={label: join.looked_up for label, join in joins.items()},
-        unmatched={label: join.unmatched for label, join in joins.items()},
+        joins={label: join.counts for label, join in joins.items()},
+        joined_rows={
+            label: _write_joined_rows(scratch, folder, join)
+            for label, join in joins.items()
+            if join.counts.looked_up and context.sides[label].changes != "apply"
+        },
         bad=bad,
         findings=findings,
     )
+
+
+def _write_joined_rows(scratch: Store, folder: str, join: Join) -> JoinedRows:
+    rows = to_store(pa.concat_tables(join.rows), join.context.hidden)
+    data = to_ipc(rows)
+    path = f"{folder}/joined-{sha256(data)[:24]}"
+    scratch.create(path, data)
+    return JoinedRows(path=path, low=rows[KEY_HASH][0].as_py(), high=rows[KEY_HASH][-1].as_py())
 
 
 def _sort_side(context: Context, scratch: Store, folder: str, unit: TransformUnit) -> UnitResult:

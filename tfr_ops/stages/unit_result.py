@@ -3,10 +3,12 @@
 from typing import Any
 
 from tfr_ops.catalog import Shard
+from tfr_ops.catalog.documents import JoinedRows
 from tfr_ops.document import Document
 from tfr_ops.findings import Finding
 from tfr_ops.stages.exchange import SortedRun
 from tfr_ops.transforms.base import BadRecord
+from tfr_ops.transforms.join import JoinCounts
 
 
 class Observed(Document):
@@ -23,8 +25,8 @@ class UnitResult(Document):
     shards: list[Shard] = []
     filtered: int = 0
     added: int = 0
-    looked_up: dict[str, int] = {}
-    unmatched: dict[str, int] = {}
+    joins: dict[str, JoinCounts] = {}
+    joined_rows: dict[str, JoinedRows] = {}
     """Both by the label of the join."""
     bad: list[BadRecord] = []
     findings: list[Finding] = []

@@ -72,6 +72,7 @@ def make_verdict(
     if profile.splits and (fit := _lone_fit(build)):
         outgrown.check(judgement, fit, profile.statistics, list(history.baseline.values()))
     attachments = _attachments(judges, judgement.findings)
+    _mask_secrets(build.spec.origin.masked, judgement, attachments)
 
     schema = attachments.next_schema
     verdict = Verdict(
@@ -101,6 +102,13 @@ def make_verdict(
     return verdict
 
 
+def _mask_secrets(mask: Callable[[str], str], judgement: Judgement, attachments: Attachments) -> None:
+    """An expectation, or a value that a transform has made, may hold that of a variable."""
+    judgement.findings = [finding.masked(mask) for finding in judgement.findings]
+    judgement.notes = [mask(note) for note in judgement.notes]
+    attachments.expectations = [(mask(title), outcome) for title, outcome in attachments.expectations]
+
+
 def _profile(build: CheckInput) -> BuildProfile:
     manifest = build.manifest
     return BuildProfile(
@@ -109,7 +117,7 @@ def _profile(build: CheckInput) -> BuildProfile:
         counts=manifest.counts,
         source_findings=manifest.findings,
         quarantine=manifest.reasons,
-        joins=[JoinOutcome(**join.model_dump()) for join in manifest.joins or ()],
+        joins=[JoinOutcome(**join.model_dump(include=set(JoinOutcome._fields))) for join in manifest.joins or ()],
         classes={
             column: own
             for column, own in (manifest.classes or {}).items()

@@ -108,7 +108,7 @@ class Formula:
 
     def evaluate(self, table: pa.Table) -> tuple[pa.Array, list[Fault]]:
         """Return the values and the faults. If a row has several faults, the first is the cause."""
-        text = self.expression.text
+        text = self.expression.written
         values, faults = self.expression.evaluate(table, self.template)
         if not self.feature.optional and values.null_count:
             fix = "If that is expected, use coalesce, or write {expression: ..., optional: true}."

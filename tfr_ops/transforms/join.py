@@ -1,11 +1,11 @@
 """`join: {source: "clicks/{partition}/", by: [id], features: {...}}` adds features from another table."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from tfr_ops.features.cast import Fault
 from tfr_ops.findings import HIDDEN, Finding, quoted
@@ -14,6 +14,7 @@ from tfr_ops.records.codec import arrow_schema, encode
 from tfr_ops.spec import Features, Source
 from tfr_ops.spec.base import Section
 from tfr_ops.transforms.base import ID, BadRecord, Grouped, TransformContext, key_hashes, quarantine_rows
+from tfr_ops.transforms.joined_rows import KEY_HASH, MATCHED, compare
 from tfr_ops.transforms.options import SomeNames
 
 SPREAD = 2**16 - 1
@@ -31,6 +32,8 @@ class JoinOptions(Section):
     """Those to add. A record without a match is quarantined, unless all of them are optional."""
     window: tuple[_Offset, _Offset] = (0, 0)
     """The first and the last of the side's partitions to read, counted from the record's own."""
+    changes: Literal["apply", "keep"] | None = None
+    """Whether published partitions are rewritten when a side without partitions changes, or keep their values."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -38,9 +41,25 @@ class JoinOptions(Section):
             raise ValueError("write `window` as [first, last], such as [0, 2] for this partition and the next two")
         if self.window != (0, 0) and not self.source.partitioned:
             raise ValueError("`window` counts partitions, so the side's source needs {partition} in it")
+        if self.changes == "keep" and self.source.partitioned:
+            raise ValueError("`changes: keep` is for a side without {partition}. One with it has each day's own values")
         if images := [name for name, feature in self.features.items() if feature.type == "image"]:
             raise ValueError(f'"{images[0]}" is an image. Make the images the main source, and join the rest to them')
         return self
+
+
+class JoinCounts(BaseModel):
+    """Of records."""
+
+    looked_up: int = 0
+    unmatched: int = 0
+    changed: int = 0
+    """Those for which the side now has other values than the published build."""
+    lost: int = 0
+    """Those of them whose earlier values cannot be had."""
+
+    def __add__(self, other: "JoinCounts") -> "JoinCounts":
+        return JoinCounts(**{name: count + getattr(other, name) for name, count in self})
 
 
 class Join(Grouped):
@@ -77,19 +96,24 @@ class Join(Grouped):
     def side_keys(self, table: pa.Table) -> np.ndarray:
         return key_hashes(table, self.key) & ~np.uint64(SPREAD)
 
-    def use_side(self, side: pa.Table) -> None:
-        """Set the side's records that `apply` looks among, and start counting anew. A missing key matches nothing."""
+    def use_side(self, side: pa.Table, earlier: pa.Table | None = None) -> None:
+        """Set the side's records that `apply` looks among, and start counting anew. A missing key matches nothing.
+
+        `earlier` is what the published build joined these keys with, if the side has changed since.
+        """
+        self._earlier = earlier
+        self.rows: list[pa.Table] = []
+        """What each record was joined with."""
         self._side = side.filter(from_numpy(np.logical_and.reduce([is_valid(whole(side[name])) for name in self.key])))
         self._side_keys = encode(self._side, self.key)
-        self.looked_up = self.unmatched = 0
+        self.counts = JoinCounts()
 
     def apply(self, table: pa.Table, bad: list[BadRecord]) -> pa.Table:
-        places = pc.index_in(encode(table, self.key), self._side_keys)
-        self.looked_up, self.unmatched = self.looked_up + len(table), self.unmatched + places.null_count
+        joined = self._joined_rows(table)
         for name in self.options.features:
-            table = table.append_column(name, self._side[name].take(places))
+            table = table.append_column(name, joined[name])
         required = [name for name, feature in self.options.features.items() if not feature.optional]
-        rows = np.flatnonzero(~is_valid(places)) if required else np.zeros(0, np.int64)
+        rows = np.flatnonzero(np.logical_or.reduce([to_numpy(joined[name].is_null()) for name in required]))
         fix = "If that may happen, declare the joined features `optional: true`."
         keys = self._described(table.take(from_numpy(rows)))
         faults = [
@@ -97,6 +121,20 @@ class Join(Grouped):
             for row, key in zip(rows.tolist(), keys, strict=True)
         ]
         return quarantine_rows(table, required[0] if required else None, faults, bad)
+
+    def _joined_rows(self, table: pa.Table) -> pa.Table:
+        places = pc.index_in(encode(table, self.key), self._side_keys)
+        columns = {name: self._side[name].take(places) for name in self.options.features}
+        rows = pa.table({KEY_HASH: from_numpy(key_hashes(table, self.key)), MATCHED: places.is_valid(), **columns})
+        if self._earlier is not None:
+            comparison = compare(rows, self._earlier, self.options.features)
+            self.counts.changed += int(comparison.changed.sum())
+            self.counts.lost += int(comparison.lost.sum())
+            rows = comparison.rows if self.options.changes == "keep" else rows
+        self.counts.looked_up += len(rows)
+        self.counts.unmatched += int(np.count_nonzero(~to_numpy(rows[MATCHED])))
+        self.rows.append(rows)
+        return rows
 
     def review(self, before: pa.Table, after: pa.Table) -> list[Finding]:
         firsts = to_numpy(pc.index_in(self._side_keys, self._side_keys))

@@ -13,7 +13,7 @@ from tfr_ops.errors import DataError, UsageError, suggest
 from tfr_ops.findings import Finding
 from tfr_ops.records.arrays import to_numpy
 from tfr_ops.spec import Features, Spec, digest
-from tfr_ops.spec.growth import spellings_without_growth
+from tfr_ops.spec.growth import spellings_without_growth, without_changes
 from tfr_ops.spec.splits import Splits
 from tfr_ops.transforms import TRANSFORMS
 from tfr_ops.transforms.base import ORDER, SPLIT, BadRecord, Fitted, Grouped, Transform, TransformContext
@@ -58,9 +58,10 @@ class Pipeline:
         releases = [release for entry in spec.transforms for name in entry if (release := TRANSFORMS.version(name))]
         rules = [*releases, self.identity] if self.identity else releases
         code = [code for step in self.steps if (code := step.code())]
-        self.recipe = digest(spec.transforms, spec.splits, code + rules)
+        transforms = [without_changes(entry) for entry in spec.transforms]
+        self.recipe = digest(transforms, spec.splits, code + rules)
         fixed_code = [code for step in self.steps if not isinstance(step, NumberLabels) and (code := step.code())]
-        spellings = islice(product(*map(spellings_without_growth, spec.transforms)), _MAX_SPELLINGS)
+        spellings = islice(product(*map(spellings_without_growth, transforms)), _MAX_SPELLINGS)
         self.recipes_without_growth = [digest(own, spec.splits, fixed_code + rules) for own in spellings] * self.grows
         """What `recipe` may have been before `grow` was turned on, which changes no number."""
 

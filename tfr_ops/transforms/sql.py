@@ -15,6 +15,7 @@ from tfr_ops.features.cast import Fault
 from tfr_ops.findings import Finding
 from tfr_ops.records.arrays import is_valid, whole
 from tfr_ops.spec import Feature, Features
+from tfr_ops.spec.variables import quotes_variable
 from tfr_ops.transforms import sql_tree
 from tfr_ops.transforms.base import ORDER, TransformContext
 
@@ -84,6 +85,8 @@ class Expression:
 
     def __init__(self, text: str, features: Features, context: TransformContext) -> None:
         self.text, self._context = text, context
+        self.written = context.origin.as_written(text)
+        """With its variables unexpanded, for messages."""
         self._sql = f"(\n{text}\n)"
         self._result_types: dict[str, pa.DataType] = {}
         try:
@@ -182,19 +185,20 @@ class Expression:
         table, sql = table.select([*self.inputs, ORDER]), template.replace("{}", self._sql)
         if len(table) == 1 and (value := self._evaluate_one(table, sql)) is not None:
             return value, []
-        may_quote = self._context.hidden.isdisjoint(self.reads)  # DuckDB's messages quote values.
+        # DuckDB's messages quote values, which may be made from a variable.
+        may_quote = self._context.hidden.isdisjoint(self.reads) and self.written == self.text
         try:
             # The struct distinguishes a failure from a NULL.
             structs = _run(f"TRY(struct_pack(value := {sql}))", table)
         except duckdb.OutOfMemoryException as error:
-            raise DataError(f"`{self.text}` ran out of memory: {_first_line(error)}.") from None
+            raise DataError(f"`{self.written}` ran out of memory: {_first_line(error)}.") from None
         except duckdb.Error as error:
             raise self.error(_first_line(error) if may_quote else f"it raised {type(error).__name__}") from None
         self._result_types[sql] = structs.type[0].type
         failed = np.flatnonzero(~is_valid(structs)).tolist()
         reasons = {row: _failure_reason(sql, table.slice(row, 1)) for row in failed[:_MAX_EXPLAINED] if may_quote}
         faults = [
-            Fault(row, "expression failed", f"`{self.text}` fails{reasons.get(row, '')}. Guard it with CASE or TRY.")
+            Fault(row, "expression failed", f"`{self.written}` fails{reasons.get(row, '')}. Guard it with CASE or TRY.")
             for row in failed
         ]
         return structs.flatten()[0], faults
@@ -225,13 +229,15 @@ class Expression:
 
     def findings(self) -> list[Finding]:
         message = (
-            f"`{self.text}` uses DuckDB's hash(), which differs between its releases, so the same record may get "
+            f"`{self.written}` uses DuckDB's hash(), which differs between its releases, so the same record may get "
             "another value after an upgrade. Use the `hash` transform, `sample`, or md5_number()."
         )
         return [Finding(check="hash", severity="warning", message=message)] * sql_tree.uses_hash(self.tree)
 
     def error(self, message: str) -> UsageError:
-        return self._context.error(f"`{self.text}`: {message}")
+        if quotes_variable(message, self.written):
+            message = "it is not valid once its variables are filled in. Check their values, and the quotes around them"
+        return self._context.error(f"`{self.written}`: {message}")
 
 
 class Condition(Expression):

@@ -1,0 +1,72 @@
+"""What each key was joined with. A build keeps that, so that a later one knows what has changed in the side since.
+
+The table has a row for each key that was looked up. It holds the key, and any feature that the spec goes on to drop or
+replace, only as a hash.
+"""
+
+from collections.abc import Set
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfr_ops.features.cast import cast_column
+from tfr_ops.records.arrays import from_numpy, is_valid, to_numpy, whole
+from tfr_ops.records.hashing import hash_column
+from tfr_ops.spec import Feature, Features
+
+KEY_HASH = "__key_hash"
+MATCHED = "__matched"
+_HASH_OF = "__hash_of_"
+
+
+class Comparison(NamedTuple):
+    rows: pa.Table
+    """With the earlier values, wherever there are any."""
+    changed: np.ndarray
+    """For each row, whether the side now gives other values than it did."""
+    lost: np.ndarray
+    """For each row, whether a value has changed and the earlier one cannot be had."""
+
+
+def to_store(rows: pa.Table, hidden: Set[str]) -> pa.Table:
+    """`rows` has KEY_HASH, MATCHED and the joined features for each record."""
+    _, firsts = np.unique(to_numpy(rows[KEY_HASH]), return_index=True)
+    distinct = rows.take(from_numpy(firsts))
+    columns = {name: distinct[name] for name in distinct.column_names if name not in hidden}
+    hashes = {
+        _HASH_OF + name: from_numpy(hash_column(distinct[name])) for name in sorted(hidden & {*rows.column_names})
+    }
+    return pa.table(columns | hashes)
+
+
+def compare(rows: pa.Table, earlier: pa.Table, features: Features) -> Comparison:
+    """Keys and features that the earlier build did not look up take the side as it is now."""
+    places = pc.index_in(rows[KEY_HASH], whole(earlier[KEY_HASH]))
+    before, is_known = earlier.take(places), is_valid(whole(places))
+    changed, lost = np.zeros(len(rows), bool), np.zeros(len(rows), bool)
+    columns = {name: whole(rows[name]) for name in rows.column_names}
+    columns[MATCHED] = _chosen(is_known, whole(before[MATCHED]), columns[MATCHED])
+    for name, feature in features.items():
+        if name in before.column_names:
+            values, unfit = _as_declared(whole(before[name]), feature)
+            changed |= is_known & (hash_column(values) != hash_column(columns[name]))
+            lost |= unfit
+            columns[name] = _chosen(is_known & ~unfit, values, columns[name])
+        elif _HASH_OF + name in before.column_names:
+            lost |= is_known & (to_numpy(before[_HASH_OF + name].fill_null(0)) != hash_column(columns[name]))
+    return Comparison(pa.table(columns), changed | lost, lost)
+
+
+def _as_declared(values: pa.Array, feature: Feature) -> tuple[pa.Array, np.ndarray]:
+    """The spec may have changed the feature since. Also returns which values no longer fit it."""
+    cast, faults = cast_column(values, feature.changed(optional=True, format=None))
+    unfit = np.zeros(len(values), bool)
+    unfit[[fault.row for fault in faults]] = True
+    return cast, unfit
+
+
+def _chosen(takes_first: np.ndarray, first: pa.Array, second: pa.Array) -> pa.Array:
+    rows = np.arange(len(first))
+    return pa.concat_arrays([first, second]).take(from_numpy(np.where(takes_first, rows, rows + len(first))))
