@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from demo import embedded
+from tests.airflow import inside
 from tests.support.tables import daily, table
 from tfr_ops import load_spec
 from tfr_ops.runner.steps import Outcome
@@ -90,3 +91,20 @@ def test_lineage_has_the_source_the_version_and_the_assertions_and_no_value(airf
         "bad_records": False,
     }
     assert (nothing, "private" in json.dumps(refused)) == ([], False)
+
+
+def test_the_asset_event_of_a_day_comes_when_its_window_closes(airflow, project, name):
+    clicked = {"clicked": {"type": "bool", "optional": True, "default": False}}
+    join = {"source": f"{project.raw}/clicks/{{partition}}/", "by": ["id"], "window": [0, 1], "features": clicked}
+    project.spec({"id": "int64"}, uri="views/{partition}/", name=name, transforms=[{"join": join}])
+    announced = []
+    for day in (1, 2):
+        project.put(f"views/2024-01-0{day}/a.csv", f"id\n{day}\n")
+        project.put(f"clicks/2024-01-0{day}/a.csv", f"id,clicked\n{day},true\n")
+        run = airflow.call(inside.run, str(project.path), f"2024-01-0{day}")
+        announced.append((run.state, [event["partition"] for event in run.events]))
+
+    assert announced == [("success", []), ("success", ["2024-01-01"])]
+    project.put("views/2024-01-03/a.csv", "id\n3\n")
+    project.run("2024-01-03")
+    assert airflow.call(watch_once, project.path) == []

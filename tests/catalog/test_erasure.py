@@ -1,14 +1,22 @@
 """After a rebuild and `gc`, nothing in the dataset's folder holds a value that has left the source."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from tests.catalog.test_gc import HARSHEST, assert_intact
 from tests.support.project import LIGHT
 from tests.support.stepping import Paused, watched_store
+from tfr_ops import StoreError, load_spec
 from tfr_ops.catalog import Catalog, history
+from tfr_ops.catalog.holds import mark_for_deletion
 from tfr_ops.catalog.retention import RetentionPolicy, collect
+from tfr_ops.runner import Runner
+from tfr_ops.runner.local import run_steps
+from tfr_ops.runner.steps import IngestStep
+from tfr_ops.stages.context import Context
+from tfr_ops.storage import open_store
 
 ADDRESS = "leaver@example.com"
 FEATURES = {"id": "int64", "email": "string"}
@@ -141,3 +149,109 @@ def test_constants_stay_while_a_run_or_a_rollback_may_need_them(project):
     history.rollback(Catalog(watched_store(project.dataset, collect_first)), 1, {})
 
     assert_intact(project)
+
+
+def killed_in_a_commit(project, folder):
+    """A store that is lost when a version is to be written in this folder."""
+    lost = []
+
+    def hook(operation, key, perform):
+        if lost or (operation == "create" and key.startswith(folder) and "versions/" in key):
+            lost.append(key)
+            raise StoreError("The process was killed.")
+        return perform()
+
+    return watched_store(project.dataset, hook)
+
+
+def test_a_rebuild_that_was_killed_in_the_commit_of_a_draft_holds_nothing_back(project):
+    publish(project, transforms=VOCABULARY)
+    context = Context(load_spec(project.path), killed_in_a_commit(project, "rebuilds/"))
+    with pytest.raises(StoreError), Runner(context, 1) as runner:
+        run_steps(runner, IngestStep(rebuild=True))
+    assert any(project.catalog.store.list("claims/"))
+
+    erase(project)
+
+    assert holders(project) == set()
+    assert_intact(project)
+
+
+def test_a_run_that_was_killed_in_its_commit_holds_nothing_back(project):
+    project.spec(FEATURES, uri="{partition}/")
+    write(project, 1, with_leaver=False)
+    project.run("2024-01-01")
+    write(project, 1, with_leaver=True)
+    with pytest.raises(StoreError):
+        Paused(project, "2024-01-01", killed_in_a_commit(project, "versions/")).judge().publish()
+
+    erase(project)
+
+    assert holders(project) == set()
+
+
+def test_the_draft_of_a_rebuild_that_was_given_up_holds_nothing_back(project):
+    project.spec(FEATURES, uri="{partition}/", transforms=VOCABULARY)
+    for day in (1, 2):
+        write(project, day, with_leaver=False)
+    project.cli("run", project.path, "--workers", 1)
+    write(project, 1, with_leaver=True)
+    project.put("2024-01-02/b.csv", "id,email\n" + "oops,x\n" * 9)
+    assert project.cli("run", project.path, "--rebuild", "--workers", 1).exit_code == 3
+    open_store(project.raw).delete(["2024-01-02/b.csv"])
+
+    erase(project)
+
+    assert holders(project) == set()
+    assert_intact(project)
+
+
+def test_a_bad_record_that_has_left_a_side_leaves_the_dataset(project):
+    project.put("side.csv", f"id,score\n100,1\n101,{ADDRESS}\n" + "".join(f"{n},1\n" for n in range(200, 400)))
+    score = {"score": {"type": "int64", "optional": True}}
+    join = {"source": f"{project.raw}/side.csv", "by": ["id"], "features": score}
+    project.spec(FEATURES, uri="2024-01-01/", transforms=[{"join": join}])
+    write(project, 1, with_leaver=False)
+    project.run()
+    assert holders(project) >= {"builds", "verdicts"}
+    project.put("side.csv", "id,score\n100,1\n" + "".join(f"{n},1\n" for n in range(200, 400)))
+
+    assert project.cli("run", project.path, "--rebuild", "--workers", 1).exit_code == 0
+    project.cli("gc", project.dataset, "--keep", 1, "--grace-hours", 0, "--delete")
+
+    assert holders(project) == set()
+
+
+@pytest.mark.parametrize("flags", [[], ["--rebuild"], ["--dry-run"]])
+@pytest.mark.parametrize("step", [{"drop": "email"}, {"hash": {"features": ["email"], "buckets": 9}}])
+def test_converted_parts_with_dropped_or_hashed_values_end_with_their_run(project, step, flags):
+    project.spec(FEATURES, uri="{partition}/", transforms=[step, {"standardize": ["id"]}])
+    for day in (1, 2):
+        write(project, day, with_leaver=True)
+
+    assert project.cli("run", project.path, "--workers", 1, *flags).exit_code == 0
+
+    assert holders(project) == set()
+
+
+@pytest.mark.parametrize(
+    "sections",
+    [{"transforms": VOCABULARY}, pytest.param({"validation": LIGHT | {"tfdv": True}}, marks=pytest.mark.tfdv)],
+)
+@pytest.mark.parametrize("deleted_before_the_commit", [False, True])
+def test_a_commit_names_nothing_that_gc_has_marked(project, sections, deleted_before_the_commit):
+    """The run's build and verdict are younger than the listing of `gc`. Its constants or its schema are not."""
+    project.spec(FEATURES, uri="{partition}/", **sections)
+    write(project, 1, with_leaver=True)
+    paused, store = Paused(project, "2024-01-01").judge(), project.catalog.store
+    marked = [info.key for folder in ("constants/", "schemas/") for info in store.list(folder)]
+    for key in marked:
+        mark_for_deletion(store, Path(key).stem)
+
+    store.delete(marked if deleted_before_the_commit else [])
+    assert paused.publish().status == "published"
+    store.delete(marked)
+
+    version = project.catalog.version()
+    named = [path for path in (version.contract.constants, version.tfdv_schema) if path]
+    assert [bool(store.stat(path)) for path in named] == [True]

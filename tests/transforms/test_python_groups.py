@@ -72,3 +72,72 @@ def test_a_file_that_the_function_reads_counts_if_it_is_declared_or_the_run_is_f
 
     assert statuses == ["published" if at == (not depends_on) else "unchanged" for at in range(4)]
     assert {row["extra"] for row in project.rows()} == {2}
+
+
+SUMS = """
+import pyarrow as pa
+import pyarrow.compute as pc
+
+def total(table):
+    return table.append_column("total", pa.array([pc.sum(table["x"]).as_py()] * len(table)))
+
+def merge(table):
+    return total(table)[:1]
+
+def copy(table):
+    return table.take([row for row in range(len(table)) for _ in range(10)])
+"""
+TOTAL = {"function": "sums:total", "group_by": "user", "features": {"total": "int64"}}
+
+
+def summed(project, step, *then, **sections):
+    (project.folder / "sums.py").write_text(SUMS)
+    project.spec({"user": "string", "x": "int64"}, transforms=[{"python": step}, *then], **sections)
+    return project.run()
+
+
+def test_a_group_does_not_span_the_sources_splits(project):
+    project.put("train.csv", "user,x\na,1\na,2\n"), project.put("test.csv", "user,x\na,100\n")
+
+    summed(project, TOTAL)
+
+    assert [[row["total"] for row in project.rows(split)] for split in ("train", "test")] == [[3, 3], [100]]
+
+
+@pytest.mark.parametrize(
+    "splits",
+    [
+        {"fractions": {"train": 0.5, "eval": 0.5}},
+        {"fractions": {"train": 0.5, "eval": 0.5}, "stratify": "user"},
+        {"where": {"eval": "x >= 150"}},
+    ],
+)
+def test_a_group_does_not_span_the_specs_splits(project, passes, splits):
+    project.put("a.csv", "user,x\n" + "".join(f"u{x % 4},{x}\n" for x in range(200)))
+
+    summed(project, TOTAL, source=passes, splits=splits)
+
+    for rows in (project.rows("train"), project.rows("eval")):
+        assert len(rows) >= 50
+        assert all(row["total"] == sum(it["x"] for it in rows if it["user"] == row["user"]) for row in rows)
+
+
+def test_a_split_by_what_a_group_gives_is_refused_and_groups_that_are_merged_in_parts_are_named(project):
+    project.put("a.csv", "user,x\n" + "".join(f"u{x % 4},{x}\n" for x in range(200)))
+    with pytest.raises(tfr_ops.UsageError, match="so that no group spans splits"):
+        summed(project, TOTAL, splits={"where": {"eval": "total > 5"}})
+
+    result = summed(project, TOTAL | {"function": "sums:merge"}, splits={"fractions": {"train": 0.5, "eval": 0.5}})
+
+    assert any("give splits `by: [user]`" in note for note in result.notes)
+
+
+def test_the_copies_of_a_record_share_its_split_and_are_sampled_one_by_one(project):
+    project.put("a.csv", "user,x\n" + "".join(f"u,{x}\n" for x in range(200)))
+    splits = {"fractions": {"train": 0.5, "eval": 0.5}}
+
+    summed(project, {"function": "sums:copy", "expands": True}, {"sample": 0.5}, splits=splits)
+
+    train, held_out = (Counter(row["x"] for row in project.rows(split)) for split in ("train", "eval"))
+    assert (train.keys() & held_out.keys(), len(train + held_out) > 190) == (set(), True)
+    assert 900 < (train + held_out).total() < 1100

@@ -1,0 +1,51 @@
+"""What a run keeps in TMPDIR is private, and does not outlast a kill."""
+
+import os
+import stat
+import subprocess
+import sys
+import tempfile
+
+import pytest
+
+KILL = """
+import os, signal
+def kill(table):
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+@pytest.fixture
+def tmpdir_of_runs(tmp_path, monkeypatch):
+    folder = tmp_path / "tmp"
+    folder.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    return folder
+
+
+def test_the_records_of_a_killed_run_are_private_and_the_next_run_sweeps_them(project, tmpdir_of_runs):
+    (project.folder / "steps.py").write_text(KILL)
+    project.put("a.csv", "x\n1\n")
+    project.spec({"x": "int64"}, transforms=[{"deduplicate": "x"}, {"python": "steps:kill"}])
+    command = [sys.executable, "-m", "tfr_ops", "run", project.path, "--workers", "1"]
+
+    killed = subprocess.run(command, env=os.environ | {"TMPDIR": str(tmpdir_of_runs)}, umask=0o022)
+
+    [left] = tmpdir_of_runs.glob("tfr-ops-*")
+    assert (killed.returncode, stat.S_IMODE(left.stat().st_mode), any(left.rglob("run-*"))) == (-9, 0o700, True)
+    project.spec({"x": "int64"})
+    project.run()
+    assert list(tmpdir_of_runs.glob("tfr-ops-*")) == []
+
+
+def test_a_sweep_leaves_the_folders_of_living_runs_and_of_others(tmpdir_of_runs):
+    from tfr_ops.scratch import scratch_folder, sweep
+
+    old, young, other = (tmpdir_of_runs / f"tfr-ops-{name}" for name in ("0" * 32, "work-young", "checkout"))
+    for folder in (old, young, other):
+        folder.mkdir()
+    os.utime(old, (0, 0)), os.utime(other, (0, 0))
+
+    with scratch_folder() as living:
+        sweep()
+        assert [folder.exists() for folder in (living, old, young, other)] == [True, False, True, True]
