@@ -140,6 +140,7 @@ class Listing:
             return []
         if not self._pattern.endswith(".parquet"):
             raise table.refusal()
+        table.require_only_appended(self._open(f"{table.folder}/"), objects)
         return [table.note()]
 
     def partitions(self) -> list[str]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tfr_ops.errors import UsageError
 from tfr_ops.findings import SKIPPED, Finding
+from tfr_ops.readers.table_history import delta_was_rewritten, hudi_was_rewritten, iceberg_was_rewritten
 from tfr_ops.spill import Spilled
 from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
 
@@ -24,20 +25,23 @@ class TableFormat(NamedTuple):
     """The folder of its log."""
     entry: str
     """How the name of a file in the log starts."""
+    was_rewritten: Callable[[Store, Sequence[ObjectInfo]], bool]
+    """It is given the table's folder, and the files that are to be read."""
     data: str = ""
     """How the path of a data file starts, from the table's folder."""
 
 
 _FORMATS = (
     TableFormat(
-        "a Delta table", "Give the source `format: delta`.", "_delta_log/", r"(?!0{20})\d{20}\."
+        "a Delta table", "Give the source `format: delta`.", "_delta_log/", r"(?!0{20})\d{20}\.", delta_was_rewritten
     ),  # After one commit, every file is live.
-    TableFormat("a Hudi table", "Export it to plain Parquet.", ".hoodie/", ""),
+    TableFormat("a Hudi table", "Export it to plain Parquet.", ".hoodie/", "", hudi_was_rewritten),
     TableFormat(
         "an Iceberg table",
         "Give the source `format: iceberg`.",
         "metadata/",
         r"(v\d+|\d{5,}(-.+)?|[0-9a-f-]{36})(\.gz)?\.metadata\.json|snap-\d+-.+\.avro|[0-9a-f-]{36}-m\d+\.avro",
+        iceberg_was_rewritten,
         r"data/|[^/]+=|[0-9a-f]{8}/|[^/]+$",
     ),
 )
@@ -54,10 +58,17 @@ class LoggedTable(NamedTuple):
             "source's uri with **/*.parquet."
         )
 
+    def require_only_appended(self, folder: Store, objects: Sequence[ObjectInfo]) -> None:
+        if self.kind.was_rewritten(folder, objects):
+            raise UsageError(
+                f"{self.folder} is {self.kind.name} in which rows were updated, deleted or compacted, so its Parquet "
+                f"files also hold their old copies. {self.kind.fix}"
+            )
+
     def note(self) -> Finding:
         message = (
-            f"{self.folder} is {self.kind.name}, and its log is not read. If rows were ever updated, deleted or "
-            f"compacted, their old copies are read too. {self.kind.fix}"
+            f"{self.folder} is {self.kind.name}, and is read as plain Parquet, since what is left of its log shows no "
+            f"update, deletion or compaction. {self.kind.fix}"
         )
         return Finding(check=SKIPPED, severity="warning", message=message)
 
