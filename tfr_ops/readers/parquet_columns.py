@@ -1,5 +1,7 @@
 """A Parquet file's columns as features read them: decoded, and with the fields of structs under dotted names."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -73,6 +75,8 @@ class ParquetColumns:
         elif pa.types.is_map(values.type):
             values = _entries(values)
         if types.is_sequence(values.type):
+            if feature := self._declared.get(folded(name)):
+                values = types.in_declared_order(field, values, feature.shape)
             offsets, present = offsets_of(filled(pc.list_value_length(values))), is_valid(values)
             lists = self._fields(name, values.type.value_field, values.flatten())
             return [(path, list_array(child, offsets, present)) for path, child in lists]
@@ -98,10 +102,10 @@ class ParquetColumns:
         if pa.types.is_duration(values.type) and self._is_read_as(name, *_NUMBERS):
             return types.microseconds(values)
         if name in self._classes and pa.types.is_integer(values.type) and self._is_read_as(name, "class_label"):
-            own, declared = self._classes[name], {*(self._declared[folded(name)].names or ())}
-            # A spec that calls the classes by other names means them by their places.
-            same_names = own and declared and (declared <= {*own} or declared >= {*own})
-            return by_name(without_unlabelled(values), own) if same_names else without_unlabelled(values)
+            stored, numbers = self._classes[name], without_unlabelled(values)
+            return (
+                numbers if _go_by_place(stored, self._declared[folded(name)].names or ()) else by_name(numbers, stored)
+            )
         kind, parameters = types.extension(field)
         if kind == "pandas.period" and self._is_read_as(name, "timestamp"):
             starts = types.period_starts(values, parameters.get("freq"))
@@ -109,6 +113,14 @@ class ParquetColumns:
         if kind == "arrow.uuid" and self._is_read_as(name, "string"):
             return types.uuid_texts(values)
         return values
+
+
+def _go_by_place(stored: Sequence[str], declared: Sequence[str]) -> bool:
+    """A spec that calls all classes by other names, or only writes them in another case, means them by their places."""
+    if set(stored) == set(declared) and stored:
+        return False
+    stored, declared = [name.casefold() for name in stored], [name.casefold() for name in declared]
+    return stored == declared or set(stored).isdisjoint(declared)
 
 
 def _stored(column: pa.ChunkedArray) -> pa.Array:

@@ -1,7 +1,9 @@
 """Values that a Parquet file stores as something else: Spark's vectors, durations, pandas' periods and UUIDs."""
 
 import json
+import math
 import uuid
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,6 +41,21 @@ def extension(field: pa.Field) -> tuple[str, dict[str, Any]]:
     return kind.extension_name, json_object(kind.__arrow_ext_serialize__()) if isinstance(
         kind, pa.ExtensionType
     ) else {}
+
+
+def in_declared_order(field: pa.Field, values: pa.Array, declared: Sequence[int | None]) -> pa.Array:
+    """Permuted tensors are transposed if they are declared in the shape that they were written in."""
+    kind, parameters = extension(field)
+    if kind != "arrow.fixed_shape_tensor" or not parameters.get("permutation"):
+        return values
+    stored = parameters["shape"]
+    order = np.arange(math.prod(stored)).reshape(stored).transpose(parameters["permutation"])
+    if order.shape == tuple(stored) or order.shape != tuple(declared[-order.ndim :]):
+        return values
+    present = is_valid(values)
+    starts = np.arange(present.sum()) * order.size
+    elements = values.flatten().take(from_numpy((starts[:, None] + order.ravel()).ravel()))
+    return list_array(elements, offsets_of(present * order.size), present)
 
 
 def json_object(text: bytes | None) -> dict[str, Any]:
