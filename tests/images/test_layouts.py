@@ -76,10 +76,10 @@ def test_cocos_other_tasks_do_not_repeat_the_images(project):
     assert project.run().records.published == 1
 
 
-def test_images_that_two_files_list_give_a_warning(project):
+def test_images_that_two_files_list_block(project):
     fill(project, {"all.json": coco("1.png"), "copy.json": coco("1.png"), "1.png": RED})
     project.spec()
-    assert [(found.check, found.count) for found in project.run().findings] == [("images_repeated", 1)]
+    assert [(found.check, found.severity) for found in project.run().findings] == [("images_repeated", "error")]
 
 
 @pytest.mark.parametrize("names", [("/srv/a/1.png", "/srv/b/1.png"), ("night/1.png",), ("../private/1.png",)])

@@ -34,7 +34,7 @@ def test_two_stray_quotes_do_not_join_the_rows_between_them(tmp_path, delimiter)
 
 @pytest.mark.parametrize(
     ("before", "delimiter", "options", "severity"),
-    [(HEAD_SIZE // 10, "\t", {}, "error"), (10, "\t", {"quoting": "double"}, "warning"), (10, ",", {}, "warning")],
+    [(HEAD_SIZE // 10, "\t", {}, "error"), (10, "\t", {"quoting": "double"}, "warning"), (10, ",", {}, "error")],
 )
 def test_rows_that_were_read_as_one_cell_are_reported(tmp_path, before, delimiter, options, severity):
     [finding] = read(tmp_path, table(strays(before), delimiter), FEATURES, **options).findings

@@ -61,7 +61,7 @@ def test_a_name_alone_makes_no_split_and_no_warning(files):
     ("files", "message"),
     [("data.csv test.csv", "`splits: true`"), ("train.csv test.csv more.csv", '"more.csv" is not')],
 )
-def test_a_file_whose_split_is_in_doubt_is_a_warning(files, message):
+def test_a_file_whose_split_is_in_doubt_is_named(files, message):
     assert message in source_splits(files.split(), None).findings[0].message
 
 

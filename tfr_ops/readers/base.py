@@ -72,6 +72,8 @@ class Chunk:
     """Where the source assigns them."""
     pins: Pins = field(default_factory=dict)
     """The images that the records name, as ingest found them."""
+    follows_paths: bool = True
+    """False where ingest has pinned no images, since the first records hold their own."""
     rejects: list[Reject] = field(default_factory=list)
     """Records that could not be read at all, and so are not in the table."""
     findings: list[Finding] = field(default_factory=list)

@@ -166,7 +166,9 @@ def _repeated(pins: Pins) -> list[Finding]:
     what = (
         f"Let source.uri name only the annotations to read. Images that are repeated, as several of {files} list them"
     )
-    return Finding.counted("images_repeated", what, len(repeated))
+    findings = Finding.counted("images_repeated", what, len(repeated))
+    # Each copy would have only its own file's boxes, and may be in another split.
+    return [finding.model_copy(update={"severity": "error"}) for finding in findings]
 
 
 def _splits(files: list[str]) -> dict[str, str]:

@@ -28,6 +28,11 @@ _COUNTED = {
     "audio_upsampled": "Clips with a lower rate than sample_rate, which lack the high frequencies of the others",
 }
 _MIXED_DOWN = "Clips whose channels were averaged to mono"
+_PATH_IN_A_SAMPLE = "path in a sample", "a sample's paths are not followed. Make the file a member of the sample."
+_PATH_AMONG_BYTES = (
+    "path among embedded files",
+    "the first records hold no paths, so none was looked up. To read both, set source.images to where paths start.",
+)
 
 
 class FileColumns:
@@ -88,8 +93,8 @@ class FileColumns:
         if self.reader is None:
             fault = BadMedia("path in a request", "a request's text is never opened as a file. Give the file's bytes.")
             return (cell if isinstance(cell, bytes) else fault for _, cell in cells)
-        if self.reader.holds_files:  # What such a path leads to has not been pinned.
-            refusal = "path in a sample", "a sample's paths are not followed. Make the file a member of the sample."
+        if self.reader.holds_files or not self.chunk.follows_paths:  # What such a path leads to has not been pinned.
+            refusal = _PATH_IN_A_SAMPLE if self.reader.holds_files else _PATH_AMONG_BYTES
             pins: Pins = {file: dict.fromkeys(own, refusal) for file, own in paths.items()}
         else:
             pins = self.chunk.pins or find_images(self.reader, paths)

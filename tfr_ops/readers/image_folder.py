@@ -11,10 +11,12 @@ import pyarrow as pa
 from tfr_ops.findings import Finding, Reject, some_of
 from tfr_ops.media import BadImage, BadMedia, StoredImage, named_as_image
 from tfr_ops.media.masks import StoredMask, normalise_mask
+from tfr_ops.readers.archives.index import ARCHIVE_NAME
 from tfr_ops.readers.base import Chunk, Piece, Reader
 from tfr_ops.readers.file_columns import MASKS_TURNED
 from tfr_ops.readers.image_column import animations, fetch_files, fetch_images, looks_by_image
 from tfr_ops.readers.image_layout import label_file_test, places, without_kind_folders
+from tfr_ops.readers.unread_archives import unread_images
 from tfr_ops.spec import Feature, Features
 from tfr_ops.spill import Spilled, SpilledDict, spilled_set, spilled_sort
 from tfr_ops.storage import ObjectInfo, Store
@@ -55,7 +57,9 @@ class ImageFolderReader(Reader):
         mask_of = masks_by_image(images, spilled_set(placed)) if self._masks else {}
         used = spilled_set(info.key for info in mask_of.values())
         masks = Spilled(info.key for info in images if not place_of(info.key) and info.key not in used)
-        findings = [finding.model_dump() for finding in _left_out(others, masks, placed)]
+        archives = [info for info in objects if ARCHIVE_NAME.search(info.key)]
+        left_out = _left_out(others, masks, placed) + unread_images(self.store, archives, images)
+        findings = [finding.model_dump() for finding in left_out]
         for info in images:
             if place := place_of(info.key):
                 details = {name: value for name, value in place._asdict().items() if value}

@@ -133,14 +133,20 @@ class LinkedTable(LinkedReader):
         for chunk in self.records(objects):
             if kinds := {type(cell) for cells in self.cells(chunk) for cell in cells if cell is not None}:
                 break
-        self._embedded = str not in kinds
+        self._embedded = str not in kinds and not self.source.images
         return [] if self._embedded else super().pin(objects, partition)
 
     def plan(self, objects: Sequence[ObjectInfo]) -> Iterable[Piece]:
         return self.table.plan(objects) if self._embedded else super().plan(objects)
 
     def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk | Extent]:
-        return super().read(pieces) if "slice" in pieces[0].details else self.table.read(pieces)
+        if "slice" in pieces[0].details:
+            yield from super().read(pieces)
+            return
+        for item in self.table.read(pieces):
+            if isinstance(item, Chunk):
+                item.follows_paths = False
+            yield item
 
     def records(self, objects: Sequence[ObjectInfo]) -> Iterator[Chunk]:
         for uncut, pieces in groupby(

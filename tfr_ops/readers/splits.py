@@ -7,7 +7,7 @@ from functools import reduce
 from operator import and_
 from typing import NamedTuple
 
-from tfr_ops.findings import SKIPPED, Finding, quoted
+from tfr_ops.findings import SKIPPED, Finding, Severity, quoted
 from tfr_ops.readers.image_layout import SPLIT_WORD
 from tfr_ops.readers.listing import ENDINGS
 from tfr_ops.spill import Spilled, SpilledDict
@@ -53,7 +53,10 @@ def source_splits(files: Sequence[str], setting: bool | None, *, redivided: bool
             f"The source's files are named for splits, but {listed(map(quoted, unnamed))} is not, and was read as "
             "train. If that is wrong, rename it or choose the files with a glob."
         )
-        found.findings.append(Finding(check="source_splits", severity="warning", message=message))
+        if not setting:
+            message += " If it is right, set `splits: true` in the source."
+        severity: Severity = "warning" if setting else "error"
+        found.findings.append(Finding(check="source_splits", severity=severity, message=message))
     if redivided or not setting:
         outcome = "The spec's splits.fractions merges them, and divides them anew." if redivided else _MERGE
         message = f"The names of the source's files give the splits {', '.join(found.names)}. {outcome}"
@@ -86,5 +89,5 @@ def _unsplit_held_out_file(by_file: Mapping[str, str]) -> list[Finding]:
             f"{quoted(file)} is named like a split, but no other file is, so it was read as train. "
             f"To keep it apart, set `splits: true` in the source. {_MERGE}"
         )
-        return [Finding(check="source_splits", severity="warning", message=message)]
+        return [Finding(check="source_splits", severity="error", message=message)]
     return []

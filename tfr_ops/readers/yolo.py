@@ -4,15 +4,17 @@ import math
 import posixpath
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import yaml
 
 from tfr_ops.errors import DataError
-from tfr_ops.findings import quoted
+from tfr_ops.findings import Finding, quoted
 from tfr_ops.media import BadMedia, StoredImage, named_as_image
 from tfr_ops.readers.base import Piece
+from tfr_ops.readers.columns import wanted
 from tfr_ops.readers.detection import Annotated
 from tfr_ops.readers.files import is_readme
 from tfr_ops.readers.image_folder import tables_about
@@ -27,7 +29,7 @@ from tfr_ops.readers.label_files import (
 )
 from tfr_ops.readers.samples import YOLO_LINES
 from tfr_ops.spill import Spilled, SpilledDict, spilled_set
-from tfr_ops.storage import ObjectInfo, Store
+from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
 
 _KIND_FOLDER = re.compile(r"(?<![^/])(images|labels)/", re.I)
 _CLASS_LIST = re.compile(r"(^|/)(classes\.txt|[^/]+\.names|_darknet\.labels)$", re.I)
@@ -35,6 +37,19 @@ _OTHER_TEXT = re.compile(
     r"(^|/)(classes|(autosplit_)?(train|val|valid|validation|test|trainval)|readme[^/]*)\.txt$", re.I
 )
 _MAX_CLASSES, _MAX_YAML_SIZE = 100_000, 2**22
+_FILES_SAMPLED = 50
+_MIN_LINES = 10
+_MIN_SHARE_OF_BOXES = 0.8
+_MIN_SHARE_TANGLED = 0.25
+_SLACK = 0.02  # Of the image's side. Labellers draw a little past an edge.
+_NO_LABELS = (
+    "No image has a label file, so all would be taught as background. The labels of images/1.jpg are labels/1.txt or "
+    "images/1.txt: let the source's uri include them. For an image without objects, write an empty file."
+)
+_BOXES_WITH_MORE = (
+    "The labels look like boxes with further numbers, and were read as polygons. If those are keypoints, give "
+    "data.yaml a kpt_shape; otherwise remove them. If they are polygons, accept the build."
+)
 
 
 class YoloReader(LabelFileReader):
@@ -113,7 +128,30 @@ class YoloReader(LabelFileReader):
         )
         orphans = [info.key for info in others if not _OTHER_TEXT.search(info.key)]
         findings = unlisted_finding(splits.count("unlisted"))
+        matched = (info for name, info in labels.items() if name in named)
+        needs_labels = any(column.startswith("image/object/") for column in wanted(self.features))
+        if needs_labels and photos and not any(name in named for name in labels):
+            findings.append(Finding(check="labels_none", severity="error", message=_NO_LABELS))
+        if not settings.get("points") and self._has_boxes_with_more(matched):
+            findings.append(Finding(check="labels_unclear", severity="error", message=_BOXES_WITH_MORE))
         return self.pieces(images, orphans, findings, names=list(names), points=settings.get("points", []))
+
+    def _has_boxes_with_more(self, files: Iterable[ObjectInfo]) -> bool:
+        """One such line cannot be told from a polygon. But polygons vary in length, and seldom cross themselves."""
+        sample = islice((info for info in files if info.size), _FILES_SAMPLED)
+        texts = fetch_ahead(lambda info: text_lines(self.store, info), sample)
+        rows = [line.split()[1:] for lines in texts for line in lines]
+        lengths = {len(row) for row in rows}
+        if len(rows) < _MIN_LINES or len(lengths) > 1 or min(lengths) <= 4:
+            return False
+        try:
+            outlines = np.array(rows, float).reshape(len(rows), -1, 2)
+        except ValueError:  # Such lines are bad records.
+            return False
+        are_boxes = np.mean([_begins_like_a_box(outline) for outline in outlines]) >= _MIN_SHARE_OF_BOXES
+        are_triangles = outlines.shape[1] == 3
+        are_tangled = np.mean([_is_tangled(outline) for outline in outlines]) >= _MIN_SHARE_TANGLED
+        return bool(are_boxes and (are_triangles or are_tangled))
 
     def _listed_classes(self, objects: Sequence[ObjectInfo]) -> list[str]:
         """Each folder may have a list of its own, to which classes were added over time."""
@@ -181,6 +219,23 @@ def _parse_line(line: str, size: tuple[int, int], points: list[int]) -> tuple[in
     else:
         corner, sides = pairs[0] - pairs[1] / 2, pairs[1]
     return int(label), [*corner, *sides], outline, keypoints
+
+
+def _is_tangled(outline: np.ndarray) -> bool:
+    """A polygon that does not cross itself turns exactly once around."""
+    edges = np.roll(outline, -1, axis=0) - outline
+    headings = np.arctan2(edges[:, 1], edges[:, 0])
+    turns = (np.roll(headings, -1) - headings + math.pi) % math.tau - math.pi
+    return not math.isclose(abs(turns.sum()), math.tau)
+
+
+def _begins_like_a_box(outline: np.ndarray) -> bool:
+    """Whether it is a box inside the image, with two further numbers or with points that lie in it."""
+    centre, sides, *points = outline
+    reach = sides / 2 + _SLACK
+    is_in_image = (sides / 2 <= np.minimum(centre, 1 - centre) + _SLACK).all()
+    labelled = [point for point in points if point.any()]
+    return bool(is_in_image and (len(points) == 1 or all((abs(point - centre) <= reach).all() for point in labelled)))
 
 
 def _split(key: str, listed: Mapping[str, str], settings: Mapping[str, Any]) -> str:

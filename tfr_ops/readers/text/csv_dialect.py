@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from tfr_ops.findings import SKIPPED, Finding, quoted
 from tfr_ops.readers.columns import distinct, folded
+from tfr_ops.readers.text.csv_ending import shape_of
 from tfr_ops.readers.text.csv_tokens import Dialect
 from tfr_ops.readers.text.encodings import WINDOWS_1252
 from tfr_ops.readers.text.scanner import Layout
@@ -74,7 +75,7 @@ class Sniffer:
         dialect = Dialect(
             tuple(names), line, delimiter, self.source.quoting or "double", trim, bool(self.source.escape)
         )
-        findings = _rows_above(key, above, header)
+        findings = _rows_above(key, above, header, sample[:1])
         if self.source.trim is False and line and self._is_padded(delimiter, [header], []):
             message = (
                 f"{key} has a space after every delimiter of its header, and source.trim is false, so strings keep "
@@ -236,15 +237,20 @@ def _fit_names_to_rows(names: list[str], sample: list[_Row]) -> list[str]:
     return [new if old else "" for old, new in zip(names, distinct(names), strict=True)]
 
 
-def _rows_above(key: str, above: list[_Row], header: _Row) -> tuple[Finding, ...]:
+def _rows_above(key: str, above: list[_Row], header: _Row, records: list[_Row]) -> tuple[Finding, ...]:
     """Titles are skipped. Rows as full as the header may be records, as in a file that was sorted."""
-    full = sum(len(row.cells) == len(header.cells) and row.filled >= header.filled for row in above)
+    full = [row for row in above if len(row.cells) == len(header.cells) and row.filled >= header.filled]
     if not full:
         return ()
+    alike = [row for row in full if any(_shapes(row) == _shapes(record) for record in records)]
+    are_several = len(alike) > 1 or (len(full) > 1 and header.filled > 2)
+    are_records = are_several or any(b"9" in _shapes(row) for row in alike)  # One row of words is most often a title.
     message = (
-        f"{key} has its header in line {header.lines}, and the rows above it were skipped, though {full} of those "
+        f"{key} has its header in line {header.lines}, and the rows above it were skipped, though {len(full)} of those "
         f"may be records. If none is, confirm that with `header: {header.lines}` in the source."
     )
-    return (
-        Finding(check="header", severity="error" if full > 1 and header.filled > 2 else "warning", message=message),
-    )
+    return (Finding(check="header", severity="error" if are_records else "warning", message=message),)
+
+
+def _shapes(row: _Row) -> list[bytes]:
+    return [shape_of(cell.encode()) for cell in row.cells]

@@ -181,5 +181,4 @@ def rows_in_quotes(text: Text, layout: Layout, place: str, record: bytes, *, con
         f"line{'s' * (len(lines) > 2)} later. They were read as one record, but each line looks like a row. If quotes "
         "are ordinary characters, set source.quoting to none." + " If not, set it to double." * (not confirmed)
     )
-    is_error = not confirmed and dialect.delimiter in RARELY_QUOTED
-    return [Finding(check="quoting", severity="error" if is_error else "warning", message=message)]
+    return [Finding(check="quoting", severity="warning" if confirmed else "error", message=message)]
