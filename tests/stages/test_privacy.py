@@ -173,6 +173,7 @@ ROWS = "".join(f"{number},a,b\n" for number in range(20))
     ("data", "source", "expected"),
     [
         (f"1,a,{SECRET}\n2,a,b\n", {}, "If it has no header"),
+        ("1,a,email-7\n2,a,b\n", {}, 'no column "email". Its header names none'),
         (f"id,city,email\none,a,{SECRET}\n{ROWS}", {"skip_after_header": 1}, "line 2 is taken for no record"),
         (f'id,phone,email,city\n1,{SECRET},a,"b\n2,{SECRET[:3]},a,b"\n', {"quoting": "double"}, "a quote opens"),
         (f"email,city,id\nb,a,1.00\nb,a,2.00\nb,a,3.00\n{SECRET},a,4", {}, "may be truncated"),

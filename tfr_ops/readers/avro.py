@@ -23,7 +23,7 @@ _CHUNK_SIZE, _CHUNK_RECORDS = 4 * 2**20, 20_000
 
 
 @dataclass
-class _Batch:
+class _AvroBatch:
     records: list[dict[str, Any]] = field(default_factory=list)
     positions: list[int] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
@@ -44,7 +44,7 @@ class AvroReader(Reader):
                 yield from self._read_file(piece)
 
     def _read_file(self, piece: Piece) -> Iterator[Chunk]:
-        batch, count, start, fault = _Batch(), 0, 0, None
+        batch, count, start, fault = _AvroBatch(), 0, 0, None
         try:
             for record, invalid, offset in self._records(piece):
                 if invalid and (column := self._first_read(invalid)):
@@ -55,7 +55,7 @@ class AvroReader(Reader):
                 count += 1
                 if count % _CHUNK_RECORDS == 0 or offset - start >= _CHUNK_SIZE:
                     yield self._chunk(piece.key, batch)
-                    batch, start = _Batch(), offset
+                    batch, start = _AvroBatch(), offset
         except TfrOpsError:
             raise
         except Exception as error:  # fastavro and its codecs report bad bytes with exceptions of many classes.
@@ -90,7 +90,7 @@ class AvroReader(Reader):
         matched = match_columns(self.features, [*columns, *parents_of(columns)])
         return next((found[0] for found in matched.values()), None)
 
-    def _chunk(self, key: str, batch: _Batch) -> Chunk:
+    def _chunk(self, key: str, batch: _AvroBatch) -> Chunk:
         records = batch.records
         asked = set(map(folded, wanted(self.features)))
         columns = columns_of(records, asked)

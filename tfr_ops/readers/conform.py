@@ -222,7 +222,8 @@ def _column_findings(chunk: Chunk, reader: Reader, matched: dict[str, list[str]]
         present = nameable(others)
         if close and chunk.keys_may_be_data and close.count(".") > names[0].count("."):
             [close] = nameable([close])
-        if may_lack_header and not close:
+        is_lone_misspelling = close and len(reader.features) == 1
+        if may_lack_header and not is_lone_misspelling:
             message += " Its header names none of the features. If it has no header, list its columns in source.header."
         elif others:
             message += f" Did you mean {quoted(close)}?" if close else f" It has {_listed(present)}."
