@@ -13,6 +13,7 @@ from tfr_ops.storage import open_store
 
 LIGHT = dict.fromkeys(["tensorflow", "tfdv", "drift", "presence", "skew", "volume"], False)
 LIGHT |= dict.fromkeys(["duplicates", "leakage", "timestamps", "image"], False)
+LIGHT |= dict.fromkeys(["domain", "relations", "sentinel", "vocabulary", "join"], False)
 """No slow import, and no comparison of made-up data. Tests of the gate pass `validation={}` for the real one."""
 
 

@@ -3,15 +3,16 @@
 import json
 from collections.abc import Mapping, Sequence
 from itertools import groupby
+from typing import get_args
 
 from pydantic import BaseModel
 
 from tfr_ops.findings import Finding
-from tfr_ops.gate.learned.alarms import SET_BY
+from tfr_ops.spec.validation import Check
 
 _REPEATED = 2
 _LASTING = 3
-_WITH_IGNORE = "drift", "presence", "domain", "skew", "timestamps", "relations", "image", "duplicates", "leakage"
+_WITH_IGNORE = "drift", "presence", "domain", "skew", *get_args(Check)
 
 
 class Advice(BaseModel):
@@ -44,7 +45,7 @@ def advise(findings: Mapping[str, Sequence[Finding]]) -> list[Advice]:
 
 
 def _setting(check: str, feature: str | None) -> str | None:
-    check, name = SET_BY.get(check, check), json.dumps(feature)
+    name = json.dumps(feature)
     if check in _WITH_IGNORE and feature:
         return f"validation: {{{check}: {{ignore: [{name}]}}}}"
     if check in ("volume", "duplicates", "leakage", "splits"):

@@ -13,6 +13,8 @@ from tfr_ops.wording import listed, number
 
 MIN_RECORDS = 30
 """With fewer records than this on either side, a feature is not compared."""
+LARGEST_DOMAIN = 100
+"""A string with more distinct values than this has no list of categories."""
 SEVERITIES: tuple[Severity, ...] = "error", "warning"
 
 _ASPECTS = {
@@ -100,6 +102,13 @@ def distributions(
 
 def raised(limits: Mapping[Severity, float], noise: float) -> dict[Severity, float]:
     return {severity: limit + noise for severity, limit in limits.items()}
+
+
+def is_closed(categories: Categories) -> bool:
+    """The share of values that were seen just once estimates the chance that the next is new (Good and Turing)."""
+    once = sum(count == 1 for count in categories.counts.values())
+    few_kinds = not categories.other and len(categories.counts) <= LARGEST_DOMAIN
+    return categories.total >= MIN_RECORDS and few_kinds and once <= 0.1 * categories.total
 
 
 def _as_true_and_false(sketch: Sketch) -> Categories:

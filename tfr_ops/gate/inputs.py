@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import median
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, get_args
 
 from tfr_ops.findings import Counts, Finding, Reject
 from tfr_ops.profiles.metrics import Metrics
@@ -17,11 +17,10 @@ from tfr_ops.profiles.timeline import natural_key
 from tfr_ops.spec import Features, Spec
 from tfr_ops.spec.model import BadRecords
 from tfr_ops.spec.splits import Splits
-from tfr_ops.spec.validation import Validation
+from tfr_ops.spec.validation import Check, Measure, Validation
 
 RANGE_KEYS = "min", "max", "allow_nan"
-_COMPARISON_KEYS = {"drift", "skew", "presence", "domain", "volume", "splits", "features", "slices"}
-_COMPARISON_KEYS |= {"duplicates", "leakage", "timestamps", "relations", "image"}
+_COMPARISON_KEYS = {*get_args(Measure), *get_args(Check), "splits", "features", "slices"}
 
 
 class JoinOutcome(NamedTuple):

@@ -2,11 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from tfr_ops.findings import Finding
 from tfr_ops.gate.learned.alarms import Alarm
 from tfr_ops.profiles.metrics import Metrics
+from tfr_ops.spec.validation import Measure
+
+_MEASURES = get_args(Measure)
+"""The checks that may have a fixed limit beside the learned rule."""
 
 
 class DriftScore(NamedTuple):
@@ -49,14 +53,16 @@ class Judgement:
 
     def drop_explained(self) -> None:
         """Where a feature breaks a stated rule, that names the cause, and a learned finding would only repeat it."""
-        stated = {own.topic for own in self.findings if own not in self.evidence and own.severity == "error"}
-        features = {feature for _, feature, _ in stated if feature}
-        explained = [
-            own
-            for own in self.evidence
-            if own.topic in stated or (own.severity == "warning" and own.feature in features)
-        ]
-        self.findings = [own for own in self.findings if own not in explained]
+        stated = [finding for finding in self.findings if finding not in self.evidence]
+        topics = {finding.topic for finding in stated if finding.severity == "error" or finding.check in _MEASURES}
+        blocked = {finding.feature for finding in stated if finding.severity == "error" and finding.feature}
+        blocked_checks = {(finding.check, finding.feature) for finding in stated if finding.severity == "error"}
+
+        def is_repeated(learned: Finding) -> bool:
+            is_outweighed = learned.feature in blocked or (learned.check, learned.feature) in blocked_checks
+            return learned.topic in topics or (learned.severity == "warning" and is_outweighed)
+
+        self.findings = [found for found in self.findings if not (found in self.evidence and is_repeated(found))]
 
     def add(self, remarks: Iterable[Remark]) -> None:
         for remark in remarks:

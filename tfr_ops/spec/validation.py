@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from typing import Annotated, Any, Literal, Self, cast
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -19,14 +19,15 @@ from tfr_ops.findings import Severity
 from tfr_ops.spec.base import Location, Names, Section
 
 Measure = Literal["drift", "skew", "presence", "domain", "volume"]
-Check = Literal["duplicates", "leakage", "timestamps", "relations", "image"]
+Check = Literal["duplicates", "leakage", "timestamps", "relations", "image", "sentinel", "vocabulary", "join"]
 """These have no fixed limits."""
 
+_LEVELS: tuple[Severity, ...] = "warning", "error"
 _DEFAULTS: dict[Measure, dict[Severity, float]] = {
     "drift": {"warning": 0.15, "error": 0.4},
     "presence": {"warning": 0.15, "error": 0.3},
     "domain": {"warning": 0.0, "error": 0.5},
-    # Splits by key or by time differ on purpose, and a quiet day is no fault, so these two do not block by default.
+    # Splits by key or by time differ on purpose, and a quiet day is no fault, so no fixed limit blocks these two.
     "skew": {"warning": 0.25},
     "volume": {"warning": 1.5},
 }
@@ -147,6 +148,12 @@ class Validation(Section):
     """Steady relations between two features that break."""
     image: Levels = Levels()
     """Images' size, brightness, contrast, sharpness and colour; blank images; one image under two labels."""
+    sentinel: Levels = Levels()
+    """Stand-ins for a missing value, such as -999."""
+    vocabulary: Levels = Levels()
+    """The share of values that a vocabulary has no id for."""
+    join: Levels = Levels()
+    """The share of records that a join finds no match for."""
     slices: Names = ()
     """Features for each of whose commonest values the records are also judged apart."""
     splits: bool = True
@@ -169,37 +176,40 @@ class Validation(Section):
         return {"drift": self.drift, "skew": self.skew, "presence": self.presence, "domain": self.domain}
 
     def limits(self, measure: Measure, feature: str | None = None) -> dict[Severity, float]:
-        """The levels that are on. What is set for the feature comes first, then the dataset's, then the default."""
-        layers = [getattr(self, measure)]
-        if feature is not None:
-            # A date or an id is new in every partition, and may well differ between splits.
-            if feature in layers[0].ignore or (measure != "presence" and feature in self.drift.ignore):
-                return {}
-            layers.append(getattr(self.features.get(feature, FeatureChecks()), measure))
+        """The number for each level that is on: the spec's, or else the default."""
         limits = dict(_DEFAULTS[measure])
-        for layer in layers:
-            if layer.warning and "error" in limits:
-                limits["error"] = max(limits["error"], layer.warning)
-            limits |= layer.model_dump(include={"warning", "error"}, exclude_none=True)
+        if "error" in limits:  # By default, nothing blocks that the spec would not even warn of.
+            warnings = [layer.warning or 0 for layer in self._layers(measure, feature)]
+            limits["error"] = max(limits["error"], *warnings)
+        limits |= self._given(measure, feature)
         return {level: limit for level, limit in limits.items() if limit is not False}
 
     def fixed_limits(self, measure: Measure, feature: str | None = None) -> dict[Severity, float]:
         """The same, but empty unless the spec sets a number. A level that it leaves out then has its default."""
-        layers = [getattr(self, measure), getattr(self.features.get(feature or ""), measure, Limits())]
-        is_set = any(isinstance(limit, float) for layer in layers for limit in (layer.warning, layer.error))
-        return self.limits(measure, feature) if is_set else {}
+        given = [limit for layer in self._layers(measure, feature) for limit in (layer.warning, layer.error)]
+        has_number = any(isinstance(limit, float) for limit in given)
+        return self.limits(measure, feature) if has_number else {}
+
+    def levels(self, check: Measure | Check, feature: str | None = None) -> set[Severity]:
+        """The levels that the spec has not turned off."""
+        given = self._given(check, feature)
+        return {level for level in _LEVELS if given.get(level) is not False}
 
     def learned_levels(self, check: Measure | Check, feature: str | None = None) -> set[Severity]:
-        """The levels at which a learned rule may report."""
-        levels = getattr(self, check)
-        if check in ("domain", "relations") and not self.limits("drift", feature):
-            return set()
-        if isinstance(levels, Levels):
-            on: dict[Severity, bool] = {"warning": levels.warning, "error": levels.error}
-            return set() if feature in levels.ignore else {level for level in on if on[level]}
-        measure = cast(Measure, check)
-        if self.fixed_limits(measure, feature) and (self.tfdv or measure != "domain"):  # Only TFDV applies that one.
-            return set()
-        return set(self.limits(measure, feature)) | (
-            {"error"} if measure == "volume" and levels == VolumeLimits() else set()
-        )
+        """The levels that are neither turned off nor given a number."""
+        given = self._given(check, feature)
+        return {level for level in _LEVELS if given.get(level, True) is True}
+
+    def _given(self, check: Measure | Check, feature: str | None) -> dict[Severity, float | bool]:
+        """What the spec says of each level. What it sets for the feature comes before the dataset's."""
+        if feature in getattr(getattr(self, check), "ignore", ()):
+            return dict.fromkeys(_LEVELS, False)
+        given: dict[Severity, float | bool] = {}
+        for layer in self._layers(check, feature):
+            given |= {level: getattr(layer, level) for level in _LEVELS if getattr(layer, level) is not None}
+        return given
+
+    def _layers(self, check: Measure | Check, feature: str | None) -> list[Limits | Levels]:
+        """The dataset's settings of a check, and then the feature's."""
+        of_feature = self.features.get(feature or "")
+        return [getattr(self, check), getattr(of_feature, check, Limits())]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from tfr_ops.gate.learned.past import Aspect, MetricChange
 from tfr_ops.spec.validation import Check, Measure
@@ -10,9 +10,7 @@ from tfr_ops.wording import number, percent
 
 Text = Callable[[float], str]
 
-Reported = Measure | Check | Literal["sentinel", "vocabulary", "join"]
-SET_BY: dict[str, Measure] = {"sentinel": "drift", "vocabulary": "domain", "join": "presence"}
-"""The checks that have no key of their own in the spec."""
+Reported = Measure | Check
 
 _FAULTS: dict[tuple[Reported, Aspect], str] = {
     ("presence", "presence"): "missing",
@@ -60,6 +58,8 @@ class Alarm:
     """Groups of the feature's images that show the fault."""
     place: str = ""
     """The slice that it is about."""
+    runner_up: "Alarm | None" = None
+    """An alarm of another check, which this one stands in for unless the spec turns this one off."""
 
     @property
     def check(self) -> Reported:

@@ -66,10 +66,11 @@ def categories(feature: FeaturePast) -> Iterator[Alarm]:
         alarms = [
             alarm for rule in (_replaced, _vanished, _dropped_out, _arrived, _moved) for alarm in rule(feature, new)
         ]
-        yield from (
-            replace(alarm, values=_shown(feature, new))
-            for alarm in sorted(alarms, key=lambda own: not own.is_gross)[:1]
-        )
+        if alarms:
+            first = max(alarms, key=lambda alarm: alarm.is_gross)
+            # A stray new value does not explain why the share of a usual one has moved.
+            moved = next((alarm for alarm in alarms if alarm.fault == "share"), None)
+            yield replace(first, values=_shown(feature, new), runner_up=moved if first.fault == "new" else None)
 
 
 def _replaced(feature: FeaturePast, new: list[str]) -> Iterator[Alarm]:

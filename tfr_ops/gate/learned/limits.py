@@ -17,13 +17,13 @@ _MARGIN = 0.05
 def learned_limits(past: Past, features: Mapping[str, FeaturePast], policy: Policy) -> LearnedLimits:
     """Those beyond which the gate warns."""
     limits, levels = LearnedLimits(), policy.validation.learned_levels
-    if levels("volume") and (learned := volume_band(past)):
+    if "warning" in levels("volume") and (learned := volume_band(past)):
         limits.records = math.floor(learned[1].low), math.ceil(min(learned[1].high, 2**62))
     for name, feature in features.items():
-        if levels("presence", name) and len(track := share_track(feature, "missing")):
+        if "warning" in levels("presence", name) and len(track := share_track(feature, "missing")):
             band = track.share_band()
             limits.presence[name] = round(max(0, 1 - max(band.high, band.usual[1] + _MARGIN)), 3)
-        if levels("domain", name) and is_categorical(feature):
+        if "warning" in levels("domain", name) and is_categorical(feature):
             band = usual_mass(feature).share_band(guess=0.04)
             mass = round(max(0, min(band.low, band.usual[0] - 2 * _MARGIN)), 3)
             limits.domains[name] = sorted(known_categories(feature)), mass

@@ -65,7 +65,10 @@ class RelationsPast:
 
 
 def broken(relations: RelationsPast, explained: set[str | None]) -> Iterator[Alarm]:
-    """Features that have an alarm already are left out. Of the rest, the one in most broken relations is blamed."""
+    """Features that are ignored, or have an alarm already, are left out.
+
+    Of the rest, the one in most broken relations is blamed.
+    """
     changes = {key: change for key, change in _changes(relations) if not explained.intersection(key[1:])}
     while changes:
         partners = Counter(name for pair in {frozenset(key[1:]) for key in changes} for name in pair)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
@@ -26,14 +25,14 @@ from tfr_ops.gate.learned import (
     unknown,
     volume,
 )
-from tfr_ops.gate.learned.alarms import SET_BY, Alarm
+from tfr_ops.gate.learned.alarms import Alarm
 from tfr_ops.gate.learned.causes import Cause, causes
 from tfr_ops.gate.learned.feature import FeaturePast
 from tfr_ops.gate.learned.limits import learned_limits
 from tfr_ops.gate.learned.new_normal import at_one_level
 from tfr_ops.gate.learned.past import MIN_VALUES, Past, subject
+from tfr_ops.gate.learned.permissions import Permissions
 from tfr_ops.profiles.metrics import short
-from tfr_ops.spec.validation import Measure
 from tfr_ops.wording import listed
 
 _GROWTH = 2.2
@@ -83,19 +82,17 @@ def _judge_in_era(profile: BuildProfile, history: History, policy: Policy, era: 
     past.now = past.now.without(waiting)
     features = {name: FeaturePast(past, name) for name in past.now.features}
     pairs = relations.RelationsPast(past)
-    found += _about_features(features, pairs, profile.absent_columns)
+    permissions = Permissions(policy.validation, profile, history)
+    found += _about_features(features, pairs, profile.absent_columns, permissions)
     found += [
         alarm
         for name, own in profile.pictures.items()
         if features[name].count >= MIN_VALUES
         for alarm in images.looks(features[name], own)
     ]
-    found += _about_slices(past, {alarm.feature for alarm in found} | profile.absent_columns)
-    alarms = [
-        alarm
-        for alarm in (_allowed(cycles.softened(alarm, past, history.recurring), policy) for alarm in found)
-        if alarm
-    ]
+    found += _about_slices(past, found, permissions)
+    softened = [cycles.softened(alarm, past, history.recurring) for alarm in found]
+    alarms = list(filter(None, map(permissions.applied_to, softened)))
 
     examples = {own.feature: own.values for own in profile.source_findings if own.check == UNKNOWN_VALUES}
     alarms = [unknown.with_examples(alarm, examples.get(alarm.feature, ())) for alarm in alarms]
@@ -148,7 +145,7 @@ def _about_records(past: Past, profile: BuildProfile) -> Iterator[Alarm]:
 
 
 def _about_features(
-    features: Mapping[str, FeaturePast], pairs: relations.RelationsPast, absent: set[str]
+    features: Mapping[str, FeaturePast], pairs: relations.RelationsPast, absent: set[str], permissions: Permissions
 ) -> list[Alarm]:
     """An absent column has a rule of its own."""
     alarms = [
@@ -161,27 +158,25 @@ def _about_features(
     }
     alarms += swaps.swaps(measured, pairs)
     alarms += [alarm for own in measured.values() for rule in _ON_VALUES for alarm in rule(own)]
-    return [*alarms, *relations.broken(pairs, {name for alarm in alarms for name in (alarm.feature, *alarm.others)})]
+    # An alarm that the spec turns off explains nothing.
+    explained = {name for alarm in filter(permissions.allows, alarms) for name in (alarm.feature, *alarm.others)}
+    return [*alarms, *relations.broken(pairs, explained.union(permissions.validation.relations.ignore))]
 
 
-def _about_slices(past: Past, explained: set[str | None]) -> Iterator[Alarm]:
+def _about_slices(past: Past, of_whole: list[Alarm], permissions: Permissions) -> list[Alarm]:
+    """What the whole partition shows is not said again of its slices."""
+    explained = {alarm.feature for alarm in filter(permissions.allows, of_whole)} | permissions.profile.absent_columns
+    found = []
     for feature, slices in past.now.slices.items():
         for value in slices:
             part = past.slice(feature, value, f" where {feature} is {quoted(value)}")
             features = {name: FeaturePast(part, name) for name in part.now.features if name not in explained}
-            alarms = _about_features(features, relations.RelationsPast(part), set())
+            alarms = _about_features(features, relations.RelationsPast(part), set(), permissions)
             if explained.isdisjoint([None, feature]):
                 alarms += (replace(alarm, is_gross=False) for alarm in volume.volume(part))
-            yield from (replace(alarm, place=part.place) for alarm in alarms)
-
-
-def _allowed(alarm: Alarm, policy: Policy) -> Alarm | None:
-    """With the severity that the spec leaves it."""
-    check = cast(Measure, SET_BY.get(alarm.check, alarm.check))
-    levels = set.union(*(policy.validation.learned_levels(check, name) for name in (alarm.feature, *alarm.others)))
-    if alarm.is_gross and "error" in levels:
-        return alarm
-    return replace(alarm, is_gross=False) if "warning" in levels else None
+            found += [replace(alarm, place=part.place) for alarm in alarms]
+    turned_off = {(alarm.check, alarm.feature) for alarm in of_whole if not permissions.allows(alarm)}
+    return [alarm for alarm in found if (alarm.check, alarm.feature) not in turned_off]
 
 
 def _is_familiar(alarm: Alarm) -> bool:

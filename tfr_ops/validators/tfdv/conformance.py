@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from tfr_ops.findings import Finding, Severity, quoted
-from tfr_ops.gate.comparison import MIN_RECORDS
+from tfr_ops.gate.comparison import MIN_RECORDS, is_closed
 from tfr_ops.profiles.profile import Profile
 from tfr_ops.profiles.sketches import Categories, Numbers
 from tfr_ops.validators.tfdv.anomalies import Anomaly, find_anomalies
@@ -15,7 +15,6 @@ from tfr_ops.validators.tfdv.schema import (
     DatasetSchema,
     extend_domain,
     follows_baseline,
-    is_closed,
     is_learned,
     remove_domain,
 )

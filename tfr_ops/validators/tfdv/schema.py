@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from copy import deepcopy
 from typing import Any
 
-from tfr_ops.gate.comparison import MIN_RECORDS
+from tfr_ops.gate.comparison import LARGEST_DOMAIN, MIN_RECORDS, is_closed
 from tfr_ops.gate.judgement import LearnedLimits
 from tfr_ops.profiles.profile import Profile
 from tfr_ops.profiles.sketches import Categories
@@ -20,7 +20,6 @@ from tfr_ops.validators.tfdv.protos import protos, serialised, value_type
 _LEARNED = "tfr-ops: from the spec and the first published data"
 _TOO_FEW = "tfr-ops: the first data had too few values, so the categories are the baseline's"
 _FROM_FILE = "tfr-ops: from the schema file "
-_LARGEST_DOMAIN = 100
 
 
 def team_schema(spec: Spec) -> Any:
@@ -121,7 +120,7 @@ class DatasetSchema:
                     _widen_domain(schema, entry, out_of_domain[entry.name])
             schema = parse(engine.update_schema(schema.SerializeToString(), serialised(statistics), 2**31 - 1))
         if self.unlearned:
-            inferred = parse(engine.infer_schema(serialised(statistics), _LARGEST_DOMAIN))
+            inferred = parse(engine.infer_schema(serialised(statistics), LARGEST_DOMAIN))
             domains = {entry.name: domain_of(inferred, entry) for entry in inferred.feature}
             for entry in schema.feature:
                 if entry.name in self.unlearned:
@@ -188,15 +187,8 @@ def _declare_range(entry: Any, checks: FeatureChecks) -> None:
         entry.float_domain.disallow_nan = entry.float_domain.disallow_inf = not checks.allow_nan
 
 
-def is_closed(categories: Categories) -> bool:
-    """The share of values that were seen just once estimates the chance that the next is new (Good and Turing)."""
-    once = sum(count == 1 for count in categories.counts.values())
-    few_kinds = not categories.other and len(categories.counts) <= _LARGEST_DOMAIN
-    return categories.total >= MIN_RECORDS and few_kinds and once <= 0.1 * categories.total
-
-
 def _widen_domain(schema: Any, entry: Any, out_of_domain: Categories) -> None:
-    if out_of_domain.other or (is_learned(entry) and len(out_of_domain.counts) > _LARGEST_DOMAIN):
+    if out_of_domain.other or (is_learned(entry) and len(out_of_domain.counts) > LARGEST_DOMAIN):
         remove_domain(entry)
     else:
         extend_domain(domain_of(schema, entry), out_of_domain.counts)
