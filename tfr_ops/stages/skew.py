@@ -38,7 +38,7 @@ from tfr_ops.validators.tfdv.skew import schema_skew
 from tfr_ops.wording import listed, percent
 
 _MAX_BAD, _MORE_FILTERED = 0.01, 0.1
-_OF_LOGS = "drift", "presence", "domain", "relations", "features"
+_OF_LOGS = "drift", "presence", "domain", "relations", "sentinel", "vocabulary", "features"
 """The spec's settings that hold for logs too."""
 # Logs are no partition: their number and their times say nothing, and the same request may well come twice.
 _NOT_OF_LOGS = dict.fromkeys(["volume", "duplicates", "leakage", "timestamps"], False)
