@@ -43,5 +43,7 @@ def duration(seconds: float) -> str:
     return f"{seconds / length:,.1f}".removesuffix(".0") + unit
 
 
-def accept_command(dataset: str, partition: str | None) -> str:
-    return shlex.join(["tfr-ops", "accept", dataset, *(["--partition", partition] if partition else [])])
+def accept_command(dataset: str, partition: str | None, verdict: str) -> str:
+    """It names the verdict, so that it is refused once a later run has found something else."""
+    command = shlex.join(["tfr-ops", "accept", dataset, *(["--partition", partition] if partition else [])])
+    return f'{command} --reason "..." --verdict {verdict}'

@@ -1,6 +1,7 @@
 """`reject`, `status`, and a report after someone has decided."""
 
 import json
+import shlex
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -130,3 +131,35 @@ def test_prometheus_reads_the_status_of_a_dataset_with_any_name(tmp_path):
 )
 def test_missing_partitions_follow_the_period_and_the_spelling_of_the_others(names, gaps):
     assert gaps_between(names.split()) == gaps.split()
+
+
+def hint(project):
+    """The arguments of the command that a blocked run suggests."""
+    [line] = [line for line in project.cli("run", project.path).output.splitlines() if "tfr-ops accept" in line]
+    return shlex.split(line)[3:]
+
+
+@pytest.mark.parametrize("command", ["accept", "reject"])
+def test_the_suggested_command_decides_nothing_once_other_data_has_replaced_its_report(project, command):
+    run_days(project, d1=BAD)
+    arguments = hint(project)
+    run_days(project, d1=BAD + "worse\n")
+
+    refused = project.cli(command, *arguments)
+
+    assert (refused.exit_code, "has replaced the report that you read" in refused.output) == (2, True)
+    assert (project.catalog.latest_number(), status(project)[1]["blocked"]) == (0, ["2024-01-01"])
+
+
+def test_a_named_verdict_holds_while_later_runs_find_the_same(project):
+    run_days(project, d1=BAD, d2=BAD)
+    verdict = project.catalog.last_run("2024-01-01").verdict
+    project.run("2024-01-01")
+
+    def accept(*options):
+        return project.cli("accept", project.dataset, "--reason", "x", *options)
+
+    assert "not of 2024-01-02" in accept("--verdict", verdict, "--partition", "2024-01-02").output
+    assert "has no verdict" in accept("--verdict", "../x").output
+    assert accept("--verdict", verdict).exit_code == 0
+    assert list(project.catalog.version().partitions) == ["2024-01-01"]

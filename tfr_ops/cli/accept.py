@@ -3,7 +3,7 @@
 import click
 
 from tfr_ops.cli.common import dataset_argument, json_option, open_catalog, print_json
-from tfr_ops.cli.subject import choose_run
+from tfr_ops.cli.decision import run_to_decide, verdict_option
 from tfr_ops.errors import UsageError
 from tfr_ops.wording import listed
 
@@ -14,8 +14,17 @@ from tfr_ops.wording import listed
 @click.option("--reason", required=True, help="Why the data is right. The version records it.")
 @click.option("--by", "who", help="Who vouches for it. By default, your user name.")
 @click.option("--new-normal", is_flag=True, help="Later data will look like this, so move what is usual.")
+@verdict_option
 @json_option
-def accept(dataset: str, partition: str | None, reason: str, who: str | None, new_normal: bool, as_json: bool) -> None:
+def accept(
+    dataset: str,
+    partition: str | None,
+    reason: str,
+    who: str | None,
+    new_normal: bool,
+    verdict: str | None,
+    as_json: bool,
+) -> None:
     """Publish a blocked build, and record who and why."""
     from tfr_ops.catalog import Acceptance
     from tfr_ops.catalog.history import current_user
@@ -24,7 +33,7 @@ def accept(dataset: str, partition: str | None, reason: str, who: str | None, ne
     if not reason.strip():
         raise UsageError("--reason is empty. Say why the data is right.")
     catalog = open_catalog(dataset)
-    run = choose_run(catalog, partition)
+    run = run_to_decide(catalog, partition, verdict)
     acceptance = Acceptance(who=who or current_user(), why=reason, mode="new_normal" if new_normal else "once")
     rejection = catalog.rejection(run.build)
     result = stage.accept(catalog, run.verdict, acceptance)

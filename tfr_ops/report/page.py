@@ -31,7 +31,7 @@ def report_files(
         verdict=verdict,
         manifest=manifest,
         errors=[finding for finding in verdict.findings if finding.severity == "error"],
-        accept=accept_command(catalog.uri, manifest.partition),
+        accept=accept_command(catalog.uri, manifest.partition, verdict.key),
         cards=feature_cards(profile, history, verdict.findings, judgement.drift),
         history=history,
         trends={finding: trends(alarms) for finding, alarms in judgement.evidence.items()},

@@ -103,4 +103,4 @@ def suggested_accept(result: RunResult) -> str | None:
     failed = any(finding.message.startswith(COULD_NOT_RUN) for finding in result.findings)
     if result.status != "blocked" or failed or not result.acceptable or result.rejection:
         return None
-    return wording.accept_command(result.dataset, result.partition) + ' --reason "..."'
+    return wording.accept_command(result.dataset, result.partition, result.verdict)

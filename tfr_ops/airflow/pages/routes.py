@@ -21,6 +21,7 @@ from tfr_ops.airflow.pages.overview import Overview
 from tfr_ops.airflow.pages.rendering import HEADERS, airflow_root, page
 from tfr_ops.catalog import WHOLE, Catalog, Verdict
 from tfr_ops.catalog.decisions import standing
+from tfr_ops.catalog.shown import shown_key
 from tfr_ops.errors import TfrOpsError, UsageError, require_known
 from tfr_ops.profiles.timeline import natural_key
 from tfr_ops.report.outcome import without_outcome
@@ -198,7 +199,8 @@ def report(request: Request, dag_id: str, verdict: Annotated[str, Path(pattern=_
         standing=standing(catalog, catalog.latest(), judged),
         run=configured.run_of(dag_id, verdict),
         stored=stored.decode(errors="replace"),
-        accept=accept_command(catalog.uri, judged.partition),
+        accept=accept_command(catalog.uri, judged.partition, judged.key),
+        shown=shown_key(judged.key, judged.findings),
     )
 
 

@@ -1,0 +1,15 @@
+"""What a person who decides on a blocked build is shown."""
+
+from collections.abc import Iterable
+
+from tfr_ops.findings import Finding
+from tfr_ops.spec import digest
+
+
+def shown_key(verdict: str, findings: Iterable[Finding]) -> str:
+    """Equal for verdicts that say the same of the same build, so that a decision on one holds for the other.
+
+    The verdict's own key would not do: each run judges a blocked build again, under a new one.
+    """
+    build = verdict.partition(".")[0]
+    return digest(build, sorted(finding.model_dump_json() for finding in findings))
