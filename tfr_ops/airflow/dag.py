@@ -145,7 +145,8 @@ def _add_tasks(alerts: TaskAlerts) -> None:
         # It does not wait for this partition's verdict, which says nothing about the others.
         ingest >> LateSides(task_id="late_sides", alerts=alerts, outlets=[dataset_asset(spec)])
     if approval := spec.airflow.approval:
-        from tfr_ops.airflow.approval import Approve
+        from tfr_ops.airflow.approval import approval_tasks
 
-        ask = Approve(task_id="approve", alerts=alerts, response_timeout=approval.timeout, execution_timeout=None)
-        validate >> ask >> publish
+        ask, ask_again = approval_tasks(alerts, approval.timeout)
+        validate >> ask
+        [ask, ask_again] >> publish

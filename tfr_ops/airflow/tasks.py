@@ -27,6 +27,8 @@ from tfr_ops.stages.result import alert_text
 
 VERDICT = "verdict"
 """The XCom that leads to a run's report."""
+ANSWER = "answer"
+"""The XCom that says who accepted which verdict, how and why."""
 _STATE = "ticket"
 """The XCom that holds the RunState. Runs that wait for approval outlast upgrades, so its key stays."""
 
@@ -145,9 +147,7 @@ class Publish(StepOperator):
     def perform(self, context: Any) -> None:
         spec, ti = self.alerts.spec, context["ti"]
         verdict = ti.xcom_pull(task_ids="validate", key=VERDICT)
-        answer = ti.xcom_pull(task_ids="approve") if spec.airflow.approval else None
-        # A cleared run keeps the XCom of a task that is now skipped, and an answer holds for one verdict alone.
-        acceptance = answer["acceptance"] if answer and answer["verdict"] == verdict else None
+        acceptance = _acceptance(context, verdict) if spec.airflow.approval else None
         outcome = run_step(spec, PublishStep(state=_state(context), verdict=verdict, acceptance=acceptance))
         self.record(context, outcome, notify=acceptance is None)
         if outcome.status == "blocked":  # Another run committed first, and by its schema this one fails.
@@ -172,6 +172,12 @@ class LateSides(StepOperator):
 
 def _state(context: Any) -> RunState:
     return RunState.model_validate(context["ti"].xcom_pull(task_ids="ingest", key=_STATE))
+
+
+def _acceptance(context: Any, verdict: str | None) -> Any:
+    """A cleared run keeps the XCom of a task that is now skipped, and an answer holds for one verdict alone."""
+    answers = context["ti"].xcom_pull(task_ids=["approve", "approve_again"], key=ANSWER) or ()
+    return next((answer["acceptance"] for answer in answers if answer and answer["verdict"] == verdict), None)
 
 
 def _for_mapping(shares: list[Share]) -> list[dict[str, Any]]:
