@@ -65,6 +65,12 @@ def install(spec):
     return load_spec(spec).name
 
 
+def run_here(spec, step):
+    """As `run_step`, without a process of its own."""
+    request = StepRequest.model_validate_json(StepRequest.of(spec, step).to_line())
+    return step.reply.model_validate_json(perform(request).model_dump_json())
+
+
 def run(spec, day, *, conf=None, environment=(), processes=False, faults=(), unit_size=None):
     """Unless `processes`, the steps run in this process, which saves seconds on each.
 
@@ -73,8 +79,7 @@ def run(spec, day, *, conf=None, environment=(), processes=False, faults=(), uni
     faults = list(faults)
 
     def step_here(spec, step):
-        request = StepRequest.model_validate_json(StepRequest.of(spec, step).to_line())
-        answer = step.reply.model_validate_json(perform(request).model_dump_json())
+        answer = run_here(spec, step)
         if step.kind in faults:
             faults.remove(step.kind)
             raise StoreError("The store does not answer.")

@@ -4,6 +4,7 @@ import io
 import os
 import threading
 import time
+import uuid
 import wave
 from datetime import UTC, datetime
 from pathlib import Path
@@ -86,7 +87,8 @@ def register(*specs):
     from airflow.dag_processing.bundles.manager import DagBundlesManager
     from airflow.dag_processing.dagbag import DagBag, sync_bag_to_db
 
-    file = Path(os.environ["AIRFLOW_HOME"], "site_dags.py")
+    # A new name each time, since Python misses a same-sized edit within one second.
+    file = Path(os.environ["AIRFLOW_HOME"], f"dags_{uuid.uuid4().hex}.py")
     lines = [f"dag{at} = dataset_dag({str(spec)!r})" for at, spec in enumerate(specs)]
     file.write_text("\n".join(["from tfr_ops.airflow import dataset_dag", *lines]))
     DagBundlesManager().sync_bundles_to_db()

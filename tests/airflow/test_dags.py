@@ -123,7 +123,7 @@ def test_the_specs_settings_reach_every_task(airflow):
 
     tasks, *rest = airflow.call(settings_of, content)
 
-    assert tasks.pop("approve") == (5, timedelta(seconds=30), None, "p", "q", "o", 7)
+    assert tasks.pop("approve") == tasks.pop("approve_again") == (5, timedelta(seconds=30), None, "p", "q", "o", 7)
     assert set(tasks.values()) == {(5, timedelta(seconds=30), timedelta(hours=2), "p", "q", "o", 7)}
     assert rest == [{"tfr-ops", "a", "mine"}, 2, True]
 

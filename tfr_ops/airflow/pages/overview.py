@@ -32,6 +32,17 @@ _MAX_OPEN = 30
 
 
 @dataclass(frozen=True)
+class AskingTask:
+    task_id: str
+    map_index: int
+
+    @property
+    def path(self) -> str:
+        """Of its page in Airflow, below the run's."""
+        return f"tasks/{self.task_id}" if self.map_index < 0 else f"tasks/{self.task_id}/mapped/{self.map_index}"
+
+
+@dataclass(frozen=True)
 class AirflowRun:
     run_id: str
     path: str
@@ -42,7 +53,8 @@ class AirflowRun:
     started_by: str | None = None
     stopped_in: str | None = None
     """The task that failed or waits."""
-    has_asked: bool = False
+    asked_by: AskingTask | None = None
+    """The task that has the run's newest question."""
     is_waiting: bool = False
     answer: tuple[str, str] | None = None
     """Who chose what."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
@@ -11,7 +12,7 @@ from airflow.models.taskinstance import TaskInstance
 from airflow.utils.session import create_session
 from sqlalchemy import select
 
-from tfr_ops.airflow.pages.overview import AirflowRun
+from tfr_ops.airflow.pages.overview import AirflowRun, AskingTask
 
 _OF_INTEREST = "failed", "up_for_reschedule", "awaiting_input"
 
@@ -42,17 +43,19 @@ def airflow_runs(dag_id: str, naming: RunNaming, run_id: str | None = None) -> l
     tasks = select(TaskInstance.run_id, TaskInstance.task_id, TaskInstance.state).where(TaskInstance.dag_id == dag_id)
     if run_id:
         runs, tasks = runs.where(DagRun.run_id == run_id), tasks.where(TaskInstance.run_id == run_id)
-    questions = tasks.add_columns(HITLDetail.chosen_options, HITLDetail.responded_by).join(
-        HITLDetail, HITLDetail.ti_id == TaskInstance.id
+    questions = (
+        tasks.add_columns(TaskInstance.map_index, TaskInstance.start_date)
+        .add_columns(HITLDetail.chosen_options, HITLDetail.responded_by, HITLDetail.responded_at)
+        .join(HITLDetail, HITLDetail.ti_id == TaskInstance.id)
     )
     with create_session() as session:
         rows = sorted(session.execute(runs), key=lambda row: row.queued_at.timestamp() if row.queued_at else 0)
         stopped = {row.run_id: row for row in session.execute(tasks.where(TaskInstance.state.in_(_OF_INTEREST)))}
-        asked = {row.run_id: row for row in session.execute(questions)}
+        asked = {row.run_id: row for row in sorted(session.execute(questions), key=_recency)}
     found = []
     for row in rows:
         task, question = stopped.get(row.run_id), asked.get(row.run_id)
-        answer = question and question.chosen_options and (question.responded_by["name"], question.chosen_options[0])
+        answer = _answer(question, row.queued_at) if question else None
         found.append(
             AirflowRun(
                 run_id=row.run_id,
@@ -62,9 +65,23 @@ def airflow_runs(dag_id: str, naming: RunNaming, run_id: str | None = None) -> l
                 ended=row.end_date.timestamp() if row.end_date else None,
                 started_by=row.triggering_user_name,
                 stopped_in=task.task_id if task else None,
-                has_asked=question is not None,
-                is_waiting=bool(question and question.state == "awaiting_input" and not answer),
-                answer=answer or None,
+                asked_by=AskingTask(question.task_id, question.map_index) if question else None,
+                is_waiting=bool(question and question.state == "awaiting_input" and not question.chosen_options),
+                answer=answer,
             )
         )
     return found
+
+
+def _recency(question: Any) -> tuple[bool, bool, float]:
+    """A run that was cleared may have several questions. That of a task which did not run again is an old one."""
+    has_run = question.state not in (None, "skipped", "removed")
+    started = question.start_date.timestamp() if question.start_date else 0
+    return question.state == "awaiting_input", has_run, started
+
+
+def _answer(question: Any, queued: datetime | None) -> tuple[str, str] | None:
+    """Who chose what. Clearing a run queues it again, and leaves the earlier answer in the database."""
+    if not question.chosen_options or (queued and question.responded_at < queued):
+        return None
+    return question.responded_by["name"], question.chosen_options[0]

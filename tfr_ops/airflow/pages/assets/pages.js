@@ -44,7 +44,7 @@ for (const form of document.querySelectorAll("form[data-answer]")) {
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     const output = form.querySelector("output");
-    const answer = { chosen_options: [event.submitter.value], params_input: { reason: form.elements.reason.value } };
+    const answer = { chosen_options: [event.submitter.value], params_input: Object.fromEntries(new FormData(form)) };
     form.inert = true;
     try {
       const headers = { "Content-Type": "application/json" };
