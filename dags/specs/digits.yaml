@@ -11,6 +11,5 @@ transforms:
 splits: {fractions: {train: 0.8, eval: 0.2}}
 
 airflow:
-  aws_conn_id: aws_default
   approval: true
   tags: [demo]

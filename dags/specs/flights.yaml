@@ -34,7 +34,6 @@ alerts: ["${TFR_OPS_DEMO_ALERT_URL:-}"]
 airflow:
   schedule: "@daily"
   start_date: 2013-01-01
-  aws_conn_id: aws_default
   approval: ${TFR_OPS_DEMO_APPROVAL:-false}
   watch: ${TFR_OPS_DEMO_WATCH:-false}
   tags: [demo]

@@ -2,10 +2,10 @@
 
 import json
 import os
-import shutil
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
+from importlib.util import cache_from_source
 from pathlib import Path
 from unittest.mock import patch
 
@@ -60,7 +60,8 @@ def recorder():
 
 def install(spec):
     folder = Path(os.environ["AIRFLOW__CORE__DAGS_FOLDER"])
-    shutil.rmtree(folder / "__pycache__", ignore_errors=True)  # Python misses a same-sized edit within one second.
+    # Python misses a same-sized edit within one second.
+    Path(cache_from_source(folder / "dag.py")).unlink(missing_ok=True)
     (folder / "dag.py").write_text(DAG_FILE.format(spec=spec))
     return load_spec(spec).name
 

@@ -75,28 +75,40 @@ def test_an_outage_of_the_workers_secrets_backend_is_retried_and_is_no_missing_c
     assert airflow.call(endpoints_through, [LAKE, TimeoutError()], conn_id) == ("http://127.0.0.1:2", "own")
 
 
-def test_an_aws_default_that_no_backend_has_is_the_usual_chain(airflow):
-    assert airflow.call(endpoints_through, [None], "aws_default") == (None, None)
-    with pytest.raises(UsageError, match='no connection "lake"'):
-        airflow.call(endpoints_through, [None], "lake")
+@pytest.mark.parametrize("conn_id", ["aws_default", "lake"])
+def test_a_connection_that_is_named_and_not_found_is_an_error(airflow, conn_id):
+    with pytest.raises(UsageError, match=f'no connection "{conn_id}"'):
+        airflow.call(endpoints_through, [None], conn_id)
+
+
+def test_a_spec_that_names_no_connection_asks_no_backend(airflow):
+    assert airflow.call(endpoints_through, [TimeoutError()], None) == (None, None)
 
 
 def run_with_connection_on_the_server(path, state):
-    """In Airflow's process: the first task alone, which asks the API server for aws_default."""
-    from airflow.models import Connection
+    """In Airflow's process: a run whose tasks ask the API server for aws_default, and go no further than `validate`."""
+    from airflow.models import Connection, Variable
     from airflow.secrets.metastore import MetastoreBackend
+    from airflow.utils.session import create_session
 
     from tests.airflow import inside
+    from tfr_ops.runner.steps import RunState, Started
+
+    steps = []
 
     def answer(self, conn_id, **_):
-        if state == "backend down":
+        if state == "backend down" or (state == "backend fails later" and len(steps) > 1):
             raise TimeoutError
         return Connection.from_json(json.dumps(LAKE), conn_id)
 
     def look_up(spec, step):
         from tfr_ops.airflow.connections import dataset_access
 
-        raise UsageError(f"It would write to {dataset_access(spec).s3.endpoint_url}.")
+        steps.append(step.kind)
+        endpoint = dataset_access(spec).s3.endpoint_url
+        if step.kind == "ingest":
+            return Started(state=RunState(is_small=True), shares=[])
+        raise UsageError(f"It would write to {endpoint}.")
 
     def no_reply(self, conn_id):
         from airflow.sdk.exceptions import ErrorType
@@ -110,20 +122,27 @@ def run_with_connection_on_the_server(path, state):
         patch("tfr_ops.airflow.tasks.run_step", look_up),
     ):
         run = inside.run(path, None, processes=True)
-    return run.tries["ingest"], run.notified[0]
+    with create_session() as session:
+        assert session.query(Variable).count() == 0
+    return steps, run.notified[0]
 
 
-def test_an_outage_behind_the_api_server_is_retried_and_sends_nothing_elsewhere(airflow, project, name):
+@pytest.mark.parametrize(
+    ("state", "steps", "message"),
+    [
+        ("backend down", ["ingest"], 'Airflow has no connection "aws_default"'),
+        ("server down", ["ingest", "ingest"], "cannot be read"),
+        ("up", ["ingest", "validate"], "It would write to http://127.0.0.1:2"),
+        ("backend fails later", ["ingest", "validate", "validate"], "its secrets backend may be down"),
+    ],
+)
+def test_an_outage_behind_the_api_server_sends_nothing_elsewhere(airflow, project, name, state, steps, message):
     settings = {"aws_conn_id": "aws_default", "retries": 1, "retry_delay": "0s"}
     path = str(project.spec({"x": "int64"}, name=name, destination=f"s3://{uuid.uuid4().hex}", airflow=settings))
 
-    for state, tries, message in [
-        ("server down", 2, "cannot be read"),
-        ("up", 1, "It would write to http://127.0.0.1:2"),
-        ("backend down", 2, "its secrets backend may be down"),
-    ]:
-        found = airflow.call(run_with_connection_on_the_server, path, state)
-        assert found[0] == tries and message in found[1], found
+    tried, alert = airflow.call(run_with_connection_on_the_server, path, state)
+
+    assert (tried, message in alert) == (steps, True), alert
 
 
 def self_signed(folder):

@@ -61,8 +61,9 @@ def _one_in_each_cloud(main: str, settings: object) -> list[str]:
 
 def _from_connection(role: str, uri: str, conn_id: str | None) -> StoreAccess | None:
     scheme = uri.partition("://")[0]
-    if conn_id is None or scheme not in BUCKET_SCHEMES or (connection := find_connection(conn_id, uri)) is None:
+    if conn_id is None or scheme not in BUCKET_SCHEMES:
         return None
+    connection = find_connection(conn_id)
     check_type(connection, scheme)
     usual = StoreAccess.from_environment(role)  # For the settings that are the bucket's, and no connection's.
     if scheme == "s3":

@@ -3,30 +3,22 @@
 Airflow's own lookup takes any failure of a backend for "not here", goes on to the next, and ends in "not defined".
 """
 
-import logging
-from contextlib import suppress
-from functools import cache
 from typing import Any
 
-from airflow.sdk import Variable
+from airflow.sdk import get_current_context
 from airflow.sdk.exceptions import AirflowRuntimeError, AirflowSecretsBackendAccessDenied, ErrorType
 from airflow.sdk.log import mask_secret
 
 from tfr_ops.errors import StoreError, UsageError
-from tfr_ops.spec import digest
-
-log = logging.getLogger("airflow.task")
 
 
-def find_connection(conn_id: str, uri: str) -> Any:
-    """None only for an `aws_default` that nobody has defined: in Airflow that name means boto3's usual chain."""
+def find_connection(conn_id: str) -> Any:
+    """It is an error if there is none, also for `aws_default`: the machine's credentials may lead somewhere else."""
     from airflow.sdk.execution_time.secrets import ExecutionAPISecretsBackend
     from airflow.sdk.execution_time.supervisor import ensure_secrets_backend_loaded
 
-    record, asked_server = f"tfr_ops_saw_{conn_id}_{digest(uri)[:8]}", False
     for backend in ensure_secrets_backend_loaded():
         is_server = isinstance(backend, ExecutionAPISecretsBackend)
-        asked_server |= is_server
         try:
             connection = backend.get_connection(conn_id=conn_id)
             if is_server and connection is None:
@@ -41,17 +33,22 @@ def find_connection(conn_id: str, uri: str) -> Any:
         if connection:
             if connection.password:
                 mask_secret(connection.password)
-            if is_server:
-                _remember(record)
             return connection
-    if asked_server and _was_seen(record):
-        raise StoreError(
-            f'Airflow no longer finds the connection "{conn_id}", so its secrets backend may be down. '
-            f"If the connection was removed on purpose, delete the Airflow variable {record}."
-        )
-    if conn_id == "aws_default":
-        return None
-    raise UsageError(f'Airflow has no connection "{conn_id}". Add it under Admin > Connections, or correct the spec.')
+    if _is_later_task():  # The API server answers "not found" while its own backend is down.
+        raise StoreError(f'Airflow does not find the connection "{conn_id}", so its secrets backend may be down.')
+    raise UsageError(
+        f'Airflow has no connection "{conn_id}". Add it under Admin > Connections, or correct the spec: '
+        "one that names no connection uses the machine's credentials. "
+        "If the connection is in a secrets backend that is down, clear the run once that is back."
+    )
+
+
+def _is_later_task() -> bool:
+    """Whether other tasks of the run came before. A misspelt name would have stopped the first."""
+    try:
+        return bool(get_current_context()["task"].upstream_task_ids)
+    except RuntimeError:  # The API server's pages run in no task.
+        return False
 
 
 def _confirm_absence(conn_id: str) -> None:
@@ -65,15 +62,3 @@ def _confirm_absence(conn_id: str) -> None:
         reply = error.error
     if not isinstance(reply, ErrorResponse) or reply.error != ErrorType.CONNECTION_NOT_FOUND:
         raise ConnectionError
-
-
-@cache
-def _remember(record: str) -> None:
-    """The API server answers "not found" while its own backend is down. Its database then still has this record."""
-    with suppress(AirflowRuntimeError):  # Another task may be writing it.
-        if not _was_seen(record):
-            Variable.set(record, "yes", description="tfr-ops has used this connection, and will not do without it.")
-
-
-def _was_seen(record: str) -> bool:
-    return Variable.get(record, default=None) is not None
