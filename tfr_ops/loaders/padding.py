@@ -10,6 +10,7 @@ from PIL import Image
 from tfr_ops.loaders.columns import MASK, Batch, BatchColumn, Ragged
 from tfr_ops.loaders.images import ImageColumn
 from tfr_ops.media.boxes import COCO_EDGES, COCO_IMAGE, COCO_KEYPOINTS
+from tfr_ops.media.pillow_warnings import quietly
 
 
 def follow_padding(
@@ -43,7 +44,8 @@ def _pad_mask(batch: Batch, column: ImageColumn, size: tuple[int, int]) -> None:
 def _scale_objects(batch: Batch, images: list[bytes | None]) -> None:
     """Fractions of each image become fractions of the padded one."""
     size = batch[COCO_IMAGE].shape[2:0:-1]
-    scales = np.array([Image.open(io.BytesIO(data)).size if data else size for data in images]) / size
+    with quietly():
+        scales = np.array([Image.open(io.BytesIO(data)).size if data else size for data in images]) / size
     factors = {name: scales[:, at % 2] for at, name in enumerate(COCO_EDGES)}
     factors[COCO_KEYPOINTS] = np.hstack([scales, np.ones((len(scales), 1))])
     for name in factors.keys() & batch.keys():

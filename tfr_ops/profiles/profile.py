@@ -61,10 +61,13 @@ class FeatureProfile(Document):
 def _image_aspects(images: pa.Array) -> dict[str, Sketch]:
     from PIL import Image
 
+    from tfr_ops.media.pillow_warnings import quietly
+
     shapes, formats = [], Counter[str]()
     for encoded in images:
         try:
-            with Image.open(io.BytesIO(encoded.as_py()), formats=["JPEG", "PNG"]) as image:  # The header alone.
+            # It reads the header alone.
+            with quietly(), Image.open(io.BytesIO(encoded.as_py()), formats=["JPEG", "PNG"]) as image:
                 shapes.append((*image.size, 3 if image.mode == "P" else len(image.getbands())))
                 formats["png" if image.format == "PNG" else "jpeg"] += 1
         except (OSError, Image.DecompressionBombError):  # Whether it decodes is checked by TensorFlow's read-back.
