@@ -4,7 +4,8 @@ import logging
 import re
 import time
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tfr_ops.spec import Spec
@@ -59,14 +60,30 @@ def _urls(spec: Spec) -> list[tuple[int, str]]:
     return [(number, url.strip()) for number, url in enumerate(spec.alerts) if url.strip()]
 
 
+@contextmanager
+def _without_log() -> Iterator[None]:
+    """Apprise's messages may quote the URL. Each use has a filter of its own, so that threads may overlap."""
+
+    def refuse(record: logging.LogRecord) -> bool:
+        return False
+
+    log = logging.getLogger("apprise")
+    log.addFilter(refuse)
+    try:
+        yield
+    finally:
+        log.removeFilter(refuse)
+
+
+@_without_log()
 def _service(url: str) -> Any:
     import apprise
 
-    logging.getLogger("apprise").disabled = True  # Its messages may quote the URL.
     service = apprise.Apprise()
     return service if service.add(url) else None
 
 
+@_without_log()
 def _deliver(url: str, title: str, body: str, kind: str) -> bool:
     if (service := _service(url)) is None:
         return False

@@ -184,14 +184,15 @@ def _client(access: AzureAccess) -> Any:
     sdk, access = require("azure.storage.blob"), access.or_usual_variables()
     import requests
 
-    request_log = logging.getLogger("azure.core.pipeline.policies.http_logging_policy")
+    request_log = logging.getLogger(f"{__name__}.requests")
     request_log.setLevel(request_log.level or logging.WARNING)  # It would fill a task's log with headers.
     session = requests.Session()
     for scheme in ("http://", "https://"):  # The default keeps 10 connections, and reopens the others each time.
         session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=2 * CONCURRENCY))
     attempts = {"retry_status": RETRIES, "retry_read": RETRIES, "retry_connect": MAX_CONNECT_ATTEMPTS - 1}
     retry = sdk.ExponentialRetry(0, 2, RETRIES, random_jitter_range=1, **attempts)
-    options = {"session": session, "retry_policy": retry, "connection_timeout": 10} | access.mapping("client_kwargs")
+    options = {"session": session, "retry_policy": retry, "connection_timeout": 10, "logger": request_log}
+    options |= access.mapping("client_kwargs")
     if not (access.connection_string or access.account_url or access.account_name):
         raise UsageError(
             "az:// needs a storage account. Set AZURE_STORAGE_CONNECTION_STRING or AZURE_STORAGE_ACCOUNT, "

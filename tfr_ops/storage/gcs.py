@@ -190,13 +190,13 @@ def _retry() -> Any:
 
 
 def _client(access: GcsAccess) -> Any:
-    # For its traces, the SDK would ask for the settings of each bucket, which few roles may read.
-    os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
     storage = require("google.cloud.storage")
     from requests.adapters import HTTPAdapter
 
     options = {"api_endpoint": access.endpoint_url} if access.endpoint_url else None
     client = storage.Client(project=None, credentials=_credentials(access), client_options=options)
+    # For its traces, the SDK would ask for the settings of each bucket, which few roles may read.
+    client._bucket_metadata_cache = None
     if not getattr(client._http, "is_mtls", False):
         for scheme in ("http://", "https://"):  # The default keeps 10 connections, and reopens the others each time.
             client._http.mount(scheme, HTTPAdapter(pool_maxsize=2 * CONCURRENCY))
