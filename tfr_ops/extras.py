@@ -31,7 +31,7 @@ _EXTRAS = {
     "google": "gcs",
     "azure": "azure",
 }
-_IMPORT_LOCK = threading.RLock()
+_FILTERS_LOCK = threading.RLock()
 
 _UNWANTED: dict[str, tuple[str, ...]] = {}
 """For a library, optional modules that it is not to load along with itself. They can still be imported afterwards."""
@@ -39,6 +39,7 @@ _UNWANTED: dict[str, tuple[str, ...]] = {}
 
 def import_for_checks_only() -> None:
     """For a process that trains nothing. What is left out takes half of the time of each import."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # The parser has no use for it, and it announces itself.
     _UNWANTED["tensorflow"] = "keras.src.optimizers", "jax", "scipy", "h5py"
     _UNWANTED["great_expectations"] = "pyathena", "sqlalchemy", "psycopg2", "boto3", "azure", "google.cloud"
@@ -62,8 +63,6 @@ def on_first_use(package: str, needs: str | None = None, **homes: str) -> Callab
 def require(module: str, extra: str | None = None) -> Any:
     """Import a module that belongs to an extra. `extra` names a wider one, where the caller needs that anyway."""
     package = module.partition(".")[0]
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
     try:
         if sys.modules.get(module):  # Decoding threads call this, and must leave the warning filters alone.
             return importlib.import_module(module)  # It waits for a thread that is still importing.
@@ -79,12 +78,19 @@ def require(module: str, extra: str | None = None) -> Any:
 
 
 @contextmanager
+def ignoring_warnings() -> Iterator[None]:
+    """One thread at a time. Of two that overlapped, the last to leave would put back the other's filter for good."""
+    with _FILTERS_LOCK, warnings.catch_warnings(action="ignore"):
+        yield
+
+
+@contextmanager
 def _importing_quickly() -> Iterator[None]:
     """The garbage collector would take a quarter of the import's time, and find nothing.
 
-    Its switch and the warning filters belong to the whole process, so one thread at a time changes them.
+    Its switch belongs to the whole process, as the warning filters do, and is changed under their lock.
     """
-    with _IMPORT_LOCK, warnings.catch_warnings(action="ignore"):
+    with ignoring_warnings():
         collecting = gc.isenabled()
         gc.disable()
         try:

@@ -2,13 +2,12 @@
 
 import base64
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 
 from tfr_ops.errors import DataError
 from tfr_ops.findings import quoted
+from tfr_ops.media.pillow_warnings import quietly
 
 MAX_BYTES = 256 * 2**20
 MAX_PIXELS = 120_000_000
@@ -99,20 +98,14 @@ def damaged(kind: str, cause: object) -> BadImage:
     return BadImage("damaged image", f"the {kind.upper()} is damaged or cut short ({str(cause).rstrip('.')}).")
 
 
-@cache
-def _ignore_pillow_warnings() -> None:
-    """For the whole process. On a decoding thread, `catch_warnings` would undo the filters that other threads set."""
-    warnings.filterwarnings("ignore", module=r"PIL\.")
-
-
 @contextmanager
 def reading(kind: str) -> Iterator[None]:
     """Pillow reports bad bytes with exceptions of almost any class, and with warnings."""
     from PIL import Image
 
-    _ignore_pillow_warnings()
     try:
-        yield
+        with quietly():
+            yield
     except (BadImage, MemoryError):
         raise
     except Image.DecompressionBombError:

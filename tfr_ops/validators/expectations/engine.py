@@ -4,15 +4,15 @@ import functools
 import logging
 import re
 import threading
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfr_ops.document import Document
-from tfr_ops.extras import require
+from tfr_ops.extras import ignoring_warnings, require
 from tfr_ops.findings import quoted
 from tfr_ops.records.arrays import whole
 from tfr_ops.spec import Features
@@ -50,7 +50,7 @@ def evaluate(
     rules: Sequence[CompiledExpectation], table: pa.Table, records: int | None = None
 ) -> list[ExpectationResult]:
     """`records` is the length of a table that has no columns."""
-    with LOCK, warnings.catch_warnings(action="ignore"):
+    with LOCK, ignoring_warnings(), _without_log(), _in_our_context():
         batch = _batch_definition().get_batch({"dataframe": _frame(rules, table, records or len(table))})
         return [_outcome(rule, batch, table) for rule in rules]
 
@@ -78,19 +78,48 @@ def _by_distinct_values(rule: CompiledExpectation, table: pa.Table) -> Expectati
     return ExpectationResult(considered=len(column) - pc.sum(pc.is_null(column, nan_is_null=True)).as_py())
 
 
-@functools.cache
-def _batch_definition() -> Any:
+@contextmanager
+def _without_log() -> Iterator[None]:
+    """It logs a traceback for each expectation that it cannot evaluate. The finding says the same."""
+    log = logging.getLogger("great_expectations")
+    level = log.level
+    log.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
+@contextmanager
+def _in_our_context() -> Iterator[None]:
+    """It has one current data context for the whole process, which may be the caller's."""
     require("great_expectations")
+    manager = require("great_expectations.data_context").project_manager
+    try:
+        current = manager.get_current_project()
+    except require("great_expectations.exceptions").DataContextRequiredError:
+        current = None
+    try:
+        manager.set_project(_context())
+        yield
+    finally:
+        manager.set_project(current)
+
+
+@functools.cache
+def _context() -> Any:
     types = require("great_expectations.data_context.types.base")
-    # It logs a traceback for each expectation that it cannot evaluate. The finding says the same.
-    logging.getLogger("great_expectations").setLevel(logging.CRITICAL)
     config = types.DataContextConfig(
         store_backend_defaults=types.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
         progress_bars=types.ProgressBarsConfig(globally=False),
         analytics_enabled=False,
     )
-    context = require("great_expectations").get_context(project_config=config, mode="ephemeral")
-    asset = context.data_sources.add_pandas("tfr-ops").add_dataframe_asset("records")
+    return require("great_expectations").get_context(project_config=config, mode="ephemeral")
+
+
+@functools.cache
+def _batch_definition() -> Any:
+    asset = _context().data_sources.add_pandas("tfr-ops").add_dataframe_asset("records")
     return asset.add_batch_definition_whole_dataframe("all")
 
 
