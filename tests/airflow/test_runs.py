@@ -2,8 +2,11 @@
 
 import gzip
 import json
+import os
 import threading
 import time
+from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
@@ -202,6 +205,27 @@ def test_the_sensor_waits_for_the_marker_and_says_once_that_it_is_late(airflow, 
     assert run.log.count(f"{DAY}/_SUCCESS. It was due") > 1
     assert webhook.titles() == [f"{name} {DAY} is late"]
     assert len(run.notified) == 1
+
+
+def looks_complete(path, **params):
+    """In Airflow's process: one look of the sensor, in a run whose period has just ended."""
+    from tfr_ops.airflow import dataset_dag
+
+    run = SimpleNamespace(data_interval_end=datetime.now(UTC), run_type="scheduled")
+    run.logical_date = datetime.fromisoformat(DAY).replace(tzinfo=UTC)
+    context = {"dag_run": run, "logical_date": run.logical_date, "params": {"rebuild": False, **params}}
+    return dataset_dag(path).get_task("wait").poke(context)
+
+
+def test_without_a_marker_the_sensor_waits_until_no_more_files_arrive(airflow, project, name):
+    daily(project, name, {"wait": True})
+    project.put(f"{DAY}/1.csv", table())
+    assert not airflow.call(looks_complete, project.path)
+    assert airflow.call(looks_complete, project.path, partition=DAY)
+
+    an_hour_ago = time.time() - 3600
+    os.utime(f"{project.raw}/{DAY}/1.csv", (an_hour_ago, an_hour_ago))
+    assert airflow.call(looks_complete, project.path)
 
 
 def test_the_sensor_does_not_wait_for_a_day_that_is_long_past(airflow, project, name):

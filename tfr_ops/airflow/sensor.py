@@ -1,8 +1,9 @@
 """Waiting for a partition's data, without holding a worker."""
 
 import re
+import time
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from airflow.sdk import BaseSensorOperator
 
@@ -12,6 +13,13 @@ from tfr_ops.airflow.dates import run_partition
 from tfr_ops.errors import DataError
 from tfr_ops.spec import Spec
 from tfr_ops.spec.airflow import Wait
+
+
+class Delivery(NamedTuple):
+    missing: str | None = None
+    """What is not there yet, as a sentence."""
+    is_arriving: bool = False
+    """Whether a file is younger than the time between two looks, and no marker says that it is the last."""
 
 
 class WaitForData(BaseSensorOperator):
@@ -29,13 +37,19 @@ class WaitForData(BaseSensorOperator):
 
     def poke(self, context: Any) -> bool:
         partition = run_partition(self.alerts.spec, context)
-        missing = None if context["params"]["rebuild"] else what_is_missing(self.alerts.spec, partition, self.wait)
-        if missing is None:
+        if context["params"]["rebuild"]:
             return True
         run = context["dag_run"]
         due = run.data_interval_end or run.run_after
         overdue = datetime.now(UTC) - due
-        if context["params"].get("partition"):  # Whoever names a partition expects it to be there.
+        is_named = bool(context["params"].get("partition"))  # Whoever names a partition expects it to be there.
+        missing, is_arriving = look_at(self.alerts.spec, partition, self.wait)
+        if is_arriving and not is_named and overdue <= self.wait.timeout:
+            self.log.info("A file has just arrived, and more may follow. A marker would end this wait sooner.")
+            return False
+        if missing is None:
+            return True
+        if is_named:
             raise DataError(f"{missing} Check the partition's name.")
         message = f"{missing} It was due at {due:%Y-%m-%d %H:%M %Z}."
         if overdue > self.wait.timeout:
@@ -49,7 +63,7 @@ class WaitForData(BaseSensorOperator):
         return False
 
 
-def what_is_missing(spec: Spec, partition: str | None, wait: Wait) -> str | None:
+def look_at(spec: Spec, partition: str | None, wait: Wait) -> Delivery:
     from tfr_ops.readers.archives.listing import split_uri
     from tfr_ops.readers.listing import Listing
     from tfr_ops.readers.tables.listing import TABLE_FORMATS, TableListing
@@ -63,9 +77,14 @@ def what_is_missing(spec: Spec, partition: str | None, wait: Wait) -> str | None
     name = listing.partition_name(partition) if partition else ""
     objects, place = listing.objects(name), listing.location(name)
     if wait.marker is None:
-        return None if objects else f"There is no data at {place}."
+        if not objects:
+            return Delivery(f"There is no data at {place}.")
+        if source.format in TABLE_FORMATS:  # A table's commit is complete as soon as it shows.
+            return Delivery()
+        age = time.time() - max(info.modified for info in objects)
+        return Delivery(is_arriving=abs(age) < wait.every.total_seconds())  # The store's clock may be ahead.
     pattern = place.removeprefix(listing.store.uri()).strip("/")
     fixed = re.split(r"[*?[]", pattern)[0]
     is_folder = fixed == pattern and all(info.key != pattern for info in objects)
     key = f"{pattern if is_folder else fixed.rpartition('/')[0]}/{wait.marker}".lstrip("/")
-    return None if listing.store.stat(key) else f"There is no {listing.store.uri(key)}."
+    return Delivery() if listing.store.stat(key) else Delivery(f"There is no {listing.store.uri(key)}.")

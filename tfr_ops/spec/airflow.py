@@ -35,7 +35,7 @@ class Wait(Section):
     """Times count from the end of the period that the run is for."""
 
     marker: Annotated[str, Field(pattern=r"^[^/]+$")] | None = None
-    """A file in the partition's folder that says it is complete. Without one, any data ends the wait."""
+    """A file in the partition's folder that says it is complete. Without one, a pause of `every` does."""
     every: Duration = timedelta(minutes=5)
     late_after: Duration = timedelta(hours=6)
     timeout: Duration = timedelta(hours=24)
