@@ -2,10 +2,10 @@
 
 import json
 import os
-import shutil
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
+from importlib.util import cache_from_source
 from pathlib import Path
 from unittest.mock import patch
 
@@ -60,9 +60,16 @@ def recorder():
 
 def install(spec):
     folder = Path(os.environ["AIRFLOW__CORE__DAGS_FOLDER"])
-    shutil.rmtree(folder / "__pycache__", ignore_errors=True)  # Python misses a same-sized edit within one second.
+    # Python misses a same-sized edit within one second.
+    Path(cache_from_source(folder / "dag.py")).unlink(missing_ok=True)
     (folder / "dag.py").write_text(DAG_FILE.format(spec=spec))
     return load_spec(spec).name
+
+
+def run_here(spec, step):
+    """As `run_step`, without a process of its own."""
+    request = StepRequest.model_validate_json(StepRequest.of(spec, step).to_line())
+    return step.reply.model_validate_json(perform(request).model_dump_json())
 
 
 def run(spec, day, *, conf=None, environment=(), processes=False, faults=(), unit_size=None):
@@ -73,8 +80,7 @@ def run(spec, day, *, conf=None, environment=(), processes=False, faults=(), uni
     faults = list(faults)
 
     def step_here(spec, step):
-        request = StepRequest.model_validate_json(StepRequest.of(spec, step).to_line())
-        answer = step.reply.model_validate_json(perform(request).model_dump_json())
+        answer = run_here(spec, step)
         if step.kind in faults:
             faults.remove(step.kind)
             raise StoreError("The store does not answer.")
