@@ -152,11 +152,11 @@ def test_constants_stay_while_a_run_or_a_rollback_may_need_them(project):
 
 
 def killed_in_a_commit(project, folder):
-    """A store that is lost when a version is to be written in this folder."""
+    """A store that is lost when the second version is to be written in this folder."""
     lost = []
 
     def hook(operation, key, perform):
-        if lost or (operation == "create" and key.startswith(folder) and "versions/" in key):
+        if lost or (operation == "create" and key.startswith(folder) and key.endswith("00000002.json")):
             lost.append(key)
             raise StoreError("The process was killed.")
         return perform()

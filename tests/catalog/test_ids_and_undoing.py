@@ -49,7 +49,7 @@ def test_an_id_stays_taken_when_the_rebuild_before_it_is_rolled_back(project, in
     command(project, "rollback", "--to", 1)
     command(project, "gc", "--keep", 1, "--grace-hours", 0, "--delete")
     spec(project, *steps, features=features)
-    project.run(put(project, "4", "ed"))
+    project.run(put(project, "4", "Ad"))
 
     assert (numbers(project, "4"), served(project, "d")) == ([taken + 1, taken], taken)
     assert tfr_ops.open_dataset(project.dataset).constants["price"]["standardize"]["mean"] == 2

@@ -45,18 +45,18 @@ def test_a_record_that_fails_does_not_show_it(project, monkeypatch, sections):
 @pytest.mark.parametrize(
     ("expression", "value"),
     [
-        ("x + '${PRIVATE}'", SALT),
-        ("${PRIVATE}", SALT),
-        ("concat(x, '${PRIVATE}')", f"a'{SALT}"),
-        ("y || '${PRIVATE}'", SALT),
+        ("x + '${WORD}'", SALT),
+        ("${WORD}", SALT),
+        ("concat(x, '${WORD}')", f"a'{SALT}"),
+        ("y || '${WORD}'", SALT),
     ],
 )
 def test_an_expression_that_is_refused_does_not_show_it_whatever_its_name(project, monkeypatch, expression, value):
-    monkeypatch.setenv("PRIVATE", value)
+    monkeypatch.setenv("WORD", value)
     project.put("a.csv", "x\n1\n")
     project.spec({"x": "int64"}, transforms=[{"derive": {"z": expression}}])
 
-    with pytest.raises(tfr_ops.UsageError, match=r"\$\{PRIVATE\}") as refused:
+    with pytest.raises(tfr_ops.UsageError, match=r"\$\{WORD\}") as refused:
         project.run()
 
     assert_hidden(str(refused.value).lower().encode())

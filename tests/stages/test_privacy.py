@@ -26,16 +26,13 @@ SECRET, PUBLIC = "zq9secret", "Bergen"
 FEATURES = {"id": "int64", "city": "string", "email": "string"}
 HASH = [{"hash": {"features": ["email"], "buckets": 100}}]
 ANY_SHARE = {"max_fraction": 1}
-RECORDS = re.compile(r"conversions/.*(\.tfrecord|/run-[^/]*)$")
-"""Converted records are work, and no report. The stages that follow need their values."""
 
 
 def leaks(project, *said):
     """The files of the dataset, and the outputs of commands, that have the secret."""
     root = Path(project.dataset)
     files = {path.relative_to(root).as_posix(): path.read_bytes() for path in root.rglob("*") if path.is_file()}
-    texts = {name: data for name, data in files.items() if not RECORDS.match(name)}
-    texts |= {text: text.encode() for text in said}
+    texts = files | {text: text.encode() for text in said}
     return [name for name, data in texts.items() if SECRET.encode() in data.lower()]
 
 

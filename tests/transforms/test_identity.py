@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from tests.support.project import Project
 from tests.support.stepping import shrink_units
 
 FEATURES = {"id": "int64", "price": "float32", "city": "string"}
@@ -105,3 +106,13 @@ def test_stratified_records_keep_their_splits_through_reordering(project):
         held_out.append(chosen(project, sections))
 
     assert (held_out[0], len(held_out[0])) == (held_out[1], 300)
+
+
+def test_a_sample_of_a_sample_is_smaller_in_one_spec_and_in_a_derived_dataset(project, tmp_path):
+    export(project, RECORDS)
+    run(project, transforms=[{"sample": 0.5}, {"sample": 0.5}])
+    derived = Project(tmp_path, str(tmp_path / "derived"))
+
+    run(derived, source={"uri": project.dataset, "format": "dataset"}, transforms=[{"sample": 0.5}])
+
+    assert [len(project.rows()), len(derived.rows())] == pytest.approx([250, 125], abs=40)

@@ -33,6 +33,8 @@ class Identity(Document):
     """The declared ones at that time."""
     content: list[str] | None = None
     """The features that `by_content` compares: those that the records had where they were first split."""
+    salt: str = ""
+    """Sets its samples apart from those of the dataset that it is made from, which knows records the same way."""
 
 
 class FittedOn(Document):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from tfr_ops.catalog.catalog import Catalog
 from tfr_ops.catalog.documents import LastRun, Manifest, Partition, Verdict
+from tfr_ops.catalog.holds import name_of_file
 from tfr_ops.catalog.pages import distinct_entries
 from tfr_ops.catalog.version import Version
 from tfr_ops.errors import DataError
@@ -70,7 +71,7 @@ def judged_against_removed_data(catalog: Catalog, version: Version) -> list[str]
 
 
 def quotes_other_values(catalog: Catalog, published: Version, rebuilt: Version) -> bool:
-    """Whether a published build's findings quote the source otherwise than those of the build that would replace it.
+    """Whether a published build quotes the source otherwise than the one that would replace it.
 
     Their shards may still be equal, as when a bad record has left the side of a join.
     """
@@ -78,7 +79,8 @@ def quotes_other_values(catalog: Catalog, published: Version, rebuilt: Version) 
     def quotes(entry: Partition) -> object:
         with suppress(DataError, NotFound):
             manifest = catalog.manifest(entry.build)
-            return manifest.findings, [join.bad_side_record for join in manifest.joins or ()]
+            quarantine = [name_of_file(file.path) for file in manifest.quarantine]  # Each is named by its hash.
+            return manifest.findings, quarantine, [join.bad_side_record for join in manifest.joins or ()]
         return None
 
     def differs(name: str) -> bool:

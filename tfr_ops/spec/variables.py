@@ -8,7 +8,9 @@ from contextlib import suppress
 from typing import Any
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
-_SECRET_NAME = re.compile(r"secret|token|passw|pwd|key|salt|pepper|credential|auth", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"secret|token|passw|passphrase|pwd|key|salt|pepper|credential|auth|private|hmac", re.IGNORECASE
+)
 _MIN_MASKED_LENGTH = 4
 """A shorter value would be found in any message by chance."""
 

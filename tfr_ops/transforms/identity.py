@@ -33,7 +33,7 @@ def identity_for(spec: Spec, declared: Features, published: Contract | None) -> 
             return None
         if _compares_content(published.splits or {}) and not _draws(spec.transforms, _splits_of(spec)):
             return None
-    return Identity(features=declared)
+    return Identity(features=declared, salt=spec.name if spec.source.format == "dataset" else "")
 
 
 def needs_identity(spec: Spec) -> bool:

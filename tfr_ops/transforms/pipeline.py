@@ -19,6 +19,7 @@ from tfr_ops.transforms import TRANSFORMS
 from tfr_ops.transforms.base import ORDER, SPLIT, BadRecord, Fitted, Grouped, Transform, TransformContext
 from tfr_ops.transforms.number_labels import NumberLabels
 from tfr_ops.transforms.privacy import hide_in_findings, hide_in_records, mark_hidden
+from tfr_ops.transforms.sample import Sample
 from tfr_ops.transforms.split import splitter
 
 _MAX_SPELLINGS = 81
@@ -46,6 +47,9 @@ class Pipeline:
             if name not in TRANSFORMS.built_in:  # Its constructor may not check them.
                 spec.origin.parse(kind.Options, {} if options is None else options, keys)
             self._append(kind, options, spec, keys)
+        if identity:
+            for number, sample in enumerate(step for step in self.steps if isinstance(step, Sample)):
+                sample.set_apart(identity.salt, number)
         if spec.splits is not None:
             self._insert_splitter(spec, spec.splits)
         unnumbered = [

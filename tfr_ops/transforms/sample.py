@@ -7,7 +7,7 @@ from pydantic import Field
 
 from tfr_ops.records.arrays import from_numpy
 from tfr_ops.records.hashing import mix, to_fraction
-from tfr_ops.spec.base import Names
+from tfr_ops.spec.base import Names, digest
 from tfr_ops.transforms.base import BadRecord, Transform, TransformContext, key_hashes
 from tfr_ops.transforms.options import ShortForm
 
@@ -31,7 +31,14 @@ class Sample(Transform):
         self.options = context.parse(SampleOptions)
         context.require(self.options.by)
         self.reads = frozenset(self.options.by)
+        self.seed = self.options.seed
+
+    def set_apart(self, salt: str, earlier_samples: int) -> None:
+        """Without a key or a seed of its own, it must not choose just the records that an earlier sample has kept."""
+        is_default = not self.options.by and "seed" not in self.options.model_fields_set
+        if is_default and (salt or earlier_samples):
+            self.seed = int(digest(salt, earlier_samples)[:16], 16)
 
     def apply(self, table: pa.Table, bad: list[BadRecord]) -> pa.Table:
-        draws = to_fraction(mix(mix(key_hashes(table, self.options.by), _SALT), self.options.seed))
+        draws = to_fraction(mix(mix(key_hashes(table, self.options.by), _SALT), self.seed))
         return table.filter(from_numpy(draws < self.options.fraction))
