@@ -78,7 +78,7 @@ def test_a_day_s_run_brings_its_late_labels_into_the_day_before(airflow, project
     run = airflow.run(project, DAY)
 
     assert run.state == "success", run.log
-    assert sorted(event["partition"] for event in run.events) == ["2013-02-06", DAY]
+    assert [event["partition"] for event in run.events] == ["2013-02-06"]  # This day's own window is still open.
     assert sorted(row["id"] for row in project.rows() if row["clicked"]) == [5, 205]
 
 

@@ -15,7 +15,7 @@ from tfr_ops.spec import Spec
 from tfr_ops.spec.airflow import Wait
 
 
-class Delivery(NamedTuple):
+class Arrival(NamedTuple):
     missing: str | None = None
     """What is not there yet, as a sentence."""
     is_arriving: bool = False
@@ -63,7 +63,7 @@ class WaitForData(BaseSensorOperator):
         return False
 
 
-def look_at(spec: Spec, partition: str | None, wait: Wait) -> Delivery:
+def look_at(spec: Spec, partition: str | None, wait: Wait) -> Arrival:
     from tfr_ops.readers.archives.listing import split_uri
     from tfr_ops.readers.listing import Listing
     from tfr_ops.readers.tables.listing import TABLE_FORMATS, TableListing
@@ -78,13 +78,13 @@ def look_at(spec: Spec, partition: str | None, wait: Wait) -> Delivery:
     objects, place = listing.objects(name), listing.location(name)
     if wait.marker is None:
         if not objects:
-            return Delivery(f"There is no data at {place}.")
+            return Arrival(f"There is no data at {place}.")
         if source.format in TABLE_FORMATS:  # A table's commit is complete as soon as it shows.
-            return Delivery()
+            return Arrival()
         age = time.time() - max(info.modified for info in objects)
-        return Delivery(is_arriving=abs(age) < wait.every.total_seconds())  # The store's clock may be ahead.
+        return Arrival(is_arriving=abs(age) < wait.every.total_seconds())  # The store's clock may be ahead.
     pattern = place.removeprefix(listing.store.uri()).strip("/")
     fixed = re.split(r"[*?[]", pattern)[0]
     is_folder = fixed == pattern and all(info.key != pattern for info in objects)
     key = f"{pattern if is_folder else fixed.rpartition('/')[0]}/{wait.marker}".lstrip("/")
-    return Delivery() if listing.store.stat(key) else Delivery(f"There is no {listing.store.uri(key)}.")
+    return Arrival() if listing.store.stat(key) else Arrival(f"There is no {listing.store.uri(key)}.")

@@ -21,7 +21,7 @@ MATCHED = "__matched"
 _HASH_OF = "__hash_of_"
 
 
-class Comparison(NamedTuple):
+class RowChanges(NamedTuple):
     rows: pa.Table
     """With the earlier values, wherever there are any."""
     changed: np.ndarray
@@ -41,7 +41,7 @@ def to_store(rows: pa.Table, hidden: Set[str]) -> pa.Table:
     return pa.table(columns | hashes)
 
 
-def compare(rows: pa.Table, earlier: pa.Table, features: Features) -> Comparison:
+def compare(rows: pa.Table, earlier: pa.Table, features: Features) -> RowChanges:
     """Keys and features that the earlier build did not look up take the side as it is now."""
     places = pc.index_in(rows[KEY_HASH], whole(earlier[KEY_HASH]))
     before, is_known = earlier.take(places), is_valid(whole(places))
@@ -56,7 +56,7 @@ def compare(rows: pa.Table, earlier: pa.Table, features: Features) -> Comparison
             columns[name] = _chosen(is_known & ~unfit, values, columns[name])
         elif _HASH_OF + name in before.column_names:
             lost |= is_known & (to_numpy(before[_HASH_OF + name].fill_null(0)) != hash_column(columns[name]))
-    return Comparison(pa.table(columns), changed | lost, lost)
+    return RowChanges(pa.table(columns), changed | lost, lost)
 
 
 def _as_declared(values: pa.Array, feature: Feature) -> tuple[pa.Array, np.ndarray]:
