@@ -52,6 +52,12 @@ def statuses(project, *days):
     return [project.run(name(day)).status for day in days]
 
 
+def keep_values(project):
+    spec = yaml.safe_load(project.path.read_text())
+    spec["transforms"][1]["join"]["changes"] = "keep"
+    project.path.write_text(yaml.safe_dump(spec, sort_keys=False))
+
+
 def held_out(project):
     return {row["id"] for row in project.rows("eval")}
 
@@ -105,9 +111,22 @@ def test_its_days_are_not_rewritten_when_the_side_changes(views):
     views.put("users.csv", "user,plan\n" + "".join(f"u{n},churned\n" for n in range(5)))
     assert "changes: keep" in views.run(name(1)).findings[0].message
 
-    views.path.write_text(
-        views.path.read_text().replace("source: s3://raw/users.csv", "changes: keep\n    source: s3://raw/users.csv")
-    )
+    keep_values(views)
 
     assert statuses(views, 1, 2) == ["unchanged"] * 2
     assert {row["plan"] for row in views.rows()} == {"free"}
+
+
+def test_a_day_that_has_run_once_more_keeps_its_values_through_a_correction(views):
+    assert statuses(views, 1) == ["unchanged"]
+    command(views, "gc", "--grace-hours", 0, "--delete")
+    views.put("users.csv", "user,plan\n" + "".join(f"u{n},churned\n" for n in range(5)))
+    keep_values(views), put_day(views, 1, rows=41)
+
+    assert (statuses(views, 1), {row["plan"] for row in views.rows()}) == (["published"], {"free"})
+
+
+def test_it_is_told_that_it_has_outgrown_the_constants_of_its_first_day(views):
+    put_day(views, 23)
+
+    assert any("outgrown" in note for note in views.run(name(23)).notes)

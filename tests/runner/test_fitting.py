@@ -147,3 +147,10 @@ def test_constants_of_one_day_that_still_fit_are_not_mentioned(project):
     for day in range(1, 5):
         project.put(f"{day}/a.csv", "day,x,item\n" + "".join(f"{day},{x},i\n" for x in values(1)))
         assert "outgrown" not in run(project, "--partition", day)
+
+
+def test_the_one_day_of_a_first_run_that_has_train_records_is_outgrown_too(project):
+    put(project, 1, 2)
+    spec(project, splits={"where": {"eval": "day = 2"}})
+
+    assert "fitted on 01 alone" in run(project)

@@ -116,3 +116,12 @@ def test_a_sample_of_a_sample_is_smaller_in_one_spec_and_in_a_derived_dataset(pr
     run(derived, source={"uri": project.dataset, "format": "dataset"}, transforms=[{"sample": 0.5}])
 
     assert [len(project.rows()), len(derived.rows())] == pytest.approx([250, 125], abs=40)
+
+
+def test_every_combination_of_a_few_categories_reaches_both_splits(project):
+    project.spec({"a": "int64", "b": "int64"}, uri="{partition}/", **SPLITS)
+    for day in range(10):
+        export(project, [{"a": n % 4, "b": n // 4 % 6} for n in range(120)], f"{day}/a.csv")
+        project.run(str(day))
+
+    assert [len({tuple(row.values()) for row in project.rows(split)}) for split in ("train", "eval")] == [24, 24]

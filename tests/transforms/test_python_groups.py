@@ -141,3 +141,16 @@ def test_the_copies_of_a_record_share_its_split_and_are_sampled_one_by_one(proje
     train, held_out = (Counter(row["x"] for row in project.rows(split)) for split in ("train", "eval"))
     assert (train.keys() & held_out.keys(), len(train + held_out) > 190) == (set(), True)
     assert 900 < (train + held_out).total() < 1100
+
+
+def test_a_split_by_the_groups_key_sees_it_as_the_later_steps_leave_it(project):
+    project.put("a.csv", "user,x\n" + "".join(f"{'uU'[x % 2]}{x // 2},{x}\n" for x in range(200)))
+    later = [{"derive": {"double": "x * 2", "user": "lower(user)"}}, {"rename": {"user": "who"}}]
+    fractions = {"train": 0.5, "eval": 0.5}
+
+    summed(project, TOTAL, *later, splits={"fractions": fractions, "by": "who"})
+
+    train, held_out = ({row["who"] for row in project.rows(split)} for split in fractions)
+    assert (len(train | held_out), train & held_out) == (100, set())
+    with pytest.raises(tfr_ops.UsageError, match='"double" gets its value only then or later'):
+        summed(project, TOTAL, *later, splits={"fractions": fractions, "by": "double"})

@@ -143,3 +143,35 @@ def test_keep_is_refused_for_a_side_with_partitions(project):
 
     with pytest.raises(tfr_ops.UsageError, match="is for a side without"):
         project.run("1")
+
+
+def test_two_joins_of_one_column_keep_their_own_values(project):
+    users(project, ann="free"), day(project, "1", "ann")
+    project.put("other.csv", "user,plan\nann,X\n")
+    other = {"source": f"{project.raw}/other.csv", "by": ["user"], "features": PLAN, "changes": "keep"}
+    spec(project, {"rename": {"plan": "first"}}, {"join": other}, changes="keep")
+    run(project)
+    users(project, ann="churned"), project.put("other.csv", "user,plan\nann,Y\n")
+
+    assert run(project, "--force") == ["unchanged"]
+
+
+@pytest.mark.parametrize("changes", [{}, {"changes": "keep"}])
+def test_reading_the_same_side_otherwise_is_no_change_of_it(project, changes):
+    users(project, ann="free"), day(project, "1", "ann")
+    spec(project, **changes)
+    run(project)
+    spec(project, features={"plan": {"type": "string", "column": "age"}}, **changes)
+
+    assert (run(project, "--rebuild"), plans(project, "1")) == (["published"], {"ann": "4"})
+
+
+def test_keep_holds_for_a_renamed_feature_and_for_a_day_that_is_dropped_and_accepted(changed):
+    spec(changed, features={"tier": PLAN["plan"] | {"column": "plan"}}, changes="keep")
+    run(changed, "--rebuild")
+    changed.cli("drop", changed.dataset, "--partition", "1")
+    assert changed.run("1").status == "blocked"
+
+    changed.cli("accept", changed.dataset, "--reason", "fine")
+
+    assert plans(changed, "1", "tier")["ann"] == "free"

@@ -38,10 +38,11 @@ class Identity(Document):
 
 
 class FittedOn(Document):
-    """The one partition that frozen constants came from."""
+    """What frozen constants came from."""
 
-    partition: str
-    records: int
+    partition: str | None = None
+    """The one that had to serve alone, or the newest if they all had open windows. None where there were enough."""
+    records: int = 0
 
 
 class Contract(Document):
@@ -57,7 +58,7 @@ class Contract(Document):
     constants: str | None = None
     """The path of the fitted constants, if any transform has some."""
     fitted_on: FittedOn | None = None
-    """None if several partitions gave them."""
+    """None if there are no frozen ones, or if the release that fitted them did not record it."""
     same_as: list[str] | None = None
     """Other recipes that give the same numbers: this one without `grow`."""
     plan: TransformPlan | None = None

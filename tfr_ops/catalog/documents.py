@@ -54,6 +54,12 @@ class JoinedRows(Document):
     low: int
     high: int
 
+    def copied(self, source: Store, target: Store, build: str) -> Self:
+        """The same, with a copy of its file in the build's folder."""
+        path = f"builds/{build}/{self.path.rpartition('/')[2]}"
+        target.create(path, source.read(self.path))
+        return self.model_copy(update={"path": path})
+
 
 class Joined(Document):
     """How one `join` went."""
@@ -72,7 +78,7 @@ class Joined(Document):
     rows: list[JoinedRows] = []
     """Only where the side has no partitions, and its changes are not applied."""
     key: list[str] | None = None
-    """The types that the hashes of those keys depend on."""
+    """The side's columns and their types, which the hashes of those keys depend on."""
     side: str | None = None
     """The key of a side without partitions, unless records have kept earlier values than it has."""
 

@@ -16,7 +16,8 @@ _MIN_GROWTH = 2
 
 @dataclass(frozen=True)
 class LoneFit:
-    partition: str
+    partition: str | None
+    """None if it is not known."""
     records: int
     misfit_tests: Mapping[str, Callable[[np.ndarray, np.ndarray], str | None]]
     """For each fitted feature, what its stored values and their weights say against its constants."""
@@ -29,10 +30,10 @@ def check(judgement: Judgement, fit: LoneFit, build: Profile, baseline: Sequence
     misfits = _misfits(fit, [*baseline, build])
     if not misfits:
         return
+    origin = f", which were fitted on {fit.partition} alone" if fit.partition else ""
     message = (
-        f"The constants were fitted on {fit.partition or 'the first data'} alone, and the data has outgrown them: "
-        f"{'; '.join(misfits[:SHOWN])}. Fit them on all of it with `tfr-ops run SPEC --rebuild`, or on the newest "
-        "partitions with --refit."
+        f"The data has outgrown its constants{origin}: {'; '.join(misfits[:SHOWN])}. "
+        "Fit them on all of it with `tfr-ops run SPEC --rebuild`, or on the newest partitions with --refit."
     )
     was_said = bool(_misfits(fit, baseline))
     advises_refit = any(finding.check == "vocabulary" for finding in judgement.findings)

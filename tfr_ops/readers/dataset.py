@@ -47,7 +47,10 @@ class DatasetListing(Listing):
             for manifest in fetch_ahead(lambda name: catalog.manifest_of(version, name), names)
             for shard in manifest.shards
         ]
-        return ListedFiles(shards, [])
+        waiting = [name for name in version.open_windows if partition in (WHOLE, name)]
+        return ListedFiles(
+            shards, Finding.skipped("Partitions of the source whose join windows are still open", waiting)
+        )
 
     def partitions(self) -> list[str]:
         return sorted(Catalog(self.store).version().closed_partitions.keys() - {WHOLE})

@@ -13,7 +13,7 @@ from tfr_ops.profiles.timeline import natural_key
 from tfr_ops.readers.listing import PartitionNameError
 from tfr_ops.stages import publish, transform
 from tfr_ops.stages.context import Context
-from tfr_ops.stages.job import Job
+from tfr_ops.stages.job import FirstConstants, Job
 from tfr_ops.stages.rebuild import grown_ids
 from tfr_ops.stages.summaries import Summaries, merge_summaries, stored_summaries, summarise
 
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def constants_of_first_run(runner: "Runner", partitions: Sequence[str | None]) -> Iterator[str | None]:
-    """The path of those that the partitions are to be run with. None where the dataset has some, or needs none."""
+def constants_of_first_run(runner: "Runner", partitions: Sequence[str | None]) -> Iterator[FirstConstants | None]:
+    """Those that the partitions are to be run with. None where the dataset has some, or needs none."""
     context = runner.context
     if not (
         len(partitions) > 1 and context.recipe.pipeline.has_frozen_constants and _starts_afresh(context, partitions)
@@ -67,12 +67,12 @@ class Fitting:
 
     def prepare(self, partition: str | None) -> None:
         """Do this partition's share of the work beforehand, as one of many tasks."""
-        with self._job(partition, grown_ids(self.context, self.base)) as job:
+        with self._job(partition, FirstConstants()) as job:
             self.runner.run_stage(job, "convert")
             if self.newest is None:
                 self._summaries_of(job)
 
-    def on_those_that_pass(self, partitions: Sequence[str | None], optional: Collection[str | None]) -> str | None:
+    def on_those_that_pass(self, partitions: Sequence[str | None], optional: Collection[str | None]) -> FirstConstants:
         """Those that are `optional` are left out if the gate blocks them, or a faulty day would spoil the constants."""
         constants = self._fit(partitions)
         if not optional:
@@ -81,18 +81,21 @@ class Fitting:
         kept = [name for name in partitions if name in passed or name not in optional]
         return constants if len(kept) in (0, len(partitions)) else self._fit(kept)
 
-    def _fit(self, partitions: Sequence[str | None]) -> str | None:
-        """A lone partition is left to fit its own, so that the version records what they came from."""
-        constants = grown_ids(self.context, self.base)
+    def _fit(self, partitions: Sequence[str | None]) -> FirstConstants:
+        """A lone partition is left to fit its own, as it is transformed."""
+        constants = FirstConstants(path=grown_ids(self.context, self.base))
         newest_first = sorted(partitions, key=lambda name: natural_key(name or WHOLE), reverse=True)
-        while len(partitions) > 1 and (pipeline := self.context.recipe.fitted(constants)).has_unfitted_steps:
-            merged = merge_summaries(pipeline, self._summaries(newest_first, constants), self.newest)
+        while len(partitions) > 1 and (pipeline := self.context.recipe.fitted(constants.path)).has_unfitted_steps:
+            merged, fitted_on = merge_summaries(pipeline, self._summaries(newest_first, constants), self.newest)
             if not merged:
                 break
-            constants = transform.with_fitted(self.context, constants, merged)
+            if constants.fitted_on and constants.fitted_on.partition is not None:
+                fitted_on = constants.fitted_on
+            path = transform.with_fitted(self.context, constants.path, merged)
+            constants = FirstConstants(path=path, fitted_on=fitted_on)
         return constants
 
-    def _summaries(self, partitions: Sequence[str | None], constants: str | None) -> Iterator[Summaries]:
+    def _summaries(self, partitions: Sequence[str | None], constants: FirstConstants) -> Iterator[Summaries]:
         for partition in partitions:
             summaries = None
             with suppress(PartitionNameError, DataError), self._job(partition, constants) as job:  # Its run says why.
@@ -106,7 +109,7 @@ class Fitting:
         self.runner.run_stage(job, "convert")
         return summarise(self.context, job)
 
-    def _rehearse(self, partitions: Sequence[str | None], constants: str | None) -> set[str | None]:
+    def _rehearse(self, partitions: Sequence[str | None], constants: FirstConstants) -> set[str | None]:
         """Those that pass, in a draft that is thrown away. The real run finds their builds and verdicts again."""
         passed, store = set(), self.context.store
         for partition in partitions:
@@ -117,7 +120,7 @@ class Fitting:
         return passed
 
     @contextmanager
-    def _job(self, partition: str | None, constants: str | None) -> Iterator[Job]:
+    def _job(self, partition: str | None, constants: FirstConstants) -> Iterator[Job]:
         with self.runner.leased_job(
             partition, rebuild=self._rehearsal, constants=constants, goes_on=self.goes_on
         ) as job:

@@ -14,7 +14,7 @@ from tfr_ops.runner.workers import STAGES, Workers
 from tfr_ops.scratch import sweep
 from tfr_ops.stages import ingest, publish, validate
 from tfr_ops.stages.context import Context
-from tfr_ops.stages.job import Job
+from tfr_ops.stages.job import FirstConstants, Job
 from tfr_ops.stages.result import RunResult
 
 _MAX_REBASES = 100  # Each conflict is another run's commit, and with growing ids a whole backfill may come first.
@@ -56,7 +56,7 @@ class Runner:
         rebuild: str | None = None,
         run_id: str | None = None,
         force: bool = False,
-        constants: str | None = None,
+        constants: FirstConstants | None = None,
         goes_on: bool = True,
     ) -> Job:
         """`goes_on` is False where other processes will run the later stages."""
@@ -79,7 +79,7 @@ class Runner:
         *,
         rebuild: str,
         run_id: str | None = None,
-        constants: str | None = None,
+        constants: FirstConstants | None = None,
         goes_on: bool = True,
     ) -> Iterator[Job]:
         """For a job that no later step knows. Its lease ends with the block, however that ends."""

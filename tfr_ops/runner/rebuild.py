@@ -14,7 +14,7 @@ from tfr_ops.stages import rebuild
 from tfr_ops.stages.accept import accept
 from tfr_ops.stages.builds import find_build
 from tfr_ops.stages.inputs import pin_inputs
-from tfr_ops.stages.job import Job
+from tfr_ops.stages.job import FirstConstants, Job
 from tfr_ops.stages.publish import end_job
 from tfr_ops.stages.result import RunResult
 from tfr_ops.storage import fetch_ahead
@@ -104,16 +104,16 @@ class RebuildRun(Run):
 
     def _fit(self) -> None:
         """Give the draft its constants, unless an earlier try has."""
-        key = rebuild.FirstConstants.key(self.draft)
+        key = FirstConstants.key(self.draft)
         if self.context.recipe.pipeline.has_frozen_constants and not self.context.store.stat(key):
             partitions, required = self._partitions(), rebuild.partitions_to_rebuild(self.context)
             with self._fitting() as fitting:
                 constants = fitting.on_those_that_pass(partitions, optional=set(partitions) - set(required))
-                rebuild.FirstConstants(path=constants).create_or_load(self.context.store, key)
+                constants.create_or_load(self.context.store, key)
 
     def _convert(self, partitions: Sequence[str | None]) -> None:
         if self.context.recipe.pipeline.has_frozen_constants and self.context.spec.source.partitioned:
-            if not self.context.store.stat(rebuild.FirstConstants.key(self.draft)):
+            if not self.context.store.stat(FirstConstants.key(self.draft)):
                 with self._fitting() as fitting:
                     for partition in partitions:
                         fitting.prepare(partition)

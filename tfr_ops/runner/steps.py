@@ -15,7 +15,7 @@ from pydantic import AliasChoices, Field
 from tfr_ops.catalog import Acceptance
 from tfr_ops.catalog.decisions import reject
 from tfr_ops.document import Document
-from tfr_ops.stages.job import Job
+from tfr_ops.stages.job import FirstConstants, Job
 from tfr_ops.stages.result import RunResult
 
 if TYPE_CHECKING:
@@ -41,8 +41,8 @@ class RunState(Document):
     """Partitions that the rebuild takes besides the published ones."""
     refit: bool = False
     """Whether the rebuild fits on the newest partitions."""
-    constants: str | None = None
-    """The path of those that a first run has fitted on all its partitions."""
+    constants: FirstConstants | None = None
+    """Those that a first run has fitted on all its partitions."""
     force: bool = False
     """Whether to do the work again although its keys are unchanged."""
     holds_alerts: bool = False

@@ -100,7 +100,7 @@ def _convert(
     reader = (context.sides[unit.side].source if unit.side else context.source).reader(unit.format)
     fusion = None if unit.side else fusion_of(context, job)
     place = units.output_store, units.output_folder, number
-    output = SortingWriter(*place, context, job.constants, fusion.stop) if fusion else PartWriter(*place)
+    output = SortingWriter(*place, context, job, fusion.stop) if fusion else PartWriter(*place)
     reader.resizers = output.resizers
     read, extent, keys = 0, None, set[str]()
     checksum = 0

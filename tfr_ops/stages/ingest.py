@@ -14,7 +14,7 @@ from tfr_ops.stages.context import Context
 from tfr_ops.stages.conversion import SourceUnit, conversion_pass
 from tfr_ops.stages.fusion import is_costly
 from tfr_ops.stages.inputs import pin_inputs
-from tfr_ops.stages.job import Job
+from tfr_ops.stages.job import FirstConstants, Job
 from tfr_ops.stages.rebuild import first_constants
 from tfr_ops.stages.source import PinnedInputs
 from tfr_ops.storage import NotFound
@@ -31,7 +31,7 @@ def ingest(
     rebuild: str | None = None,
     run_id: str | None = None,
     force: bool = False,
-    constants: str | None = None,
+    constants: FirstConstants | None = None,
     on_new_data: Callable[[int], None] = lambda size: None,
 ) -> Job:
     name, catalog = context.source.partition_name(partition), context.catalog(rebuild)
@@ -47,7 +47,7 @@ def ingest(
         earlier=inputs.earlier,
         published_as=inputs.published_as,
         last_run=last_run,
-        first_constants=constants,
+        first_constants=constants or FirstConstants(),
         rebuild=rebuild,
         run_id=run_id,
     )
@@ -81,10 +81,12 @@ def rebase(context: Context, job: Job) -> Job:
     latest = context.catalog(job.rebuild).latest()
     update: dict[str, object]
     if latest is None or not _can_inherit(context, latest, job.partition):
-        update = {"inherits": False, "constants": first_constants(context, job), "unchanged": False}
+        first = first_constants(context, job)
+        update = {"inherits": False, "constants": first.path, "fitted_on": first.fitted_on, "unchanged": False}
     else:
         unchanged = _is_published(context, job, latest)
         update = {"inherits": True, "constants": latest.contract.constants, "unchanged": unchanged}
+        update["fitted_on"] = latest.contract.fitted_on
     return job.model_copy(update=update | {"base": latest.version if latest else 0})
 
 

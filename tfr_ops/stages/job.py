@@ -1,6 +1,7 @@
 """What the stages hand on to each other. It is small, and holds references only."""
 
 from tfr_ops.catalog import LastRun
+from tfr_ops.catalog.contract import FittedOn
 from tfr_ops.catalog.documents import JoinedRows
 from tfr_ops.document import Document
 from tfr_ops.findings import Finding
@@ -13,6 +14,19 @@ class EarlierJoin(Document):
     """Whether records keep the values that it gave them. If not, a difference blocks."""
     rows: list[JoinedRows] | None
     """None if it has not recorded them."""
+    names: dict[str, str]
+    """For each feature that it had too, what it called that."""
+
+
+class FirstConstants(Document):
+    """Those that were fitted beforehand, on all the partitions of a first run or of a rebuild."""
+
+    path: str | None = None
+    fitted_on: FittedOn | None = None
+
+    @staticmethod
+    def key(draft: str) -> str:
+        return f"rebuilds/{draft}/constants.json"
 
 
 class Job(Document):
@@ -49,8 +63,9 @@ class Job(Document):
     """False for a first run, and where a changed spec replaces all the data of that version."""
     constants: str | None = None
     """The path of the frozen constants."""
-    first_constants: str | None = None
-    """Those to use if it inherits none: fitted beforehand, on all the partitions that are run with it."""
+    fitted_on: FittedOn | None = None
+    first_constants: FirstConstants = FirstConstants()
+    """Those to use if it inherits none."""
     unchanged: bool = False
     """The version already holds this very build, judged by these very checks."""
     notes: list[Finding] = []

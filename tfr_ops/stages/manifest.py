@@ -55,9 +55,7 @@ def write_manifest(
         for label, counted in outcome.joins.items():
             counts[label] += counted
         for label, file in outcome.joined_rows.items():
-            path = f"{folder}/{file.path.rpartition('/')[2]}"
-            store.create(path, scratch.read(file.path))
-            joined_rows[label].append(file.model_copy(update={"path": path}))
+            joined_rows[label].append(file.copied(scratch, store, build))
         for finding in outcome.findings:
             finding.add_to(findings)
         if outcome.bad:
@@ -102,10 +100,9 @@ def write_manifest(
 
 
 def _contract(context: Context, job: Job, constants: str | None, records: int) -> Contract:
-    contract = context.recipe.contract(constants)
-    if context.recipe.fitted(job.constants).has_frozen_constants:
-        return contract.model_copy(update={"fitted_on": FittedOn(partition=job.partition, records=records)})
-    return contract
+    fits_alone = context.recipe.fitted(job.constants).has_frozen_constants
+    fitted_on = FittedOn(partition=job.partition, records=records) if fits_alone else job.fitted_on
+    return context.recipe.contract(constants).model_copy(update={"fitted_on": fitted_on})
 
 
 def _source_records(conversion: Conversion) -> str:

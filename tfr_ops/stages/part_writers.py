@@ -12,6 +12,7 @@ from tfr_ops.stages.context import Context
 from tfr_ops.stages.conversion import ConvertedPart, first_order, to_transform, write_origins, write_part
 from tfr_ops.stages.exchange import UNIT_SIZE, frame_sizes
 from tfr_ops.stages.fusion import first_resize
+from tfr_ops.stages.job import Job
 from tfr_ops.stages.transform_units import TransformUnit, in_batches, sort_records
 from tfr_ops.stages.unit_result import UnitResult
 from tfr_ops.storage import Store
@@ -68,13 +69,11 @@ class PartWriter:
 class SortingWriter(PartWriter):
     """Takes each part through the steps before `stop`, as a unit of the transform stage would."""
 
-    def __init__(
-        self, store: Store, folder: str, number: int, context: Context, constants: str | None, stop: int
-    ) -> None:
+    def __init__(self, store: Store, folder: str, number: int, context: Context, job: Job, stop: int) -> None:
         super().__init__(store, folder, number)
-        pipeline = context.recipe.fitted(constants)
+        pipeline = context.recipe.fitted(job.constants)
         self.context, self.is_last = context, stop == len(pipeline.steps)
-        self.unit = TransformUnit(action="sort", constants=constants, stops=[stop])
+        self.unit = TransformUnit(action="sort", partition=job.partition, constants=job.constants, stops=[stop])
         if resize := first_resize(pipeline):
             self.resizers[resize.name] = resize.early
 

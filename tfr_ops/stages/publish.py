@@ -7,12 +7,14 @@ from tfr_ops.catalog.holds import CommitConflict, release
 from tfr_ops.catalog.verification import objects_key
 from tfr_ops.findings import Finding
 from tfr_ops.stages.announce import announce
+from tfr_ops.stages.builds import find_build
 from tfr_ops.stages.context import Context
 from tfr_ops.stages.convert import remove_hidden_values
 from tfr_ops.stages.ingest import confirm_inputs
 from tfr_ops.stages.job import Job
 from tfr_ops.stages.libraries import library_versions
 from tfr_ops.stages.result import RunResult
+from tfr_ops.stages.side_changes import record_rows
 
 
 def publish(context: Context, job: Job, verdict_key: str | None) -> RunResult:
@@ -24,6 +26,8 @@ def publish(context: Context, job: Job, verdict_key: str | None) -> RunResult:
     if verdict_key is None:
         result = RunResult.of_entry("unchanged", catalog, catalog.version(job.base), job.partition)
         _record_unchanged(context, job, result.verdict)
+        if job.whole_sides and not job.unchanged and (twin := find_build(context, job)):
+            record_rows(context.store, catalog.manifest_of(catalog.version(job.base), job.partition), twin)
     elif (verdict := catalog.verdict(verdict_key)).passed:
         result = _commit(context, job, verdict)
     else:

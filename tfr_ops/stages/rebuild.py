@@ -13,12 +13,11 @@ from tfr_ops.catalog.history import author
 from tfr_ops.catalog.holds import draft_name, has_open_claim, is_file_marked, is_marked_for_deletion, key_of
 from tfr_ops.catalog.ids import CLASS_NAMES, Constants, growing_ids, tables_in
 from tfr_ops.catalog.needs import judged_against_removed_data, quotes_other_values
-from tfr_ops.document import Document
 from tfr_ops.errors import DataError
 from tfr_ops.spec import digest
 from tfr_ops.stages.context import Context
 from tfr_ops.stages.inputs import pin_inputs
-from tfr_ops.stages.job import Job
+from tfr_ops.stages.job import FirstConstants, Job
 from tfr_ops.transforms.number_labels import NumberLabels
 from tfr_ops.transforms.vocabulary import Vocabulary
 from tfr_ops.wording import listed
@@ -38,16 +37,6 @@ def draft_key(context: Context, *, refit: bool = False, added: Sequence[str] = (
     return f"{context.dataset.latest_number()}-{recipe}"
 
 
-class FirstConstants(Document):
-    """What a draft starts from."""
-
-    path: str | None = None
-
-    @staticmethod
-    def key(draft: str) -> str:
-        return f"rebuilds/{draft}/constants.json"
-
-
 def is_spoilt(context: Context, draft: str) -> bool:
     """Whether `gc` has marked the draft, or constants or a schema that it names. It could then never be committed."""
     store, latest = context.store, context.catalog(draft).latest()
@@ -56,15 +45,16 @@ def is_spoilt(context: Context, draft: str) -> bool:
     return is_marked_for_deletion(store, draft_name(draft)) or any(is_file_marked(store, path) for path in paths)
 
 
-def first_constants(context: Context, job: Job) -> str | None:
+def first_constants(context: Context, job: Job) -> FirstConstants:
     """For a job that inherits none: those that were fitted beforehand, or else the grown ids."""
     stored = FirstConstants.find(context.store, FirstConstants.key(job.rebuild)) if job.rebuild else None
-    path = stored.path if stored else job.first_constants
-    if path is None:
-        return grown_ids(context, int(key_of(job.rebuild)) if job.rebuild else context.dataset.latest_number())
-    if is_file_marked(context.store, path):  # No commit may name it, so it is stored again under a new name.
-        return context.dataset.put_constants(context.dataset.constants(path))
-    return path
+    first = stored or job.first_constants
+    if first.path is None:
+        base = int(key_of(job.rebuild)) if job.rebuild else context.dataset.latest_number()
+        return FirstConstants(path=grown_ids(context, base))
+    if is_file_marked(context.store, first.path):  # No commit may name it, so it is stored again under a new name.
+        return first.model_copy(update={"path": context.dataset.put_constants(context.dataset.constants(first.path))})
+    return first
 
 
 def grown_ids(context: Context, number: int) -> str | None:

@@ -10,14 +10,14 @@ from typing import Any
 
 from tfr_ops.catalog import Manifest
 from tfr_ops.catalog.documents import Joined
+from tfr_ops.document import Document
 from tfr_ops.errors import DataError
 from tfr_ops.findings import Finding
-from tfr_ops.spec import digest
+from tfr_ops.spec import Features, digest
 from tfr_ops.stages.context import Context
 from tfr_ops.stages.job import EarlierJoin
-from tfr_ops.stages.sides import Side
 from tfr_ops.stages.source import PinnedInputs
-from tfr_ops.storage import NotFound
+from tfr_ops.storage import NotFound, Store
 
 _CHOICES = (
     "Say in the join which is meant: `changes: keep` leaves published partitions with the values that they have, as "
@@ -26,13 +26,17 @@ _CHOICES = (
 
 
 def published_build(context: Context, partition: str) -> Manifest | None:
-    """The partition's, if any join has to ask what that was made from."""
-    if all(side.changes == "apply" for side in context.sides.values()):
+    """The partition's, if any join has to ask what that was made from. With `keep`, also one that has been dropped."""
+    policies = {side.changes for side in context.sides.values()}
+    latest = context.dataset.latest() if policies - {"apply"} else None
+    if latest is None:
         return None
-    latest = context.dataset.latest()
-    if latest and partition in latest.partitions:
-        with suppress(DataError, NotFound):  # A damaged build is replaced.
-            return context.dataset.manifest_of(latest, partition)
+    entry = latest.partitions.get(partition)
+    if entry is None and None not in policies and partition in latest.retired:
+        held = [version.partitions.get(partition) for version in context.dataset.history()]
+        entry = next(filter(None, reversed(held)), None)
+    with suppress(DataError, NotFound):  # A damaged build is replaced.
+        return with_recorded_rows(context.store, context.dataset.manifest(entry.build)) if entry else None
     return None
 
 
@@ -41,12 +45,12 @@ def earlier_joins(
 ) -> dict[str, EarlierJoin]:
     """For each join whose side has changed since, and must not simply be applied."""
     found = {}
-    for label, side in context.sides.items():
-        joined = None if side.changes == "apply" else _same_join(published, side)
-        if joined and not _is_same_side(context, published, joined, sides[label][0]):
+    for label, (joined, names) in _same_joins(context, published).items():
+        side = context.sides[label]
+        if side.changes != "apply" and not _is_same_side(context, published, joined, sides[label][0]):
             is_comparable = joined.key == side.key_types and all(context.store.stat(file.path) for file in joined.rows)
             rows = joined.rows if is_comparable and joined.rows else None
-            found[label] = EarlierJoin(keeps=side.changes == "keep", rows=rows)
+            found[label] = EarlierJoin(keeps=side.changes == "keep", rows=rows, names=names)
     return found
 
 
@@ -88,19 +92,77 @@ def findings_on_change(label: str, earlier: EarlierJoin, changed: int, lost: int
     )
 
 
-def _same_join(published: Manifest, side: Side) -> Joined | None:
-    """The published one that added any of the same features. Steps may have been inserted before it since."""
-    for joined in published.joins or ():
-        _, number, _ = joined.step.split(".")
-        if published.contract.transforms[int(number)]["join"]["features"].keys() & side.step.options.features.keys():
-            return joined
-    return None
+def _same_joins(context: Context, published: Manifest) -> dict[str, tuple[Joined, dict[str, str]]]:
+    """For each join, the published one that read any of its columns, and what that called each such feature.
+
+    The spec may have moved steps, renamed features or named another source since. One with the same source comes first.
+    """
+    written = context.spec.provenance()["transforms"]
+    candidates = []
+    for label, side in context.sides.items():
+        for joined in published.joins or ():
+            before = _options(published.contract.transforms, joined.step)
+            if names := _earlier_names(side.step.options.features, before["features"]):
+                has_other_source = before["source"] != _options(written, label)["source"]
+                candidates.append(((has_other_source, joined.key != side.key_types), label, joined, names))
+    found: dict[str, tuple[Joined, dict[str, str]]] = {}
+    for _, label, joined, names in sorted(candidates, key=lambda candidate: candidate[0]):
+        if label not in found and all(joined != taken for taken, _ in found.values()):
+            found[label] = joined, names
+    return found
+
+
+def _options(transforms: list[Any], label: str) -> dict[str, Any]:
+    _, number, _ = label.split(".")
+    return transforms[int(number)]["join"]
+
+
+def _earlier_names(features: Features, written: Mapping[str, Any]) -> dict[str, str]:
+    by_column: dict[str, str] = {}
+    for name, settings in written.items():
+        columns = (settings.get("column") if isinstance(settings, Mapping) else None) or name
+        by_column |= dict.fromkeys(map(str, columns if isinstance(columns, list) else [columns]), name)
+    return {
+        name: by_column[column]
+        for name, feature in features.items()
+        for column in feature.columns(name)
+        if column in by_column
+    }
 
 
 def _is_same_side(context: Context, published: Manifest, joined: Joined, side: PinnedInputs) -> bool:
-    if joined.rows:
-        return joined.side == side.key
-    before = (
-        (info["size"], info["etag"]) for info in context.dataset.inputs(published) if info.get("side") == joined.step
-    )
-    return digest(before) == digest((info.size, info.etag) for info in side.pinned)
+    """Whether the published values are those of these very objects, however the spec reads them now."""
+    if joined.side == side.key:
+        return True
+    has_kept_values = bool(joined.rows) and joined.side is None
+    objects = (info for info in context.dataset.inputs(published) if info.get("side") == joined.step)
+    before = digest((info["size"], info["etag"]) for info in objects)
+    return not has_kept_values and before == digest((info.size, info.etag) for info in side.pinned)
+
+
+class _RecordedRows(Document):
+    """For a build that has not recorded what it joined, the joins of another that came to the same shards."""
+
+    joins: list[Joined]
+
+    @staticmethod
+    def key(build: str) -> str:
+        return f"builds/{build}/joins.json"
+
+
+def with_recorded_rows(store: Store, manifest: Manifest) -> Manifest:
+    if any(joined.rows for joined in manifest.joins or ()):
+        return manifest
+    recorded = _RecordedRows.find(store, _RecordedRows.key(manifest.build))
+    return manifest.model_copy(update={"joins": recorded.joins}) if recorded else manifest
+
+
+def record_rows(store: Store, published: Manifest, twin: Manifest) -> None:
+    """Give the published build the record of what its twin has joined, if it has none. `gc` removes the twin."""
+    if any(joined.rows for joined in published.joins or ()) or not any(joined.rows for joined in twin.joins or ()):
+        return
+    joins = [
+        joined.model_copy(update={"rows": [file.copied(store, store, published.build) for file in joined.rows]})
+        for joined in twin.joins or ()
+    ]
+    store.create(_RecordedRows.key(published.build), _RecordedRows(joins=joins).to_bytes())

@@ -25,7 +25,7 @@ class Side:
         """None where the spec has to say, once a change of the side bears on a published partition."""
         if self.changes is None and (source.partitioned or not spec.source.partitioned):
             self.changes = "apply"
-        self.key_types = [f"{name}: {feature.type}" for name, feature in sorted(step.key.items())]
+        self.key_types = [f"{feature.column}: {feature.type}" for _, feature in sorted(step.key.items())]
         side_spec = spec.model_copy(update={"source": source, "transforms": ()})
         self.source = SourceFiles(side_spec, step.side_features, frozenset(step.context.hidden & {*step.side_features}))
 

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from tfr_ops.catalog.contract import FittedOn
 from tfr_ops.document import Document
 from tfr_ops.stages import transform
 from tfr_ops.stages.builds import planned_key
 from tfr_ops.stages.context import Context
 from tfr_ops.stages.job import Job
-from tfr_ops.stages.transform_units import fitted_step
+from tfr_ops.stages.transform_units import fitted_step, merged
 from tfr_ops.stages.unit_result import Observed
 from tfr_ops.transforms.pipeline import Pipeline
 
@@ -17,6 +18,7 @@ from tfr_ops.transforms.pipeline import Pipeline
 class Summaries(Document):
     """Of the first steps that a job's constants lack, by their places."""
 
+    partition: str
     steps: dict[int, Observed]
     open_joins: list[str]
 
@@ -27,7 +29,7 @@ def stored_summaries(context: Context, job: Job) -> Summaries | None:
 
 def summarise(context: Context, job: Job) -> Summaries:
     """The job's parts must be converted. The result is stored beside them."""
-    found = Summaries(steps=transform.next_summaries(context, job), open_joins=job.incomplete)
+    found = Summaries(partition=job.partition, steps=transform.next_summaries(context, job), open_joins=job.incomplete)
     return found.create_or_load(context.store, _key(context, job))
 
 
@@ -37,11 +39,13 @@ def _key(context: Context, job: Job) -> str:
 
 @dataclass
 class _Merged:
-    summary: Any
-    partitions: int = 1
+    observed: Observed
+    partitions: list[str]
 
 
-def merge_summaries(pipeline: Pipeline, newest_first: Iterable[Summaries], newest: int | None) -> dict[int, Any]:
+def merge_summaries(
+    pipeline: Pipeline, newest_first: Iterable[Summaries], newest: int | None
+) -> tuple[dict[int, Any], FittedOn]:
     """For each step, one summary of the partitions that have records for it, or of the `newest` of those.
 
     Classes and ids that grow come from all partitions, since each record needs its number.
@@ -53,8 +57,8 @@ def merge_summaries(pipeline: Pipeline, newest_first: Iterable[Summaries], newes
     def has_enough(at: int) -> bool:
         if newest is None or at not in closed or not pipeline.is_frozen_on_train(at):
             return False
-        has_every_feature = all(fitted_step(pipeline, at).fit(closed[at].summary).values())
-        return closed[at].partitions >= newest and has_every_feature
+        has_every_feature = all(fitted_step(pipeline, at).fit(closed[at].observed.summary).values())
+        return len(closed[at].partitions) >= newest and has_every_feature
 
     finished: set[int] = set()
     for summaries in newest_first:
@@ -62,17 +66,23 @@ def merge_summaries(pipeline: Pipeline, newest_first: Iterable[Summaries], newes
             empty.setdefault(at, observed.summary)
             if at in finished or not observed.records:
                 continue
-            merged = still_open if _reads_open_join(pipeline, at, summaries.open_joins) else closed
-            if at in merged:
-                merged[at].summary = fitted_step(pipeline, at).merge(merged[at].summary, observed.summary)
-                merged[at].partitions += 1
+            group = still_open if _reads_open_join(pipeline, at, summaries.open_joins) else closed
+            if at in group:
+                group[at].observed = merged(fitted_step(pipeline, at), [group[at].observed, observed])
+                group[at].partitions.append(summaries.partition)
             else:
-                merged[at] = _Merged(observed.summary)
+                group[at] = _Merged(observed, [summaries.partition])
             if has_enough(at):
                 finished.add(at)
         if empty and finished == empty.keys():
             break
-    return empty | {at: found.summary for at, found in (still_open | closed).items()}
+    chosen = still_open | closed
+    fitted_on = FittedOn()
+    for at, found in chosen.items():
+        had_to_serve = at not in closed or (len(found.partitions) == 1 and newest != 1)
+        if had_to_serve and pipeline.is_frozen_on_train(at):
+            fitted_on = FittedOn(partition=found.partitions[0], records=found.observed.records)
+    return empty | {at: found.observed.summary for at, found in chosen.items()}, fitted_on
 
 
 def _reads_open_join(pipeline: Pipeline, at: int, open_joins: list[str]) -> bool:

@@ -145,7 +145,8 @@ class _Planner:
     def sorted_runs(self, fit: Fit) -> Generator[PendingUnits, None, dict[str, RunIndex]]:
         """Takes the records through all steps. `fit` is called before each stretch between two exchanges."""
         pipeline = self.context.recipe.pipeline
-        sort, end = TransformUnit(action="sort", recipe=pipeline.recipe), len(pipeline.steps)
+        sort = TransformUnit(action="sort", recipe=pipeline.recipe, partition=self.job.partition)
+        end = len(pipeline.steps)
         start, stop = self.fusion.stop if self.fusion else 0, pipeline.next_exchange(0)
         runs = _by_split(self.conversion.sorted)
         if self.fusion is None:
@@ -180,17 +181,17 @@ class _Planner:
         for _, wanted in both.cut([1] * math.ceil(both.size / exchange.UNIT_SIZE)) if groups else ():
             matching = side.within(wanted.low & ~SPREAD, wanted.high) if is_join else None
             own = groups.within(wanted.low, wanted.high) if is_join else wanted
-            earlier = self._earlier_rows(pipeline.label(step), wanted)
-            units.append(
-                TransformUnit(action="sort", recipe=pipeline.recipe, range=own, side=matching, earlier=earlier)
-            )
+            unit = TransformUnit(action="sort", recipe=pipeline.recipe, range=own, side=matching)
+            units.append(self._with_earlier_rows(unit, pipeline.label(step), wanted))
         return units
 
-    def _earlier_rows(self, label: str, wanted: exchange.KeyRange) -> list[str]:
-        """The files in which the published build has recorded the keys of this range."""
-        files = self.job.earlier[label].rows if label in self.job.earlier else None
+    def _with_earlier_rows(self, unit: TransformUnit, label: str, wanted: exchange.KeyRange) -> TransformUnit:
+        """With the files in which the published build has recorded the keys of this range."""
+        if (earlier := self.job.earlier.get(label)) is None:
+            return unit
         low, high = wanted.low & ~SPREAD, wanted.high | SPREAD
-        return [file.path for file in files or () if file.low <= high and file.high >= low]
+        paths = [file.path for file in earlier.rows or () if file.low <= high and file.high >= low]
+        return unit.model_copy(update={"earlier": paths, "earlier_names": earlier.names})
 
     def _pass(
         self, units: Callable[[], Iterable[TransformUnit]], name: str = ""

@@ -39,7 +39,7 @@ from tfr_ops.storage import Store
 from tfr_ops.transforms.base import DRAW, FRAME, ID, ORDER, SPLIT, BadRecord, Fitted, Grouped, internal_columns
 from tfr_ops.transforms.identity import with_draws
 from tfr_ops.transforms.join import Join
-from tfr_ops.transforms.joined_rows import KEY_HASH, to_store
+from tfr_ops.transforms.joined_rows import KEY_HASH, renamed, to_store
 from tfr_ops.transforms.pipeline import Pipeline
 
 GROUPS = ""
@@ -52,6 +52,7 @@ class TransformUnit(Document):
     action: Literal["fit", "sort", "sort side", "merge", "write"]
     recipe: str = ""
     """The transforms that it was planned for."""
+    partition: str = ""
     parts: list[ConvertedPart] = []
     range: KeyRange | None = None
     """What it reads, unless that is converted parts."""
@@ -59,6 +60,7 @@ class TransformUnit(Document):
     """The records of the side that those of `range` can match, if the first step is a join."""
     earlier: list[str] = []
     """The files that say what the published build joined those records with, if the side has changed since."""
+    earlier_names: dict[str, str] = {}
     constants: str | None = None
     start: int = 0
     """The records have been through the steps before this one."""
@@ -78,7 +80,7 @@ def run_transform_unit(context: Context, scratch: Store, folder: str, unit: Tran
         for join in (step for step in first if isinstance(step, Join) and unit.range):
             side = read_range(scratch, unit.side) if unit.side and unit.side.slices else None
             frames = side.frames(0, len(side.keys)) if side else pa.array([], pa.large_binary())
-            earlier = [from_ipc(context.store.read(path)) for path in unit.earlier]
+            earlier = [renamed(from_ipc(context.store.read(path)), unit.earlier_names) for path in unit.earlier]
             join.use_side(decode(payloads(frames), join.side_features), pa.concat_tables(earlier) if earlier else None)
         if unit.action == "fit":
             return _fit(context.recipe.fitted(unit.constants), unit, records)
@@ -111,11 +113,13 @@ def in_batches(table: pa.Table) -> Iterator[pa.Table]:
     return (table[start:stop] for start, stop in pairwise(edges))
 
 
-def _decoded(pipeline: Pipeline, start: int, steps: list[int], records: pa.Table, *, rewrite: bool) -> pa.Table:
+def _decoded(
+    pipeline: Pipeline, unit: TransformUnit, steps: list[int], records: pa.Table, *, rewrite: bool
+) -> pa.Table:
     """With the features that these steps need. Records that are not rewritten keep their frames."""
-    if pipeline.identity and start == 0 and DRAW not in records.column_names:
-        records = with_draws(records, pipeline.identity, pipeline.declared)
-    features = pipeline.features_at(start)
+    if pipeline.identity and unit.start == 0 and DRAW not in records.column_names:
+        records = with_draws(records, pipeline.identity, pipeline.declared, unit.partition)
+    features = pipeline.features_at(unit.start)
     reads = [pipeline.steps[at].reads for at in steps]
     if not rewrite and None not in reads:
         features = {name: feature for name, feature in features.items() if any(name in (read or ()) for read in reads)}
@@ -136,7 +140,7 @@ def _fit(pipeline: Pipeline, unit: TransformUnit, batches: list[pa.Table]) -> Un
     involved = [*unit.stops, *(at for steps in needed.values() for at in steps)]
     seen: dict[int, list[Observed]] = {at: [] for at in unit.stops}
     for records in batches:
-        table = _decoded(pipeline, unit.start, involved, records, rewrite=False).drop([FRAME])
+        table = _decoded(pipeline, unit, involved, records, rewrite=False).drop([FRAME])
         for at in unit.stops:
             given, _ = pipeline.apply(needed[at], table, [])
             if pipeline.is_frozen_on_train(at):
@@ -173,7 +177,7 @@ def sort_records(
     findings: list[Finding] = []
     while batches:
         given = batches.pop(0)
-        table = _decoded(pipeline, unit.start, steps + [stop] * bool(grouper), given, rewrite=rewrite)
+        table = _decoded(pipeline, unit, steps + [stop] * bool(grouper), given, rewrite=rewrite)
         given = given.drop([FRAME])
         copies: list[int] = []
         table, dropped = pipeline.apply(steps + [stop] * prefilter, table, bad, findings, copies)

@@ -129,10 +129,14 @@ def _profile(build: CheckInput) -> BuildProfile:
 
 
 def _lone_fit(build: CheckInput) -> outgrown.LoneFit | None:
-    if build.version is None or (fitted_on := build.version.contract.fitted_on) is None:
-        return None
+    """Where the version does not say what its constants came from, that was most likely one partition too."""
     tests = {name: unit.misfit for name, unit in build.units.items() if unit.misfit}
-    return outgrown.LoneFit(fitted_on.partition, fitted_on.records, tests)
+    if build.version is None or not tests:
+        return None
+    fitted_on = build.version.contract.fitted_on
+    if fitted_on is None:
+        return outgrown.LoneFit(None, build.manifest.counts.published, tests)
+    return None if fitted_on.partition is None else outgrown.LoneFit(fitted_on.partition, fitted_on.records, tests)
 
 
 def _with_statistics(

@@ -50,6 +50,11 @@ class TransformContext:
     hidden: set[str] = field(default_factory=set)
     """The inputs and outputs whose values no message may quote. It is filled in once all transforms are made."""
 
+    @property
+    def label(self) -> str:
+        """The transform's name in constants and messages, such as transforms.2.join."""
+        return label_of(self.keys)
+
     def parse(self, model: type[M]) -> M:
         """Validate the options against `model`."""
         return self.origin.parse(model, self.options, self.keys)
@@ -81,6 +86,10 @@ class TransformContext:
         for name in names:
             if name not in self.features:
                 raise self.error(f'there is no feature "{name}" at this point. {suggest(name, self.features)}')
+
+
+def label_of(keys: KeyPath) -> str:
+    return ".".join(map(str, keys))
 
 
 class BadRecord(NamedTuple):

@@ -4,6 +4,7 @@ It is the checksum of the record as it was converted, so it depends neither on t
 Only the features that the dataset began with count, in their first types.
 """
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -15,13 +16,16 @@ from tfr_ops.features.cast import cast_column
 from tfr_ops.records.arrays import from_numpy, to_numpy, whole
 from tfr_ops.records.codec import decode, encode
 from tfr_ops.records.framing import checksums, frame, payloads
-from tfr_ops.records.hashing import mix
+from tfr_ops.records.hashing import hash_column, mix
 from tfr_ops.spec import Feature, Features, Spec
 from tfr_ops.transforms.base import DRAW, FRAME, ORDER, RECORD_BITS
 
 _MAX_COPIES = 8
 """This many equal records in a batch count as copies of one, and share its fate. More are a common value, which has to
 be divided like any others, or a split would get all of it or none."""
+_MANY_REPEATS = 0.1
+_FEW_COMBINATIONS = 5
+"""For each record. With just this many, chance alone makes about a tenth of the records repeats."""
 
 
 def identity_for(spec: Spec, declared: Features, published: Contract | None) -> Identity | None:
@@ -56,7 +60,7 @@ def _compares_content(splits: Mapping[str, Any]) -> bool:
     return bool(splits.get("by_content")) or splits.get("missing_keys") == "spread"
 
 
-def with_draws(records: pa.Table, identity: Identity, declared: Features) -> pa.Table:
+def with_draws(records: pa.Table, identity: Identity, declared: Features, partition: str) -> pa.Table:
     """Add the column DRAW to a batch of converted records."""
     frames = whole(records[FRAME])
     whole_record = checksums(frames)
@@ -64,10 +68,20 @@ def with_draws(records: pa.Table, identity: Identity, declared: Features) -> pa.
     if known_by is None:
         known_by = whole_record
     copy_numbers = _copy_numbers(known_by, whole_record)
-    # The batch's place sets a common value's draws apart from those in the other batches.
-    numbered = mix(known_by, mix(copy_numbers, to_numpy(records[ORDER][:1])))
-    draws = np.where(copy_numbers < _MAX_COPIES, mix(known_by), numbered)
+    # The partition and the batch's place in it set a common value's draws apart from those elsewhere.
+    batch = mix(to_numpy(records[ORDER][:1]), hash_column(pa.array([partition])))
+    max_copies = 1 if _are_equal_by_chance(frames, declared, copy_numbers) else _MAX_COPIES
+    draws = np.where(copy_numbers < max_copies, mix(known_by), mix(known_by, mix(copy_numbers, batch)))
     return records.append_column(DRAW, from_numpy(draws & RECORD_BITS))
+
+
+def _are_equal_by_chance(frames: pa.Array, declared: Features, copy_numbers: np.ndarray) -> bool:
+    """Whether the features have so few values that many records are bound to be equal."""
+    if np.count_nonzero(copy_numbers) <= _MANY_REPEATS * len(frames):
+        return False
+    columns = decode(payloads(frames), declared).columns
+    combinations = math.prod(len(np.unique(hash_column(column))) for column in columns)
+    return combinations <= _FEW_COMBINATIONS * len(frames)
 
 
 def _copy_numbers(values: np.ndarray, ties: np.ndarray) -> np.ndarray:

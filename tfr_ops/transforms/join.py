@@ -142,7 +142,7 @@ class Join(Grouped):
             return []
         keys = tuple(dict.fromkeys(self._described(self._side.take(from_numpy(repeated[:5])))))
         message = (
-            f"The side of {'.'.join(map(str, self.context.keys))} has {keys[0]} more than once, so there is no telling "
+            f"The side of {self.context.label} has {keys[0]} more than once, so there is no telling "
             "which to join. Keep one record for each key, or add a feature to `by`."
         )
         return [Finding(check="join", severity="error", message=message, values=keys, acceptable=False)]

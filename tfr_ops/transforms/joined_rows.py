@@ -4,7 +4,7 @@ The table has a row for each key that was looked up. It holds the key, and any f
 replace, only as a hash.
 """
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +41,15 @@ def to_store(rows: pa.Table, hidden: Set[str]) -> pa.Table:
     return pa.table(columns | hashes)
 
 
+def renamed(stored: pa.Table, names: Mapping[str, str]) -> pa.Table:
+    """With just these features, each under its name of today. `names` gives the one that it was stored under."""
+    columns = {name: stored[name] for name in (KEY_HASH, MATCHED)}
+    for name, earlier in names.items():
+        prefix = "" if earlier in stored.column_names else _HASH_OF
+        columns[prefix + name] = stored[prefix + earlier]
+    return pa.table(columns)
+
+
 def compare(rows: pa.Table, earlier: pa.Table, features: Features) -> RowChanges:
     """Keys and features that the earlier build did not look up take the side as it is now."""
     places = pc.index_in(rows[KEY_HASH], whole(earlier[KEY_HASH]))
@@ -51,9 +60,10 @@ def compare(rows: pa.Table, earlier: pa.Table, features: Features) -> RowChanges
     for name, feature in features.items():
         if name in before.column_names:
             values, unfit = _as_declared(whole(before[name]), feature)
-            changed |= is_known & (hash_column(values) != hash_column(columns[name]))
+            differs = is_known & (hash_column(values) != hash_column(_as_precise_as(before[name].type, columns[name])))
+            changed |= differs
             lost |= unfit
-            columns[name] = _chosen(is_known & ~unfit, values, columns[name])
+            columns[name] = _chosen(differs & ~unfit, values, columns[name])
         elif _HASH_OF + name in before.column_names:
             lost |= is_known & (to_numpy(before[_HASH_OF + name].fill_null(0)) != hash_column(columns[name]))
     return RowChanges(pa.table(columns), changed | lost, lost)
@@ -65,6 +75,11 @@ def _as_declared(values: pa.Array, feature: Feature) -> tuple[pa.Array, np.ndarr
     unfit = np.zeros(len(values), bool)
     unfit[[fault.row for fault in faults]] = True
     return cast, unfit
+
+
+def _as_precise_as(earlier: pa.DataType, values: pa.Array) -> pa.Array:
+    """More digits of the same number are no change."""
+    return values.cast(earlier) if (earlier, values.type) == (pa.float32(), pa.float64()) else values
 
 
 def _chosen(takes_first: np.ndarray, first: pa.Array, second: pa.Array) -> pa.Array:

@@ -9,18 +9,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfr_ops.catalog.contract import Identity
-from tfr_ops.errors import DataError, UsageError, suggest
+from tfr_ops.errors import DataError, suggest
 from tfr_ops.findings import Finding
 from tfr_ops.records.arrays import to_numpy
 from tfr_ops.spec import Features, Spec, digest
 from tfr_ops.spec.growth import spellings_without_growth, without_changes
 from tfr_ops.spec.splits import Splits
 from tfr_ops.transforms import TRANSFORMS
-from tfr_ops.transforms.base import ORDER, SPLIT, BadRecord, Fitted, Grouped, Transform, TransformContext
+from tfr_ops.transforms.base import ORDER, SPLIT, BadRecord, Fitted, Grouped, Transform, TransformContext, label_of
 from tfr_ops.transforms.number_labels import NumberLabels
 from tfr_ops.transforms.privacy import hide_in_findings, hide_in_records, mark_hidden
 from tfr_ops.transforms.sample import Sample
-from tfr_ops.transforms.split import splitter
+from tfr_ops.transforms.split import Split, splitter
+from tfr_ops.transforms.split_place import mixes_values, place_split
 
 _MAX_SPELLINGS = 81
 
@@ -71,34 +72,19 @@ class Pipeline:
 
     def _append(self, kind: type[Transform], options: Any, spec: Spec, keys: tuple[str | int, ...]) -> None:
         self.steps.append(
-            kind(TransformContext(options, self.features, spec.origin, keys, self.constants.get(_label(keys))))
+            kind(TransformContext(options, self.features, spec.origin, keys, self.constants.get(label_of(keys))))
         )
 
     def _insert_splitter(self, spec: Spec, splits: Splits) -> None:
-        """As late as its features exist, but before any step through which held-out records could reach the others."""
-        fitted = [at for at, step in enumerate(self.steps) if isinstance(step, Fitted) and step.train_only]
-        if fitted and not splits.has_train:
-            raise self.steps[fitted[0]].context.error(
-                'its constants come from the split "train", and `splits` has none'
-            )
-        mixing = [at for at, step in enumerate(self.steps) if _mixes_values(step)]
-        latest = min([*fitted, *mixing, len(self.steps)])
         content = self.identity and self.identity.content
-        errors = []
-        for at in range(latest, -1, -1):
-            try:
-                step = splitter(TransformContext(splits, self.features_at(at), spec.origin, ("splits",), content))
-            except UsageError as error:
-                errors.append(error)
-                continue
-            self.steps.insert(at, step)
-            if self.identity and not content:
-                self.identity = self.identity.model_copy(update={"content": step.content})
-            return
-        if latest == len(self.steps):
-            raise errors[0]
-        reason = "which needs the train split" if latest in fitted else "so that no group spans splits"
-        raise UsageError(f"{errors[0]} Records are split before {self.label(latest)}, {reason}.")
+
+        def split_at(at: int) -> Split:
+            return splitter(TransformContext(splits, self.features_at(at), spec.origin, ("splits",), content))
+
+        at, split = place_split(self.steps, split_at, splits.has_train)
+        self.steps.insert(at, split)
+        if self.identity and not content:
+            self.identity = self.identity.model_copy(update={"content": split.content})
 
     def features_at(self, step: int) -> Features:
         """What that step is given."""
@@ -109,7 +95,7 @@ class Pipeline:
         return self.features_at(len(self.steps))
 
     def label(self, step: int) -> str:
-        return _label(self.steps[step].context.keys)
+        return self.steps[step].context.label
 
     def unfitted(self, step: int) -> bool:
         return isinstance(self.steps[step], Fitted) and self.steps[step].context.constants is None
@@ -200,13 +186,9 @@ def _freezes(step: Transform) -> bool:
     return isinstance(step, Fitted) and not step.grows
 
 
-def _mixes_values(step: Transform) -> bool:
-    return isinstance(step, Grouped) and step.needs_exchange and step.mixes_values
-
-
 def _applied(step: Transform, table: pa.Table, bad: list[BadRecord]) -> pa.Table:
     """No group spans splits, or a record in train would learn from those that are held out."""
-    if not (_mixes_values(step) and len(table)):
+    if not (mixes_values(step) and len(table)):
         return step.apply(table, bad)
     splits = sorted(pc.unique(table[SPLIT]).to_pylist())
     return pa.concat_tables(step.apply(table.filter(pc.equal(table[SPLIT], split)), bad) for split in splits)
@@ -214,7 +196,3 @@ def _applied(step: Transform, table: pa.Table, bad: list[BadRecord]) -> pa.Table
 
 def _repeats(orders: np.ndarray) -> int:
     return len(orders) - len(np.unique(orders))
-
-
-def _label(keys: Sequence[str | int]) -> str:
-    return ".".join(map(str, keys))

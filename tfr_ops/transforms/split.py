@@ -42,9 +42,11 @@ class Split(Transform):
             name: Condition(text, context.features, context.at("where", name))
             for name, text in self.splits.where.items()
         }
-        self.reads = frozenset([*self.splits.by, *self.splits.stratify]).union(
+        self.keys = frozenset([*self.splits.by, *self.splits.stratify]).union(
             *(condition.reads for condition in self.conditions.values())
         )
+        """The features that the spec names."""
+        self.reads = self.keys
         self.content: list[str] | None = None
         """The features that make up a record's content. The context's constants name those it had at first."""
         if self.splits.by_content or self.splits.missing_keys == "spread":
