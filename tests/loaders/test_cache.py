@@ -3,6 +3,7 @@
 import fcntl
 import multiprocessing
 import os
+import stat
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -11,6 +12,7 @@ import pytest
 
 import tfr_ops
 from tests.loaders.samples import ids, publish_ids
+from tfr_ops.loaders.block_fetcher import BlockFetcher
 from tfr_ops.loaders.cache import Cache
 from tfr_ops.storage import S3Store
 
@@ -93,15 +95,20 @@ def test_a_deleted_shard_is_named(any_project):
 @pytest.mark.parametrize(
     "damage", [lambda data: data[:-5], lambda data: data[:50] + b"x" + data[51:], lambda data: b""]
 )
-def test_damage_inside_the_cache_is_caught_and_then_fixed(open_on_s3, one_shard, damage):
+def test_a_damaged_copy_is_fetched_again_without_ending_the_loop(open_on_s3, one_shard, damage):
     dataset = open_on_s3(one_shard)
     list(dataset.to_numpy())
     copy = Cache().path(dataset.shards()[0])
-    copy.write_bytes(damage(copy.read_bytes()))
+    sound = copy.read_bytes()
 
-    with pytest.raises(tfr_ops.StoreError, match="damaged in the cache"):
-        list(dataset.to_numpy())
-    assert ids(dataset.to_numpy()) == list(range(10))
+    for read in (
+        lambda: ids(dataset.to_numpy()),
+        lambda: [record["id"] for record in dataset.source(cache=True)],
+        lambda: ids(open_on_s3(one_shard).to_numpy(where="id >= 0")),
+    ):
+        copy.write_bytes(damage(sound))
+        assert read() == list(range(10))
+        assert copy.read_bytes() == sound
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
@@ -137,7 +144,7 @@ def test_a_download_that_ends_during_an_eviction_is_counted(s3_project, cache_di
     cache, begun, listed = Cache(size=25_000), threading.Event(), threading.Event()
 
     def fetch(shard):
-        cache.open(s3_project.catalog.store, shard, threading.Event()).close()
+        BlockFetcher(s3_project.catalog.store, shard, cache).open(range(shard.records)).file.close()
 
     def list_and_let_it_end(folder, scandir=os.scandir):
         entries = list(scandir(folder))
@@ -231,3 +238,55 @@ def test_a_cache_that_cannot_be_used_is_named(open_on_s3, one_shard, cache_dir):
         list(dataset.to_numpy())
     with pytest.raises(tfr_ops.UsageError, match="cache_size='lots' is invalid"):
         open_on_s3(one_shard, cache_size="lots")
+
+
+def test_a_mapped_copy_that_is_emptied_during_the_loop_is_fetched_again(project):
+    """In a process of its own, which reading the map would kill."""
+    dataset = publish_ids(project, 40, padding=50_000, compression="gzip")
+
+    def empty_it(record, _):
+        if record["id"] == 10:
+            os.truncate(Cache().path(dataset.shards()[0]), 0)
+        return record
+
+    def train():
+        assert ids(dataset.to_numpy(batch_size=2, threads=1, transform=empty_it)) == list(range(40))
+
+    process = multiprocessing.get_context("fork").Process(target=train, daemon=True)
+    process.start()
+    process.join(300)
+
+    assert process.exitcode == 0
+
+
+def modes(folder):
+    return {stat.S_IMODE(path.stat().st_mode) for path in [folder, *folder.rglob("*")]}
+
+
+@pytest.mark.parametrize("graph", [False, pytest.param(True, marks=pytest.mark.tensorflow)])
+def test_the_cache_is_private_to_its_user(open_on_s3, one_shard, cache_dir, graph):
+    dataset = open_on_s3(one_shard)
+    usual = os.umask(0)
+    try:
+        list(dataset.to_tf(graph=True) if graph else dataset.to_numpy())
+    finally:
+        os.umask(usual)
+
+    assert modes(cache_dir) == {0o700, 0o600}
+
+
+@pytest.mark.parametrize("is_default", [True, False])
+def test_a_cache_that_others_could_read_becomes_private(open_on_s3, one_shard, tmp_path, monkeypatch, is_default):
+    monkeypatch.delenv("TFR_OPS_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    folder = tmp_path / ("tfr-ops" if is_default else "scratch")
+    (folder / "staged").mkdir(parents=True)
+    for name in ("usage.lock", "a.shard", "staged/a.tfrecord"):
+        (folder / name).touch()
+    for path in [folder, *folder.rglob("*")]:
+        path.chmod(0o755 if path.is_dir() else 0o644)
+
+    open_on_s3(one_shard, cache_dir=None if is_default else folder)
+
+    assert modes(folder) == {0o700, 0o600} | (set() if is_default else {0o755})
+    assert modes(folder / "staged") == {0o700, 0o600}

@@ -31,16 +31,17 @@ def planned(counts, options, worker=0, workers=1, limit=3):
         yield from (list(itertools.islice(records, size)) for size in chunk.sizes)
 
 
-def test_the_order_in_which_users_have_saved_positions_never_changes():
+@pytest.mark.parametrize(("shuffle", "digest"), [(False, "218e4739b91752da"), (True, "69fc823498b19558")])
+def test_the_order_in_which_users_have_saved_positions_changes_only_with_the_states_format(shuffle, digest):
     orders = [
         list(planned([31, 2, 17, 40, 9, 1, 25, 33, 12, 8, 21], LoaderOptions(**options, rank=rank)))
-        for size, ranks, shuffle, drop in itertools.product((2, 7, 33), (1, 2, 3, 8), (False, True), (False, True))
+        for size, ranks, drop in itertools.product((2, 7, 33), (1, 2, 3, 8), (False, True))
         for options in [{"batch_size": size, "world_size": ranks, "shuffle": shuffle, "drop_remainder": drop}]
         for options in (options, options | {"seed": 5, "epoch": 2})
         for rank in range(ranks)
     ]
 
-    assert sha256(repr(orders).encode())[:16] == "78b245bd074fae03"
+    assert sha256(repr(orders).encode())[:16] == digest
 
 
 @settings(max_examples=200)

@@ -1,11 +1,13 @@
 """`to_tf(graph=True)`."""
 
+import gc
 import itertools
 import json
 import os
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -136,6 +138,63 @@ def test_an_iterator_on_s3_data_is_restored_from_a_checkpoint(s3_project, tmp_pa
     assert rest == ids(first) and sorted(seen + rest) == list(range(90))
     with pytest.raises(UsageError, match="larger cache_size"):
         tfr_ops.open_dataset(dataset.uri, cache_size=100).to_tf(graph=True)
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_damaged_staged_file_is_fetched_again_and_never_loses_records_in_silence(project, cache_dir, shuffle):
+    import tensorflow as tf
+
+    dataset = publish_ids(project, 20, shards=2, compression="gzip")
+    data = dataset.to_tf(graph=True, shuffle=shuffle)
+    staged = min((cache_dir / "staged").glob("*.tfrecord"))
+    sound = staged.read_bytes()
+
+    for damaged in (b"", sound[: len(sound) // 2], sound[:50] + b"x" + sound[51:]):
+        staged.write_bytes(damaged)
+        with pytest.raises(tf.errors.OpError):
+            list(data)
+        assert sorted(ids(dataset.to_tf(graph=True, shuffle=shuffle))) == list(range(20))
+
+
+def test_staged_files_count_towards_the_cache_and_stay_while_they_are_in_use(project, cache_dir):
+    publish_ids(project, 40, shards=4, padding=10_000, compression="gzip")
+    dataset = tfr_ops.open_dataset(project.dataset, cache_size=250_000)
+
+    def half(rank):
+        return dataset.to_tf(graph=True, rank=rank, world_size=2)
+
+    in_use = iter(half(0).map(lambda batch: batch))
+    gc.collect()
+    list(dataset.to_numpy())
+    assert ids(in_use) == list(range(20))
+    del in_use
+    gc.collect()
+    assert ids(half(1)) == list(range(20, 40))
+    assert sum(path.stat().st_size for path in cache_dir.rglob("*") if path.is_file()) <= 250_000
+    with pytest.raises(UsageError, match="larger cache_size"):
+        dataset.to_tf(graph=True)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_shuffled_mix_gives_all_of_each_dataset_in_time(shared_ids, ranks):
+    mixed = tfr_ops.mix([(shared_ids(99, shards=3), 2), (shared_ids(20), 1)])
+    shares = [mixed.to_tf(shuffle=True, graph=True, rank=rank, world_size=ranks) for rank in range(ranks)]
+
+    epochs = [Counter(ids(itertools.chain(*shares))) for _ in range(24)]
+
+    assert set().union(*epochs) == set(range(99))
+    for epoch in epochs:  # Both datasets have the ids below 20.
+        assert epoch.total() == 60 and all(0 < epoch[number] <= 2 for number in range(20))
+        assert all(epoch[number] <= 1 for number in range(20, 99))
+
+
+def test_a_shuffled_mix_repeats_other_records_in_each_epoch(shared_ids):
+    mixed = tfr_ops.mix([(shared_ids(20), 3), (shared_ids(4), 1)], stop="all_exhausted")
+    data = mixed.to_tf(shuffle=True, graph=True)
+
+    epochs = [tuple(np.bincount(ids(data))[:4] - 1) for _ in range(8)]
+
+    assert all(sorted(epoch) == [1, 2, 2, 2] for epoch in epochs) and len(set(epochs)) > 1
 
 
 def test_faults_are_errors_as_in_the_python_pipeline(every_type, project):

@@ -1,30 +1,33 @@
-"""A size-limited folder of verified, uncompressed shards that any number of processes can share.
+"""A private, size-limited folder of verified, uncompressed shards and blocks, which one user's processes share.
 
 A file is named after its shard's hash, and gets that name only when it is complete. Its writer holds an exclusive lock
-on it and each reader a shared one, so eviction can detect which files are in use. Locks are released when their process
-exits.
+on it and each reader a shared one, so eviction can detect which files are in use. TensorFlow opens files by their
+paths, so those in `staged/` are held by a lease: one locked file that lists their names. Locks are released when their
+process exits.
 """
 
 import fcntl
 import os
 import threading
-from collections.abc import Iterator
+import uuid
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Annotated
 
+import pyarrow as pa
 from pydantic import ByteSize, Field
 
 from tfr_ops.catalog import Shard
-from tfr_ops.catalog.shards import read_shard
 from tfr_ops.document import sha256
 from tfr_ops.errors import StoreError
 from tfr_ops.loaders.options import CallArguments
+from tfr_ops.loaders.privacy import is_private, make_private, make_private_folder, open_private
 from tfr_ops.records.arrays import joined
-from tfr_ops.storage import Store
 
-_SUFFIXES = (".shard", ".shard-part")
+_SUFFIXES = (".shard", ".shard-part", ".offsets", ".offsets-part")
+_STAGED_SUFFIXES = (".tfrecord", ".tfrecord-part")
 _this_thread = threading.local()
 
 
@@ -41,32 +44,69 @@ class Cache:
             cache_size=size if size is not None else os.environ.get("TFR_OPS_CACHE_SIZE") or "20GiB",
         )
         self.folder, self.size = Path(os.path.expanduser(settings.cache_dir)).absolute(), int(settings.cache_size)
+        self._staged, self._usage = self.folder / "staged", self.folder / "usage.lock"
+        self._is_default = self.folder == Path(os.path.expanduser(home)).absolute()
+        with suppress(OSError):  # The folder may be missing or read-only, and this job may not need it.
+            self._close_to_others()
 
-    def path(self, shard: Shard) -> Path:
-        # Hashed again, so that no manifest can choose a path.
-        return self.folder / f"{sha256(shard.sha256.encode())[:32]}.shard"
+    def path(self, shard: Shard, rows: range | None = None) -> Path:
+        """Return the path of the copy of a shard, or of one of its blocks."""
+        name = sha256(shard.sha256.encode())[:32]  # Hashed again, so that no manifest can choose a path.
+        if rows and len(rows) < shard.records:
+            name += f"-{rows.start}-{rows.stop}"
+        return self.folder / f"{name}.shard"
 
-    def open(self, store: Store, shard: Shard, stop: threading.Event) -> IO[bytes]:
-        """Open the shard's cached file, fetching it if necessary. It is not evicted while it is open."""
-        path = self.path(shard)
-        with self._errors():
-            self.folder.mkdir(parents=True, exist_ok=True)
-            while not (file := _open_complete(path) or self._fetch(store, shard, path, stop)):
+    def staged_path(self, shard: Shard, rows: range) -> Path:
+        return self._staged / self.path(shard, rows).with_suffix(".tfrecord").name
+
+    def open_or_fill(
+        self, path: Path, size: int, contents: Generator[pa.Array, None, None], stop: threading.Event
+    ) -> IO[bytes]:
+        """Open a file, which is not evicted while it is open. If it is missing, write `contents` of about `size`."""
+        with self._errors(), closing(contents):
+            make_private_folder(self.folder)
+            while not (file := open_complete(path) or self._fill(path, size, contents, stop)):
                 if stop.wait(0.02):  # Another process is fetching it.
                     raise CancelledError
             return file
 
-    def _fetch(self, store: Store, shard: Shard, path: Path, stop: threading.Event) -> IO[bytes] | None:
-        part = path.with_suffix(".shard-part")
+    def lease(self, paths: Iterable[Path]) -> IO[bytes]:
+        """Keep these staged files from eviction, whether they exist yet or not, until the result is closed."""
+        with self._errors():
+            make_private_folder(self.folder)
+            make_private_folder(self._staged)
+            with self._lock_usage():
+                self._leased_names()  # It removes the leases that have ended.
+                lease = open_private(self.folder / f"{uuid.uuid4().hex}.lease")
+                fcntl.flock(lease, fcntl.LOCK_EX)
+                lease.write("\n".join(path.name for path in paths).encode())
+                lease.flush()
+                return lease
+
+    def _close_to_others(self) -> None:
+        """A folder that the user named may have other uses, so there only our own entries change."""
+        if self._is_default:
+            make_private(self.folder)
+        if self._staged.exists():
+            make_private(self._staged)
+        if not is_private(self._usage):  # It changes last, so that the folder is listed only once.
+            for entry in self._entries():
+                with suppress(FileNotFoundError):
+                    make_private(Path(entry.path))
+            self._usage.write_bytes(b"")  # Such a total leaves out the staged files.
+            make_private(self._usage)
+
+    def _fill(self, path: Path, size: int, contents: Iterable[pa.Array], stop: threading.Event) -> IO[bytes] | None:
+        part = path.with_name(f"{path.name}-part")
         with ExitStack() as unless_fetched:
-            file = unless_fetched.enter_context(open(os.open(part, os.O_RDWR | os.O_CREAT, 0o666), "r+b"))
+            file = unless_fetched.enter_context(open_private(part))
             if not _try_lock(file) or not _is_at(file, part):
                 return None
             unless_fetched.callback(part.unlink, missing_ok=True)
             if path.exists():
                 return None
-            self._grow(file, shard.size)
-            for frames in read_shard(store, shard):
+            self._grow(file, size)
+            for frames in contents:
                 if stop.is_set():
                     raise CancelledError
                 self._grow(file, file.tell() + len(joined(frames)))
@@ -110,7 +150,7 @@ class Cache:
     @contextmanager
     def _lock_usage(self) -> Iterator[IO[bytes]]:
         """Lock and yield the file with the running total. Only its holder may grow, rename or evict a shard's file."""
-        with open(os.open(self.folder / "usage.lock", os.O_RDWR | os.O_CREAT, 0o666), "r+b", buffering=0) as usage:
+        with open_private(self._usage, buffering=0) as usage:
             _this_thread.holds_lock = True
             try:
                 fcntl.flock(usage, fcntl.LOCK_EX)
@@ -122,19 +162,38 @@ class Cache:
     def _evict(self, down_to: int) -> int:
         """Remove the least recently used files that are not in use, and return the size of the rest."""
         files = []
-        for entry in os.scandir(self.folder):
-            if entry.name.endswith(_SUFFIXES):
-                with suppress(FileNotFoundError):
-                    files.append((entry.stat().st_mtime_ns, entry.stat().st_size, Path(entry.path)))
+        for entry in self._entries():
+            with suppress(FileNotFoundError):
+                files.append((entry.stat().st_mtime_ns, entry.stat().st_size, Path(entry.path)))
         used = sum(size for _, size, _ in files)
+        leased = self._leased_names()
         for _, size, path in sorted(files):
             if used <= down_to:
                 break
+            if path.name in leased:
+                continue
             with suppress(FileNotFoundError, PermissionError), open(path, "r+b") as file:
                 if _try_lock(file) and _is_at(file, path):
                     path.unlink()
                     used -= size
         return used
+
+    def _entries(self) -> list[os.DirEntry[str]]:
+        entries = [entry for entry in os.scandir(self.folder) if entry.name.endswith(_SUFFIXES)]
+        with suppress(FileNotFoundError):
+            entries += [entry for entry in os.scandir(self._staged) if entry.name.endswith(_STAGED_SUFFIXES)]
+        return entries
+
+    def _leased_names(self) -> set[str]:
+        names = set()
+        for name in os.listdir(self.folder):
+            if name.endswith(".lease"):
+                with suppress(FileNotFoundError), open(self.folder / name, "r+b") as lease:
+                    if _try_lock(lease):
+                        os.unlink(lease.name)
+                    else:
+                        names.update(lease.read().decode().split())
+        return names
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -143,11 +202,18 @@ class Cache:
         except OSError as error:
             raise StoreError(
                 f"Cannot use the cache in {self.folder}: {error.strerror}. "
-                "Give open_dataset another cache_dir, or a cache_size that fits the disk."
+                "Give open_dataset a cache_dir of this user's own, and a cache_size that fits the disk."
             ) from None
 
 
-def _open_complete(path: Path) -> IO[bytes] | None:
+def discard(path: Path, damaged: os.stat_result) -> None:
+    """Remove a damaged file, unless another process has already put a new one in its place."""
+    with suppress(FileNotFoundError):
+        if os.path.samestat(damaged, path.stat()):
+            path.unlink()
+
+
+def open_complete(path: Path) -> IO[bytes] | None:
     try:
         file = open(path, "rb")  # noqa: SIM115
     except FileNotFoundError:

@@ -1,87 +1,92 @@
-"""The order of a range of an epoch's records, planned from the shards' record counts alone.
+"""The order of a range of an epoch's records, planned from the shards' record counts and sizes alone.
 
-The shards are concatenated, and a range of them is read in windows of a few shards. Shuffling mixes all records within
-a window. Users have saved positions in this order, so it must never change.
+The pieces are concatenated, and a range of them is read in windows of a few blocks. Shuffling mixes all records within
+a window. Users have saved positions in this order; see `state.FORMAT`.
 """
 
+import math
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from tfr_ops.catalog import Shard
-from tfr_ops.loaders.selection import RecordSelection
+from tfr_ops.loaders.orders import Seed, permutation
+from tfr_ops.loaders.pieces import MIXED, Pieces
 from tfr_ops.records.arrays import offsets_of
-from tfr_ops.records.hashing import mix
 
-WINDOW_SHARDS, WINDOW_BYTES, WINDOW_RECORDS = 32, 2**30, 2**22
-_SHARD_ORDER, _SHARED_SHARD, _WINDOW = range(3)
+_PIECES, _SHARED_PIECE, _WINDOW = range(3)
 
 
 class ShardSlice(NamedTuple):
-    """The part of a shard that is in a range. `start` and `stop` count only the shard's selected records."""
+    """The part of a piece that is in a range."""
 
     shard: Shard
     stored_number: int
     """The shard's position in the selection."""
-    number: int
-    """The shard's position among all shards of the epoch."""
-    start: int
-    stop: int
+    repeat: int
+    """The number of earlier passes over the dataset in this epoch. Only a mix makes several."""
+    block: range
+    """The rows of the shard that must be open."""
+    piece: range
+    """The piece's positions among the selected records of the block."""
+    taken: range
+    """Those of the piece's positions that are in the range."""
 
 
 class Epoch:
-    def __init__(self, selection: RecordSelection, span: range, seed: tuple[int, ...] | None) -> None:
+    def __init__(self, pieces: Pieces, span: range, seed: Seed | None) -> None:
         """Without a seed, the records keep their stored order. A span that passes their end starts over."""
-        self._selection, self._start, self._seed = selection, span.start, seed
-        shards, passes = selection.shards, -(-span.stop // max(selection.records, 1))
-        later = [self._order(len(shards), _SHARD_ORDER, number) for number in range(1, passes)]
-        order = np.concatenate([self._order(len(shards), _SHARD_ORDER), *later])
-        offsets = offsets_of(selection.counts[order])
-        starts, stops = (np.clip(at - offsets[:-1], 0, np.diff(offsets)) for at in (span.start, span.stop))
-        self.slices = [
-            ShardSlice(shards[order[number]], int(order[number]), number, int(starts[number]), int(stops[number]))
-            for number in np.flatnonzero(starts < stops).tolist()
-        ]
-        self.windows = list(self._group())
-        offsets = offsets_of(np.array([part.stop - part.start for part in self.slices], np.int64))
+        self._pieces, self._span, self._seed = pieces, span, seed
+        records = max(pieces.selection.records, 1)
+        repeats = range(span.start // records, -(-span.stop // records))
+        self.slices = [part for repeat in repeats for part in self._slices_of_pass(repeat)]
+        self.windows = self._windows()
+        offsets = offsets_of(np.array([len(part.taken) for part in self.slices], np.int64))
         self.edges: list[int] = offsets[[0, *(window.stop for window in self.windows)]].tolist()
         """The position in the range at which each window starts, and the end of the last."""
 
     def window(self, window: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the window's records in order: each one's slice within the window, and its number in the shard."""
-        rows = [self._rows(self.slices[at]) for at in self.windows[window]]
-        order = self._order(sum(map(len, rows)), _WINDOW, self._start, window)
-        return np.repeat(range(len(rows)), list(map(len, rows)))[order], np.concatenate(rows)[order]
+        by_slice = [self._rows(self.slices[at]) for at in self.windows[window]]
+        slices = np.repeat(range(len(by_slice)), list(map(len, by_slice)))
+        rows = np.concatenate(by_slice)
+        if self._seed is None:
+            return slices, rows
+        order = permutation(len(rows), (*self._seed, _WINDOW, self._span.start, window))
+        return slices[order], rows[order]
+
+    def _slices_of_pass(self, repeat: int) -> Iterator[ShardSlice]:
+        pieces, selection = self._pieces, self._pieces.selection
+        order = pieces.order(self._seed and (*self._seed, _PIECES), repeat)
+        sizes = pieces.records[order]
+        positions = repeat * selection.records + offsets_of(sizes)[:-1]
+        starts = np.clip(self._span.start - positions, 0, sizes)
+        stops = np.clip(self._span.stop - positions, 0, sizes)
+        inside = starts < stops
+        columns = [column[order] for column in (pieces.shard, pieces.block, pieces.start)] + [sizes, starts, stops]
+        for shard, block, first, size, start, stop in np.column_stack(columns)[inside].tolist():
+            piece = range(first, first + size)
+            yield ShardSlice(selection.shards[shard], shard, repeat, pieces.blocks[block], piece, piece[start:stop])
 
     def _rows(self, part: ShardSlice) -> np.ndarray:
-        rows = self._selection.rows(part.stored_number)
-        if part.stop - part.start == len(rows):
-            return rows
-        # Otherwise a rank would get the same records in each epoch, and drop_remainder would drop the same ones.
-        return rows[self._order(len(rows), _SHARED_SHARD, part.number)[part.start : part.stop]]
+        rows = self._pieces.selection.rows(part.stored_number, part.block)
+        if self._seed is None or part.taken == part.piece:
+            return rows[part.taken.start : part.taken.stop]
+        # Otherwise drop_remainder, and a mix that takes a part, would leave out the same records in each epoch.
+        seed = (*self._seed, _SHARED_PIECE, part.repeat, part.stored_number, part.block.start, part.piece.start)
+        first = part.piece.start
+        return rows[first + permutation(len(part.piece), seed)[part.taken.start - first : part.taken.stop - first]]
 
-    def _group(self) -> Iterator[range]:
-        """Yield windows of about equal size, since a small last window would be poorly shuffled."""
-        count = len(self.slices)
-        if not count:
-            return
-        limit = min(
-            WINDOW_SHARDS if self._seed else 1,
-            WINDOW_BYTES // max(part.shard.size for part in self.slices),
-            WINDOW_RECORDS // max(part.stop - part.start for part in self.slices),
-        )
-        windows = -(-count // max(limit, 1))
-        for window in range(windows):
-            yield range(window * count // windows, (window + 1) * count // windows)
-
-    def _order(self, count: int, *purpose: int) -> np.ndarray:
-        """Return a permutation. It uses our own hash, since NumPy's shuffles may change between releases."""
-        if self._seed is None:
-            return np.arange(count)
-        key = np.zeros(1, np.uint64)
-        for number in (*self._seed, *purpose):
-            key = mix(np.array([number % 2**64], np.uint64), key)
-        # With each index in the low bits of its hash, a plain sort replaces the slower argsort.
-        indexes, low = np.arange(count, dtype=np.uint64), np.uint64(2 ** count.bit_length() - 1)
-        return (np.sort(mix(indexes, key) & ~low | indexes) & low).astype(np.int64)
+    def _windows(self) -> list[range]:
+        """Give the windows about equal numbers of new blocks, since a small last one would be poorly shuffled."""
+        if not self.slices:
+            return []
+        first_use: dict[tuple[int, int, int], int] = {}
+        for at, part in enumerate(self.slices):
+            first_use.setdefault((part.repeat, part.stored_number, part.block.start), at)
+        openings = list(first_use.values())
+        count = math.ceil(len(openings) / MIXED) if self._seed else len(openings)
+        starts = [openings[window * len(openings) // count] for window in range(count)]
+        return [range(start, stop) for start, stop in pairwise([*starts, len(self.slices)])]

@@ -6,8 +6,8 @@ import pyarrow as pa
 
 from tfr_ops.catalog import Shard
 from tfr_ops.catalog.shards import read_shard
+from tfr_ops.loaders.damage import shard_errors
 from tfr_ops.loaders.options import CallArguments, LoaderOptions
-from tfr_ops.loaders.shard_file import shard_errors
 from tfr_ops.loaders.where import RecordFilter
 from tfr_ops.records.arrays import Spans
 from tfr_ops.records.codec import arrow_schema, decode

@@ -148,9 +148,7 @@ class Batches:
         for row, record in enumerate(self.decoder.records(records, describe_row)):
             dataset = int(chunk.datasets[row])
             part = plan.streams[dataset].slices[chunk.slices[row]]
-            # A mix may pass over a dataset several times in an epoch.
-            repeat = part.number // len(self.selections[dataset].shards)
-            seed = self.options.seed, epoch, dataset, repeat, part.stored_number, int(chunk.rows[row])
+            seed = self.options.seed, epoch, dataset, part.repeat, part.stored_number, int(chunk.rows[row])
             results.append(self._transform.apply(record, seed, describe_row(row)))
         return [self._transform.stack(results[start:stop]) for start, stop in pairwise(edges)]
 

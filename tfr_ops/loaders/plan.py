@@ -13,6 +13,7 @@ import numpy as np
 
 from tfr_ops.loaders.epoch import Epoch, ShardSlice
 from tfr_ops.loaders.interleave import counts_before, datasets_at
+from tfr_ops.loaders.pieces import Pieces
 from tfr_ops.loaders.selection import RecordSelection
 from tfr_ops.loaders.shares import LayoutProgress, RangeList, RankLayout, remaining, share_of
 
@@ -103,6 +104,10 @@ class RankPlan:
         self.streams = [DatasetStream() for _ in selections]
         self._counts: list[list[int]] = []
         """For each of the rank's ranges, what turns an epoch's counts by dataset into positions in the streams."""
+        pieces = [
+            Pieces(selection, quota, first.world_size, shuffle=seed is not None)
+            for selection, quota in zip(selections, quotas, strict=True)
+        ]
         ranges, epochs = [], {}
         for span in own:
             for at in range(bisect_right(bounds, span.start) - 1, bisect_right(bounds, span.stop - 1)):
@@ -116,8 +121,7 @@ class RankPlan:
                 self._counts.append([stream.edges[-1] - start[i] for i, stream in enumerate(self.streams)])
                 for i, stream in enumerate(self.streams):
                     if (at, i) not in epochs:
-                        own_seed = (*seed, i) if seed and i else seed
-                        epochs[at, i] = Epoch(selections[i], range(low[i], high[i]), own_seed)
+                        epochs[at, i] = Epoch(pieces[i], range(low[i], high[i]), seed and (*seed, i))
                     stream.extend(epochs[at, i], start[i] - low[i], stop[i] - low[i])
         self._positions = RangeList(ranges)
 

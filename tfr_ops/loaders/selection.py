@@ -1,12 +1,12 @@
 """The records that a loader reads from one dataset: a split's shards, or those of their records that match `where`."""
 
-import threading
 from collections.abc import Sequence
 
 import numpy as np
 
 from tfr_ops.catalog import Shard
 from tfr_ops.document import sha256
+from tfr_ops.loaders.block_fetcher import BlockFetcher
 from tfr_ops.loaders.cache import Cache
 from tfr_ops.loaders.shard_file import ShardFile, take
 from tfr_ops.loaders.where import RecordFilter
@@ -32,11 +32,17 @@ class RecordSelection:
             cache.trim()
         self.records = int(self.counts.sum())
 
-    def rows(self, shard: int) -> np.ndarray:
-        """Return the numbers of the selected records of the shard at this position."""
+    def rows(self, shard: int, block: range | None = None) -> np.ndarray:
+        """Return the numbers of the selected records of the shard at this position, or of one of its blocks."""
+        block = block or range(self.shards[shard].records)
         if self.matches is None:
-            return np.arange(self.counts[shard])
-        return np.flatnonzero(np.unpackbits(self.matches[shard]))
+            return np.arange(block.start, block.stop)
+        first_byte, first_bit = divmod(block.start, 8)
+        bits = np.unpackbits(self.matches[shard][first_byte:], count=first_bit + len(block))
+        return np.flatnonzero(bits[first_bit:]) + block.start
+
+    def count(self, shard: int, block: range) -> int:
+        return len(block if self.matches is None else self.rows(shard, block))
 
     def digest(self) -> str:
         """Identify the records by their content, so that a copy of the dataset has the same digest."""
@@ -44,7 +50,8 @@ class RecordSelection:
         return sha256(" ".join(parts).encode())[:16]
 
     def _scan(self, shard: Shard, where: RecordFilter) -> np.ndarray:
-        file, uri = ShardFile(self.store, shard, self.cache, threading.Event()), self.store.uri(shard.path)
-        parts = np.array_split(np.arange(shard.records), min(shard.records, len(file.data) // _SCAN_BYTES + 1))
+        file = ShardFile(BlockFetcher(self.store, shard, self.cache))
+        uri = self.store.uri(shard.path)
+        parts = np.array_split(np.arange(shard.records), min(shard.records, len(file.contents.data) // _SCAN_BYTES + 1))
         found = [where.matches(take({0: file}, np.zeros_like(rows), rows), uri, rows[0]) for rows in parts]
         return np.packbits(np.concatenate(found))

@@ -1,28 +1,29 @@
-"""Random access to the records of a shard, through a memory-mapped local file."""
+"""Random access to the records of a shard or of one of its blocks, through a memory-mapped local file."""
 
 import mmap
 import os
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, NoReturn
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from tfr_ops.catalog import Shard
-from tfr_ops.catalog.shards import read_shard
 from tfr_ops.compiled import kernel
 from tfr_ops.errors import DataError, StoreError
-from tfr_ops.loaders.cache import Cache
-from tfr_ops.records.arrays import Spans, as_bytes, copy_bytes, offsets_of, value_offsets
+from tfr_ops.loaders.block_fetcher import BlockFetcher
+from tfr_ops.loaders.cache import discard
+from tfr_ops.loaders.damage import raise_damaged, shard_errors
+from tfr_ops.records.arrays import Spans, as_bytes, copy_bytes, offsets_of
 from tfr_ops.records.framing import FOOTER, HEADER, payloads, scan
-from tfr_ops.records.index import format_index, parse_index
-from tfr_ops.storage import NotFound, Store
-from tfr_ops.storage.local import LocalStore
+from tfr_ops.records.index import parse_index
+from tfr_ops.storage import Store
 
 _MIN_MAPPED_BYTES = 2**20
 """A smaller file is read into memory. A map holds a file descriptor, and a batch may span hundreds of small shards."""
+_MAX_REFETCHES = 3
+"""A copy that is damaged more often than this while it is open points to a faulty disk."""
 
 
 @kernel
@@ -45,61 +46,62 @@ def _copy(data: np.ndarray, offsets: np.ndarray, rows: np.ndarray, out: np.ndarr
         copy_bytes(data, offsets[rows[i]], out, targets[i], offsets[rows[i] + 1] - offsets[rows[i]])
 
 
-def is_read_in_place(store: Store, shard: Shard) -> bool:
-    return isinstance(store, LocalStore) and shard.compression == "none"
+class _Contents(NamedTuple):
+    data: np.ndarray
+    offsets: np.ndarray
+    mapped: mmap.mmap | None
+    cached_at: Path | None
+    status: os.stat_result
 
-
-@contextmanager
-def shard_errors(store: Store, shard: Shard) -> Iterator[None]:
-    """Add advice on how to recover to the errors from reading a published shard."""
-    try:
-        yield
-    except NotFound:
-        raise DataError(
-            f"{store.uri(shard.path)} does not exist. If `tfr-ops gc` has removed this version, open a later one."
-        ) from None
-    except DataError as error:
-        raise DataError(
-            f"{error} The shard was damaged after it was published. "
-            f"Restore it from a backup; `tfr-ops verify {store.uri()}` finds any others."
-        ) from None
+    def has_shrunk(self) -> bool:
+        """Reading a map beyond the end of its file would kill the process."""
+        return self.mapped is not None and self.mapped.size() < self.status.st_size
 
 
 class ShardFile:
-    def __init__(
-        self, store: Store, shard: Shard, cache: Cache, stop: threading.Event, offsets: np.ndarray | None = None
-    ) -> None:
-        """With the `offsets` of the shard's index, only the records that are asked for are read from the disk."""
-        self._store, self._shard = store, shard
-        self._cached_path = None if is_read_in_place(store, shard) else cache.path(shard)
-        with shard_errors(store, shard):
-            if self._cached_path is None:
-                store.read(shard.path, 0, 1)  # The store validates the path, and raises a clear error.
-            with (
-                cache.open(store, shard, stop) if self._cached_path else Path(store.uri(shard.path)).open("rb") as file
-            ):
-                self.data = as_bytes(_contents(file, read_ahead=offsets is None))
-        self.offsets = np.empty(shard.records + 1, np.int64) if offsets is None else offsets
-        if not (_find_offsets(self.data, self.offsets) if offsets is None else offsets[-1] == len(self.data)):
-            self.raise_damaged()
+    def __init__(self, fetcher: BlockFetcher, rows: range | None = None, offsets: np.ndarray | None = None) -> None:
+        """Open these rows, or all. With the `offsets` of the index, only the records that are taken are read."""
+        self._fetcher, self._index_offsets = fetcher, offsets
+        self.rows = rows or range(fetcher.shard.records)
+        self._refetches, self._lock = 0, threading.Lock()
+        self.contents = self._open()
 
-    def raise_damaged(self) -> NoReturn:
-        """Raise an error that says where the damage is. A damaged copy in the cache is removed."""
-        if self._cached_path:
-            self._cached_path.unlink(missing_ok=True)
-            raise StoreError(f"{self._cached_path} was damaged in the cache, and is now removed. Run again.")
-        raise_damaged(self._store, self._shard)
+    def replace(self, damaged: _Contents) -> None:
+        """Fetch a damaged copy again. Damage in the published shard itself is an error."""
+        with self._lock:
+            if self.contents is damaged:  # Otherwise another thread has replaced it.
+                self._discard(damaged)
+                self.contents = self._open()
 
+    def _open(self) -> _Contents:
+        while True:
+            file, span, cached_at = self._fetcher.open(self.rows)
+            with file:
+                status = os.fstat(file.fileno())
+                span = range(status.st_size) if span is None else span
+                present = range(span.start, min(span.stop, status.st_size))
+                data, mapped = _read_or_map(file, present, read_ahead=self._index_offsets is None)
+            if self._index_offsets is None:
+                offsets = np.empty(len(self.rows) + 1, np.int64)
+                is_whole = _find_offsets(data, offsets)
+            else:
+                offsets = self._index_offsets
+                is_whole = offsets[-1] == len(data)
+            contents = _Contents(data, offsets, mapped, cached_at, status)
+            if is_whole:
+                return contents
+            self._discard(contents)
 
-def raise_damaged(store: Store, shard: Shard) -> NoReturn:
-    """Read the whole shard, so that the error names the damaged record and byte."""
-    sizes = []
-    with shard_errors(store, shard):
-        for frames in read_shard(store, shard):
-            sizes.append(np.diff(value_offsets(frames)))
-        if store.read(shard.index) != format_index(np.concatenate(sizes)):
-            raise DataError(f"{store.uri(shard.index)} does not match its shard.")
-    raise StoreError(f"{store.uri(shard.path)} changed while it was being read. Run again.")
+    def _discard(self, damaged: _Contents) -> None:
+        if damaged.cached_at is None:
+            raise_damaged(self._fetcher.store, self._fetcher.shard)
+        discard(damaged.cached_at, damaged.status)
+        self._refetches += 1
+        if self._refetches > _MAX_REFETCHES:
+            raise StoreError(
+                f"{damaged.cached_at} was damaged in the cache {self._refetches} times in a row. "
+                "Check that disk, or give open_dataset another cache_dir."
+            )
 
 
 def read_offsets(store: Store, shard: Shard) -> np.ndarray:
@@ -111,31 +113,45 @@ def read_offsets(store: Store, shard: Shard) -> np.ndarray:
     return offsets_of(sizes)
 
 
-def _contents(file: IO[bytes], *, read_ahead: bool) -> bytes | mmap.mmap:
-    """Read or map the file.
-
-    A map duplicates the descriptor, so it holds the cache's lock until its arrays are freed.
-    """
-    if os.fstat(file.fileno()).st_size < _MIN_MAPPED_BYTES:
-        file.seek(0)
-        return file.read()
-    mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+def _read_or_map(file: IO[bytes], span: range, *, read_ahead: bool) -> tuple[np.ndarray, mmap.mmap | None]:
+    """A map duplicates the descriptor, so it holds the cache's lock until its arrays are freed."""
+    if len(span) < _MIN_MAPPED_BYTES:
+        file.seek(span.start)
+        return as_bytes(file.read(len(span))), None
+    before = span.start % mmap.ALLOCATIONGRANULARITY
+    mapped = mmap.mmap(file.fileno(), before + len(span), access=mmap.ACCESS_READ, offset=span.start - before)
     if read_ahead:
         mapped.madvise(mmap.MADV_WILLNEED)  # The disk is then read in order, whatever the order of the records.
-    return mapped
+    return as_bytes(mapped)[before:], mapped
 
 
 def take(files: Mapping[int, ShardFile], sources: np.ndarray, rows: np.ndarray) -> Spans:
-    """Return record `rows[i]` of `files[sources[i]]` for each i, after verifying its checksums."""
-    positions = {source: np.flatnonzero(sources == source) for source in files}
-    sizes = np.empty(len(rows), np.int64)
+    """Return the shard's record `rows[i]` from `files[sources[i]]` for each i, after verifying its checksums."""
+    lowest = int(sources.min())
+    used = np.flatnonzero(np.bincount(sources - lowest)) + lowest
+    positions = {source: np.flatnonzero(sources == source) for source in used.tolist()}
+    rows_in_file = {source: rows[at] - files[source].rows.start for source, at in positions.items()}
+    while True:
+        contents = {source: files[source].contents for source in positions}
+        damaged = next((source for source in positions if contents[source].has_shrunk()), None)
+        if damaged is None:
+            frames, valid, _, _ = scan(_gather(contents, positions, rows_in_file))
+            if len(frames) == len(rows) and valid.all():
+                return payloads(frames)
+            damaged = int(sources[np.append(valid, False)[: len(rows)].argmin()])
+        files[damaged].replace(contents[damaged])
+
+
+def _gather(
+    contents: Mapping[int, _Contents], positions: Mapping[int, np.ndarray], rows: Mapping[int, np.ndarray]
+) -> np.ndarray:
+    """Copy each file's `rows` to their `positions` among the frames of one buffer."""
+    sizes = np.empty(sum(map(len, positions.values())), np.int64)
     for source, at in positions.items():
-        sizes[at] = files[source].offsets[rows[at] + 1] - files[source].offsets[rows[at]]
+        offsets = contents[source].offsets
+        sizes[at] = offsets[rows[source] + 1] - offsets[rows[source]]
     targets = offsets_of(sizes)
     out = np.empty(targets[-1], np.uint8)
     for source, at in positions.items():
-        _copy(files[source].data, files[source].offsets, rows[at], out, targets[at])
-    frames, valid, _, _ = scan(out)
-    if len(frames) < len(rows) or not valid.all():
-        files[sources[np.append(valid, False).argmin()]].raise_damaged()
-    return payloads(frames)
+        _copy(contents[source].data, contents[source].offsets, rows[source], out, targets[at])
+    return out

@@ -2,7 +2,6 @@
 
 import operator
 import os
-import threading
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from itertools import pairwise
@@ -12,9 +11,11 @@ import numpy as np
 
 from tfr_ops.errors import UsageError
 from tfr_ops.loaders.batches import BatchDecoder
+from tfr_ops.loaders.block_fetcher import BlockFetcher, is_read_in_place
+from tfr_ops.loaders.damage import raise_damaged, shard_errors
 from tfr_ops.loaders.options import LoaderOptions
 from tfr_ops.loaders.selection import RecordSelection
-from tfr_ops.loaders.shard_file import ShardFile, is_read_in_place, raise_damaged, read_offsets, shard_errors, take
+from tfr_ops.loaders.shard_file import ShardFile, read_offsets, take
 from tfr_ops.records.arrays import Spans, offsets_of
 from tfr_ops.records.framing import payloads, scan
 from tfr_ops.storage import fetch_ahead
@@ -102,7 +103,7 @@ class _ShardReader:
         @lru_cache(_OPEN_FILES if self._all_in_place else _OPEN_CACHED_FILES)
         def file(shard: int) -> ShardFile:
             known = offsets(shard) if in_place[shard] else None
-            return ShardFile(store, shards[shard], selection.cache, threading.Event(), known)
+            return ShardFile(BlockFetcher(store, shards[shard], selection.cache), offsets=known)
 
         self._offsets, self._file, self._rows = offsets, file, lru_cache(_KEPT_INDEXES)(selection.rows)
 

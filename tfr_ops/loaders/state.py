@@ -8,6 +8,9 @@ from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError
 from tfr_ops.errors import UsageError
 from tfr_ops.loaders.shares import LayoutProgress, RankLayout
 
+FORMAT = 2
+"""Raise this whenever the order of an epoch changes. Format 1 differs only under `shuffle`."""
+
 
 class LoaderPosition(NamedTuple):
     epoch: int
@@ -47,14 +50,14 @@ class _SavedProgress(BaseModel):
 
 
 class _SavedState(LoaderIdentity):
-    format: Literal[1]
+    format: Literal[1, 2]
     epoch: NonNegativeInt
     progress: list[_SavedProgress]
 
 
 def to_state(identity: LoaderIdentity, position: LoaderPosition) -> dict[str, Any]:
     progress = [{**layout._asdict(), "batches": batches} for layout, batches in position.progress]
-    return {"format": 1, **identity.model_dump(), "epoch": position.epoch, "progress": progress}
+    return {"format": FORMAT, **identity.model_dump(), "epoch": position.epoch, "progress": progress}
 
 
 def from_state(identity: LoaderIdentity, state: Mapping[str, Any]) -> LoaderPosition:
@@ -66,6 +69,12 @@ def from_state(identity: LoaderIdentity, state: Mapping[str, Any]) -> LoaderPosi
             f"This is not a loader's state ({'.'.join(map(str, first['loc'])) or 'state'}: {first['msg'].lower()}). "
             "Pass what `state_dict` of this loader returned."
         ) from None
+    if saved.format < FORMAT and saved.shuffle and saved.progress:
+        raise UsageError(
+            f"The state was saved within epoch {saved.epoch} by an earlier release of tfr-ops, which shuffled in "
+            "another order. Resuming would repeat some records and skip others. Finish the epoch with that release, "
+            f"or leave out the state and pass epoch={saved.epoch} to start the epoch again."
+        )
     for name in ("version", "split", "seed", "shuffle"):
         if (then := getattr(saved, name)) != (now := getattr(identity, name)):
             fix = "Open that version" if name == "version" else f"Pass {name}={then!r}"

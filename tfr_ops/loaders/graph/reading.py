@@ -1,49 +1,58 @@
 """Reads one rank's share of the records as batches of serialised Examples.
 
-A rank keeps the same records in every epoch. So ranks need not agree on anything, and each stages only its own shards.
+A rank draws on the same records in every epoch. So ranks need not agree on anything, and each stages only its own.
 """
 
+import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from tfr_ops.extras import require
-from tfr_ops.loaders.epoch import WINDOW_SHARDS, Epoch, ShardSlice
-from tfr_ops.loaders.graph.staging import stage
+from tfr_ops.loaders.blocks import expected_size
+from tfr_ops.loaders.epoch import Epoch, ShardSlice
+from tfr_ops.loaders.graph.staging import Staging
 from tfr_ops.loaders.interleave import counts_before
 from tfr_ops.loaders.options import LoaderOptions
+from tfr_ops.loaders.orders import Seed, hashes
+from tfr_ops.loaders.pieces import MIXED, Pieces
 from tfr_ops.loaders.pipeline import Batches
 from tfr_ops.loaders.selection import RecordSelection
 from tfr_ops.loaders.shares import share_of
-from tfr_ops.records.hashing import mix
 
 tf = require("tensorflow")
 _not_converted = tf.autograph.experimental.do_not_convert
 
-_READ_BYTES = 2**20
+_READ_BYTES = 2**18
 _BUFFER_RECORDS, _BUFFER_BYTES = 2**16, 128 * 2**20
 """The limits of the shuffle buffer, which a checkpoint holds."""
+_PIECE_ORDER, _RECORD_ORDER = range(2)
 
 
-def record_batches(batches: Batches) -> Any:
+def record_batches(batches: Batches, staging: Staging) -> Any:
     options, quotas = batches.options, batches.quotas
     share = share_of(batches.records, batches.layout(options.world_size), options.rank)
     span = range(share.start, share.start + share.position(share.batches))
     if not span:
-        return tf.data.Dataset.from_tensors("").take(0).batch(options.batch_size, options.drop_remainder)
+        return _no_records().batch(options.batch_size, options.drop_remainder)
     if options.shuffle and options.drop_remainder:  # Then the shuffle decides which records an epoch drops.
         span = range(*(batches.records * rank // options.world_size for rank in (options.rank, options.rank + 1)))
-    counts = zip(counts_before(quotas, span.start), counts_before(quotas, span.stop), strict=True)
+    starts, stops = counts_before(quotas, span.start), counts_before(quotas, span.stop)
     streams = [
-        _records(selection, range(*own), options, number)
-        for number, (selection, own) in enumerate(zip(batches.selections, counts, strict=True))
+        _DatasetReader(selection, quotas[number], number, options, staging).records(starts[number], stops[number])
+        for number, selection in enumerate(batches.selections)
     ]
     records = streams[0] if len(streams) == 1 else tf.data.Dataset.choose_from_datasets(streams, _choices(quotas, span))
     dataset = records.batch(options.batch_size, options.drop_remainder)
     if len(share.last_sizes) == 2:
         dataset = dataset.rebatch([options.batch_size] * share.full_batches + list(share.last_sizes))
     return _readable_once(dataset.skip(options.first_batch), options) if options.first_batch else dataset
+
+
+def _no_records() -> Any:
+    return tf.data.Dataset.from_tensors("").take(0)
 
 
 def _readable_once(dataset: Any, options: LoaderOptions) -> Any:
@@ -67,59 +76,101 @@ def _readable_once(dataset: Any, options: LoaderOptions) -> Any:
     return no_batches.concatenate(dataset)
 
 
-def _records(selection: RecordSelection, span: range, options: LoaderOptions, number: int) -> Any:
-    slices = Epoch(selection, span, None).slices
-    if not slices:
-        return tf.data.Dataset.from_tensors("").take(0)
-    paths = stage(selection.store, selection.cache, [part.shard for part in slices])
-    whole = all(part.stop - part.start == part.shard.records for part in slices)
-    starts, stops, masks = zip(*(_stored_range(selection, part) for part in slices), strict=True)
-    files = tf.data.Dataset.from_tensor_slices((paths, np.array(starts), np.array(stops), list(masks)))
+class _DatasetReader:
+    """Reads one dataset of a mix, or the only one."""
 
-    @_not_converted
-    def read(path: Any, start: Any, stop: Any, mask: Any) -> Any:
-        records = tf.data.TFRecordDataset(path, buffer_size=_READ_BYTES)
-        if whole:
-            return records
-        records = records.take(stop).skip(start)
-        if selection.matches is None:
-            return records
-        bits = tf.bitwise.bitwise_and(tf.io.decode_raw(mask, tf.uint8)[:, None], 128 >> np.arange(8, dtype=np.uint8))
-        pairs = tf.data.Dataset.zip(records, tf.data.Dataset.from_tensor_slices(tf.reshape(bits, [-1]) > 0))
-        return pairs.filter(_not_converted(lambda _, keep: keep)).map(_not_converted(lambda record, _: record))
+    def __init__(
+        self, selection: RecordSelection, quota: int, number: int, options: LoaderOptions, staging: Staging
+    ) -> None:
+        self._selection, self._quota, self._options, self._staging = selection, quota, options, staging
+        self._pieces = Pieces(selection, quota, options.world_size, shuffle=options.shuffle)
+        self._seed = (options.seed, number) if options.shuffle else None
 
-    if not options.shuffle:
-        return tf.data.TFRecordDataset(paths, buffer_size=8 * _READ_BYTES) if whole else files.flat_map(read)
-    record_size = max(part.shard.size // part.shard.records for part in slices)
-    buffer = max(1, min(len(span), _BUFFER_RECORDS, _BUFFER_BYTES // max(record_size, 1)))
-    seed = options.seed % 2**63, options.rank, number
-    windows = _shuffled(files, len(slices), (*seed, 0), options).batch(WINDOW_SHARDS)
+    def records(self, start: int, stop: int) -> Any:
+        """Return the records for these positions of the dataset's quota."""
+        if start == stop:
+            return _no_records()
+        if self._seed is None:
+            slices = Epoch(self._pieces, range(start, stop), None).slices
+            return self._files(slices).flat_map(self._reader(slices))
+        total = self._selection.records
+        in_whole_passes, in_last_pass = self._quota - self._quota % total, self._quota % total
+        parts = []
+        if whole := range(start, min(stop, in_whole_passes)):
+            parts.append(self._shuffled(whole, len(whole), self._seed))
+        if drawn := range(max(start, in_whole_passes), stop):
+            # A pass that is cut short divides all records among its ranks. Each epoch draws anew from them.
+            first, last = (
+                in_whole_passes + (position - in_whole_passes) * total // in_last_pass
+                for position in (drawn.start, drawn.stop)
+            )
+            parts.append(self._shuffled(range(first, last), len(drawn), self._seed).take(len(drawn)))
+        return reduce(tf.data.Dataset.concatenate, parts)
 
-    # With `interleave` directly after `shuffle`, the service's dynamic sharding gives each worker every file.
-    @_not_converted
-    def read_window(*window: Any) -> Any:
-        return tf.data.Dataset.from_tensor_slices(window).interleave(read, min(WINDOW_SHARDS, len(slices)))
+    def _shuffled(self, span: range, used: int, seed: Seed) -> Any:
+        """`used` is the number of the span's records that one epoch takes."""
+        slices = Epoch(self._pieces, span, seed).slices
+        record_size = max(expected_size(part.shard, range(1)) for part in slices)
+        buffer = max(1, min(len(span), _BUFFER_RECORDS, _BUFFER_BYTES // max(record_size, 1)))
+        width = MIXED
+        if used < len(span):  # An epoch must reach the ends of the slices that it begins.
+            width = min(MIXED, max(1, (used + buffer) // max(len(part.taken) for part in slices)))
+        width = math.ceil(len(slices) / math.ceil(len(slices) / width))  # A small last window would be poorly mixed.
+        read = self._reader(slices)
 
-    return _shuffled(windows.flat_map(read_window), buffer, (*seed, 1), options)
+        # With `interleave` directly after `shuffle`, the service's dynamic sharding gives each worker every file.
+        @_not_converted
+        def read_window(*window: Any) -> Any:
+            return tf.data.Dataset.from_tensor_slices(window).interleave(read, width)
+
+        files = self._reshuffled(self._files(slices), len(slices), (*seed, span.start, _PIECE_ORDER))
+        return self._reshuffled(files.batch(width).flat_map(read_window), buffer, (*seed, span.start, _RECORD_ORDER))
+
+    def _reshuffled(self, dataset: Any, buffer: int, seed: Seed) -> Any:
+        dataset = dataset.shuffle(buffer, seed=int(hashes(1, seed)[0]) % 2**31)
+        for _ in range(self._options.epoch):
+            iter(dataset)  # Each iterator draws the next epoch's seed, and reads nothing until it is asked to.
+        return dataset
+
+    def _files(self, slices: Sequence[ShardSlice]) -> Any:
+        """Return a dataset with the arguments of the reader for each slice."""
+        paths, offsets = zip(*self._staging.stage(self._selection, slices), strict=True)
+        skipped, counts, masks = zip(*map(self._rows_in_block, slices), strict=True)
+        numbers = (np.array(column, np.int64) for column in (offsets, skipped, counts))
+        return tf.data.Dataset.from_tensor_slices((list(paths), *numbers, list(masks)))
+
+    def _rows_in_block(self, part: ShardSlice) -> tuple[int, int, bytes]:
+        """Return how many rows come before the slice and how many it spans, and under `where` a bit for each."""
+        if self._selection.matches is None:
+            return part.taken.start, len(part.taken), b""
+        rows = self._selection.rows(part.stored_number, part.block)[part.taken.start : part.taken.stop]
+        bits = np.zeros(rows[-1] - rows[0] + 1, bool)
+        bits[rows - rows[0]] = True
+        return rows[0] - part.block.start, len(bits), np.packbits(bits).tobytes()
+
+    def _reader(self, slices: Sequence[ShardSlice]) -> Any:
+        is_filtered = self._selection.matches is not None
+        skips = is_filtered or any(part.taken.start for part in slices)
+
+        @_not_converted
+        def read(path: Any, offset: Any, skipped: Any, count: Any, mask: Any) -> Any:
+            file = tf.raw_ops.TFRecordDatasetV2(
+                filenames=path, compression_type="", buffer_size=_READ_BYTES, byte_offsets=offset
+            )
+            records = tf.data.experimental.from_variant(file, tf.TensorSpec((), tf.string))
+            if skips:
+                records = records.skip(skipped)
+            # To TensorFlow, a file that has lost its last records is only a shorter file.
+            records = records.take(count).apply(tf.data.experimental.assert_cardinality(count))
+            return _masked(records, mask) if is_filtered else records
+
+        return read
 
 
-def _stored_range(selection: RecordSelection, part: ShardSlice) -> tuple[int, int, bytes]:
-    """Return the rows that the slice spans in its file, and under `where` a bit for each of those rows."""
-    if selection.matches is None:
-        return part.start, part.stop, b""
-    rows = selection.rows(part.stored_number)[part.start : part.stop]
-    bits = np.unpackbits(selection.matches[part.stored_number])[rows[0] : rows[-1] + 1]
-    return rows[0], rows[-1] + 1, np.packbits(bits).tobytes()
-
-
-def _shuffled(dataset: Any, buffer: int, seed: Sequence[int], options: LoaderOptions) -> Any:
-    key = np.zeros(1, np.uint64)
-    for number in seed:
-        key = mix(np.array([number], np.uint64), key)
-    dataset = dataset.shuffle(buffer, seed=int(key[0]) % 2**31)
-    for _ in range(options.epoch):
-        iter(dataset)  # Each iterator draws the next epoch's seed, and reads nothing until it is asked to.
-    return dataset
+def _masked(records: Any, mask: Any) -> Any:
+    bits = tf.bitwise.bitwise_and(tf.io.decode_raw(mask, tf.uint8)[:, None], 128 >> np.arange(8, dtype=np.uint8))
+    pairs = tf.data.Dataset.zip(records, tf.data.Dataset.from_tensor_slices(tf.reshape(bits, [-1]) > 0))
+    return pairs.filter(_not_converted(lambda _, keep: keep)).map(_not_converted(lambda record, _: record))
 
 
 def _choices(quotas: Sequence[int], span: range) -> Any:

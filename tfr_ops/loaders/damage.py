@@ -1,0 +1,41 @@
+"""The errors for a published shard that is missing or damaged."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+import numpy as np
+
+from tfr_ops.catalog import Shard
+from tfr_ops.catalog.shards import read_shard
+from tfr_ops.errors import DataError, StoreError
+from tfr_ops.records.arrays import value_offsets
+from tfr_ops.records.index import format_index
+from tfr_ops.storage import NotFound, Store
+
+
+@contextmanager
+def shard_errors(store: Store, shard: Shard) -> Iterator[None]:
+    """Add advice on how to recover to the errors from reading a published shard."""
+    try:
+        yield
+    except NotFound:
+        raise DataError(
+            f"{store.uri(shard.path)} does not exist. If `tfr-ops gc` has removed this version, open a later one."
+        ) from None
+    except DataError as error:
+        raise DataError(
+            f"{error} The shard was damaged after it was published. "
+            f"Restore it from a backup; `tfr-ops verify {store.uri()}` finds any others."
+        ) from None
+
+
+def raise_damaged(store: Store, shard: Shard) -> NoReturn:
+    """Read the whole shard, so that the error names the damaged record and byte."""
+    sizes = []
+    with shard_errors(store, shard):
+        for frames in read_shard(store, shard):
+            sizes.append(np.diff(value_offsets(frames)))
+        if store.read(shard.index) != format_index(np.concatenate(sizes)):
+            raise DataError(f"{store.uri(shard.index)} does not match its shard.")
+    raise StoreError(f"{store.uri(shard.path)} changed while it was being read. Run again.")
