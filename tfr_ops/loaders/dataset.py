@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from functools import cached_property
 from itertools import count
 from numbers import Integral
@@ -62,7 +63,9 @@ def open_dataset(
         if isinstance(last, bool) or not isinstance(last, Integral) or last < 1:
             raise UsageError(f"last={last!r} is invalid. Give a number of partitions, at least 1.")
         partitions = sorted(chosen.partitions, key=natural_key)[-last:] or None
-    return Dataset(catalog, chosen, partitions, cache)
+    dataset = Dataset(catalog, chosen, partitions, cache)
+    dataset._latest_since = chosen.created if version is None else None
+    return dataset
 
 
 class Dataset:
@@ -88,6 +91,7 @@ class Dataset:
         self, catalog: Catalog, version: Version, partitions: Iterable[str] | None, cache: Cache | None = None
     ) -> None:
         self._catalog, self._cache = catalog, cache or Cache()
+        self._latest_since: datetime | None = None
         self._shards: dict[str, list[Shard]] = {}
         self._selections: dict[tuple[str, str | None], RecordSelection] = {}
         self._known_splits, self._splits = list(version.splits), version.splits
@@ -254,7 +258,7 @@ class Dataset:
             condition = None if where is None else RecordFilter(where, self.features)
             shards = self.shards(split)
             self._selections[split, where] = RecordSelection(
-                self._catalog.store, self._cache, self.version, shards, condition
+                self._catalog.store, self._cache, self.version, shards, condition, self._latest_since
             )
         return self._selections[split, where]
 

@@ -1,6 +1,7 @@
 """The records that a loader reads from one dataset: a split's shards, or those of their records that match `where`."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 import numpy as np
 
@@ -19,10 +20,18 @@ class RecordSelection:
     """It holds no open files, so it can be forked and pickled."""
 
     def __init__(
-        self, store: Store, cache: Cache, version: int, shards: Sequence[Shard], where: RecordFilter | None = None
+        self,
+        store: Store,
+        cache: Cache,
+        version: int,
+        shards: Sequence[Shard],
+        where: RecordFilter | None = None,
+        latest_since: datetime | None = None,
     ) -> None:
         """With `where`, this reads every shard. Ranks can only be given equal shares of a known number of records."""
         self.store, self.cache, self.version, self.shards = store, cache, version, shards
+        self.latest_since = latest_since
+        """When the version was published, if it was opened as the latest and not by its number or tag."""
         self.counts = np.array([shard.records for shard in shards], np.int64)
         self.matches: list[np.ndarray] | None = None
         """For each shard, one bit for each record."""
