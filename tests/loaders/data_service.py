@@ -24,10 +24,14 @@ sys.stdin.read()
 SET_INTERFACE_FLAGS, UP = 0x8914, 1
 
 
-def main(uri):
+def start_loopback():
     assert [name for _, name in socket.if_nameindex() if name.startswith(("eth", "en", "wl"))] == []
     with socket.socket() as control:
         fcntl.ioctl(control, SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", UP))
+
+
+def main(uri):
+    start_loopback()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", SERVICE], **pipes) as server:
         try:

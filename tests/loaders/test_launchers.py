@@ -37,7 +37,7 @@ def run_job(shared_ids, tmp_path):
     return run
 
 
-def test_ddp_and_accelerate_see_each_record_once_and_a_prepared_loader_is_refused(run_job):
+def test_ddp_and_accelerate_see_each_record_once_and_other_versions_and_prepared_loaders_are_refused(run_job):
     shared = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1"}
 
     seen = run_job("ddp_and_accelerate", *(shared | {"RANK": rank, "LOCAL_RANK": rank} for rank in "01"))
@@ -45,6 +45,10 @@ def test_ddp_and_accelerate_see_each_record_once_and_a_prepared_loader_is_refuse
     for name in ("ddp", "accelerate"):
         assert sorted(seen["0"][name] + seen["1"][name]) == EVERY_RECORD
     assert seen["0"]["state"] == seen["1"]["state"]
+    for name in ("numpy", "torch", "workers"):
+        assert sum("and another opened version" in str(seen[rank][name]) for rank in "01") == 1
+    assert all("Give to_numpy this process's `rank`" in seen[rank]["no rank"] for rank in "01")
+    assert seen["0"]["alone"] == seen["1"]["alone"] == len(EVERY_RECORD)
     errors = seen["0"]["prepared"] + seen["1"]["prepared"]
     assert len(errors) == 4 and all("out of accelerator.prepare()" in error for error in errors)
 

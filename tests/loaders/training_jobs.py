@@ -43,6 +43,21 @@ def ddp_and_accelerate(dataset, folder):
     batches = DataLoader(loader, batch_size=None, num_workers=1, multiprocessing_context="spawn" if rank else "fork")
     seen = {"ddp": train(model, batches), "state": loader.state_dict()}
 
+    # As if a run had published while the ranks were starting.
+    stale = tfr_ops.open_dataset(dataset)
+    stale._version += rank
+    for name, read in {
+        "numpy": lambda: stale.to_numpy(rank=rank, world_size=2),
+        "torch": stale.to_torch,
+        "workers": lambda: DataLoader(stale.to_torch(), batch_size=None, num_workers=1),
+        "no rank": stale.to_numpy,
+        "alone": lambda: stale.to_numpy(rank=0, world_size=1),
+    }.items():
+        try:
+            seen[name] = sum(len(batch["id"]) for batch in read())
+        except tfr_ops.UsageError as error:
+            seen[name] = str(error)
+
     os.environ["RANK"] = str(rank)
     accelerator = Accelerator(cpu=True)
     assert accelerator.num_processes == 2

@@ -6,6 +6,7 @@ from typing import Any
 from tfr_ops.loaders.columns import with_ragged_rows
 from tfr_ops.loaders.loop import EpochLoop
 from tfr_ops.loaders.pipeline import Batches
+from tfr_ops.loaders.ranks import require_rank
 from tfr_ops.loaders.state import LoaderPosition
 
 
@@ -15,14 +16,15 @@ class NumpyLoader:
     def __init__(self, batches: Batches) -> None:
         self._batches, self._world_size = batches, batches.options.world_size
         self._loop: EpochLoop | None = None
-        self._loaded = False
-        self.set_epoch(batches.options.epoch, batches.options.first_batch)
+        self._loops_started = 0
+        self._next = batches.position(batches.options.epoch, batches.options.first_batch, self._world_size)
+        self._check_job()
 
     def set_epoch(self, epoch: int, first_batch: int | None = None) -> None:
-        """Set the position at which the next iteration starts. A loaded state of that very epoch stays in force."""
-        if not (self._loaded and first_batch is None and epoch == self._next.epoch):
-            self._next: LoaderPosition = self._batches.position(epoch, first_batch or 0, self._world_size)
-            self._loop, self._loaded = None, False
+        """Set the position at which the next iteration starts. One within that very epoch stays in force."""
+        if first_batch is not None or epoch != self._next.epoch:
+            self._next = self._batches.position(epoch, first_batch or 0, self._world_size)
+        self._loop = None
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position after the batches consumed so far, as JSON values. It is the same on every rank."""
@@ -31,13 +33,22 @@ class NumpyLoader:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next iteration the rest of the state's epoch. The ranks and the batch size may have changed."""
-        self._next, self._loop, self._loaded = self._batches.load(state), None, True
+        self._next = self._batches.load(state)
+        self._loop = None
 
     def __len__(self) -> int:
         """Return the number of batches in a full epoch."""
         return self._batches.count(self._world_size)
 
     def __iter__(self) -> Iterator[Any]:
-        loop = EpochLoop(self._batches, self._next, self._batches.options.rank, self._world_size)
-        self._next, self._loop, self._loaded = LoaderPosition(self._next.epoch + 1), loop, False
+        self._check_job()  # A process group may have been started since.
+        if self._world_size > 1 and self._loops_started == 1 and self._loop and self._loop.is_peek:
+            self._next = self._loop.start
+        self._loop = loop = EpochLoop(self._batches, self._next, self._batches.options.rank, self._world_size)
+        self._next = LoaderPosition(self._next.epoch + 1)
+        self._loops_started += 1
         return (self._batches.decoder.split_label(with_ragged_rows(batch)) for batch in loop.read())
+
+    def _check_job(self) -> None:
+        require_rank(self._batches.options, "to_numpy")
+        self._batches.version_check.require()

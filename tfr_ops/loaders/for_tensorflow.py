@@ -13,13 +13,16 @@ import numpy as np
 from tfr_ops.errors import UsageError
 from tfr_ops.extras import require
 from tfr_ops.loaders.columns import Batch, BatchField
+from tfr_ops.loaders.keras_guard import guard
 from tfr_ops.loaders.pipeline import Batches
+from tfr_ops.loaders.ranks import framework_divides, refuse_second_division, require_rank
 from tfr_ops.loaders.state import LoaderPosition
 
 
 def tf_dataset(batches: Batches, *, graph: bool) -> Any:
     tf, options = require("tensorflow"), batches.options
     batches.position(options.epoch, options.first_batch, options.world_size)  # It checks that the batch exists.
+    _check_job(batches)
     length = batches.count(options.world_size) - options.first_batch
     if graph:
         from tfr_ops.loaders.graph import graph_dataset
@@ -33,7 +36,15 @@ def tf_dataset(batches: Batches, *, graph: bool) -> Any:
     if graph:
         # This answers len() and Keras. assert_cardinality would fail on each service worker that reads only a part.
         dataset.cardinality = lambda: tf.constant(length, tf.int64)
-    return dataset
+    return guard(dataset) if options.world_size > 1 else dataset
+
+
+def _check_job(batches: Batches) -> None:
+    if batches.options.names_share or not framework_divides():
+        require_rank(batches.options, "to_tf")
+    if batches.options.world_size > 1:
+        refuse_second_division()
+    batches.version_check.require()
 
 
 def _python_dataset(tf: Any, batches: Batches) -> Any:

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 from tfr_ops.errors import UsageError
 from tfr_ops.extras import require
 from tfr_ops.loaders.columns import Batch
-from tfr_ops.loaders.loop import EpochLoop
+from tfr_ops.loaders.launchers import called_from, torchrun_ranks
+from tfr_ops.loaders.loop import PEEKED_BATCHES, EpochLoop
 from tfr_ops.loaders.pipeline import Batches
+from tfr_ops.loaders.process_groups import torch_group
+from tfr_ops.loaders.ranks import refuse_second_division, require_rank
 from tfr_ops.loaders.state import LoaderPosition
 from tfr_ops.loaders.torch_batches import WorkerBatch, tensors
-from tfr_ops.loaders.torch_launchers import called_from, launcher_variables, process_group, starting_iterator
+from tfr_ops.loaders.torch_launchers import is_accelerate_starting_a_loop, lightning_epoch, starting_iterator
 from tfr_ops.loaders.torch_positions import LoopStart, SharedPositions
 
 torch = require("torch")
@@ -32,41 +35,56 @@ class _WatchedIterator(NamedTuple):
     attributes: dict[str, Any]
     """Its __dict__. Unlike the iterator, this can be kept after a loop without keeping the workers alive."""
 
+    @property
+    def handed_out(self) -> int | None:
+        """The number of batches so far, or None if the loop has ended."""
+        has_ended = self.attributes.get("_rcvd_idx") == self.attributes.get("_send_idx")
+        return None if has_ended else self.attributes.get("_num_yielded")
+
 
 class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-defined]
     """Each iteration over it, directly or through a DataLoader with batch_size=None, reads the next epoch."""
 
     def __init__(self, batches: Batches) -> None:
-        self._batches, self._shared, self._group = batches, SharedPositions(), process_group()
+        self._batches, self._shared, self._group = batches, SharedPositions(), _group_ranks()
         self._loop: tuple[int, EpochLoop] | None = None
         """The latest loop in this process, with its number."""
         self._watched: _WatchedIterator | None = None
-        self._loaded_for: int | None = None
-        """The number of the loop that continues a loaded state."""
+        self._set_for: int | None = None
+        """The number of the loop that starts at a position which was set or loaded."""
+        self._loop_of_new_workers: int | None = None
+        self._counter_shift: int | None = None
+        """What turns the epochs that a SamplerWrapper of torchdata counts into ours."""
         self._loop_process, self._yielded_before, self._prepared = 0, 0, False
         self._worker_state: dict[str, Any] | None = None
         _LOADERS.add(self)
-        self.set_epoch(batches.options.epoch, batches.options.first_batch)
+        world_size = self._ranks(required=False)[1]
+        self._set_next(batches.position(batches.options.epoch, batches.options.first_batch, world_size))
 
     def set_epoch(self, epoch: int, first_batch: int | None = None) -> None:
         """Set the position at which the next iteration starts. This also applies to persistent workers.
 
-        A loaded state of that very epoch stays in force.
+        A position within that very epoch, from `first_batch` or a loaded state, stays in force.
         """
-        positions, world_size = self._positions(), self._ranks(required=False)[1]
-        loaded = self._loaded_for == positions.started()
-        if called_from("accelerate.data_loader"):  # A prepared DataLoader calls this before each loop.
+        start, world_size = self._next_start(), self._ranks(required=False)[1]
+        if called_from("accelerate.data_loader"):
             self._prepared = True
             if world_size > 1:
                 raise UsageError(
                     f"Accelerate would divide this rank's share again, and an epoch would see 1/{world_size} of the "
                     f"records. {_LEAVE_OUT_OF_PREPARE}"
                 )
-            if loaded and epoch != positions.start_of(positions.started()).position.epoch:
-                raise UsageError(f"Accelerate would replace the loaded state's epoch. {_LEAVE_OUT_OF_PREPARE}")
-        if not (loaded and first_batch is None and epoch == positions.start_of(positions.started()).position.epoch):
-            positions.set_next(LoopStart(self._batches.position(epoch, first_batch or 0, world_size)))
-            self._loop = self._loaded_for = None
+        # These two pass their own count of the loops, which starts at 0 wherever this loader was told to start.
+        if is_accelerate_starting_a_loop():
+            epoch = max(epoch, start.position.epoch)
+        elif called_from("torchdata.nodes"):
+            if self._counter_shift is None:
+                self._counter_shift = max(start.position.epoch - epoch, 0)
+            epoch += self._counter_shift
+        if first_batch is None and epoch == start.position.epoch:
+            self._set_next(*start)
+        else:
+            self._set_next(self._batches.position(epoch, first_batch or 0, world_size))
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position after the batches consumed so far, as JSON values. It is the same on every rank."""
@@ -81,12 +99,12 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
         position = self._batches.load(state)
         if info := torch.utils.data.get_worker_info():
             self._shared.set_next(LoopStart(position, state.get(_YIELDED, 0)), info.id, info.num_workers)
-            self._worker_state, self._loaded_for = dict(state), self._shared.started(info.id)
+            self._worker_state, self._set_for = dict(state), self._shared.started(info.id)
+            self._loop_of_new_workers = None
             return
         if called_from("lightning.pytorch", "pytorch_lightning"):
             position = self._for_lightning(position)
-        self._positions().set_next(LoopStart(position))
-        self._loop, self._loaded_for = None, self._shared.started()
+        self._set_next(position)
 
     def __len__(self) -> int:
         """Return the number of batches in a full epoch."""
@@ -95,10 +113,14 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
     def __iter__(self) -> Iterator[Any]:
         info, positions = torch.utils.data.get_worker_info(), self._positions()
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
-        resumes = self._loaded_for == positions.started(worker)
+        if not info:
+            self._ranks(required=True)
+            self._correct_next_start()
+        resumes = self._set_for == positions.started(worker)
         if resumes and not info:
             return self._resume()
-        number = positions.begin(worker, workers)
+        number = positions.begin(worker, workers, self._loop_of_new_workers if info else None)
+        self._loop_of_new_workers = None
         if resumes and self._worker_state:
             return self._resume_worker(number, worker, workers)
         return self._read(number, worker, workers)
@@ -113,13 +135,54 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
 
     def before_new_process(self, iterator: Any) -> None:
         """Prepare to be copied. A spawned worker has no process group, so it needs the rank from here."""
-        positions, self._group = self._positions(), process_group() or self._group
+        self._positions()  # A rank that inherited the loader takes its own copy before it hands it on.
+        self._group = _group_ranks() or self._group
+        if iterator is not None and self._ranks(required=False)[1] > 1:
+            self._batches.version_check.compare()  # A forked worker must not use the group's connection.
         known = self._watched and self._watched.attributes is getattr(iterator, "__dict__", None)
-        if getattr(iterator, "_dataset", None) is self and not known:
-            self._watched = _WatchedIterator(positions.started(), vars(iterator))
+        if getattr(iterator, "_dataset", None) is not self:
+            self._loop_of_new_workers = None
+        elif not known:
+            self._loop_of_new_workers = self._number_next_loop()
+            self._watched = _WatchedIterator(self._loop_of_new_workers, vars(iterator))
+
+    def _next_start(self) -> LoopStart:
+        positions = self._positions()
+        return positions.start_of(positions.started())
+
+    def _set_next(self, position: LoaderPosition, yielded: int = 0) -> None:
+        self._positions().set_next(LoopStart(position, yielded))
+        self._set_for = self._shared.started()
+        self._loop = None
+
+    def _correct_next_start(self) -> None:
+        """Runs in the main process, just before a loop starts."""
+        if self._set_for != self._positions().started() and self._has_only_peeked():
+            self._set_next(*self._shared.start_of(0))
+        # Lightning restores no loader at the end of an epoch, and may ask for a new one in each.
+        start = self._next_start().position
+        if not (start.progress or start.first_batch) and (epoch := lightning_epoch()) > start.epoch:
+            self._set_next(LoaderPosition(epoch))
+
+    def _number_next_loop(self) -> int:
+        """Workers whose batches nobody took have not used up their loop. Lightning starts such ones."""
+        watched = self._watched
+        if watched and watched.handed_out == 0:
+            is_latest = watched.loop >= self._shared.started() - 1 and watched.loop >= (self._set_for or 0)
+            if is_latest:
+                return watched.loop
+        self._correct_next_start()
+        return self._shared.started()
+
+    def _has_only_peeked(self) -> bool:
+        if self._shared.started() != 1 or self._ranks(required=False)[1] == 1:
+            return False
+        if self._loop:
+            return self._loop[1].is_peek
+        return self._watched is not None and self._watched.handed_out == PEEKED_BATCHES
 
     def _resume(self) -> Iterator[Any]:
-        """A loaded state is used up only by reading. StatefulDataLoader and Lightning discard unread iterators."""
+        """A position is used up only by reading. StatefulDataLoader and Lightning discard unread iterators."""
         yield from self._read(self._shared.begin(), 0, 1)
 
     def _resume_worker(self, number: int, worker: int, workers: int) -> Iterator[Any]:
@@ -128,7 +191,10 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
 
     def _read(self, number: int, worker: int, workers: int) -> Iterator[Any]:
         position, self._yielded_before = self._shared.start_of(number)
-        loop = EpochLoop(self._batches, position, *self._ranks(required=True))
+        rank, world_size = self._ranks(required=True)
+        if world_size > 1:
+            self._batches.version_check.require()
+        loop = EpochLoop(self._batches, position, rank, world_size)
         self._loop, self._loop_process, self._worker_state = (number, loop), os.getpid(), None
         in_worker = torch.utils.data.get_worker_info() is not None
         # A restored StatefulDataLoader first asks the worker whose turn it was.
@@ -147,13 +213,15 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
         return self._shared
 
     def _ranks(self, *, required: bool) -> tuple[int, int]:
-        options, group = self._batches.options, process_group() or self._group
-        if not options.model_fields_set & {"rank", "world_size"}:
-            return group or launcher_variables(required=required)
-        rank_is_missing = "rank" not in options.model_fields_set and options.world_size > 1
-        if rank_is_missing and (group or launcher_variables(required=False))[1] > 1:
-            raise UsageError("With `world_size` alone, every process would be rank 0. Give `rank` too, or neither.")
-        return options.rank, options.world_size
+        """Return the rank and the world size. If they are not `required` yet, unknown ones are a lone process's."""
+        options = self._batches.options
+        found = None if options.names_share else _group_ranks() or self._group or torchrun_ranks()
+        if not found and (required or options.names_share):
+            require_rank(options, "to_torch")
+        rank, world_size = found or (options.rank, options.world_size)
+        if required and world_size > 1:
+            refuse_second_division()
+        return rank, world_size
 
     def _position(self) -> LoaderPosition:
         positions, watched = self._positions(), self._watched
@@ -200,6 +268,11 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
                 "or from a checkpoint at the end of an epoch."
             )
         return LoaderPosition(position.epoch + 1) if finished else position
+
+
+def _group_ranks() -> tuple[int, int] | None:
+    group = torch_group()
+    return (group.rank, group.size) if group else None
 
 
 _LOADERS: weakref.WeakSet[TorchLoader] = weakref.WeakSet()

@@ -6,6 +6,9 @@ from tfr_ops.loaders.columns import Batch
 from tfr_ops.loaders.pipeline import Batches
 from tfr_ops.loaders.state import LoaderPosition
 
+PEEKED_BATCHES = 1
+"""One rank may look at a batch before training. If that counted as an epoch, its share would overlap the others'."""
+
 
 class EpochLoop:
     """It keeps no reference to its iterator, so leaving a loop early stops the threads and frees the shards."""
@@ -21,6 +24,10 @@ class EpochLoop:
             self.consumed = worker + number * workers + 1
             yield batch
         self.finished = True
+
+    @property
+    def is_peek(self) -> bool:
+        return self.consumed <= PEEKED_BATCHES and not self.finished
 
     def position(self) -> LoaderPosition:
         """After the last batch the position is still in this epoch. It moves to the next when the loop has ended."""

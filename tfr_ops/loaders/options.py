@@ -56,6 +56,11 @@ class LoaderOptions(CallArguments):
     def labels(self) -> tuple[str, ...]:
         return (self.label,) if isinstance(self.label, str) else self.label or ()
 
+    @property
+    def names_share(self) -> bool:
+        """Whether the caller gave `rank` or `world_size`."""
+        return not self.model_fields_set.isdisjoint({"rank", "world_size"})
+
     def padded_length(self, name: str) -> int | None:
         return self.pad_to.get(name) if isinstance(self.pad_to, dict) else self.pad_to
 

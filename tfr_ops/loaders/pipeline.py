@@ -18,7 +18,9 @@ from tfr_ops.loaders.batches import BatchDecoder
 from tfr_ops.loaders.columns import Batch, BatchField
 from tfr_ops.loaders.open_shards import OpenShards
 from tfr_ops.loaders.plan import DecodeChunk, RankPlan
+from tfr_ops.loaders.ranks import framework_divides
 from tfr_ops.loaders.record_transform import RecordTransform
+from tfr_ops.loaders.same_version import VersionCheck
 from tfr_ops.loaders.selection import RecordSelection
 from tfr_ops.loaders.shard_file import ShardFile, take
 from tfr_ops.loaders.shares import RankLayout, remaining, share_of
@@ -38,6 +40,8 @@ class Batches:
         self.selections, self.quotas, self.decoder, self.options = selections, quotas, decoder, decoder.options
         self._split, self.records = split, sum(quotas)
         self._transform = RecordTransform(self.options.transform, decoder) if self.options.transform else None
+        reads_alone = self.options.names_share and self.options.world_size == 1 and not framework_divides()
+        self.version_check = VersionCheck(split, () if reads_alone else selections)
 
     @cached_property
     def fields(self) -> dict[str, BatchField]:

@@ -46,10 +46,10 @@ class SharedPositions:
     def started(self, worker: int = 0) -> int:
         return int(self._counters.numpy()[worker])
 
-    def begin(self, worker: int = 0, workers: int = 1) -> int:
-        """Count a new loop, and return its number."""
-        loop = self.started(worker)
-        self._counters.numpy()[worker:_MAX_WORKERS:workers] = loop + 1
+    def begin(self, worker: int = 0, workers: int = 1, loop: int | None = None) -> int:
+        """Count a loop and return its number. It is a new one unless the main process has chosen the number."""
+        loop = self.started(worker) if loop is None else loop
+        self._counters.numpy()[worker:_MAX_WORKERS:workers] = max(loop + 1, self.started(worker))
         return loop
 
     def set_next(self, start: LoopStart, worker: int = 0, workers: int = 1) -> None:

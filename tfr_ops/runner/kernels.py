@@ -43,4 +43,4 @@ def _use_kernels(folder: Path) -> None:
     for channels in (1, 4):
         measure(np.zeros((300, 300, channels), np.uint8), (300, 300), b"")
     for shuffle in (False, True):
-        list(table.to_numpy("train", shuffle=shuffle))
+        list(table.to_numpy("train", shuffle=shuffle, rank=0, world_size=1))

@@ -1,0 +1,82 @@
+"""The groups in which PyTorch, JAX and TensorFlow connect a job's processes. No framework is imported for this.
+
+Each group has a store of keys and values. Unlike a collective, using it never waits for another process, so it is safe
+where only some ranks make a loader. None of the three has a public name for its store.
+"""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+_TIMEOUT_MS = 60_000
+_group_owners: set[int] = set()
+"""The processes that had a group when they forked."""
+
+
+class ProcessGroup(NamedTuple):
+    name: str
+    rank: int
+    size: int
+    first_value: Callable[[str, str], str]
+    """Offers a value for a key, and returns the first that any process has offered."""
+
+
+def process_group() -> ProcessGroup | None:
+    return torch_group() or jax_group() or tensorflow_group()
+
+
+def is_inherited() -> bool:
+    """Return whether this process shares its group's connection with a parent, and so must not use it."""
+    data = sys.modules.get("torch.utils.data")
+    return bool(_group_owners - {os.getpid()}) or bool(data and data.get_worker_info())
+
+
+def torch_group() -> ProcessGroup | None:
+    distributed: Any = sys.modules.get("torch.distributed")
+    if not (hasattr(distributed, "is_initialized") and distributed.is_initialized()):
+        return None
+
+    def first_value(key: str, value: str) -> str:
+        return distributed.distributed_c10d._get_default_store().compare_set(key, "", value).decode()
+
+    return ProcessGroup("torch.distributed", distributed.get_rank(), distributed.get_world_size(), first_value)
+
+
+def jax_group() -> ProcessGroup | None:
+    state = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
+    if state is None or state.client is None:
+        return None
+
+    def first_value(key: str, value: str) -> str:
+        with suppress(RuntimeError):  # The key exists.
+            state.client.key_value_set(key, value)
+        return state.client.blocking_key_value_get(key, _TIMEOUT_MS)
+
+    return ProcessGroup("jax.distributed", state.process_id, state.num_processes, first_value)
+
+
+def tensorflow_group() -> ProcessGroup | None:
+    """The workers of a MultiWorkerMirroredStrategy."""
+    module = sys.modules.get("tensorflow.python.eager.context")
+    context = module.context_safe() if module else None
+    server = getattr(context, "_collective_ops_server_def", None)
+    if context is None or server is None or not context.coordination_service:
+        return None
+    tasks = [(job.name, index) for job in server.cluster.job for index in sorted(job.tasks)]
+
+    def first_value(key: str, value: str) -> str:
+        with suppress(sys.modules["tensorflow"].errors.AlreadyExistsError):
+            context.set_config_key_value(key, value)
+        return context.get_config_key_value(key, _TIMEOUT_MS)
+
+    return ProcessGroup("tf.distribute", tasks.index((server.job_name, server.task_index)), len(tasks), first_value)
+
+
+def _before_fork() -> None:
+    if process_group():
+        _group_owners.add(os.getpid())
+
+
+os.register_at_fork(before=_before_fork)
