@@ -124,6 +124,17 @@ def test_each_loop_is_a_new_epoch_that_can_be_resumed(shared_ids):
     assert [len(set(ids(itertools.chain(*ranks)))), len(set(ids(itertools.chain(*ranks * 5))))] == [360, 400]
 
 
+def test_workers_with_their_own_global_seeds_have_the_same_order(shared_ids):
+    import tensorflow as tf
+
+    orders = []
+    for seed in (1, 2, None):
+        tf.random.set_seed(seed)
+        orders.append(ids(shared_ids(99, shards=3).to_tf(shuffle=True, graph=True)))
+
+    assert orders[0] == orders[1] == orders[2]
+
+
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_an_iterator_on_s3_data_is_restored_from_a_checkpoint(s3_project, tmp_path, shuffle):
     import tensorflow as tf

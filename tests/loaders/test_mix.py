@@ -91,3 +91,16 @@ def test_ids_that_were_made_differently_are_not_mixed_under_a_new_name_either(tm
     assert len(next(iter(tfr_ops.mix([(first, 1), (first, 1)]).to_numpy()))["id"]) == 2
     with pytest.raises(UsageError, match="one id to different values"):
         tfr_ops.mix([(first, 1), (second, 1)]).to_numpy()
+
+
+def test_values_that_were_scaled_differently_are_mixed_only_on_request(tmp_path):
+    steps = [{"standardize": {"features": ["price"]}}]
+    pairs = [
+        (publish(Project(tmp_path, str(tmp_path / str(top))), {"price": "float32"}, prices, transforms=steps), 1)
+        for top in (10.0, 1000.0)
+        for prices in [{"price": [0.0, top]}]
+    ]
+
+    with pytest.raises(UsageError, match=r"own constants for standardize.*own_constants=True"):
+        tfr_ops.mix(pairs).to_numpy()
+    assert len(next(iter(tfr_ops.mix(pairs, own_constants=True).to_numpy()))["price"]) == 4

@@ -14,6 +14,7 @@ from tfr_ops.loaders.plan import RankPlan
 from tfr_ops.loaders.selection import RecordSelection
 from tfr_ops.loaders.shares import RankLayout
 from tfr_ops.storage import S3Store
+from tfr_ops.storage.local import LocalStore
 
 MIB = 2**20
 BOTH_COMPRESSIONS = pytest.mark.parametrize("compression", ["none", "gzip"])
@@ -138,6 +139,26 @@ def test_shards_larger_than_the_cache_stay_within_it_and_are_fetched_once(
     assert sorted(seen) == list(range(1400)) and max(sizes) <= limit
     for shard in shards:
         assert sum(size for (key, _), size in fetched.items() if key == shard.path) == shard.size
+
+
+@pytest.mark.torch
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+def test_the_workers_of_a_data_loader_decompress_each_shard_once(project, small_blocks, monkeypatch, tmp_path):
+    from torch.utils.data import DataLoader
+
+    dataset = publish_ids(project, 480, shards=3, compression="gzip")
+    log, stream = tmp_path / "streams", LocalStore.stream
+
+    def noted(self, key, **options):
+        with open(log, "a") as file:
+            print(key, file=file)
+        return stream(self, key, **options)
+
+    monkeypatch.setattr(LocalStore, "stream", noted)
+    batches = DataLoader(dataset.to_torch(batch_size=8, shuffle=True), batch_size=None, num_workers=3)
+
+    assert ids(batches) == ids(dataset.to_numpy(batch_size=8, shuffle=True))
+    assert Counter(log.read_text().split()) == {shard.path: 1 for shard in dataset.shards()}
 
 
 @pytest.mark.parametrize("damaged", ["path", "index"])

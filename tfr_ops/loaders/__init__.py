@@ -1,8 +1,9 @@
 """Loads a published version as batches for TensorFlow, PyTorch or NumPy.
 
 All three read through one pipeline, which is why their values are equal: `shares` divides the records among ranks,
-`epoch` and `plan` order them, `cache` and `shard_file` fetch them, `batches` and `columns` shape them, and `pipeline`
-drives these. `graph/` does the same with TensorFlow's ops alone.
+`pieces`, `epoch` and `plan` order them, `block_fetcher`, `cache` and `shard_file` fetch them, `batches` and `columns`
+shape them, and `pipeline` drives these. `graph/` does the same with TensorFlow's ops alone. `ranks` and `same_version`
+refuse a job whose processes would not read each record once.
 """
 
 from tfr_ops.loaders.dataset import Dataset, open_dataset

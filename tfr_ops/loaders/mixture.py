@@ -1,7 +1,6 @@
 """Several datasets read as one, in given proportions."""
 
 import math
-import warnings
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from numbers import Real
@@ -24,11 +23,14 @@ _MAY_DIFFER = "optional", "column", "format", "pixels"
 _FIXED_IDS = "buckets", "boundaries"
 
 
-def mix(datasets: Iterable[tuple[Dataset, float]], *, stop: Stop = "first_exhausted") -> "Mixture":
+def mix(
+    datasets: Iterable[tuple[Dataset, float]], *, stop: Stop = "first_exhausted", own_constants: bool = False
+) -> "Mixture":
     """Read the datasets as one. Each gives a share of the records in proportion to its weight, in every batch.
 
     With "first_exhausted", an epoch ends when one dataset has given all its records, and none is repeated.
     With "all_exhausted", it ends when every dataset has, and those that run out sooner start over.
+    With `own_constants`, a feature may be scaled or filled by constants that each dataset fitted for itself.
     """
     pairs = list(datasets) if isinstance(datasets, Iterable) else []
     if not pairs or not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in pairs):
@@ -41,13 +43,17 @@ def mix(datasets: Iterable[tuple[Dataset, float]], *, stop: Stop = "first_exhaus
     if stop not in ("first_exhausted", "all_exhausted"):
         raise UsageError(f'stop={stop!r} is invalid. Choose "first_exhausted" or "all_exhausted".')
     # A weight is read as the decimal that was written, so that 0.8 is exactly four times 0.2.
-    return Mixture([dataset for dataset, _ in pairs], [Fraction(str(float(weight))) for _, weight in pairs], stop)
+    weights = [Fraction(str(float(weight))) for _, weight in pairs]
+    return Mixture([dataset for dataset, _ in pairs], weights, stop, own_constants)
 
 
 class Mixture:
     """What `mix` returns. Its loaders take the options of a `Dataset`'s."""
 
-    def __init__(self, datasets: Sequence[Dataset], weights: Sequence[Fraction], stop: Stop) -> None:
+    def __init__(
+        self, datasets: Sequence[Dataset], weights: Sequence[Fraction], stop: Stop, own_constants: bool
+    ) -> None:
+        self._own_constants = own_constants
         self._datasets, self._weights, self._stop = datasets, weights, stop
 
     def to_tf(self, split: str = "train", batch_size: int = 32, *, graph: bool = False, **options: Any) -> Any:
@@ -81,12 +87,12 @@ class Mixture:
             for dataset, features in zip(self._datasets, stored, strict=True):
                 if name not in features:
                     raise UsageError(f'{dataset.uri} has no feature "{name}". Name the shared ones in `features`.')
-                _require_same_meaning(name, first, dataset)
+                _require_same_meaning(name, first, dataset, self._own_constants)
             merged[name] = _widest([features[name] for features in stored])
         return merged
 
 
-def _require_same_meaning(name: str, first: Dataset, other: Dataset) -> None:
+def _require_same_meaning(name: str, first: Dataset, other: Dataset, own_constants: bool) -> None:
     where = f'"{name}" differs between {first.uri} and {other.uri}'
     for setting in (setting for setting in Feature.model_fields if setting not in _MAY_DIFFER):
         ours, theirs = (getattr(dataset.features[name], setting) for dataset in (first, other))
@@ -101,8 +107,11 @@ def _require_same_meaning(name: str, first: Dataset, other: Dataset) -> None:
         raise UsageError(f"{where}: its vocabularies give one id to different values. Leave it out of `features`.")
     if fixed := [step for step in differing if step in _FIXED_IDS]:
         raise UsageError(f"{where}: `{fixed[0]}` gives one id to different values. Leave it out of `features`.")
-    if differing:
-        warnings.warn(f"{where}: each has its own constants for {', '.join(differing)}.", stacklevel=5)
+    if differing and not own_constants:
+        raise UsageError(
+            f"{where}: each has its own constants for {', '.join(differing)}, so one number would stand for different "
+            "values. Leave it out of `features`, or give mix own_constants=True if that is what you want."
+        )
 
 
 def _encodings(dataset: Dataset, name: str) -> dict[str, list[Any]]:

@@ -1,8 +1,9 @@
 """Opens the shards of a loop, or their blocks, ahead of it."""
 
 import threading
+import time
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 
 from tfr_ops.loaders.block_fetcher import BlockFetcher, is_read_in_place
 from tfr_ops.loaders.blocks import BLOCK_BYTES, expected_size
@@ -15,20 +16,30 @@ from tfr_ops.storage import Store
 _FETCH_THREADS = 8
 _FETCHED_AHEAD_BYTES = 2**30
 _MAPPED_AHEAD_BYTES = MIXED * BLOCK_BYTES
+_PATIENCE_SECONDS = 20
+"""After waiting this long for another worker's block, a worker fetches all that it needs by itself."""
+_POLL_SECONDS = 0.01
 
 _BlockKey = tuple[int, range]
 
 
 class OpenShards:
-    """Keeps open the blocks that are being read, and prefetches the next few."""
+    """Keeps open the blocks that are being read, and prefetches the next few.
 
-    def __init__(self, store: Store, cache: Cache, slices: Sequence[ShardSlice]) -> None:
+    The workers of a DataLoader need the same blocks. Each compressed shard is left to one of them, since any other
+    would have to decompress it from its start too.
+    """
+
+    def __init__(self, store: Store, cache: Cache, slices: Sequence[ShardSlice], worker: int, workers: int) -> None:
+        self._worker, self._workers = worker, workers
         self._store, self._cache, self._slices = store, cache, slices
         self._cached = not all(is_read_in_place(store, part.shard) for part in slices)
         largest = max((expected_size(part.shard, part.block) for part in slices), default=1)
         room = min(_FETCHED_AHEAD_BYTES, cache.size // 4) if self._cached else _MAPPED_AHEAD_BYTES
         self._ahead = max(1, min(MIXED, room // largest))
         self._pool, self._stop = ThreadPoolExecutor(_FETCH_THREADS, "tfr-ops-fetch"), threading.Event()
+        self._waiting_pool = ThreadPoolExecutor(_FETCH_THREADS, "tfr-ops-wait")
+        self._is_patient = True
         self._last_use = {part.stored_number: at for at, part in enumerate(slices)}
         self._fetchers: dict[int, BlockFetcher] = {}
         self._latest_opened: dict[int, threading.Event] = {}
@@ -38,7 +49,8 @@ class OpenShards:
     def advance(self, needed: range) -> dict[int, Future[ShardFile]]:
         """Return the file of each of these slices, and let go of those before them."""
         files = {}
-        for part in self._slices[needed.start : needed.stop + self._ahead]:
+        ahead = [part for part in self._slices[needed.stop : needed.stop + self._ahead] if self._is_ours(part)]
+        for part in [*self._slices[needed.start : needed.stop], *ahead]:
             if (key := _key(part)) not in files:
                 files[key] = self._files.get(key) or self._submit(part)
         self._files = files
@@ -50,6 +62,7 @@ class OpenShards:
     def close(self) -> None:
         self._stop.set()
         self._pool.shutdown(wait=False, cancel_futures=True)
+        self._waiting_pool.shutdown(wait=False, cancel_futures=True)
         self._files.clear()
         self._fetchers.clear()
         if self._cached:
@@ -61,22 +74,33 @@ class OpenShards:
             self._fetchers[shard] = BlockFetcher(self._store, part.shard, self._cache, self._stop)
         if part.shard.compression == "none":
             return self._pool.submit(ShardFile, self._fetchers[shard], part.block)
-        previous, opened = self._latest_opened.get(shard), threading.Event()
-        self._latest_opened[shard] = opened
-        return self._pool.submit(_open_in_turn, self._fetchers[shard], part.block, previous, opened)
+        pool = self._pool if self._is_ours(part) else self._waiting_pool
+        future = pool.submit(self._open_in_turn, self._fetchers[shard], part, self._latest_opened.get(shard))
+        opened = self._latest_opened[shard] = threading.Event()
+        future.add_done_callback(lambda _: opened.set())  # Also if it fails or is cancelled.
+        return future
+
+    def _is_ours(self, part: ShardSlice) -> bool:
+        is_streamed = part.shard.compression != "none" and len(part.block) < part.shard.records
+        return not is_streamed or part.stored_number % self._workers == self._worker
+
+    def _open_in_turn(self, fetcher: BlockFetcher, part: ShardSlice, previous: threading.Event | None) -> ShardFile:
+        """A pool starts its tasks in order, so the previous one is running or done."""
+        if previous:
+            previous.wait()
+        if not self._is_ours(part):
+            self._wait_for_copy(part)
+        return ShardFile(fetcher, part.block)
+
+    def _wait_for_copy(self, part: ShardSlice) -> None:
+        paths = self._cache.path(part.shard, part.block), self._cache.path(part.shard)
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self._is_patient and not any(path.exists() for path in paths):
+            if self._stop.wait(_POLL_SECONDS):
+                raise CancelledError
+            if time.monotonic() > deadline:
+                self._is_patient = False
 
 
 def _key(part: ShardSlice) -> _BlockKey:
     return part.stored_number, part.block
-
-
-def _open_in_turn(
-    fetcher: BlockFetcher, block: range, previous: threading.Event | None, opened: threading.Event
-) -> ShardFile:
-    """The pool starts its tasks in order, so the previous one is running or done."""
-    try:
-        if previous:
-            previous.wait()
-        return ShardFile(fetcher, block)
-    finally:
-        opened.set()

@@ -107,8 +107,10 @@ class Batches:
         yield from self._run(plan, range(first_batch + worker, plan.share.batches, workers), epoch, threads)
 
     def _run(self, plan: RankPlan, batches: range, epoch: int, threads: int) -> Generator[list[Batch], None, None]:
+        # The workers take the batches in turn. With fewer batches than workers, some have none.
+        workers = batches.step if len(batches) > 1 else 1
         shards = [
-            OpenShards(selection.store, selection.cache, stream.slices)
+            OpenShards(selection.store, selection.cache, stream.slices, batches.start % workers, workers)
             for selection, stream in zip(self.selections, plan.streams, strict=True)
         ]
         pool = ThreadPoolExecutor(threads, "tfr-ops-decode")

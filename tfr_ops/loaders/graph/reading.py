@@ -127,7 +127,18 @@ class _DatasetReader:
         return self._reshuffled(files.batch(width).flat_map(read_window), buffer, (*seed, span.start, _RECORD_ORDER))
 
     def _reshuffled(self, dataset: Any, buffer: int, seed: Seed) -> Any:
-        dataset = dataset.shuffle(buffer, seed=int(hashes(1, seed)[0]) % 2**31)
+        """`Dataset.shuffle` also follows tf.random.set_seed, but workers that divide one order must all have it."""
+        specs = tf.nest.flatten(dataset.element_spec)
+        shuffled = tf.raw_ops.ShuffleDatasetV3(
+            input_dataset=tf.data.experimental.to_variant(dataset),
+            buffer_size=buffer,
+            seed=int(hashes(1, seed)[0]) % 2**31,
+            seed2=1,  # Two zeros would ask for a random seed.
+            seed_generator=tf.raw_ops.DummySeedGenerator(),
+            output_types=[spec.dtype for spec in specs],
+            output_shapes=[spec.shape for spec in specs],
+        )
+        dataset = tf.data.experimental.from_variant(shuffled, dataset.element_spec)
         for _ in range(self._options.epoch):
             iter(dataset)  # Each iterator draws the next epoch's seed, and reads nothing until it is asked to.
         return dataset
