@@ -65,6 +65,7 @@ def tf_distribute(dataset, rank):
     import tensorflow as tf
 
     strategy = tf.distribute.MultiWorkerMirroredStrategy()
+    versions = other_versions(dataset, rank)
 
     def share(context):
         return dataset.to_tf(
@@ -103,7 +104,7 @@ def tf_distribute(dataset, rank):
     return {
         "counts": counts,
         "no rank": error_of(lambda: strategy.distribute_datasets_from_function(lambda _: dataset.to_tf())),
-        "versions": other_versions(dataset, rank),
+        "versions": versions,
     }
 
 
@@ -126,7 +127,11 @@ def keras_distribution(dataset, rank):
 
     keras.distribution.set_distribution(keras.distribution.DataParallel(auto_shard_dataset=False))
     share = dataset.to_tf(
-        batch_size=GLOBAL_BATCH // 2, rank=jax.process_index(), world_size=jax.process_count(), **OPTIONS
+        batch_size=GLOBAL_BATCH // 2,
+        drop_remainder=True,
+        rank=jax.process_index(),
+        world_size=jax.process_count(),
+        **OPTIONS,
     )
     counts["a share"] = counts_after_fit(dataset, share)
     return {"counts": counts, "no rank": error_of(dataset.to_tf), "versions": versions}

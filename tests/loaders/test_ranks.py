@@ -12,6 +12,7 @@ import pytest
 import tfr_ops
 from tests.loaders.samples import ids, long_only, publish
 from tfr_ops import UsageError
+from tfr_ops.loaders.process_groups import ProcessGroup
 
 SBATCH = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "2", "SLURM_PROCID": "0"}
 SRUN = SBATCH | {"SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "2"}
@@ -101,6 +102,15 @@ def test_ranks_that_cannot_talk_refuse_a_latest_version_that_is_younger_than_the
     assert len(ids(load(tfr_ops.open_dataset(latest.uri, version=2), rank=0, world_size=2))) == 4
     monkeypatch.setattr("tfr_ops.loaders.same_version._process_start", lambda: float("inf"))
     assert len(ids(load(latest, rank=0, world_size=2))) == 4
+
+
+def test_a_rank_still_reads_after_the_one_that_held_the_groups_store_has_ended(shared_ids, monkeypatch):
+    def refuse(key, value):
+        raise RuntimeError("Connection refused")
+
+    monkeypatch.setattr("tfr_ops.loaders.process_groups.torch_group", lambda: ProcessGroup("a group", 1, 2, refuse))
+
+    assert ids(shared_ids(20).to_numpy(rank=1, world_size=2)) == list(range(10, 20))
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")

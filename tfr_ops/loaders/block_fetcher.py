@@ -15,7 +15,7 @@ from tfr_ops.errors import DataError
 from tfr_ops.loaders.blocks import blocks_of
 from tfr_ops.loaders.cache import Cache, open_complete
 from tfr_ops.loaders.damage import raise_damaged, shard_errors
-from tfr_ops.records.arrays import as_bytes
+from tfr_ops.records.arrays import as_bytes, binary_array
 from tfr_ops.records.framing import frame, payloads, scan
 from tfr_ops.storage import Store
 from tfr_ops.storage.local import LocalStore
@@ -108,7 +108,8 @@ class BlockFetcher:
         """An index can be a quarter of its shard's size, so the processes of a machine share what one found in it."""
 
         def framed() -> Generator[pa.Array, None, None]:
-            yield frame(pa.array([np.array(self._read_offsets(edges), np.int64).tobytes()]))
+            data = np.array(self._read_offsets(edges), np.int64).view(np.uint8)
+            yield frame(binary_array(data, np.array([0, len(data)])))
 
         with self._cache.open_or_fill(self._offsets_path, 0, framed(), self._stop) as file:
             file.seek(0)
@@ -146,7 +147,7 @@ class _Stream:
 
     def __init__(self, store: Store, shard: Shard) -> None:
         self._batches, self._records = read_shard(store, shard, _STREAM_REQUEST_BYTES), shard.records
-        self._unread = pa.array([], pa.large_binary())
+        self._unread = pa.nulls(0, pa.large_binary())  # pa.array would import pandas.
         self.row = 0
 
     def read(self, rows: range) -> Iterator[pa.Array]:

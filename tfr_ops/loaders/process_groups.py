@@ -21,6 +21,8 @@ class ProcessGroup(NamedTuple):
     size: int
     first_value: Callable[[str, str], str]
     """Offers a value for a key, and returns the first that any process has offered."""
+    store_error: type[Exception] = RuntimeError
+    """What `first_value` raises if the process that held the store has ended."""
 
 
 def process_group() -> ProcessGroup | None:
@@ -64,14 +66,16 @@ def tensorflow_group() -> ProcessGroup | None:
     server = getattr(context, "_collective_ops_server_def", None)
     if context is None or server is None or not context.coordination_service:
         return None
+    errors = sys.modules["tensorflow"].errors
     tasks = [(job.name, index) for job in server.cluster.job for index in sorted(job.tasks)]
 
     def first_value(key: str, value: str) -> str:
-        with suppress(sys.modules["tensorflow"].errors.AlreadyExistsError):
+        with suppress(errors.AlreadyExistsError):
             context.set_config_key_value(key, value)
         return context.get_config_key_value(key, _TIMEOUT_MS)
 
-    return ProcessGroup("tf.distribute", tasks.index((server.job_name, server.task_index)), len(tasks), first_value)
+    rank = tasks.index((server.job_name, server.task_index))
+    return ProcessGroup("tf.distribute", rank, len(tasks), first_value, errors.OpError)
 
 
 def _before_fork() -> None:

@@ -37,7 +37,8 @@ class VersionCheck:
     def compare(self) -> None:
         """Ask the process group, if there is one. This raises nothing, so it can run just before a fork."""
         if self._selections and self._agreed is None and (group := process_group()) and not is_inherited():
-            self._agreed = group.first_value(self._key, self._versions)
+            with suppress(group.store_error):  # Then this rank is checked as if it had no group.
+                self._agreed = group.first_value(self._key, self._versions)
 
     def require(self) -> None:
         self.compare()
