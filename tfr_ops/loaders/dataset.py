@@ -66,7 +66,7 @@ def open_dataset(
             raise UsageError(f"last={last!r} is invalid. Give a number of partitions, at least 1.")
         names = chosen.partitions if open_windows else chosen.closed_partitions
         partitions = sorted(names, key=natural_key)[-last:] or None
-    return Dataset(catalog, chosen, partitions, cache, open_windows=open_windows)
+    return Dataset(catalog, chosen, partitions, cache, open_windows=open_windows, is_latest=version is None)
 
 
 class Dataset:
@@ -96,8 +96,10 @@ class Dataset:
         cache: Cache | None = None,
         *,
         open_windows: bool = False,
+        is_latest: bool = False,
     ) -> None:
         self._catalog, self._cache = catalog, cache or Cache()
+        self._latest_since = version.created if is_latest else None
         self._shards: dict[str, list[Shard]] = {}
         self._selections: dict[tuple[str, str | None], RecordSelection] = {}
         self._known_splits = list(version.all_splits)
@@ -269,7 +271,7 @@ class Dataset:
             condition = None if where is None else RecordFilter(where, self.features)
             shards = self.shards(split)
             self._selections[split, where] = RecordSelection(
-                self._catalog.store, self._cache, self.version, shards, condition
+                self._catalog.store, self._cache, self.version, shards, condition, self._latest_since
             )
         return self._selections[split, where]
 

@@ -18,7 +18,9 @@ from tfr_ops.loaders.batches import BatchDecoder
 from tfr_ops.loaders.columns import Batch, BatchField
 from tfr_ops.loaders.open_shards import OpenShards
 from tfr_ops.loaders.plan import DecodeChunk, RankPlan
+from tfr_ops.loaders.ranks import framework_divides
 from tfr_ops.loaders.record_transform import RecordTransform
+from tfr_ops.loaders.same_version import VersionCheck
 from tfr_ops.loaders.selection import RecordSelection
 from tfr_ops.loaders.shard_file import ShardFile, take
 from tfr_ops.loaders.shares import RankLayout, remaining, share_of
@@ -38,6 +40,8 @@ class Batches:
         self.selections, self.quotas, self.decoder, self.options = selections, quotas, decoder, decoder.options
         self._split, self.records = split, sum(quotas)
         self._transform = RecordTransform(self.options.transform, decoder) if self.options.transform else None
+        reads_alone = self.options.names_share and self.options.world_size == 1 and not framework_divides()
+        self.version_check = VersionCheck(split, () if reads_alone else selections)
 
     @cached_property
     def fields(self) -> dict[str, BatchField]:
@@ -103,8 +107,10 @@ class Batches:
         yield from self._run(plan, range(first_batch + worker, plan.share.batches, workers), epoch, threads)
 
     def _run(self, plan: RankPlan, batches: range, epoch: int, threads: int) -> Generator[list[Batch], None, None]:
+        # The workers take the batches in turn. With fewer batches than workers, some have none.
+        workers = batches.step if len(batches) > 1 else 1
         shards = [
-            OpenShards(selection.store, selection.cache, stream.slices)
+            OpenShards(selection.store, selection.cache, stream.slices, batches.start % workers, workers)
             for selection, stream in zip(self.selections, plan.streams, strict=True)
         ]
         pool = ThreadPoolExecutor(threads, "tfr-ops-decode")
@@ -148,9 +154,7 @@ class Batches:
         for row, record in enumerate(self.decoder.records(records, describe_row)):
             dataset = int(chunk.datasets[row])
             part = plan.streams[dataset].slices[chunk.slices[row]]
-            # A mix may pass over a dataset several times in an epoch.
-            repeat = part.number // len(self.selections[dataset].shards)
-            seed = self.options.seed, epoch, dataset, repeat, part.stored_number, int(chunk.rows[row])
+            seed = self.options.seed, epoch, dataset, part.repeat, part.stored_number, int(chunk.rows[row])
             results.append(self._transform.apply(record, seed, describe_row(row)))
         return [self._transform.stack(results[start:stop]) for start, stop in pairwise(edges)]
 
