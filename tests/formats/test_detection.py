@@ -87,7 +87,7 @@ def test_yolo(any_project, layout):
     assert run_inferred(any_project)["source"]["format"] == "yolo"
     expected = [[[0.25, 0.375, 0.75, 0.625]], [], [[0.25, 0.25, 0.75, 1]], []]
     assert ([boxes(row) for row in any_project.rows("train")], len(any_project.rows("val"))) == (expected, 1)
-    assert (loaded(any_project)[LABEL][0].tolist(), class_names(any_project)) == ([1], ["no", "car"])
+    assert (loaded(any_project)[LABEL].tolist(), class_names(any_project)) == ([[1], [-1], [0], [-1]], ["no", "car"])
     any_project.put("set/data.yaml", "names: [bus, car]\n")
     assert (any_project.run().status, class_names(any_project)) == ("published", ["bus", "car"])
 

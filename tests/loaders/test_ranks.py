@@ -95,6 +95,8 @@ def test_ranks_that_cannot_talk_refuse_a_latest_version_that_is_younger_than_the
     for day in ("1", "2"):
         latest = publish(project, {"id": "int64"}, {"id": range(4)}, partition=day)
     launch(SRUN)
+    assert ids(load(latest, rank=0, world_size=2))  # This process has set the variables itself.
+    monkeypatch.setattr("tfr_ops.loaders.same_version.was_launched", lambda: True)
 
     with pytest.raises(UsageError, match=r"Version 2 .* was published after this job started.*version=N"):
         list(load(latest, rank=0, world_size=2))

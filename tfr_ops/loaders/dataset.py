@@ -25,6 +25,7 @@ from tfr_ops.loaders.pipeline import Batches
 from tfr_ops.loaders.selection import RecordSelection
 from tfr_ops.loaders.source import RecordSource, source_options
 from tfr_ops.loaders.where import RecordFilter
+from tfr_ops.media.boxes import COCO_LABEL
 from tfr_ops.profiles.timeline import natural_key
 from tfr_ops.records.tf_spec import feature_spec
 from tfr_ops.spec import Features
@@ -275,9 +276,19 @@ class Dataset:
             )
         return self._selections[split, where]
 
+    @cached_property
+    def _has_object_class_0(self) -> bool:
+        """As in YOLO. Padding with 0 would then add objects of that class."""
+        label, entry = self.features[COCO_LABEL], next(iter(self._entries.values()), None)
+        if entry is None or label.type != "int64" or not label.variable or label.default is not None:
+            return False
+        return 0 in (self._catalog.manifest(entry.build, entry.manifest_sha256).classes or {}).get(COCO_LABEL, ())
+
     def _sized_features(self, options: LoaderOptions) -> Features:
-        """The features, with `pixels` set where the images to be decoded all have one size."""
+        """The features, with `pixels` set where the images to be decoded all have one size, and with their padding."""
         features = self.features
+        if COCO_LABEL in options.select(features, self.uri) and self._has_object_class_0:
+            features[COCO_LABEL] = features[COCO_LABEL].model_copy(update={"default": -1})
         for name, feature in options.select(features, self.uri).items():
             if (
                 feature.type in ("image", "mask")

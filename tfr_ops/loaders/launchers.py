@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from types import FrameType
 from typing import NamedTuple
 
@@ -45,6 +46,16 @@ def launched_job() -> Job | None:
     if (tasks := _number("SLURM_NTASKS")) and (is_in_step or _number("SLURM_PROCID") > 0):
         return Job(tasks, f"SLURM_NTASKS is {tasks}")
     return None
+
+
+def was_launched() -> bool:
+    """Return whether a launcher started this very process. A program that sets the variables itself may be far older."""
+    try:
+        entries = Path("/proc/self/environ").read_text(errors="replace").split("\0")
+    except OSError:
+        return True
+    names = {entry.partition("=")[0] for entry in entries}
+    return not names.isdisjoint(["WORLD_SIZE", "TF_CONFIG", "SLURM_NTASKS", *_SIZE_VARIABLES])
 
 
 def torchrun_ranks() -> tuple[int, int] | None:

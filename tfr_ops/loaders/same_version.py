@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tfr_ops.document import sha256
 from tfr_ops.errors import UsageError
+from tfr_ops.loaders.launchers import was_launched
 from tfr_ops.loaders.process_groups import is_inherited, process_group
 from tfr_ops.loaders.ranks import current_job
 from tfr_ops.loaders.selection import RecordSelection
@@ -54,7 +55,7 @@ class VersionCheck:
         """A launcher starts its ranks together, so all have seen a version that was published before they started."""
         for selection in self._selections:
             is_new = selection.latest_since and selection.latest_since.timestamp() > self._process_start
-            if is_new and selection.version > 1 and current_job():
+            if is_new and selection.version > 1 and current_job() and was_launched():
                 raise UsageError(
                     f"Version {selection.version} of {selection.store.uri()} was published after this job started, so "
                     f"other ranks may have opened an earlier one, and no process group is there to ask. {_ADVICE}"

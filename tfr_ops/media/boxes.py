@@ -3,6 +3,7 @@
 import numpy as np
 
 COCO_IMAGE, COCO_KEYPOINTS = "image/encoded", "image/object/keypoints"
+COCO_LABEL = "image/object/class/label"
 COCO_EDGES = [f"image/object/bbox/{edge}" for edge in ("xmin", "ymin", "xmax", "ymax")]
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tfr_ops.findings import Finding
 from tfr_ops.media import BadImage, BadMedia, StoredImage
-from tfr_ops.media.boxes import COCO_EDGES, COCO_KEYPOINTS, upright
+from tfr_ops.media.boxes import COCO_EDGES, COCO_KEYPOINTS, COCO_LABEL, upright
 from tfr_ops.media.masks import MAX_ID, encode_mask, normalise_mask, stretch_mask, turned_ids
 from tfr_ops.media.outlines import fill_outline
 from tfr_ops.readers.base import Chunk
@@ -18,7 +18,7 @@ from tfr_ops.readers.image_column import animations, looks_by_image
 from tfr_ops.records.codec import arrow_schema
 from tfr_ops.spec import Feature, Features
 
-LABEL, CAPTION, DIFFICULT = "image/object/class/label", "image/caption", "image/object/difficult"
+LABEL, CAPTION, DIFFICULT = COCO_LABEL, "image/caption", "image/object/difficult"
 _IMAGE = {"encoded": "image", "format": "string", "filename": "string", "source_id": "string"}
 _IMAGE |= {"height": "int64", "width": "int64"}
 _OBJECT = dict.fromkeys(COCO_EDGES, "float32") | {LABEL: "int64", "image/object/class/text": "string"}
