@@ -38,6 +38,23 @@ def test_the_records_of_a_killed_run_are_private_and_the_next_run_sweeps_them(pr
     assert list(tmpdir_of_runs.glob("tfr-ops-*")) == []
 
 
+def test_the_run_after_a_kill_deletes_the_parts_that_hold_hashed_values(project, tmpdir_of_runs):
+    (project.folder / "steps.py").write_text(
+        KILL.replace("    os.kill", "    if 'KILL' not in os.environ: return table\n    os.kill")
+    )
+    project.put("a.csv", "x,email\n1,ann@example.com\n")
+    transforms = [{"standardize": "x"}, {"python": "steps:kill"}, {"hash": {"features": "email", "buckets": 9}}]
+    project.spec({"x": "int64", "email": "string"}, transforms=transforms)
+    command = [sys.executable, "-m", "tfr_ops", "run", project.path, "--workers", "1"]
+    subprocess.run(command, env=os.environ | {"KILL": "", "TMPDIR": str(tmpdir_of_runs)})
+    store = project.catalog.store
+
+    def holds_the_address():
+        return any(b"ann@example.com" in store.read(info.key) for info in store.list())
+
+    assert (holds_the_address(), project.run().status, holds_the_address()) == (True, "published", False)
+
+
 def test_a_sweep_leaves_the_folders_of_living_runs_and_of_others(tmpdir_of_runs):
     from tfr_ops.scratch import scratch_folder, sweep
 

@@ -62,6 +62,8 @@ def test_ids_stay_taken_after_a_rollback_to_before_there_were_any(project):
     spec(project, GROWING)
     command(project, "run", "--rebuild")
     command(project, "rollback")
+    command(project, "gc", "--keep", 1, "--grace-hours", 0, "--delete")
+    assert tfr_ops.open_dataset(project.dataset).constants == {}
     put(project, "1", "amn")
 
     command(project, "run", "--rebuild")
@@ -103,3 +105,43 @@ def test_a_run_that_the_rollback_of_a_refit_overtakes_gets_the_old_numbers(froze
     slow.publish()
 
     assert (numbers(frozen, "2"), numbers(frozen, "3"), served(frozen, "z")) == ([0], [0], 0)
+
+
+@pytest.mark.parametrize("at_first", [{}, {"item": {"type": "class_label", "optional": True, "grow": True}}])
+def test_classes_stay_taken_after_a_rollback_to_before_their_first_value(project, at_first):
+    project.put("1/a.csv", "item,price\n,1\n")
+    project.spec({"price": "float32"} | at_first, uri="{partition}/", source={"ignore": "*"})
+    project.run("1")
+    spec(project, features=FEATURES | {"item": {"type": "class_label", "optional": True, "grow": True}})
+    project.run(put(project, "2", "mn"))
+
+    command(project, "rollback")
+    command(project, "gc", "--keep", 1, "--grace-hours", 0, "--delete")
+    project.run(put(project, "3", "an"))
+
+    assert numbers(project, "3") == [2, 1]
+
+
+@pytest.mark.parametrize("is_class", [False, True])
+def test_grown_ids_follow_a_renamed_feature(project, is_class):
+    kind = {"type": "class_label", "grow": True} if is_class else {"type": "string"}
+
+    def grown(name, *steps, declared="item"):
+        vocabulary = [] if is_class else [{"vocabulary": {"features": [name], "grow": True}}]
+        spec(project, *steps, *vocabulary, features={declared: kind | {"column": "item"}, "price": "float32"})
+        command(project, "run", "--rebuild")
+        [table] = tfr_ops.open_dataset(project.dataset).constants[name].values()
+        return "".join(table["names" if is_class else "values"])
+
+    put(project, "1", "mn"), grown("item")
+    put(project, "1", "amn")
+
+    assert grown("label", {"rename": {"item": "label"}}) == grown("thing", declared="thing") == "mna"
+
+
+def test_growth_that_was_turned_off_in_so_many_words_can_be_turned_on(project):
+    for grow, day in [(False, "1"), (True, "2")]:
+        spec(project, {"vocabulary": {"features": ["item"], "grow": grow}})
+        project.run(put(project, day, day))
+
+    assert numbers(project, "2") == [2]

@@ -84,6 +84,43 @@ def test_a_delta_table_that_compacts_its_files(project):
     assert_stays_out_until_accepted(project)
 
 
+def test_data_that_came_in_with_a_rebuild(project):
+    daily(project, {"1": [1], "2": [2]}, transforms=[{"standardize": "size"}])
+    project.cli("run", project.path, "--workers", 1)
+    project.put("2/part.csv", table([2, 666]))
+    project.cli("run", project.path, "--refit", "--workers", 1)
+
+    undo(project, "rollback")
+
+    assert_stays_out_until_accepted(project)
+
+
+def test_the_same_file_uploaded_again_and_read_with_a_further_feature(project):
+    daily(project, {"1": [1], "2": range(10)})
+    project.run("1"), project.run("2")
+    undo(project, "drop")
+
+    daily(
+        project, {"2": range(10)}, features=FEATURES | {"town": {"type": "string", "column": "city", "optional": True}}
+    )
+
+    assert_stays_out_until_accepted(project)
+
+
+def test_labels_that_were_rolled_back_when_another_comes(project):
+    project.put("labels.csv", "id,label\n20,1\n")
+    joined(project, "labels.csv", changes="apply")
+    project.put("labels.csv", "id,label\n20,666\n")
+    project.run("2")
+    undo(project, "rollback")
+
+    project.put("labels.csv", "id,label\n20,666\n21,1\n")
+
+    assert_stays_out_until_accepted(project)
+    project.put("labels.csv", "id,label\n20,2\n")
+    assert project.run("2").status == "published"
+
+
 def test_corrected_data_publishes_and_so_does_a_mended_spec_after_its_rollback(project):
     daily(project, {"2": [1, 2]})
     project.run("2")

@@ -15,7 +15,7 @@ def everything(project, *outputs):
 
 
 def assert_hidden(text):
-    assert b"s3cr3t" not in text
+    assert b"3cr3t" not in text
     assert b"pepper-0123" not in text
 
 
@@ -28,6 +28,8 @@ def assert_hidden(text):
         {"transforms": [{"filter": "CAST(CASE WHEN x = 1 THEN '${HASH_SALT}' ELSE '1' END AS INT) + hash(x) > 0"}]},
         {"splits": {"where": {"eval": "CAST(CASE WHEN x = 1 THEN '${HASH_SALT}' ELSE '1' END AS INT) > 5"}}},
         {"transforms": [{"derive": {"y": "if(x = 1, '${HASH_SALT}', '1')"}}, {"cast": {"y": "int64"}}]},
+        {"transforms": [{"derive": {"y": "if(x = 1, upper('${HASH_SALT}'), '1')"}}, {"cast": {"y": "int64"}}]},
+        {"transforms": [{"derive": {"y": {"expression": "if(x = 1, '${HASH_SALT}'[2:], '1')", "type": "int64"}}}]},
     ],
 )
 def test_a_record_that_fails_does_not_show_it(project, monkeypatch, sections):
@@ -38,7 +40,6 @@ def test_a_record_that_fails_does_not_show_it(project, monkeypatch, sections):
         result = project.cli("run", project.path)
 
     assert (result.exit_code, "1 quarantined" in result.output, len(webhook.received)) == (3, True, 1)
-    assert "${HASH_SALT}" in result.output
     assert_hidden(everything(project, result.output, str(webhook.received)))
 
 
@@ -94,3 +95,14 @@ def test_a_request_that_fails_does_not_show_it(project, monkeypatch):
         tfr_ops.open_dataset(project.dataset).preprocess([{"x": 1}])
 
     assert_hidden(str(failed.value).lower().encode())
+
+
+def test_a_copy_of_a_dropped_column_that_fails_later_does_not_show_its_value(project):
+    project.put("a.csv", f"x,email\n1,{SALT}\n")
+    transforms = [{"derive": {"user": "email"}}, {"cast": {"user": "int64"}}, {"drop": "email"}]
+    project.spec({"x": "int64", "email": "string"}, transforms=transforms)
+
+    result = project.cli("run", project.path)
+
+    assert "1 quarantined" in result.output
+    assert_hidden(everything(project, result.output))

@@ -24,9 +24,7 @@ def merge_classes(parts: Iterable[Mapping[str, Mapping[int, str]]]) -> Classes:
 
 def source_class_names(contract: Contract, feature: str, classes: Classes) -> list[str] | None:
     """The feature's names by their numbers, with "" for a number that no class has. None if it has no names."""
-    name = feature
-    for step in reversed(contract.transforms):
-        name = {new: old for old, new in step.get("rename", {}).items()}.get(name, name)
+    name = contract.name_before(feature)
     names = classes.get(contract.declared[name].columns(name)[0]) if name in contract.declared else None
     if not names or feature not in contract.features:
         return None

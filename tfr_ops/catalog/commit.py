@@ -13,6 +13,7 @@ from tfr_ops.catalog.ids import has_grown_from
 from tfr_ops.catalog.retired import Retired
 from tfr_ops.catalog.version import Change, Version
 from tfr_ops.errors import DataError
+from tfr_ops.wording import accept_command
 
 
 class NewerInputs(CommitConflict):
@@ -172,5 +173,5 @@ def _require_accepted_if_retired(latest: Version, proposal: Proposal, retired: R
         if not entry.accepted and retired.includes_entry(latest, name, entry):
             raise RetiredData(
                 f"This data for {name or 'the dataset'} was rolled back or dropped. It returns only through "
-                "`tfr-ops accept`."
+                f"`{accept_command('DATASET', name, entry.verdict)}`."
             )

@@ -75,6 +75,12 @@ class Contract(Document):
     def has_joins(self) -> bool:
         return any("join" in step for step in self.transforms)
 
+    def name_before(self, feature: str, steps: int | None = None) -> str:
+        """What the feature was called before any `rename` among that many transforms, or among all."""
+        for step in reversed(self.transforms[:steps]):
+            feature = {new: old for old, new in step.get("rename", {}).items()}.get(feature, feature)
+        return feature
+
     def differences(self, new: "Contract") -> list[str]:
         """Why partitions made under `new` cannot stand beside these. Constants are not compared."""
         found = _feature_differences(self.declared, new.declared) or _class_differences(self.features, new.features)

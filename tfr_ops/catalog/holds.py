@@ -10,6 +10,8 @@ A marked name is never used again: the same work is stored under its next genera
 `gc` that stalls for a week still deletes nothing that was written since.
 """
 
+import os
+import socket
 import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -29,6 +31,21 @@ class Lease(Document):
 
     conversion: str
     base: int
+    run_id: str | None = None
+    host: str | None = None
+    process: int | None = None
+    """Without an Airflow run, this one does all of it."""
+
+    def is_over(self, current_run: str | None) -> bool:
+        """Whether its run is known to have ended: it is an earlier try of the current one, or its process is gone."""
+        if self.run_id is not None:
+            return self.run_id == current_run
+        if self.process is not None and self.host == socket.gethostname():
+            try:
+                os.kill(self.process, 0)
+            except OSError as error:
+                return isinstance(error, ProcessLookupError)
+        return False
 
 
 class Claim(Document):
@@ -83,9 +100,9 @@ def take_lease(store: Store, lease: Lease) -> str:
     return path
 
 
-def is_leased(store: Store, conversion: str) -> bool:
+def is_leased(store: Store, conversion: str, current_run: str | None) -> bool:
     leases = fetch_ahead(lambda info: Lease.find(store, info.key), store.list("leases/"))
-    return any(lease and lease.conversion == conversion for lease in leases)
+    return any(lease and lease.conversion == conversion and not lease.is_over(current_run) for lease in leases)
 
 
 def release(store: Store, path: str) -> None:

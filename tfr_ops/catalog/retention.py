@@ -184,11 +184,11 @@ def _without_what_is_needed(catalog: Catalog, policy: RetentionPolicy, garbage: 
 
 
 def _finished_drafts(catalog: Catalog, policy: RetentionPolicy, drafts: Folders, latest: int) -> set[str]:
-    """A draft can only be committed on the version that it began on. One that no last run is of has been given up."""
+    """A draft can only be committed on the version that it began on. An idle one with nothing blocked is given up."""
     over = {rebuild for rebuild in drafts if int(key_of(rebuild)) < latest}
     idle = {rebuild for rebuild, objects in drafts.items() if max(info.modified for info in objects) < _cutoff(policy)}
     if idle - over:
-        idle -= {run.rebuild for run in catalog.last_runs()}
+        idle -= {run.rebuild for run in catalog.last_runs() if not run.passed}
     return over | idle
 
 

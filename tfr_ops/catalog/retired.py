@@ -6,6 +6,8 @@ A version keeps digests of it, each with its kind before a colon. One equal dige
     files:    the same objects of the source, whatever the spec makes of them and whatever is joined to them
     records:  the same records in any files and any order, as after a table's compaction
     count:    the same number of records. It stands in for `records` where the build has no such digest
+    read:     the same number of records, if they are read as other features, so that `records` cannot tell
+    joined:   the same source, after a rollback of what was joined to it. It holds until a build is accepted
 """
 
 from collections.abc import Container, Iterable, Mapping
@@ -32,12 +34,15 @@ class Retired:
         """Whether this build holds data that was rolled back or dropped."""
         if manifest.partition not in version.retired:
             return False
-        digests = self._digests_of(manifest)
-        found = self._in_version(version, manifest.partition) & (digests | {_ANY_COUNT})
-        published = version.partitions.get(manifest.partition)
-        if found == {_ANY_COUNT} and published:
-            return not _is_same_source(digests, self._digests_of_entry(published))
-        return bool(found)
+        retired, digests = self._in_version(version, manifest.partition), self._digests_of(manifest)
+        if _of_kinds(retired & digests, "shards", "files", "records", "count"):
+            return True
+        entry = version.partitions.get(manifest.partition)
+        published = self._digests_of_entry(entry) if entry else set()
+        if _of_kinds(retired & digests, "joined"):
+            return not _of_kinds(digests & published, "sides")
+        may_be_retired = _ANY_COUNT in retired or bool(_same_number_read(retired, manifest.counts.read) - digests)
+        return may_be_retired and not _is_same_source(digests, published)
 
     def includes_entry(self, version: Version, name: str, entry: Partition) -> bool:
         return name in version.retired and self.includes(version, self._catalog.manifest(entry.build))
@@ -51,29 +56,37 @@ class Retired:
     ) -> Changes:
         """The removed data joins what the version has retired, and the published data leaves it.
 
-        Undoing one of the `rebuilds` says nothing against the sources that it read.
+        Undoing one of the `rebuilds` says nothing against doing the same work with other constants.
         """
         added: dict[str, set[str]] = {name: set() for name in published if name in version.retired}
         for name, entry in removed:
             kept = published.get(name)
             if kept is None or kept.build != entry.build:
-                digests = self._same_shards(entry) if entry.version in rebuilds else self._retired_as(entry, kept)
-                added.setdefault(name, set()).update(digests)
+                added.setdefault(name, set()).update(
+                    self._retired_as(entry, kept, by_rebuild=entry.version in rebuilds)
+                )
         changes: Changes = {}
         for name, digests in added.items():
             after = digests | self._in_version(version, name)
-            if name in published:
-                after -= self._digests_of_entry(published[name]) | {_ANY_COUNT}
+            if kept := published.get(name):
+                is_vouched_for = kept.accepted is not None and kept.version > version.version
+                returned = self._digests_of_entry(kept)
+                returned -= set() if is_vouched_for else _of_kinds(returned, "joined")
+                after -= returned | _same_number_read(after, kept.counts.read) | {_ANY_COUNT}
             if sorted(after) != version.retired.get(name, []):
                 changes[name] = sorted(after) or None
         return changes
 
-    def _retired_as(self, entry: Partition, kept: Partition | None) -> set[str]:
+    def _retired_as(self, entry: Partition, kept: Partition | None, *, by_rebuild: bool = False) -> set[str]:
         """`kept` is what the partition goes back to. If that has the same source, the source was not at fault."""
         digests = self._digests_of_entry(entry)
-        if kept and _is_same_source(digests, self._digests_of_entry(kept)):
-            return _of_kinds(digests, "shards")
-        return digests - _of_kinds(digests, "count") if _of_kinds(digests, "records") else digests
+        earlier = self._digests_of_entry(kept) if kept else set()
+        if not _is_same_source(digests, earlier):
+            exact = ("records", "read") if _of_kinds(digests, "records") else ("count",)
+            return _of_kinds(digests, "shards", "files", *exact)
+        retired = self._same_shards(entry) if by_rebuild else _of_kinds(digests, "shards")
+        has_other_sides = kept and kept.stored != entry.stored and not _of_kinds(digests & earlier, "sides")
+        return retired | _of_kinds(digests, "joined") if has_other_sides else retired
 
     def _in_version(self, version: Version, name: str) -> set[str]:
         digests = set(version.retired.get(name, ()))
@@ -89,7 +102,8 @@ class Retired:
             migrated |= self._retired_as(entry, published)
         if not entries:
             migrated.add(_ANY_COUNT)
-        return migrated - self._digests_of_entry(published) if published else migrated
+        returned = self._digests_of_entry(published) if published else set()
+        return migrated - _of_kinds(returned, "shards", "files", "count")
 
     def _digests_of_entry(self, entry: Partition) -> set[str]:
         """A build that is damaged can still be rolled back or dropped."""
@@ -103,13 +117,20 @@ class Retired:
         return {f"shards:{entry.content}"}
 
     def _digests_of(self, manifest: Manifest) -> set[str]:
-        files = (pinned for pinned in self._catalog.inputs(manifest) if "side" not in pinned)
+        """`sides` is never retired. It only tells whether two builds have joined the same objects."""
+        files = digest(pinned for pinned in self._catalog.inputs(manifest) if "side" not in pinned)
         digests = _same_shards(manifest) | {
             f"shards:{digest(manifest.unforced or manifest.conversion, manifest.contract.recipe)}",
-            f"files:{digest(files)}",
+            f"files:{files}",
             f"count:{manifest.counts.read}",
+            f"read:{manifest.counts.read}:{digest(manifest.contract.model_dump(include={'declared'}))}",
         }
-        return digests | {f"records:{manifest.source_records}"} if manifest.source_records else digests
+        if manifest.source_records:
+            digests.add(f"records:{manifest.source_records}")
+        if manifest.joins:
+            sides = (pinned | {"side": True} for pinned in self._catalog.inputs(manifest) if "side" in pinned)
+            digests |= {f"joined:{manifest.source_records or files}", f"sides:{digest(sides)}"}
+        return digests
 
 
 def has_retired_shards(version: Version, partition: str, content: str) -> bool:
@@ -126,6 +147,10 @@ def _same_shards(manifest: Manifest) -> set[str]:
 
 def _is_same_source(first: set[str], second: set[str]) -> bool:
     return bool(_of_kinds(first & second, "files", "records"))
+
+
+def _same_number_read(digests: set[str], records: int) -> set[str]:
+    return {text for text in digests if text.startswith(f"read:{records}:")}
 
 
 def _of_kinds(digests: set[str], *kinds: str) -> set[str]:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from tfr_ops.catalog import Catalog, Partition, Shard, Version
 from tfr_ops.catalog.classes import merge_classes, source_class_names
+from tfr_ops.catalog.ids import UNDONE
 from tfr_ops.catalog.version import records_by_split
 from tfr_ops.errors import UsageError, require_known, suggest
 from tfr_ops.loaders.batches import BatchDecoder
@@ -165,7 +166,8 @@ class Dataset:
 
     @cached_property
     def _constants_by_step(self) -> dict[str, Any]:
-        return self._catalog.constants(self._contract.constants)
+        constants = self._catalog.constants(self._contract.constants)
+        return {label: step for label, step in constants.items() if label != UNDONE}
 
     def class_names(self, feature: str) -> list[str]:
         """The classes of a class_label, in the order of their numbers."""

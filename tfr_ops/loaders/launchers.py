@@ -23,33 +23,33 @@ _FIRST_SPECIAL_SLURM_STEP = 0xFFFFFFF0
 _TRAINING_TASKS = "chief", "master", "worker"
 
 
-class Job(NamedTuple):
+class LaunchedJob(NamedTuple):
     processes: int
     evidence: str
     """What says so, for messages."""
 
 
-def launched_job() -> Job | None:
+def launched_job() -> LaunchedJob | None:
     """Return the job that the innermost launcher's variables describe, or None if no launcher started this process."""
     world_size = _number("WORLD_SIZE")
     if torchrun_ranks():
-        return Job(world_size, f"WORLD_SIZE is {world_size}")
+        return LaunchedJob(world_size, f"WORLD_SIZE is {world_size}")
     if world_size > 1:
-        return Job(world_size, f"WORLD_SIZE is {world_size} and RANK is {os.environ.get('RANK') or 'not set'}")
+        return LaunchedJob(world_size, f"WORLD_SIZE is {world_size} and RANK is {os.environ.get('RANK') or 'not set'}")
     if tasks := _tensorflow_tasks():
-        return Job(tasks, "TF_CONFIG lists them")
+        return LaunchedJob(tasks, "TF_CONFIG lists them")
     for name in _SIZE_VARIABLES:
         if size := _number(name):
-            return Job(size, f"{name} is {size}")
+            return LaunchedJob(size, f"{name} is {size}")
     # sbatch gives its script SLURM_NTASKS and a SLURM_PROCID of 0 too, but runs it only once.
     is_in_step = 0 <= _number("SLURM_STEP_ID", -1) < _FIRST_SPECIAL_SLURM_STEP
     if (tasks := _number("SLURM_NTASKS")) and (is_in_step or _number("SLURM_PROCID") > 0):
-        return Job(tasks, f"SLURM_NTASKS is {tasks}")
+        return LaunchedJob(tasks, f"SLURM_NTASKS is {tasks}")
     return None
 
 
 def was_launched() -> bool:
-    """Return whether a launcher started this very process. A program that sets the variables itself may be far older."""
+    """Return whether a launcher started this very process. One that sets the variables itself may be far older."""
     try:
         entries = Path("/proc/self/environ").read_text(errors="replace").split("\0")
     except OSError:

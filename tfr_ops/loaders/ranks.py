@@ -3,15 +3,15 @@
 import sys
 
 from tfr_ops.errors import UsageError
-from tfr_ops.loaders.launchers import Job, called_from, launched_job
+from tfr_ops.loaders.launchers import LaunchedJob, called_from, launched_job
 from tfr_ops.loaders.options import LoaderOptions
 from tfr_ops.loaders.process_groups import process_group, tensorflow_group
 
 
-def current_job() -> Job | None:
+def current_job() -> LaunchedJob | None:
     """Return the job of this process, or None if it is alone."""
     group = process_group()
-    job = Job(group.size, f"they are connected by {group.name}") if group else launched_job()
+    job = LaunchedJob(group.size, f"they are connected by {group.name}") if group else launched_job()
     return job if job and job.processes > 1 else None
 
 

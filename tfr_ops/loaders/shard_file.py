@@ -46,7 +46,7 @@ def _copy(data: np.ndarray, offsets: np.ndarray, rows: np.ndarray, out: np.ndarr
         copy_bytes(data, offsets[rows[i]], out, targets[i], offsets[rows[i] + 1] - offsets[rows[i]])
 
 
-class _Contents(NamedTuple):
+class _ShardContents(NamedTuple):
     data: np.ndarray
     offsets: np.ndarray
     mapped: mmap.mmap | None
@@ -66,14 +66,14 @@ class ShardFile:
         self._refetches, self._lock = 0, threading.Lock()
         self.contents = self._open()
 
-    def replace(self, damaged: _Contents) -> None:
+    def replace(self, damaged: _ShardContents) -> None:
         """Fetch a damaged copy again. Damage in the published shard itself is an error."""
         with self._lock:
             if self.contents is damaged:  # Otherwise another thread has replaced it.
                 self._discard(damaged)
                 self.contents = self._open()
 
-    def _open(self) -> _Contents:
+    def _open(self) -> _ShardContents:
         while True:
             file, span, cached_at = self._fetcher.open(self.rows)
             with file:
@@ -87,12 +87,12 @@ class ShardFile:
             else:
                 offsets = self._index_offsets
                 is_whole = offsets[-1] == len(data)
-            contents = _Contents(data, offsets, mapped, cached_at, status)
+            contents = _ShardContents(data, offsets, mapped, cached_at, status)
             if is_whole:
                 return contents
             self._discard(contents)
 
-    def _discard(self, damaged: _Contents) -> None:
+    def _discard(self, damaged: _ShardContents) -> None:
         if damaged.cached_at is None:
             raise_damaged(self._fetcher.store, self._fetcher.shard)
         discard(damaged.cached_at, damaged.status)
@@ -143,7 +143,7 @@ def take(files: Mapping[int, ShardFile], sources: np.ndarray, rows: np.ndarray) 
 
 
 def _gather(
-    contents: Mapping[int, _Contents], positions: Mapping[int, np.ndarray], rows: Mapping[int, np.ndarray]
+    contents: Mapping[int, _ShardContents], positions: Mapping[int, np.ndarray], rows: Mapping[int, np.ndarray]
 ) -> np.ndarray:
     """Copy each file's `rows` to their `positions` among the frames of one buffer."""
     sizes = np.empty(sum(map(len, positions.values())), np.int64)

@@ -21,6 +21,11 @@ def spellings_without_growth(entry: Any) -> list[Any]:
     return [{"vocabulary": own} for own in (*forms * (len(rest) == 1), *(rest | {"features": own} for own in forms))]
 
 
+def with_growth_off(entry: Any) -> Any:
+    """The transform with `grow: false` in place of `grow: true`."""
+    return {"vocabulary": entry["vocabulary"] | {"grow": False}} if is_growing_vocabulary(entry) else entry
+
+
 def without_changes(entry: Any) -> Any:
     """The transform without a join's `changes`, which says only when a partition is built again."""
     options = entry.get("join") if isinstance(entry, dict) else None

@@ -46,7 +46,7 @@ def expansions(written: Any) -> dict[str, str]:
 
 def secrets_in(written: Any) -> dict[str, str]:
     """The name of each variable that is named like a secret, by its value. The longest values come first."""
-    values = {os.environ.get(name, ""): name for name in sorted(variables_in(written)) if is_secret(name)}
+    values = {os.environ.get(name, "").strip(): name for name in sorted(variables_in(written)) if is_secret(name)}
     return {value: values[value] for value in sorted(values, key=len, reverse=True) if len(value) >= _MIN_MASKED_LENGTH}
 
 

@@ -72,7 +72,7 @@ def remove_hidden_values(context: Context, job: Job) -> None:
         return
     store = context.store
     with suppress(StoreError):  # Then they wait for `gc`, as they do while another run has them.
-        if not is_leased(store, job.conversion):
+        if not is_leased(store, job.conversion, job.run_id):
             # The results go first, so that no run takes a unit for finished whose parts are gone.
             for prefix in ("aligned/", "done/", "part-", "summaries/", "work/", "fused/", "plan.json", "plan/"):
                 store.delete([info.key for info in store.list(f"{job.folder}/{prefix}")])

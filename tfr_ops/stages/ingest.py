@@ -1,6 +1,8 @@
 """Stage 1: list the source once, pin every object, and plan units of work by bytes."""
 
 import json
+import os
+import socket
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
@@ -63,7 +65,8 @@ def ingest(
     check_alerts(context.spec)
     catalog.require_create_only_writes()
     base = int(key_of(rebuild)) if rebuild else job.base
-    lease = take_lease(context.store, Lease(conversion=job.conversion, base=base))
+    holder = Lease(conversion=job.conversion, base=base, run_id=run_id, host=socket.gethostname(), process=os.getpid())
+    lease = take_lease(context.store, holder)
     folder = f"conversions/{current_generation(context.store, job.conversion)}"
     job = job.model_copy(update={"lease": lease, "folder": folder, "notes": notes, "incomplete": inputs.incomplete})
     pinned = (json.dumps(info) + "\n" for info in inputs.objects())

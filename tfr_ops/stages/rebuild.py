@@ -5,13 +5,14 @@ its own constants, schema and baseline, and goes on where it stopped. The last s
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from tfr_ops.catalog import WHOLE, Acceptance, Catalog, Commit, Manifest, Verdict, Version
 from tfr_ops.catalog.commit import Proposal, RetiredData, commit_builds
 from tfr_ops.catalog.history import author
 from tfr_ops.catalog.holds import draft_name, has_open_claim, is_file_marked, is_marked_for_deletion, key_of
-from tfr_ops.catalog.ids import CLASS_NAMES, Constants, growing_ids, tables_in
+from tfr_ops.catalog.ids import Constants, Ids, Subject, by_subject, find, growing_ids, subjects, tables_by_subject
 from tfr_ops.catalog.needs import judged_against_removed_data, quotes_other_values
 from tfr_ops.errors import DataError
 from tfr_ops.spec import digest
@@ -66,29 +67,27 @@ def grown_ids(context: Context, number: int) -> str | None:
 
 
 def _grown_ids(context: Context, number: int) -> Constants:
-    pipeline, dataset = context.recipe.pipeline, context.dataset
-    wanted: dict[tuple[int, str], tuple[str, str]] = {}
-    for at in filter(pipeline.growing, range(len(pipeline.steps))):
-        step, operation = pipeline.steps[at], pipeline.label(at).rpartition(".")[2]
-        names = step.growing if isinstance(step, NumberLabels) else sorted(step.changes or ())
-        wanted |= {(at, name): (operation, name) for name in names}
-    contract = dataset.version(number).contract
-    given = {ids.subject: ids.table for ids in tables_in(dataset.constants(contract.constants))}
-    given |= {(CLASS_NAMES, name): {"names": label.names} for name, label in contract.features.items() if label.names}
-    if not given.keys() >= set(wanted.values()):  # A rollback may have gone back to before they were first given.
-        earlier = growing_ids(dataset, (version.contract for version in dataset.history(end=number)))
-        given = {ids.subject: ids.table for ids in earlier} | given
+    pipeline, dataset, contract = context.recipe.pipeline, context.dataset, context.recipe.contract()
+    given = tables_by_subject(dataset, dataset.version(number).contract)
+
+    @cache
+    def given_earlier() -> dict[Subject, Ids]:
+        """A rebuild in between may have done without the step."""
+        return by_subject(growing_ids(dataset, (version.contract for version in dataset.history(end=number))))
+
     constants: Constants = {}
-    for (at, name), subject in wanted.items():
-        step = pipeline.steps[at]
-        if subject not in given:
-            continue
-        if isinstance(step, Vocabulary) and not step.can_continue(name, given[subject]):
-            raise step.context.error(
-                f'the ids of "{name}" have grown, and another type, `oov_id` or `oov_buckets` would change their '
-                "numbers. To number them anew, rebuild once without `grow`"
-            )
-        constants.setdefault(pipeline.label(at), {})[name] = given[subject]
+    for at in filter(pipeline.growing, range(len(pipeline.steps))):
+        step, label = pipeline.steps[at], pipeline.label(at)
+        for name in step.growing if isinstance(step, NumberLabels) else sorted(step.changes or ()):
+            known_as = subjects(contract, label, name)
+            if (ids := find(given, known_as) or find(given_earlier(), known_as)) is None:
+                continue
+            if isinstance(step, Vocabulary) and not step.can_continue(name, ids.table):
+                raise step.context.error(
+                    f'the ids of "{name}" have grown, and another type, `oov_id` or `oov_buckets` would change their '
+                    "numbers. To number them anew, rebuild once without `grow`"
+                )
+            constants.setdefault(label, {})[name] = ids.table
     return constants
 
 

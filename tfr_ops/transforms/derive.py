@@ -84,6 +84,10 @@ class Formula:
         if self.feature.is_media and not self._copy_of(self.feature.type):
             raise expression.error("an expression cannot make an image, a mask or audio. Declare the feature as one")
 
+    @property
+    def copies_a_feature(self) -> bool:
+        return self._copy_of(None) is not None
+
     def _copy_of(self, kind: str | None) -> Feature | None:
         """Return the input feature, if the expression is just its name and its type is `kind` (None matches any)."""
         feature = sql_tree.plain_feature(self.expression.tree, self.expression.inputs)

@@ -13,7 +13,7 @@ from tfr_ops.errors import DataError, suggest
 from tfr_ops.findings import Finding
 from tfr_ops.records.arrays import to_numpy
 from tfr_ops.spec import Features, Spec, digest
-from tfr_ops.spec.growth import spellings_without_growth, without_changes
+from tfr_ops.spec.growth import spellings_without_growth, with_growth_off, without_changes
 from tfr_ops.spec.splits import Splits
 from tfr_ops.transforms import TRANSFORMS
 from tfr_ops.transforms.base import ORDER, SPLIT, BadRecord, Fitted, Grouped, Transform, TransformContext, label_of
@@ -66,7 +66,8 @@ class Pipeline:
         transforms = [without_changes(entry) for entry in spec.transforms]
         self.recipe = digest(transforms, spec.splits, code + rules)
         fixed_code = [code for step in self.steps if not isinstance(step, NumberLabels) and (code := step.code())]
-        spellings = islice(product(*map(spellings_without_growth, transforms)), _MAX_SPELLINGS)
+        spellings = [*islice(product(*map(spellings_without_growth, transforms)), _MAX_SPELLINGS)]
+        spellings.append(tuple(map(with_growth_off, transforms)))
         self.recipes_without_growth = [digest(own, spec.splits, fixed_code + rules) for own in spellings] * self.grows
         """What `recipe` may have been before `grow` was turned on, which changes no number."""
 

@@ -3,7 +3,7 @@
 No message and no quarantined record shows a hidden value. readers/privacy.py does the same for a source's columns.
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from tfr_ops.findings import Finding
 from tfr_ops.readers.privacy import without_values
@@ -13,6 +13,7 @@ from tfr_ops.transforms.by_feature import ByFeature
 from tfr_ops.transforms.cast import Cast
 from tfr_ops.transforms.derive import Derive
 from tfr_ops.transforms.fill_missing import FillMissing
+from tfr_ops.transforms.hash import Hash
 from tfr_ops.transforms.number_labels import NumberLabels
 from tfr_ops.transforms.python import Python
 from tfr_ops.transforms.rename import Rename
@@ -31,7 +32,27 @@ def mark_hidden(steps: Sequence[Transform], declared: Features) -> frozenset[str
         hidden_outputs = step.features.keys() - shown
         shown = _shown_inputs(step, shown)
         step.context.hidden.update(hidden_outputs, step.context.features.keys() - shown)
-    return frozenset(declared.keys() - shown)
+    hidden = frozenset(declared.keys() - shown)
+    _mark_what_is_made_from(hidden, steps)
+    return hidden
+
+
+def _mark_what_is_made_from(hidden: Set[str], steps: Sequence[Transform]) -> None:
+    """A value that is made from a hidden one, or from a variable, may still hold it where a later step fails."""
+    for step in steps:
+        before = hidden
+        if isinstance(step, Rename):
+            hidden = {step.names.get(name, name) for name in hidden}
+        elif isinstance(step, Derive):
+            for name, formula in step.formulas.items():
+                expression = formula.expression
+                may_hold = expression.written != expression.text or not hidden.isdisjoint(expression.reads)
+                is_text = formula.type in ("string", "bytes") or formula.copies_a_feature
+                hidden = hidden | {name} if may_hold and is_text else hidden - {name}
+        elif isinstance(step, Hash):
+            hidden = hidden - _replaced(step)
+        hidden &= step.features.keys()
+        step.context.hidden.update(before, hidden)
 
 
 def hidden_inputs(steps: Sequence[Transform]) -> frozenset[str]:

@@ -41,7 +41,7 @@ def record_batches(batches: Batches, staging: Staging) -> Any:
         span = range(*(batches.records * rank // options.world_size for rank in (options.rank, options.rank + 1)))
     starts, stops = counts_before(quotas, span.start), counts_before(quotas, span.stop)
     streams = [
-        _DatasetReader(selection, quotas[number], number, options, staging).records(starts[number], stops[number])
+        _SelectionReader(selection, quotas[number], number, options, staging).records(starts[number], stops[number])
         for number, selection in enumerate(batches.selections)
     ]
     records = streams[0] if len(streams) == 1 else tf.data.Dataset.choose_from_datasets(streams, _choices(quotas, span))
@@ -76,7 +76,7 @@ def _readable_once(dataset: Any, options: LoaderOptions) -> Any:
     return no_batches.concatenate(dataset)
 
 
-class _DatasetReader:
+class _SelectionReader:
     """Reads one dataset of a mix, or the only one."""
 
     def __init__(
