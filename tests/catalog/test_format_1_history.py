@@ -1,26 +1,20 @@
 """A dataset of format 1 with every kind of object opens whole, and goes on. Never write that archive again."""
 
 import json
-import tarfile
-from pathlib import Path
 
 import pytest
 import yaml
 
 import tfr_ops
+from tests.support.archives import unpack_into
 from tests.support.tables import ids
 from tfr_ops.catalog import pages
-from tfr_ops.storage import fetch_ahead, open_store
 
-ARCHIVE = Path(__file__).parents[1] / "fixtures/format-1-full.tar.gz"
 PUBLISHED = ["day1", "day2", "day3", "day6"]
 
 
 def unpack(project):
-    with tarfile.open(ARCHIVE) as archive:
-        objects = [(member.name, archive.extractfile(member).read()) for member in archive]
-    store = open_store(project.root)
-    list(fetch_ahead(lambda item: store.write(*item), objects, ahead=4))
+    unpack_into(project.root, "format-1-full.tar.gz")
     project.dataset = f"{project.root}/datasets/orders"
     places = {"source": f"{project.raw}/orders/{{partition}}/", "destination": f"{project.root}/datasets"}
     project.path.write_text(yaml.safe_dump(project.catalog.version().made_by["spec"] | places, sort_keys=False))

@@ -1,16 +1,14 @@
 """A dataset of format 2 opens whole, and goes on by the rules that it began with. Never write that archive again."""
 
 import json
-import tarfile
-from pathlib import Path
 
 import pytest
 import yaml
 
 import tfr_ops
+from tests.support.archives import unpack_into
 from tfr_ops.storage import fetch_ahead, open_store
 
-ARCHIVE = Path(__file__).parents[1] / "fixtures/format-2.tar.gz"
 PUBLISHED = [day for day in range(1, 23) if day != 7]
 
 
@@ -19,10 +17,7 @@ def name(day):
 
 
 def unpack(project):
-    with tarfile.open(ARCHIVE) as archive:
-        objects = [(member.name, archive.extractfile(member).read()) for member in archive]
-    store = open_store(project.root)
-    list(fetch_ahead(lambda item: store.write(*item), objects, ahead=4))
+    unpack_into(project.root, "format-2.tar.gz")
     project.dataset = f"{project.root}/datasets/views"
     return project
 

@@ -154,3 +154,25 @@ def test_the_one_day_of_a_first_run_that_has_train_records_is_outgrown_too(proje
     spec(project, splits={"where": {"eval": "day = 2"}})
 
     assert "fitted on 01 alone" in run(project)
+
+
+@pytest.mark.parametrize("flags", [[], ["--rebuild"]])
+@pytest.mark.parametrize("factor", [100, 1e12])
+def test_a_wild_day_does_not_hide_behind_the_constants_that_it_gives(project, factor, flags):
+    chance = np.random.default_rng(0)
+
+    def put_prices(day, factor=1):
+        prices = chance.normal(10, 2, 300).round(2) * factor
+        project.put(f"{day}/a.csv", "x\n" + "\n".join(map(str, prices)) + "\n")
+
+    for day in range(1, 6):
+        put_prices(day)
+    spec(project, [{"standardize": "x"}], {"x": "float32"}, validation={"tensorflow": False, "tfdv": False})
+    if flags:
+        run(project)
+    put_prices(3, factor)
+
+    run(project, *flags, code=3)
+
+    assert [blocked.partition for blocked in project.catalog.blocked_runs()] == ["3"]
+    assert tfr_ops.open_dataset(project.dataset).constants["x"]["standardize"]["std"] == pytest.approx(2, abs=0.2)

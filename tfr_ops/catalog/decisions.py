@@ -35,6 +35,7 @@ class Standing:
     published: Partition | None = None
     """What the latest version holds of the partition, which may be other data than the verdict's."""
     rejection: Rejection | None = None
+    awaits_window: bool = False
 
     @property
     def headline(self) -> str:
@@ -54,6 +55,8 @@ class Standing:
             if accepted := entry.accepted:
                 decision = f"Accepted {accepted.how} by {accepted.who}"
                 return f"{decision}, and published in version {entry.version}: {accepted.why}"
+            if self.awaits_window:
+                return f"Published in version {entry.version}. Training sees it once the window of its join has closed."
             return f"Published in version {entry.version}."
         served = f"Training sees the data of version {entry.version}." if entry else "Training does not see it."
         if self.rejection:
@@ -70,8 +73,8 @@ class Standing:
 def standing(catalog: Catalog, latest: Version | None, verdict: Verdict) -> Standing:
     name = verdict.partition
     entry = latest.partitions.get(name) if latest else None
-    if entry and entry.verdict == verdict.key:
-        return Standing("accepted" if entry.accepted else "published", entry)
+    if latest and entry and entry.verdict == verdict.key:
+        return Standing("accepted" if entry.accepted else "published", entry, awaits_window=name in latest.open_windows)
     last = catalog.last_run(name)
     is_last = last is not None and last.verdict == verdict.key
     is_published = entry is not None and entry.build == verdict.build

@@ -15,19 +15,21 @@ from tfr_ops.stages import publish, transform
 from tfr_ops.stages.context import Context
 from tfr_ops.stages.job import FirstConstants, Job
 from tfr_ops.stages.rebuild import grown_ids
-from tfr_ops.stages.summaries import Summaries, merge_summaries, stored_summaries, summarise
+from tfr_ops.stages.summaries import Scales, Summaries, merge_summaries, stored_summaries, summarise
 
 if TYPE_CHECKING:
     from tfr_ops.runner.jobs import Runner
+
+_MAX_REHEARSALS = 3
+"""Other constants can change a verdict, as when a value leaves the vocabulary."""
 
 
 @contextmanager
 def constants_of_first_run(runner: "Runner", partitions: Sequence[str | None]) -> Iterator[FirstConstants | None]:
     """Those that the partitions are to be run with. None where the dataset has some, or needs none."""
     context = runner.context
-    if not (
-        len(partitions) > 1 and context.recipe.pipeline.has_frozen_constants and _starts_afresh(context, partitions)
-    ):
+    fits_on_several = len(partitions) > 1 and context.recipe.pipeline.has_frozen_constants
+    if not (fits_on_several and _starts_afresh(context, partitions)):
         yield None
         return
     with Fitting(runner, context.dataset.latest_number()) as fitting:
@@ -56,7 +58,10 @@ class Fitting:
         self.base = base
         self.goes_on = goes_on
         self.newest = self.context.spec.newest_to_fit_on(refit=refit)
-        self._rehearsal = f"{base}-{Catalog.REHEARSAL}-{uuid.uuid4().hex}"
+        self._scales = Scales()
+        self._names: dict[str | None, str] = {}
+        """Each partition's name, by the way in which the caller has spelt it."""
+        self._rehearsal = self._new_draft()
 
     def __enter__(self) -> "Fitting":
         self._lease = take_lease(self.context.store, Lease(conversion="", base=self.base))
@@ -73,13 +78,25 @@ class Fitting:
                 self._summaries_of(job)
 
     def on_those_that_pass(self, partitions: Sequence[str | None], optional: Collection[str | None]) -> FirstConstants:
-        """Those that are `optional` are left out if the gate blocks them, or a faulty day would spoil the constants."""
-        constants = self._fit(partitions)
-        if not optional:
-            return constants
-        passed = self._rehearse(partitions, constants)
-        kept = [name for name in partitions if name in passed or name not in optional]
-        return constants if len(kept) in (0, len(partitions)) else self._fit(kept)
+        """Those that are `optional` are left out if the gate blocks them, or a faulty day would spoil the constants.
+
+        So are those whose values are wild, which are first judged under the constants of the others.
+        """
+        fitted_on = list(partitions)
+        constants = self._fit(fitted_on)
+        wild_names = self._scales.wild_partitions()
+        wild = [name for name in partitions if self._names.get(name) in wild_names]
+        if wild and len(wild) < len(partitions):
+            fitted_on = [name for name in partitions if name not in wild]
+            constants = self._fit(fitted_on)
+        doubtful = {*optional, *wild}
+        for _ in range(_MAX_REHEARSALS if doubtful else 0):
+            passed = self._rehearse(partitions, constants)
+            kept = [name for name in partitions if name in passed or name not in doubtful]
+            if not kept or kept == fitted_on:
+                break
+            fitted_on, constants = kept, self._fit(kept)
+        return constants
 
     def _fit(self, partitions: Sequence[str | None]) -> FirstConstants:
         """A lone partition is left to fit its own, as it is transformed."""
@@ -101,6 +118,8 @@ class Fitting:
             with suppress(PartitionNameError, DataError), self._job(partition, constants) as job:  # Its run says why.
                 summaries = self._summaries_of(job)
             if summaries:
+                self._names[partition] = summaries.partition
+                self._scales.add(self.context.recipe.fitted(constants.path), summaries)
                 yield summaries
 
     def _summaries_of(self, job: Job) -> Summaries:
@@ -117,7 +136,11 @@ class Fitting:
                 if publish.rehearse(self.context, job, self.runner.judge(job)):
                     passed.add(partition)
         store.delete([info.key for info in store.list(f"rebuilds/{self._rehearsal}/")])
+        self._rehearsal = self._new_draft()
         return passed
+
+    def _new_draft(self) -> str:
+        return f"{self.base}-{Catalog.REHEARSAL}-{uuid.uuid4().hex}"
 
     @contextmanager
     def _job(self, partition: str | None, constants: FirstConstants) -> Iterator[Job]:

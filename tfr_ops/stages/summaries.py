@@ -1,7 +1,9 @@
 """What one partition's records say about the constants that are still to be fitted, and fitting on many partitions."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import median_low
 from typing import Any
 
 from tfr_ops.catalog.contract import FittedOn
@@ -13,6 +15,10 @@ from tfr_ops.stages.job import Job
 from tfr_ops.stages.transform_units import fitted_step, merged
 from tfr_ops.stages.unit_result import Observed
 from tfr_ops.transforms.pipeline import Pipeline
+from tfr_ops.transforms.scaling import Scaling
+
+_MAX_SQUEEZE = 100
+"""The gate sees scaled values to five digits, so this leaves it three."""
 
 
 class Summaries(Document):
@@ -83,6 +89,30 @@ def merge_summaries(
         if had_to_serve and pipeline.is_frozen_on_train(at):
             fitted_on = FittedOn(partition=found.partitions[0], records=found.observed.records)
     return empty | {at: found.observed.summary for at, found in chosen.items()}, fitted_on
+
+
+class Scales:
+    """How each partition alone would scale each feature."""
+
+    def __init__(self) -> None:
+        self._found: dict[tuple[int, str], dict[str, tuple[float, float]]] = defaultdict(dict)
+
+    def add(self, pipeline: Pipeline, summaries: Summaries) -> None:
+        for at, observed in summaries.steps.items():
+            if isinstance(step := pipeline.steps[at], Scaling):
+                for name, constants in step.fit(observed.summary).items():
+                    if constants:
+                        self._found[at, name][summaries.partition] = step.offset_and_spread(constants)
+
+    def wild_partitions(self) -> set[str]:
+        """Those that would squeeze the others' values together, so that the gate could no longer judge any."""
+        wild = set()
+        for scales in self._found.values():
+            if spreads := [spread for _, spread in scales.values() if spread]:
+                limit = _MAX_SQUEEZE * median_low(spreads)
+                usual = median_low(offset for offset, _ in scales.values())
+                wild |= {name for name, (offset, spread) in scales.items() if max(abs(offset - usual), spread) > limit}
+        return wild
 
 
 def _reads_open_join(pipeline: Pipeline, at: int, open_joins: list[str]) -> bool:

@@ -107,7 +107,8 @@ def _judge_in_era(profile: BuildProfile, history: History, policy: Policy, era: 
         judgement.notes.append(f"{cause.message} This has been seen before, so it is no longer a warning.")
     if waiting:
         judgement.notes.append(
-            f"The window of a join is still open, so {listed(sorted(waiting))} may change, and will be judged then."
+            f"The window of a join is still open, so {listed(sorted(waiting))} may change. When it closes, that is "
+            "judged and training sees this partition."
         )
     unusual = {subject(alarm.aspect, name, alarm.place) for alarm in found for name in (alarm.feature, *alarm.others)}
     judgement.metrics = past.now.trimmed().model_copy(
