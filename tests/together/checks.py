@@ -1,0 +1,247 @@
+"""Compares one version of the real dataset with the reference, through each way of reading it."""
+
+import math
+from datetime import datetime, timedelta
+
+import pytest
+
+import tfr_ops
+from tests.together import known_faults
+from tests.together.reference import NAMED_CLASSES
+from tests.together.shards import read_examples
+from tests.together.steps import JoinLabels, PythonByGroup
+
+EPOCH = datetime(1970, 1, 1)
+TOLERANCE = 1e-4
+"""A float32 is rounded at each step, and a later scaling magnifies that."""
+
+
+def assert_same(actual, expected, what):
+    """Two lists of records, in any order."""
+    actual = sorted(actual, key=lambda record: record["id"])
+    expected = sorted(expected, key=lambda record: record["id"])
+    assert [record["id"] for record in actual] == [record["id"] for record in expected], f"{what} has other records"
+    for found, wanted in zip(actual, expected, strict=True):
+        assert is_same(found, wanted), f"{what} has {found}\nand should have {wanted}"
+
+
+def is_same(found, wanted):
+    return found.keys() == wanted.keys() and all(is_same_value(found[name], wanted[name]) for name in wanted)
+
+
+def is_same_value(found, wanted):
+    if isinstance(found, float) and isinstance(wanted, float):
+        return math.isclose(found, wanted, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
+    return type(found) is type(wanted) and found == wanted
+
+
+def plain(array):
+    """An array, a tensor or a scalar of any library, as Python's values."""
+    array = array.numpy() if hasattr(array, "numpy") else array
+    return array.tolist() if hasattr(array, "tolist") else array
+
+
+def records_of(batches):
+    records = []
+    for batch in batches:
+        columns = [plain(column) for column in batch.values()]
+        records += [dict(zip(batch, values, strict=True)) for values in zip(*columns, strict=True)]
+    return records
+
+
+class Check:
+    def __init__(self, history, version):
+        self.project = history.project
+        self.recipe = history.project.recipe
+        self.version = version
+        self.dataset = history.project.open(version.number)
+        self.columns = self.recipe.columns()
+        self.defaults = self.recipe.defaults(version.constants)
+        self.by_day = {
+            day: history.reference.records(inputs, version.constants) for day, inputs in version.days.items()
+        }
+        self.closed_days = sorted(day for day, inputs in version.days.items() if not inputs.is_open)
+        self.splits = self.records_by_split(self.closed_days)
+
+    def records_by_split(self, days):
+        splits = {}
+        for day in days:
+            for record in self.by_day[day].values():
+                splits.setdefault(record["__split"], []).append(record)
+        return splits
+
+    # A record of the reference, as each reader gives it.
+
+    def numbers(self, name):
+        """The number of each class, or of each value of a vocabulary that grows."""
+        column = self.columns[name]
+        if column.grown_by:
+            feature, operation = column.grown_by
+            values = self.dataset.constants[feature][operation]["values"]
+            return {value: 1 + place for place, value in enumerate(values)}
+        return {value: place for place, value in enumerate(self.dataset.class_names(name))}
+
+    def stored_value(self, name, value):
+        column = self.columns[name]
+        if column.grown_by or column.classes:
+            numbers = self.numbers(name)
+            assert value in numbers, f"{value!r} has no id in {name}"
+            return numbers[value]
+        if column.type == "timestamp":
+            return (value - EPOCH) // timedelta(microseconds=1)
+        return value.encode() if column.type == "string" else value
+
+    def value_for_missing(self, name):
+        column = self.columns[name]
+        default = self.defaults.get(name)
+        if default is None:
+            return {"class_label": -1, "string": b"", "float32": 0.0, "bool": False}.get(column.type, 0)
+        if column.grown_by:
+            return self.numbers(name).get(default, 0)
+        return self.stored_value(name, default)
+
+    def as_stored(self, record):
+        present = {name: self.stored_value(name, record[name]) for name in self.columns if record[name] is not None}
+        return {name: int(value) if isinstance(value, bool) else value for name, value in present.items()}
+
+    def as_loaded(self, record, masks=True):
+        loaded = {}
+        for name, column in self.columns.items():
+            is_present = record[name] is not None
+            loaded[name] = self.stored_value(name, record[name]) if is_present else self.value_for_missing(name)
+            if masks and column.optional:
+                loaded[f"{name}_mask"] = is_present
+        return loaded
+
+    def as_arrow(self, record):
+        grown = [name for name, column in self.columns.items() if column.grown_by and record[name] is not None]
+        return {name: record[name] for name in self.columns} | {
+            name: self.stored_value(name, record[name]) for name in grown
+        }
+
+    def requests(self):
+        """Each published record with the raw request that it came from. Joined features are inputs."""
+        join = self.recipe.join
+        key = "id" if isinstance(join, JoinLabels) else "user"
+        pairs = []
+        for day, inputs in self.version.days.items():
+            for row in inputs.rows:
+                if row.id in self.by_day[day]:
+                    joined = dict.fromkeys(join.columns({})) | inputs.side.get(getattr(row, key), {}) if join else {}
+                    request = row._asdict() | {"seen": row.seen.isoformat()} | joined
+                    pairs.append((request, self.by_day[day][row.id]))
+        return pairs
+
+    # The checks.
+
+    def stored(self):
+        """The shards hold the reference's records, and those of open windows are given only on request."""
+        with_open = self.project.open(self.version.number, open_windows=True)
+        for dataset, days in [(self.dataset, self.closed_days), (with_open, sorted(self.version.days))]:
+            splits = self.records_by_split(days)
+            assert list(dataset.partitions) == days
+            assert {split for split in dataset.splits if dataset.num_records(split)} == set(splits)
+            for split, records in splits.items():
+                assert dataset.num_records(split) == len(records)
+                compression = self.recipe.shards.get("compression")
+                examples = [example for path in dataset.files(split) for example in read_examples(path, compression)]
+                stored = [{name: value for name, [value] in example.items()} for example in examples]
+                assert_same(stored, map(self.as_stored, records), f"the stored {split}")
+
+    def constants(self):
+        for (feature, operation), expected in self.version.constants.items():
+            if operation == "classes":
+                assert list(self.dataset.class_names(feature)) == expected
+                continue
+            found = self.dataset.constants[feature][operation]
+            for name, value in expected.items():
+                wanted = value if name == "values" else pytest.approx(value, rel=TOLERANCE, abs=TOLERANCE)
+                assert found[name] == wanted, f"the {name} of {feature}'s {operation}"
+        for name, column in self.columns.items():
+            if column.classes == "named":
+                assert list(self.dataset.class_names(name)) == NAMED_CLASSES
+
+    def ids(self, meanings):
+        """No id that grows has ever meant another value. `meanings` holds those of all earlier versions."""
+        for name, column in self.columns.items():
+            if column.grown_by or column.classes == "grown":
+                for value, number in self.numbers(name).items():
+                    assert meanings.setdefault((name, "value of", number), value) == value, f"{name}'s id {number}"
+                    assert meanings.setdefault((name, "id of", value), number) == number, f"{name}'s {value!r}"
+
+    def loader(self, name, **options):
+        for split, records in self.splits.items():
+            batches = getattr(self.dataset, name)(split, batch_size=5, masks=True, **options)
+            assert_same(records_of(batches), map(self.as_loaded, records), f"{name} of {split}")
+
+    def to_arrow(self):
+        for split, records in self.splits.items():
+            table = self.dataset.to_arrow(split).read_all()
+            assert_same(table.to_pylist(), map(self.as_arrow, records), f"to_arrow of {split}")
+
+    def source(self):
+        for split, records in self.splits.items():
+            source = self.dataset.source(split, masks=True)
+            loaded = [{name: plain(value) for name, value in source[place].items()} for place in range(len(source))]
+            assert_same(loaded, map(self.as_loaded, records), f"source of {split}")
+
+    def preprocess(self):
+        """A request gives what was stored, in a batch and alone."""
+        if self.recipe.step(PythonByGroup):  # The manual says that it cannot be served.
+            return
+        pairs = self.requests()
+        for chosen in (pairs, pairs[-1:]):
+            batch = self.dataset.preprocess([request for request, _ in chosen], masks=True, code=self.project.folder)
+            assert_same(records_of([batch]), [self.as_loaded(record) for _, record in chosen], "preprocess")
+
+    def exported_layer(self, folder):
+        import tensorflow as tf
+
+        layer = self.dataset.preprocessing_layer(list(self.columns))
+        module = tf.Module()
+        module.layer = layer
+        module.serve = tf.function(lambda request: layer(request), input_signature=[layer.input_signature])
+        tf.saved_model.save(module, str(folder))
+
+        pairs = self.requests()
+        tensors = {}
+        for name, signature in layer.input_signature.items():
+            values = [request[name.removesuffix("_mask")] for request, _ in pairs]
+            if name.endswith("_mask"):
+                values = [value is not None for value in values]
+            ignored = plain(tf.zeros([], signature.dtype))
+            tensors[name] = tf.constant([ignored if value is None else value for value in values], signature.dtype)
+        served = tf.saved_model.load(str(folder)).serve(tensors)
+        expected = [self.as_loaded(record, masks=False) for _, record in pairs]
+        assert_same(records_of([served]), expected, "the exported layer")
+
+    def meaning(self, name):
+        """All that decides what a feature's numbers stand for."""
+        column = self.columns[name]
+        constants = [self.dataset.constants[feature][operation] for feature, operation in column.constants]
+        return constants, self.numbers(name) if column.classes else None
+
+    def mix(self, other):
+        """Two versions mix in the features that mean the same in both, and are refused in the others."""
+        if "train" not in self.splits or "train" not in other.splits:
+            return
+
+        def load(features):
+            mixed = tfr_ops.mix([(self.dataset, 0.5), (other.dataset, 0.5)], stop="all_exhausted")
+            return records_of(mixed.to_numpy("train", batch_size=4, features=features))
+
+        alike = [name for name in self.columns if self.meaning(name) == other.meaning(name)]
+        loaded = load(alike)
+        expected = [
+            {name: value for name, value in check.as_loaded(record).items() if name in alike}
+            for check in (self, other)
+            for record in check.splits["train"]
+        ]
+        assert all(any(is_same(found, wanted) for wanted in expected) for found in loaded), "mix made a record up"
+        assert all(any(is_same(found, wanted) for found in loaded) for wanted in expected), "mix lost a record"
+
+        for name, column in self.columns.items():
+            only_grew = column.grown_by or column.classes == "grown"
+            if name not in alike and not only_grew and not known_faults.mix_overlooks_the_constants_of(column):
+                with pytest.raises(tfr_ops.UsageError):
+                    load(["id", name])

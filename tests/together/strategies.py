@@ -1,0 +1,197 @@
+"""Draws a scenario: a spec, the first data, and what happens next."""
+
+from dataclasses import dataclass, replace
+
+from hypothesis import strategies as st
+
+from tests.together import steps
+from tests.together.project import DAYS, LABEL_DAYS, USERS
+from tests.together.reference import Recipe
+
+MAX_STEPS = 6
+MAX_EPISODES = 4
+FIXED = ("id", "user")
+NUMBERS = ("int64", "float32")
+FRACTIONS = {"train": 0.7, "eval": 0.3}
+SPLITS = (
+    None,
+    {"fractions": FRACTIONS},
+    {"fractions": FRACTIONS, "by": ["user"]},
+    {"where": {"test": "user = 0"}},
+    {"where": {"test": "user = 0"}, "fractions": FRACTIONS},
+)
+SHARDS = ({}, {"shuffle": False}, {"compression": "gzip"})
+
+
+@dataclass(frozen=True)
+class Scenario:
+    recipe: Recipe
+    seed: int
+    """It decides the values of the rows."""
+    events: tuple
+    """Each is the name of a method of `History`, and its arguments."""
+
+
+def possible_steps(recipe):
+    """By kind, every step that may follow those of the recipe."""
+    columns = recipe.columns()
+    output = f"f{len(recipe.steps)}"
+    # The reference does not know a growing id, so it cannot compute with one.
+    readable = {name: column for name, column in columns.items() if name != "id" and not column.grown_by}
+    movable = [name for name in columns if name not in FIXED]
+    keys = [name for name, column in columns.items() if name != "id" and column.type not in ("float32", "timestamp")]
+
+    def to_read(*types):
+        return [name for name, column in readable.items() if column.type in types]
+
+    def to_change(*types):
+        return [name for name in to_read(*types) if name not in FIXED]
+
+    def to_hide(names):
+        """`changes: keep` has only a hash of a joined value that is dropped or replaced, and blocks if it changes."""
+        keeps = isinstance(recipe.join, steps.JoinUsers) and recipe.join.changes == "keep"
+        return [name for name in names if not (keeps and columns[name].is_joined)]
+
+    def exact(names):
+        """Rounding would decide whether a scaled value is whole, or on which side of a boundary it lies."""
+        return [name for name in names if columns[name].type == "int64" or not columns[name].constants]
+
+    def operation(name, kind):
+        earlier = [step.key for step in recipe.steps if isinstance(step, steps.Fitted)]
+        count = sum(feature == name and operation.startswith(kind) for feature, operation in earlier)
+        return f"{kind}_{count + 1}" if count else kind
+
+    expressions = [
+        (name, expression) for expression, (type_, *_) in steps.Derive.EXPRESSIONS.items() for name in to_read(type_)
+    ]
+    fillers = {"int64": 4, "float32": 1.5, "string": "b", "bool": True}
+    return {
+        "standardize": [steps.Standardize(name, operation(name, "standardize")) for name in to_change(*NUMBERS)],
+        "growing vocabulary": [
+            steps.GrowingVocabulary(name, operation(name, "vocabulary")) for name in to_change("string", "int64")
+        ],
+        "vocabulary": [
+            steps.Vocabulary(name, operation(name, "vocabulary"), size, oov_id)
+            for name in to_change("string", "int64")
+            for size, oov_id in [(100, 0), (2, 0), (100, -1), (3, 1)]
+        ],
+        "min_max": [steps.MinMax(name, operation(name, "min_max")) for name in to_change(*NUMBERS)],
+        "filter": [
+            *(steps.Filter(name, "{} > -0.6137") for name in to_read(*NUMBERS)),
+            *(steps.Filter(name, "{} < 5.137") for name in to_read(*NUMBERS)),
+            *(steps.Filter(name, "{} <> 'b'") for name in to_read("string", "class_label")),
+            *(steps.Filter(name, "{} IS NOT NULL") for name, column in columns.items() if column.optional),
+        ],
+        "derive": [steps.Derive(name, expression, output) for name, expression in expressions],
+        "derive in place": [
+            steps.Derive(name, expression, name) for name, expression in expressions if name in to_hide(movable)
+        ],
+        "copy": [steps.Copy(name, output) for name in movable],
+        "rename": [steps.Rename(name, output) for name in movable],
+        "drop": [steps.Drop(name) for name in to_hide(movable)],
+        "cast": [
+            *(steps.Cast(name, "float32") for name in to_change("int64")),
+            *(steps.Cast(name, "string") for name in to_change("int64")),
+            *(steps.Cast(name, "int64") for name in exact(to_change("float32"))),
+            *(steps.Cast(name, "class_label") for name in to_change("string")),
+        ],
+        "fill_missing": [
+            steps.FillMissing(name, fillers[columns[name].type])
+            for name in to_change(*fillers)
+            if columns[name].optional
+        ],
+        "deduplicate": [
+            steps.Deduplicate(by, keep)
+            for name in keys
+            for by in [(name,), tuple(dict.fromkeys(["user", name]))]
+            for keep in ("first", "last")
+        ],
+        "sample": [] if recipe.step(steps.Sample) else [steps.Sample(None), steps.Sample(5)],
+        "bucketize": [steps.Bucketize(name) for name in exact(to_change(*NUMBERS))],
+        "hash": [steps.Hash(name) for name in to_hide(to_change("string", "int64"))],
+        "python": [steps.Python(name, output) for name in to_read(*NUMBERS)],
+        "python by group": [steps.PythonByGroup(name, output) for name in keys],
+    }
+
+
+JOINS = (
+    st.none()
+    | st.just(steps.JoinLabels())
+    | st.builds(steps.JoinUsers, st.sampled_from([None, "keep", "apply"]), st.booleans())
+)
+
+
+def feature_of(step):
+    return getattr(step, "output", None) or getattr(step, "feature", None)
+
+
+@st.composite
+def recipes(draw, without=()):
+    recipe = Recipe(
+        format=draw(st.sampled_from(["csv", "jsonl", "parquet"])),
+        classes=draw(st.sampled_from(["named", "fitted", "grown"])),
+        price_default=draw(st.sampled_from([None, 2.0])),
+        steps=(),
+        splits=draw(st.sampled_from(SPLITS)),
+        shards=draw(st.sampled_from(SHARDS)),
+    )
+    length = draw(st.integers(1, MAX_STEPS))
+    join = draw(JOINS)
+    place_of_join = draw(st.integers(0, length - 1))
+    for place in range(length):
+        if join and place == place_of_join:
+            recipe = replace(recipe, steps=(*recipe.steps, join))
+        options = {kind: found for kind, found in possible_steps(recipe).items() if found and kind not in without}
+        candidates = options[draw(st.sampled_from(list(options)))]
+        if draw(st.booleans()):  # Faults lie where steps meet, so often take what an earlier step has made.
+            candidates = [step for step in candidates if reads_a_result(step, recipe)] or candidates
+        recipe = replace(recipe, steps=(*recipe.steps, draw(st.sampled_from(candidates))))
+    return recipe
+
+
+def reads_a_result(step, recipe):
+    results = {feature_of(earlier) for earlier in recipe.steps} - {None}
+    results |= {name for name, column in recipe.columns().items() if column.is_joined}
+    return getattr(step, "feature", None) in results
+
+
+@st.composite
+def episodes(draw, recipe):
+    """A few events that tend to come together. Drawn one by one, most would find nothing to act on."""
+    day = draw(st.sampled_from(DAYS))
+    number = draw(st.integers(0, 3))
+    changes = [("deliver", day, number), ("reorder", day, number % 2 + 1)]
+    if isinstance(recipe.join, steps.JoinLabels):
+        changes += [("deliver_labels", label_day, number) for label_day in LABEL_DAYS[1:]]
+    if isinstance(recipe.join, steps.JoinUsers):
+        changes += [("change_user", user, number) for user in range(0, USERS - 1, 2)]
+    change = draw(st.sampled_from(changes))
+    rebuild = ("rebuild", draw(st.sampled_from(["--refit", "--rebuild"])))
+    run = draw(st.sampled_from([("run", day), ("run",), ("rerun",)]))
+    undo = draw(st.sampled_from([("rollback", 1), ("rollback", 2), ("rollback", 4), ("drop", day)]))
+    gc = ("gc", number + 1)
+    choices = [
+        [change, run],
+        [change, rebuild],
+        [change, run, undo],
+        [change, rebuild, undo, run],
+        [undo, run, ("accept",)],
+        [undo, change, run],
+        [undo, gc, change, run],
+        [undo, run, rebuild, ("accept",)],
+        *([event] for event in (change, run, rebuild, undo, gc, ("accept",))),
+    ]
+    return draw(st.sampled_from(choices))
+
+
+@st.composite
+def scenarios(draw, without=(), max_episodes=MAX_EPISODES):
+    """`without` names kinds of step to leave out."""
+    recipe = draw(recipes(without))
+    events = [
+        ("begin", draw(st.sampled_from([2, 3, 1])), draw(st.sampled_from([3, 2, 4, 1]))),
+        draw(st.sampled_from([("run",), ("run", DAYS[0])])),
+    ]
+    for episode in draw(st.lists(episodes(recipe), min_size=1, max_size=max_episodes)):
+        events += episode
+    return Scenario(recipe, draw(st.integers(0, 999)), tuple(events))
