@@ -226,6 +226,8 @@ def test_without_a_marker_the_sensor_waits_until_no_more_files_arrive(airflow, p
     an_hour_ago = time.time() - 3600
     os.utime(f"{project.raw}/{DAY}/1.csv", (an_hour_ago, an_hour_ago))
     assert airflow.call(looks_complete, project.path)
+    project.put(f"{DAY}/2.csv", table())  # A source that has been writing for so long does not stop.
+    assert airflow.call(looks_complete, project.path)
 
 
 def test_the_sensor_does_not_wait_for_a_day_that_is_long_past(airflow, project, name):

@@ -3,8 +3,10 @@
 import itertools
 import json
 import shutil
+import socket
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -29,6 +31,7 @@ SEVERAL = {
     "srun, known only by its task": SBATCH | {"SLURM_PROCID": "1"},
     "Open MPI": {"OMPI_COMM_WORLD_RANK": "0", "OMPI_COMM_WORLD_SIZE": "2"},
     "MPICH in a step of one task": SRUN | {"SLURM_STEP_NUM_TASKS": "1", "PMI_RANK": "1", "PMI_SIZE": "2"},
+    "PMIx, which gives no size": {"PMIX_RANK": "1"},
     "TF_CONFIG": tf_config("worker", 2),
 }
 ALONE = {
@@ -106,6 +109,32 @@ def test_ranks_that_cannot_talk_refuse_a_latest_version_that_is_younger_than_the
     assert len(ids(load(latest, rank=0, world_size=2))) == 4
 
 
+@pytest.mark.torch
+def test_torchruns_ranks_compare_versions_and_seeds_without_a_group(project, launch, monkeypatch):
+    from torch.distributed import TCPStore
+
+    for day in ("1", "2"):
+        uri = publish(project, {"id": "int64"}, {"id": range(4)}, partition=day).uri
+    listener = socket.create_server(("127.0.0.1", 0))  # The store would bind all interfaces.
+    port = listener.getsockname()[1]
+    agent = TCPStore("127.0.0.1", port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach())
+    launch(TORCHRUN)
+    settings = {"TORCHELASTIC_USE_AGENT_STORE": "True", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(agent.port)}
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+
+    def rank(number, *versions, seed=0):
+        monkeypatch.setattr("tfr_ops.loaders.same_version._CHOICES", defaultdict(list))  # As in a process of its own.
+        for version in versions:
+            tfr_ops.open_dataset(uri, version).to_numpy(rank=number, world_size=2, shuffle=True, seed=seed)
+
+    rank(0, 1, 1, 2), rank(1, 1, 2)  # One has made a further loader.
+    with pytest.raises(UsageError, match=r"opened version 2 .* another opened version 1"):
+        rank(1, 2)
+    with pytest.raises(UsageError, match="seed=1, and another with seed=0"):
+        rank(1, 1, seed=1)
+
+
 def test_a_rank_still_reads_after_the_one_that_held_the_groups_store_has_ended(shared_ids, monkeypatch):
     def refuse(key, value):
         raise RuntimeError("Connection refused")
@@ -169,6 +198,8 @@ def test_keras_never_divides_a_ranks_share_again(shared_ids, launch, two_keras_p
         data(rank=0, world_size=2)
     with pytest.raises(UsageError, match="auto_shard_dataset = False"):
         given_to_fit(made_before)
+    with pytest.raises(UsageError, match="auto_shard_dataset = False"):
+        shared_ids(20).to_numpy(rank=0, world_size=2)
     assert given_to_fit(data()) == list(range(0, 20, 2))
     two_keras_processes(auto_shard_dataset=False)
     assert given_to_fit(made_before) == list(range(10))

@@ -27,6 +27,7 @@ def errors(result):
         ("1,a,x\nid,name,city\n2,b,y\n", True),
         ("al,a\nbo,b\nid,name\nzed,c\n", True),
         ("Exported,2024\nid,name\n1,a\n", False),
+        ("Year,2024\n\nid,population\nPeru,34\n", False),
         ("Orders\nid\n1\n", False),
     ],
 )
@@ -55,6 +56,17 @@ def test_a_glob_does_not_read_the_deleted_rows_of_a_delta_table(project):
 
     with pytest.raises(UsageError, match=r"rows were updated, deleted or compacted.*format: delta"):
         project.run()
+    deltalake.DeltaTable(project.raw).vacuum(retention_hours=0, dry_run=False, enforce_retention_duration=False)
+    assert project.run().records.published == 2
+
+
+def test_init_does_not_confirm_a_split_that_is_in_doubt(project):
+    put_all(project, {f"{name}.csv": "id\n1\n" for name in ("train", "test", "sample_submission")})
+
+    project.path.write_text(project.cli("init", project.raw, "--destination", project.folder / "out").stdout)
+    project.path.write_text(project.path.read_text() + "validation: {tensorflow: false, tfdv: false}\n")
+
+    assert errors(project.run()) == ["source_splits"]
 
 
 SNAPSHOTS = json.dumps({"snapshots": [{"summary": {"operation": "overwrite", "deleted-data-files": "1"}}]})

@@ -14,6 +14,9 @@ from tfr_ops.errors import DataError
 from tfr_ops.spec import Spec
 from tfr_ops.spec.airflow import Wait
 
+_MAX_LOOKS_AT_A_DELIVERY = 12
+"""A source that goes on for longer is written all the time, and waiting would not end."""
+
 
 class Arrival(NamedTuple):
     missing: str | None = None
@@ -44,7 +47,7 @@ class WaitForData(BaseSensorOperator):
         overdue = datetime.now(UTC) - due
         is_named = bool(context["params"].get("partition"))  # Whoever names a partition expects it to be there.
         missing, is_arriving = look_at(self.alerts.spec, partition, self.wait)
-        if is_arriving and not is_named and overdue <= self.wait.timeout:
+        if is_arriving and run.run_type == "scheduled" and not is_named and overdue <= self.wait.timeout:
             self.log.info("A file has just arrived, and more may follow. A marker would end this wait sooner.")
             return False
         if missing is None:
@@ -81,8 +84,9 @@ def look_at(spec: Spec, partition: str | None, wait: Wait) -> Arrival:
             return Arrival(f"There is no data at {place}.")
         if source.format in TABLE_FORMATS:  # A table's commit is complete as soon as it shows.
             return Arrival()
-        age = time.time() - max(info.modified for info in objects)
-        return Arrival(is_arriving=abs(age) < wait.every.total_seconds())  # The store's clock may be ahead.
+        ages = [abs(time.time() - info.modified) for info in objects]  # The store's clock may be ahead.
+        pause = wait.every.total_seconds()
+        return Arrival(is_arriving=min(ages) < pause and max(ages) < _MAX_LOOKS_AT_A_DELIVERY * pause)
     pattern = place.removeprefix(listing.store.uri()).strip("/")
     fixed = re.split(r"[*?[]", pattern)[0]
     is_folder = fixed == pattern and all(info.key != pattern for info in objects)

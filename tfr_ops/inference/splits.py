@@ -17,7 +17,8 @@ def show_splits(draft: Draft) -> None:
     files = [info.key for name in partitions for info in table_files(listing.store, listing.objects(name))]
     found = source_splits(files, None)
     draft.notes += [finding.message for finding in found.findings if finding.check == "source_splits"]
-    if found.names:
+    is_in_doubt = any(finding.severity == "error" for finding in found.findings)  # `true` would confirm it unseen.
+    if found.names and not is_in_doubt:
         draft.options["splits"] = (
             True,
             f"Its files are named for {', '.join(found.names)}. With false, they are merged.",

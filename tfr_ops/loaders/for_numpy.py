@@ -6,7 +6,7 @@ from typing import Any
 from tfr_ops.loaders.columns import with_ragged_rows
 from tfr_ops.loaders.loop import EpochLoop
 from tfr_ops.loaders.pipeline import Batches
-from tfr_ops.loaders.ranks import require_rank
+from tfr_ops.loaders.ranks import refuse_second_division, require_rank
 from tfr_ops.loaders.state import LoaderPosition
 
 
@@ -51,4 +51,6 @@ class NumpyLoader:
 
     def _check_job(self) -> None:
         require_rank(self._batches.options, "to_numpy")
+        if self._world_size > 1:
+            refuse_second_division()
         self._batches.version_check.require()

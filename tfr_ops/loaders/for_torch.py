@@ -139,6 +139,7 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
         self._group = _group_ranks() or self._group
         if iterator is not None and self._ranks(required=False)[1] > 1:
             self._batches.version_check.compare()  # A forked worker must not use the group's connection.
+            self._batches.version_check.note_use()
         known = self._watched and self._watched.attributes is getattr(iterator, "__dict__", None)
         if getattr(iterator, "_dataset", None) is not self:
             self._loop_of_new_workers = None

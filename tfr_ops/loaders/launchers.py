@@ -18,6 +18,8 @@ _SIZE_VARIABLES = (
     "SLURM_STEP_NUM_TASKS",
 )
 """A launcher that is run inside another comes before it."""
+_RANK_VARIABLES = "PMIX_RANK", "PMI_RANK"
+"""Some launchers give no size. Their first rank cannot tell, but the others can."""
 _FIRST_SPECIAL_SLURM_STEP = 0xFFFFFFF0
 """A batch script and an interactive shell have step numbers from here up, if they have any."""
 _TRAINING_TASKS = "chief", "master", "worker"
@@ -41,6 +43,9 @@ def launched_job() -> LaunchedJob | None:
     for name in _SIZE_VARIABLES:
         if size := _number(name):
             return LaunchedJob(size, f"{name} is {size}")
+    for name in _RANK_VARIABLES:
+        if rank := _number(name):
+            return LaunchedJob(rank + 1, f"{name} is {rank}, so there may be more")
     # sbatch gives its script SLURM_NTASKS and a SLURM_PROCID of 0 too, but runs it only once.
     is_in_step = 0 <= _number("SLURM_STEP_ID", -1) < _FIRST_SPECIAL_SLURM_STEP
     if (tasks := _number("SLURM_NTASKS")) and (is_in_step or _number("SLURM_PROCID") > 0):

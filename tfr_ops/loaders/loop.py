@@ -22,6 +22,8 @@ class EpochLoop:
         chunks = self._batches.read(self.start, self._rank, self._world_size, worker, workers)
         for number, batch in enumerate(batch for chunk in chunks for batch in chunk):
             self.consumed = worker + number * workers + 1
+            if number == PEEKED_BATCHES:
+                self._batches.version_check.note_use()
             yield batch
         self.finished = True
 

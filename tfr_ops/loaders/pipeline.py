@@ -41,7 +41,8 @@ class Batches:
         self._split, self.records = split, sum(quotas)
         self._transform = RecordTransform(self.options.transform, decoder) if self.options.transform else None
         reads_alone = self.options.names_share and self.options.world_size == 1 and not framework_divides()
-        self.version_check = VersionCheck(split, () if reads_alone else selections)
+        seed = self.options.seed if self.options.shuffle else None
+        self.version_check = VersionCheck(split, () if reads_alone else selections, seed)
 
     @cached_property
     def fields(self) -> dict[str, BatchField]:

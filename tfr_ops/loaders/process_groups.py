@@ -1,4 +1,4 @@
-"""The groups in which PyTorch, JAX and TensorFlow connect a job's processes. No framework is imported for this.
+"""The groups in which PyTorch, JAX and TensorFlow connect a job's processes. Only torchrun's store needs an import.
 
 Each group has a store of keys and values. Unlike a collective, using it never waits for another process, so it is safe
 where only some ranks make a loader. None of the three has a public name for its store.
@@ -8,7 +8,11 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import timedelta
+from importlib import import_module
 from typing import Any, NamedTuple
+
+from tfr_ops.loaders.launchers import torchrun_ranks
 
 _TIMEOUT_MS = 60_000
 _group_owners: set[int] = set()
@@ -44,6 +48,21 @@ def torch_group() -> ProcessGroup | None:
         return distributed.distributed_c10d._get_default_store().compare_set(key, "", value).decode()
 
     return ProcessGroup("torch.distributed", distributed.get_rank(), distributed.get_world_size(), first_value)
+
+
+def torchrun_agent() -> ProcessGroup | None:
+    """The ranks of torchrun before they start a group, or without one. Its agent has a store for them."""
+    ranks = torchrun_ranks()
+    if ranks is None or ranks[1] == 1 or os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True":
+        return None
+
+    def first_value(key: str, value: str) -> str:
+        address = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+        timeout = timedelta(milliseconds=_TIMEOUT_MS)
+        store = import_module("torch.distributed").TCPStore(*address, is_master=False, timeout=timeout)
+        return store.compare_set(key, "", value).decode()
+
+    return ProcessGroup("torchrun", *ranks, first_value)
 
 
 def jax_group() -> ProcessGroup | None:

@@ -1,54 +1,87 @@
-"""Makes sure that ranks divide the same version. Shares of two versions would overlap and leave gaps."""
+"""Makes sure that ranks divide the same version in the same order. Shares of two would overlap and leave gaps."""
 
-import itertools
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from tfr_ops.document import sha256
 from tfr_ops.errors import UsageError
 from tfr_ops.loaders.launchers import was_launched
-from tfr_ops.loaders.process_groups import is_inherited, process_group
+from tfr_ops.loaders.process_groups import ProcessGroup, is_inherited, process_group, torchrun_agent
 from tfr_ops.loaders.ranks import current_job
 from tfr_ops.loaders.selection import RecordSelection
 
 _IMPORTED_AT = time.time()
 _START_TIME_FIELD = 19
 """In /proc/self/stat, among the fields after the program's name."""
-_LOADERS_MADE: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
+_CHOICES: defaultdict[str, list["_Choice"]] = defaultdict(list)
+"""For each subject, those of this process that count."""
 _ADVICE = "Give every rank the same number, as open_dataset(..., version=N)."
 
 
-class VersionCheck:
-    """Each rank's first loader of a split is compared with the first of the others, its second with their second."""
+class _Choice:
+    """What all ranks must choose alike. A rank's first choice is compared with the others' first, and so on."""
 
-    def __init__(self, split: str, selections: Sequence[RecordSelection]) -> None:
-        """With no `selections` there is nothing to check."""
-        self._selections, self._process_start = selections, _process_start()
+    def __init__(self, key: str, value: str) -> None:
+        self._key = key
+        self.value = value
+        self.agreed: str | None = None
+        self.is_used = False
+
+    @classmethod
+    def make(cls, subject: str, value: str) -> "_Choice":
+        """One rank may make a further loader just to look at a batch. The next one that is like it takes its place."""
+        name = sha256(subject.encode())
+        earlier = _CHOICES[name]
+        if not earlier or earlier[-1].is_used or earlier[-1].value != value:
+            attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")  # torchrun keeps its store across restarts.
+            earlier.append(cls(f"tfr-ops/{attempt}/{name}/{len(earlier)}", value))
+        return earlier[-1]
+
+    def compare(self, group: ProcessGroup) -> None:
+        if self.agreed is None:
+            with suppress(group.store_error):  # Then this rank is checked as if it had no group.
+                self.agreed = group.first_value(self._key, self.value)
+
+
+class VersionCheck:
+    def __init__(self, split: str, selections: Sequence[RecordSelection], seed: int | None) -> None:
+        """With no `selections` there is nothing to check. `seed` is None unless the records are shuffled."""
+        self._selections = selections
+        self._process_start = _process_start()
         self._datasets = " and ".join(selection.store.uri() for selection in selections)
-        self._versions = " and ".join(str(selection.version) for selection in selections)
-        name = sha256(f"{self._datasets} {split}".encode())
-        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")  # torchrun keeps its store across restarts.
-        self._key = f"tfr-ops/{attempt}/{name}/{next(_LOADERS_MADE[name])}"
-        self._agreed: str | None = None
+        versions = " and ".join(str(selection.version) for selection in selections)
+        self._versions = _Choice.make(f"{self._datasets} {split}", versions)
+        self._seed = None if seed is None else _Choice.make(f"{self._datasets} {split} seed", str(seed))
+
+    def note_use(self) -> None:
+        """Call it once the loader has been read beyond a first look."""
+        for choice in filter(None, [self._versions, self._seed]):
+            choice.is_used = True
 
     def compare(self) -> None:
-        """Ask the process group, if there is one. This raises nothing, so it can run just before a fork."""
-        if self._selections and self._agreed is None and (group := process_group()) and not is_inherited():
-            with suppress(group.store_error):  # Then this rank is checked as if it had no group.
-                self._agreed = group.first_value(self._key, self._versions)
+        """Ask the other ranks, if they can be reached. This raises nothing, so it can run just before a fork."""
+        if self._selections and not is_inherited() and (group := process_group() or torchrun_agent()):
+            for choice in filter(None, [self._versions, self._seed]):
+                choice.compare(group)
 
     def require(self) -> None:
         self.compare()
-        if self._agreed is None:
+        versions, seed = self._versions, self._seed
+        if versions.agreed is None:
             self._require_older_than_job()
-        elif self._agreed != self._versions:
+        elif versions.agreed != versions.value:
             raise UsageError(
-                f"This rank opened version {self._versions} of {self._datasets}, and another opened version "
-                f"{self._agreed}, so records would be repeated and missed. {_ADVICE}"
+                f"This rank opened version {versions.value} of {self._datasets}, and another opened version "
+                f"{versions.agreed}, so records would be repeated and missed. {_ADVICE}"
+            )
+        if seed and seed.agreed not in (None, seed.value):
+            raise UsageError(
+                f"This rank shuffles {self._datasets} with seed={seed.value}, and another with seed={seed.agreed}, so "
+                "records would be repeated and missed. Give all ranks one seed: each gets its share of that order."
             )
 
     def _require_older_than_job(self) -> None:

@@ -24,6 +24,8 @@ _ROWS_SAMPLED = 5
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 _NUMBER_OR_DATE = re.compile(r"^[-+]?[.,]?\d(?!/[a-z]+$)|\d{4}")  # 1/s is a unit.
 _BACKSLASH_PAIR = re.compile(r'\\(["\\])')
+_BLANK_LINE_AT_END = re.compile(rb"\n[ \t,;]*\r?\n\Z")
+"""Rows above a blank line are a preamble, however much they look like records."""
 _SEP_LINE = re.compile(rb'"?sep=([^"\r\n])"?[\r\n]', re.IGNORECASE)
 
 
@@ -75,7 +77,8 @@ class Sniffer:
         dialect = Dialect(
             tuple(names), line, delimiter, self.source.quoting or "double", trim, bool(self.source.escape)
         )
-        findings = _rows_above(key, above, header, sample[:1])
+        is_set_off = bool(_BLANK_LINE_AT_END.search(self.head, 0, header.start))
+        findings = _rows_above(key, above, header, [] if is_set_off else sample[:1])
         if self.source.trim is False and line and self._is_padded(delimiter, [header], []):
             message = (
                 f"{key} has a space after every delimiter of its header, and source.trim is false, so strings keep "
