@@ -151,12 +151,13 @@ class Check:
     def constants(self):
         for (feature, operation), expected in self.version.constants.items():
             if operation == "classes":
-                assert list(self.dataset.class_names(feature)) == expected
+                found = list(self.dataset.class_names(feature))
+                assert found == expected, f"{feature} has the classes {found}, and should have {expected}"
                 continue
             found = self.dataset.constants[feature][operation]
             for name, value in expected.items():
                 wanted = value if name == "values" else pytest.approx(value, rel=TOLERANCE, abs=TOLERANCE)
-                assert found[name] == wanted, f"the {name} of {feature}'s {operation}"
+                assert found[name] == wanted, f"{feature}'s {operation} has {found}, and should have {expected}"
         for name, column in self.columns.items():
             if column.classes == "named":
                 assert list(self.dataset.class_names(name)) == NAMED_CLASSES

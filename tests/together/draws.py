@@ -1,8 +1,8 @@
 """What the hashes of `splits` and `sample` decide.
 
 The manual names no hash. It promises that a record's fate depends on its own values alone, whatever its place, its
-partition, the other records and the transforms. So every row that a history will deliver is run once, in one file, among
-many others and with no other transform. Each later build has to agree with that run.
+partition, the other records and the transforms. So every row that a history will deliver is run once, in one file,
+among many others and with no other transform. Each later build has to agree with that run.
 """
 
 import math

@@ -146,12 +146,14 @@ class History:
         return self.project.inputs(day)
 
     def inputs_with_kept_users(self, day):
+        """Each user has the values of the day's last published build, if that had the user."""
         inputs = self.project.inputs(day)
-        published = self.latest.days.get(day)
-        if published is None:
+        holders = [version for version in self.versions if day in version.days]
+        if not holders:
             return inputs
+        published = holders[-1].days[day]
         place = self.project.recipe.steps.index(self.join)
-        joined = {record["user"] for record in self.reference.records_before(place, published, self.latest.constants)}
+        joined = {record["user"] for record in self.reference.records_before(place, published, holders[-1].constants)}
         kept = {user: values for user, values in published.side.items() if user in joined}
         return replace(inputs, side=inputs.side | kept)
 
@@ -161,7 +163,7 @@ class History:
             return BLOCKS
         if any(same_records(inputs, retired) for retired in self.retired[day]):
             return BLOCKS
-        if isinstance(self.join, JoinUsers) and self.join.changes is None:
+        if isinstance(self.join, JoinUsers) and self.join.changes is None and day in self.latest.days:
             as_published = self.inputs_with_kept_users(day)
             if self.reference.records(as_published, constants) != records:
                 return BLOCKS
