@@ -225,3 +225,17 @@ def test_a_class_label_that_is_added_later_needs_its_names(project):
         {"id": "int64", "pet": {"type": "class_label", "optional": True, "names": ["cat"]}}, uri="{partition}/"
     )
     assert project.run("2").status == "published"
+
+
+@pytest.mark.parametrize("step", ["cast", "derive", "join"])
+def test_a_record_that_an_earlier_step_quarantines_has_no_part_in_the_constants(project, step):
+    project.put("main/a.csv", "a,x\n1,1\n2,2\nbad,600\n"), project.put("side.csv", "a,b\n1,1\n2,2\n")
+    options = {
+        "cast": {"a": "int64"},
+        "derive": {"b": "CAST(a AS INT)"},
+        "join": {"source": f"{project.raw}/side.csv", "by": "a", "features": {"b": "int64"}},
+    }
+    transforms = [{step: options[step]}, {"min_max": "x"}]
+    project.spec({"a": "string", "x": "float32"}, uri="main/", transforms=transforms, bad_records={"max_fraction": 1})
+
+    assert (project.run().records.quarantined, constants(project)["x"]["min_max"]["max"]) == (1, 2)

@@ -145,3 +145,9 @@ def test_the_json_schema_of_an_operation_admits_its_short_and_long_forms(name, o
     jsonschema.validate(options, schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"no such key": []}, schema)
+
+
+def test_a_whole_default_is_cast_like_a_value(steps):
+    cast = steps({"price": {"type": "float32", "optional": True, "default": 2.0}}, {"cast": {"price": "int64"}})
+
+    assert cast.features["price"] == {"type": "int64", "optional": True, "default": 2}

@@ -116,5 +116,5 @@ class Scales:
 
 
 def _reads_open_join(pipeline: Pipeline, at: int, open_joins: list[str]) -> bool:
-    earlier = map(pipeline.label, pipeline.needed_for(at, 0))
+    earlier = map(pipeline.label, pipeline.feeding(at))
     return pipeline.is_frozen_on_train(at) and any(label in open_joins for label in earlier)

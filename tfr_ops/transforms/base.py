@@ -117,6 +117,8 @@ class Transform(ABC):
     """The features that the transform reads. None means all."""
     changes: frozenset[str] | None = None
     """The features that it sets, if that is its only effect. It is skipped while other features are being fitted."""
+    quarantines = False
+    """True if it sets records aside so readily that it must not be skipped while other features are being fitted."""
     rewrites = True
     """False if the transform only drops records or assigns splits, so that records need not be encoded again."""
     is_by_feature = False

@@ -27,6 +27,7 @@ class CastOptions(RootModel[Annotated[dict[str, CastTarget], Field(min_length=1)
 class Cast(Transform):
     Options = CastOptions
     is_by_feature = True
+    quarantines = True
 
     def __init__(self, context: TransformContext) -> None:
         super().__init__(context)
@@ -47,7 +48,11 @@ def _recast(old: Feature, given: dict[str, Any], context: TransformContext) -> F
     kept = {"shape", "optional", *([] if given.get("optional") is False else ["default"])}
     if given["type"] == old.type:
         kept |= {"dtype", "names", "grow", "pixels", "channels", "of", "sample_rate"}
-    new = context.feature({key: value for key, value in old.settings().items() if key in kept} | given)
+    settings = {key: value for key, value in old.settings().items() if key in kept}
+    default = settings.get("default")
+    if given["type"] == "int64" and isinstance(default, float) and default.is_integer():
+        settings["default"] = int(default)
+    new = context.feature(settings | given)
     if new.is_media and old.type != new.type:
         kind = {"image": "an image", "mask": "a mask"}.get(new.type, new.type)
         raise context.error(f"such files are checked as they are read. Declare it as {kind} under `features`")

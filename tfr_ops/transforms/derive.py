@@ -38,6 +38,7 @@ class DeriveOptions(RootModel[Annotated[dict[NewName, DerivedFeature], Field(min
 
 class Derive(Transform):
     Options = DeriveOptions
+    quarantines = True
 
     def __init__(self, context: TransformContext) -> None:
         super().__init__(context)

@@ -88,6 +88,7 @@ class Join(Grouped):
         self.side_features = self.key | self.options.features
         self.features |= self.options.features
         self.reads, self.changes = frozenset(self.key), frozenset(self.options.features)
+        self.quarantines = not all(feature.optional for feature in self.options.features.values())
         self.use_side(arrow_schema(self.side_features).empty_table())
 
     def group_keys(self, table: pa.Table) -> np.ndarray:

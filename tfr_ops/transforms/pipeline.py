@@ -144,11 +144,19 @@ class Pipeline:
         return next(grouped, len(self.steps))
 
     def needed_for(self, step: int, start: int) -> list[int]:
-        """Those steps from `start` on that bear on what `step` reads."""
+        """Those steps from `start` on that bear on what `step` is fitted on. Frozen constants see no bad record."""
+        return self._feeding(step, start, with_quarantining=self.is_frozen_on_train(step))
+
+    def feeding(self, step: int) -> list[int]:
+        """The earlier steps that bear on the values that `step` reads."""
+        return self._feeding(step, 0, with_quarantining=False)
+
+    def _feeding(self, step: int, start: int, *, with_quarantining: bool) -> list[int]:
         needed, kept = self.steps[step].reads, []
         for at in range(step - 1, start - 1, -1):
             earlier = self.steps[at]
-            if needed is None or earlier.changes is None or earlier.changes & needed:
+            sets_needed = needed is None or earlier.changes is None or bool(earlier.changes & needed)
+            if sets_needed or (with_quarantining and earlier.quarantines):
                 kept.append(at)
                 needed = None if needed is None or earlier.reads is None else needed | earlier.reads
         return kept[::-1]
