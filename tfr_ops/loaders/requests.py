@@ -1,40 +1,51 @@
 """Raw requests as batches, for one version of a dataset."""
 
-import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tfr_ops.catalog import Catalog, Contract
+from tfr_ops.catalog.documents import Partition
 from tfr_ops.errors import DataError, UsageError
 from tfr_ops.loaders.batches import batch_column
 from tfr_ops.loaders.columns import Batch, BatchColumn, with_ragged_rows
 from tfr_ops.loaders.options import LoaderOptions
 from tfr_ops.loaders.padding import follow_padding
+from tfr_ops.profiles.timeline import natural_key
 from tfr_ops.serving.preprocess import Preprocessor
-from tfr_ops.serving.route import Route, find_route
+from tfr_ops.serving.route import Route
+from tfr_ops.serving.version import Code, ServedVersion, dialect_of
 from tfr_ops.transforms.pipeline import Pipeline
-from tfr_ops.transforms.plan import pipeline_of
 
-Code = str | os.PathLike[str] | None
 _OPTIONS = "masks", "pad_to", "ragged", "decode_images", "image_size"
+
+
+def served_version(
+    catalog: Catalog, contract: Contract, spec: Mapping[str, Any] | None, partitions: Mapping[str, Partition]
+) -> ServedVersion:
+    """`spec` is the one that the version records. A rollback or a drop records none, but each verdict does."""
+    if spec is None and partitions:
+        verdict = catalog.find_verdict(partitions[max(partitions, key=natural_key)].verdict)
+        spec = verdict.spec if verdict else None
+    dialect = dialect_of(spec.get("source") if spec else None)
+    constants = catalog.constants(contract.constants)
+    return ServedVersion(uri=catalog.uri, contract=contract, constants=constants, dialect=dialect)
 
 
 class Requests:
     """What it works out for a choice of features is kept for the next request."""
 
-    def __init__(self, catalog: Catalog, contract: Contract) -> None:
-        self.catalog, self.contract = catalog, contract
+    def __init__(self, version: ServedVersion) -> None:
+        self.version = version
         self._pipelines: dict[Code, Pipeline] = {}
         self._prepared: dict[str, tuple[Preprocessor, list[BatchColumn]]] = {}
 
     def __reduce__(self) -> Any:
-        return Requests, (self.catalog, self.contract)
+        return Requests, (self.version,)
 
     def route(self, features: Iterable[str] | None, code: Code = None) -> Route:
         if code not in self._pipelines:
-            constants = self.catalog.constants(self.contract.constants)
-            self._pipelines[code] = pipeline_of(self.contract, constants, self.catalog.uri, code)
-        return find_route(self._pipelines[code], self.contract.features, features, self.catalog.uri)
+            self._pipelines[code] = self.version.pipeline(code)
+        return self.version.route(self._pipelines[code], features)
 
     def preprocess(self, rows: Any, features: Iterable[str] | None, code: Code, options: dict[str, Any]) -> Batch:
         features = features if features is None or isinstance(features, str) else list(features)
@@ -53,17 +64,17 @@ class Requests:
         if other := [name for name in arguments if name not in _OPTIONS]:
             raise UsageError(f'`preprocess` has no argument "{other[0]}". It takes {", ".join(_OPTIONS)}.')
         options = LoaderOptions.of_call(batch_size=1, **arguments)
-        options.select(route.outputs, self.catalog.uri)
+        options.select(route.outputs, self.version.uri)
         columns = [batch_column(name, feature, options) for name, feature in route.outputs.items()]
-        return Preprocessor(route, self.contract.plan), columns
+        return Preprocessor(route, self.version.spellings(route)), columns
 
     def layer(self, features: Iterable[str] | None) -> Any:
         from tfr_ops.serving.graph.layer import PreprocessingLayer
 
-        if python := [at for at, entry in enumerate(self.contract.transforms) if "python" in entry]:
+        if python := [at for at, entry in enumerate(self.version.contract.transforms) if "python" in entry]:
             raise UsageError(
                 f"transforms.{python[0]}.python cannot be made of TensorFlow ops, and may change any feature. "
                 "Serve with `preprocess`, or write the step with `derive`."
             )
-        plan = self.contract.plan
+        plan = self.version.contract.plan
         return PreprocessingLayer(self.route(features), plan.source.get("missing", ()) if plan else ())

@@ -1,25 +1,27 @@
 """The transforms on raw records, by the very code that made the shards. It imports no TensorFlow."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfr_ops.catalog.contract import TransformPlan
 from tfr_ops.errors import DataError
 from tfr_ops.records.arrays import from_numpy, to_numpy, whole
 from tfr_ops.records.codec import arrow_type
 from tfr_ops.serving.requests import RequestReader
 from tfr_ops.serving.route import Route, Stop, inputs_of, needed_formulas
+from tfr_ops.serving.spelling import Spelling
 from tfr_ops.spec import Feature
 from tfr_ops.transforms.base import ID, ORDER, SPLIT, BadRecord, Transform, quarantine_rows, with_column, with_elements
 from tfr_ops.transforms.derive import Derive
 
 
 class Preprocessor:
-    def __init__(self, route: Route, plan: TransformPlan | None) -> None:
-        self.route, self.reader = route, RequestReader(route, plan)
+    def __init__(self, route: Route, spellings: Mapping[str, Spelling]) -> None:
+        self.route = route
+        self.reader = RequestReader(route, spellings)
 
     def __call__(self, rows: Any) -> dict[str, pa.Array]:
         """The values as the shards hold them, with a class as its number. Raises a DataError for a bad record."""

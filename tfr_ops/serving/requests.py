@@ -1,34 +1,41 @@
 """Reading raw records, as dicts, a DataFrame or a table, by the rules that the source was read by."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from tfr_ops.catalog.contract import TransformPlan
 from tfr_ops.errors import DataError, nearest
 from tfr_ops.features.base import is_binary, is_text, matches, only, plain, truth
-from tfr_ops.features.cast import cast_column
+from tfr_ops.features.cast import Fault, cast_column
 from tfr_ops.readers.base import Chunk
 from tfr_ops.readers.columns import first_value, folded, list_columns, match_columns, parents_of, wanted
-from tfr_ops.readers.conform import cast_values, notation_of
+from tfr_ops.readers.conform import cast_values
 from tfr_ops.readers.file_columns import FileColumns
 from tfr_ops.readers.image_column import cells_of, checked_images
-from tfr_ops.readers.notation import COMMA, POINT, Marks
+from tfr_ops.readers.notation import POINT, UNKNOWN, Notation
 from tfr_ops.readers.parquet_columns import ParquetColumns
 from tfr_ops.readers.python_rows import columns_of
 from tfr_ops.records.arrays import whole
 from tfr_ops.records.codec import arrow_type
+from tfr_ops.serving.alike import forms_that_differ, group_records
 from tfr_ops.serving.route import MASK, Route
 from tfr_ops.serving.rows import GivenColumns, given_columns
+from tfr_ops.serving.spelling import Spelling
 from tfr_ops.spec import Feature
 
 _PLAIN = "int64", "float32", "float64", "string", "bool"
 """Values that have these types already need no cast."""
 _FLAG = Feature(type="bool", optional=True)
+_AMBIGUITY_FIXES = {
+    "a date whose day and month cannot be told apart": "Or send it with the year first, as 2024-01-31.",
+    "a number whose mark may be for decimals or for thousands": "Or send it as a number, and not as text.",
+}
+"""By a fault's reason: what the sender of a request can do, since the spec's fix needs a new version."""
 
 
 def masked(values: pa.Array, mask: pa.Array) -> pa.Array:
@@ -38,19 +45,59 @@ def masked(values: pa.Array, mask: pa.Array) -> pa.Array:
 
 
 class RequestReader:
-    def __init__(self, route: Route, plan: TransformPlan | None) -> None:
+    def __init__(self, route: Route, spellings: Mapping[str, Spelling]) -> None:
         self.route, self.declared = route, route.declared
         self.features = route.inputs | {name: own.changed(optional=True) for name, own in route.extra_inputs.items()}
-        self._options = {name: route.sides.get(name, plan.source if plan else {}) for name in self.features}
+        self._spellings = spellings
+        self._read_as_text = {
+            name: label
+            for name, feature in self.features.items()
+            if feature.format == "json" and (label := route.step_that_reads_as_text(name))
+        }
         self._wanted = {folded(name) for name in (*self.features, *wanted(self.features))}
         self._lists = set(map(folded, list_columns(self.features)))
         self._parents = parents_of(self._wanted)
         self._matches: dict[tuple[str, ...], tuple[dict[str, list[str]], dict[str, str]]] = {}
 
     def read(self, rows: Any) -> tuple[dict[str, pa.Array], int]:
-        """Each feature in its Arrow type, and the number of records. Raises a DataError for the first bad one."""
+        """Each feature in its Arrow type, and the number of records. Raises a DataError for a bad one."""
         given = given_columns(rows)
-        names, column, count, _ = self._with_fields(given) if self._parents else given
+        traits = self._traits(given) if given.records > 1 else ()
+        groups = group_records(given.records, traits)
+        if len(groups) == 1 or given.take is None:
+            return self._read_alike(given, range(given.records)), given.records
+        parts = [self._read_alike(given.take(numbers), numbers) for numbers in groups]
+        order = pa.array(np.argsort(np.concatenate(groups)))
+        columns = {name: pa.concat_arrays([part[name] for part in parts]).take(order) for name in self.features}
+        return columns, given.records
+
+    def _traits(self, given: GivenColumns) -> Iterator[Sequence[Hashable]]:
+        """What sets records apart that cannot be read as one: the types of their values, and the keys that they use."""
+        for key in given.objects:
+            is_read = folded(key.removesuffix(MASK)) in self._wanted or folded(key) in self._wanted | self._parents
+            if is_read and (forms := forms_that_differ(list(given.nested(key)))):
+                yield forms
+        if len(set(map(frozenset, given.dicts))) > 1:
+            for key in self._rival_keys(given.names):
+                yield [key in record for record in given.dicts]
+
+    def _rival_keys(self, keys: Sequence[str]) -> set[str]:
+        """Those that may stand for the same feature as another key does, or as a field of another key."""
+        folded_keys = {key: folded(key) for key in keys}
+        rivals: set[str] = set()
+        for name in self.declared:
+            spellings = set(map(folded, self.route.keys_of(name)))
+            spellings |= parents_of(spellings)
+            found = [key for key in keys if folded_keys[key] in spellings]
+            if len(found) > 1:
+                rivals.update(found)
+        return rivals
+
+    def _read_alike(self, given: GivenColumns, numbers: Sequence[int]) -> dict[str, pa.Array]:
+        """`numbers` has each record's place in its batch."""
+        flat = self._with_fields(given) if self._parents else given
+        names = flat.names
+        count = flat.records
         if (found := self._matches.get(names)) is None:  # Read once, since another thread may replace it.
             masks = {name: mask for name in self.features if (mask := self.route.mask_of(name)) and mask in names}
             found = self._match(names), masks
@@ -59,7 +106,7 @@ class RequestReader:
         (matched, masks), columns = found, {}
         files = FileColumns(Chunk(pa.table({"": pa.nulls(count)}), "", np.arange(count)), None)
         for name, feature in sorted(self.features.items(), key=lambda item: item[1].type == "mask"):
-            parts = {own: column(own, feature) for own in matched.get(name, ())}
+            parts = {key: flat.column(key, feature) for key in matched.get(name, ())}
             if not parts and not feature.optional:
                 raise DataError(
                     f'The records lack "{feature.columns(name)[0]}", which the features that were asked for need. '
@@ -71,24 +118,37 @@ class RequestReader:
                 else next(iter(parts.values()), pa.nulls(count))
             )
             if name in masks:
-                values = masked(values, column(masks[name], _FLAG))
-            options = self._options[name]
+                values = masked(values, flat.column(masks[name], _FLAG))
+            if name in self._read_as_text:
+                self._require_json_text(name, given, [*parts], numbers)
+            spelling = self._spellings[name]
+            if spelling.trim:
+                values = _trimmed(values)
             is_ready = values.type == arrow_type(feature) and feature.type in _PLAIN and not feature.shape
-            if (
-                is_ready
-                and not feature.file
-                and "missing" not in options
-                and (feature.optional or not values.null_count)
-            ):
+            if is_ready and not feature.file and not spelling.missing and (feature.optional or not values.null_count):
                 columns[name] = values
                 continue
             is_file = self._is_file(name, feature, values)
             columns[name], faults = (
-                files.load(name, values, feature) if is_file else self._cast(values, feature, options)
+                files.load(name, values, feature) if is_file else self._cast(values, feature, spelling)
             )
             if faults:
-                raise DataError(f'Record {faults[0].row}, feature "{name}": {faults[0].message}')
-        return columns, count
+                raise DataError(f'Record {numbers[faults[0].row]}, feature "{name}": {_message(faults[0])}')
+        return columns
+
+    def _require_json_text(self, name: str, given: GivenColumns, keys: list[str], numbers: Sequence[int]) -> None:
+        """A version does not record how its source spaced and escaped JSON, so an object cannot be written likewise."""
+        for key in keys:
+            path = key.split(".")
+            top = key if key in given.objects else path[0]
+            if top not in given.objects:
+                continue
+            for number, value in zip(numbers, given.nested(top), strict=True):
+                if isinstance(value if top == key else _field(value, path[1:]), Mapping | list | np.ndarray):
+                    raise DataError(
+                        f'Record {number}, feature "{name}": it is an object or a list, and {self._read_as_text[name]} '
+                        "works on its text, whose spacing is not known. Give the JSON text as the source writes it."
+                    )
 
     def _with_fields(self, given: GivenColumns) -> GivenColumns:
         """Nested values get dotted names, as in a source. A key that is itself dotted comes first."""
@@ -134,12 +194,9 @@ class RequestReader:
                     message = f'The records lack "{name}", which is taken as missing. Was "{key}" meant for it?'
                     warnings.warn(message, stacklevel=1)
 
-    def _cast(self, values: pa.Array, feature: Feature, options: Mapping[str, Any]) -> Any:
-        is_comma, thousands = options.get("decimal") == ",", options.get("thousands")
-        marks = Marks(COMMA if is_comma else POINT, thousands) if is_comma or thousands else None
-        chunk = Chunk(values, "", np.arange(len(values)), marks=marks)
+    def _cast(self, values: pa.Array, feature: Feature, spelling: Spelling) -> tuple[pa.Array, list[Fault]]:
         if feature.type == "image":
-            cells = cells_of(values, chunk)
+            cells = cells_of(values, Chunk(values, "", np.arange(len(values))))
             if paths := [cell for cell in cells if isinstance(cell, str)]:
                 raise DataError(
                     f"{paths[0][:80]!r} is text, and a request's text is never opened as a file. "
@@ -148,11 +205,25 @@ class RequestReader:
             images, faults = cast_column(pa.array(cells, pa.binary()), feature)
             images, bad_images = checked_images(images, feature, ())
             return images, faults + bad_images
-        needs_notation = is_text(values.type) and feature.type not in ("string", "bytes", "class_label")
-        if needs_notation and feature.type == "timestamp" and not feature.shape:
-            # With the year first, it is not ambiguous.
-            needs_notation = not matches(values.drop_null(), r"\d{4}-.*").all()
-        notation = (
-            notation_of(chunk, pa.table({"": values}), {"": feature.changed(column=None)}) if needs_notation else None
-        )
-        return cast_values(plain(values), feature, options.get("missing", ()), notation, marks)
+        # A run lets a file's other values settle one that can be read in two ways. Here they have no say.
+        notation = Notation(decimal=spelling.marks.decimal if spelling.marks else POINT, order=UNKNOWN)
+        return cast_values(plain(values), feature, spelling.missing, notation, spelling.marks)
+
+
+def _trimmed(values: pa.Array) -> pa.Array:
+    """As the cells of a CSV with `trim`, where one of spaces alone is missing."""
+    values = plain(values)
+    if not is_text(values.type):
+        return values
+    return only(pc.utf8_trim(values, " "), ~matches(values, " +"))
+
+
+def _field(value: Any, path: Sequence[str]) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, Mapping) else None
+    return value
+
+
+def _message(fault: Fault) -> str:
+    fix = _AMBIGUITY_FIXES.get(fault.reason)
+    return f"{fault.message} {fix}" if fix else fault.message

@@ -1,5 +1,6 @@
 """Which inputs and which steps the features of a request need."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,15 +9,19 @@ from typing import Any, NamedTuple
 from tfr_ops.errors import UsageError, require_known
 from tfr_ops.spec import Features
 from tfr_ops.transforms.base import Grouped, Transform
+from tfr_ops.transforms.cross import Cross
 from tfr_ops.transforms.derive import Derive
 from tfr_ops.transforms.drop import Drop
+from tfr_ops.transforms.hash import Hash
 from tfr_ops.transforms.join import Join
 from tfr_ops.transforms.pipeline import Pipeline
 from tfr_ops.transforms.plan import notation_options
 from tfr_ops.transforms.rename import Rename
 from tfr_ops.transforms.resize import Resize
+from tfr_ops.transforms.vocabulary import Vocabulary
 
 MASK = "_mask"
+_JSON_SYNTAX = re.compile(r"json|->", re.IGNORECASE)
 
 
 class Stop(NamedTuple):
@@ -54,6 +59,29 @@ class Route:
     def is_mask(self, key: str) -> bool:
         """A feature or a column with such a name is none."""
         return key not in self._keys
+
+    def step_that_reads_as_text(self, name: str) -> str | None:
+        """The label of the first step for which the spacing of this JSON input matters."""
+        copies = {name}
+        for stop in self.stops:
+            step = stop.step
+            if isinstance(step, Rename):
+                copies = {step.names.get(copy, copy) for copy in copies}
+            elif isinstance(step, Derive):
+                for output in needed_formulas(step, stop.outputs):
+                    formula = step.formulas[output]
+                    reads_it = not copies.isdisjoint(formula.expression.reads)
+                    if reads_it and formula.copies_a_feature:
+                        copies.add(output)
+                    elif reads_it and not _JSON_SYNTAX.search(formula.expression.text):
+                        return stop.label
+                    else:
+                        copies.discard(output)
+            elif isinstance(step, Hash | Vocabulary | Cross):
+                needed_changes = stop.outputs & (step.changes or set())
+                if copies & inputs_of(step, needed_changes):
+                    return stop.label
+        return None
 
     @cached_property
     def _keys(self) -> set[str]:

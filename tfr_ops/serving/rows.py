@@ -23,6 +23,12 @@ class GivenColumns(NamedTuple):
     records: int
     nested: Callable[[str], list[Any] | pa.Array | pa.ChunkedArray]
     """One column as it was given."""
+    take: Callable[[list[int]], "GivenColumns"] | None = None
+    """Selects records by their numbers. None for a table, whose columns each have one type."""
+    objects: tuple[str, ...] = ()
+    """The columns of Python objects, which may be of several types."""
+    dicts: Sequence[Mapping[Any, Any]] = ()
+    """The records, if they were given as dicts, whose keys may differ."""
 
 
 def given_columns(rows: Any) -> GivenColumns:
@@ -45,7 +51,15 @@ def given_columns(rows: Any) -> GivenColumns:
     def values(name: str) -> list[Any]:
         return [row.get(keys[name]) for row in rows]
 
-    return GivenColumns(tuple(keys), lambda name, feature: _from_values(values(name), feature), len(rows), values)
+    return GivenColumns(
+        tuple(keys),
+        lambda name, feature: _from_values(values(name), feature),
+        len(rows),
+        values,
+        take=lambda numbers: given_columns([rows[number] for number in numbers]),
+        objects=tuple(keys),
+        dicts=rows,
+    )
 
 
 def _from_frame(frame: Any) -> GivenColumns:
@@ -59,6 +73,8 @@ def _from_frame(frame: Any) -> GivenColumns:
         lambda name, feature: _from_series(frame[keys[name]], feature),
         len(frame),
         lambda name: _objects(frame[keys[name]]),
+        take=lambda numbers: _from_frame(frame.iloc[numbers]),
+        objects=tuple(str(key) for key, dtype in frame.dtypes.items() if dtype == np.dtype(object)),
     )
 
 
@@ -78,8 +94,6 @@ def _from_values(values: Sequence[Any], feature: Feature) -> pa.Array:
         return pa.array([_as_cell(_plain_value(own), feature) for own in values], pa.string())
     if feature.shape or feature.is_media or feature.file:
         values = [_plain_value(value) for value in values]
-    if feature.type == "float32" and all(type(own) in (float, int) and 1e-30 < abs(own) < 2**24 for own in values):
-        return pa.array(values, pa.float32())
     try:
         return pa.array(values)
     except (pa.ArrowException, OverflowError, TypeError):  # Of several types, so each is read as a source's text is.
