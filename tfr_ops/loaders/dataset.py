@@ -102,6 +102,7 @@ class Dataset:
     ) -> None:
         self._catalog, self._cache = catalog, cache or Cache()
         self._latest_since = version.created if is_latest else None
+        self._spec = version.made_by.get("spec")
         self._shards: dict[str, list[Shard]] = {}
         self._selections: dict[tuple[str, str | None], RecordSelection] = {}
         self._known_splits = list(version.all_splits)
@@ -259,9 +260,9 @@ class Dataset:
 
     @cached_property
     def _requests(self) -> "Requests":
-        from tfr_ops.loaders.requests import Requests
+        from tfr_ops.loaders.requests import Requests, served_version
 
-        return Requests(self._catalog, self._contract)
+        return Requests(served_version(self._catalog, self._contract, self._spec, self._entries))
 
     def _batches(self, split: str, batch_size: int, arguments: dict[str, Any]) -> Batches:
         options = LoaderOptions.of_call(batch_size=batch_size, **arguments)
