@@ -45,7 +45,7 @@ print(f"AUC on held-out invoices: {auc:.2f}")
 layer = dataset.preprocessing_layer(INPUTS)
 archive = keras.export.ExportArchive()
 archive.track(model)
-archive.add_endpoint("serve", lambda request: model(layer(request)), input_signature=[layer.input_signature])
+archive.add_endpoint("serve", lambda request: model(layer(request)), input_signature=[layer.serving_signature])
 archive.write_out(str(out / "model"), verbose=False)
 
 logs = pd.read_csv(next((source / days[DAYS]).iterdir()))

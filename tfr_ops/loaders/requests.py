@@ -71,10 +71,4 @@ class Requests:
     def layer(self, features: Iterable[str] | None) -> Any:
         from tfr_ops.serving.graph.layer import PreprocessingLayer
 
-        if python := [at for at, entry in enumerate(self.version.contract.transforms) if "python" in entry]:
-            raise UsageError(
-                f"transforms.{python[0]}.python cannot be made of TensorFlow ops, and may change any feature. "
-                "Serve with `preprocess`, or write the step with `derive`."
-            )
-        plan = self.version.contract.plan
-        return PreprocessingLayer(self.route(features), plan.source.get("missing", ()) if plan else ())
+        return PreprocessingLayer(self.version, features)

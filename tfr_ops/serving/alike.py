@@ -20,6 +20,7 @@ _SIMPLE_TYPES = frozenset({str, bytes, float, bool})
 _ITEMS = object()
 """In a path, it stands for the items of a list."""
 _LARGEST_INT64 = 2**63 - 1
+_LARGEST_EXACT_FLOAT = 2**53
 
 
 def forms_that_differ(values: Sequence[Any]) -> list[frozenset[Form]] | None:
@@ -32,6 +33,12 @@ def forms_that_differ(values: Sequence[Any]) -> list[frozenset[Form]] | None:
         kinds[path].add(kind)
     mixed = {(path, kind) for path, found in kinds.items() if len(found) > 1 for kind in found}
     return [value_forms & mixed for value_forms in forms] if mixed else None
+
+
+def are_floats(values: Sequence[Any]) -> bool:
+    """Whether all are missing, floats, or integers that a float holds exactly, as when JSON writes 2.0 as 2."""
+    others = (value for value in values if value is not None and type(value) is not float)
+    return all(type(value) is int and abs(value) <= _LARGEST_EXACT_FLOAT for value in others)
 
 
 def group_records(count: int, traits: Iterable[Sequence[Hashable]]) -> list[list[int]]:

@@ -22,7 +22,7 @@ from tfr_ops.readers.parquet_columns import ParquetColumns
 from tfr_ops.readers.python_rows import columns_of
 from tfr_ops.records.arrays import whole
 from tfr_ops.records.codec import arrow_type
-from tfr_ops.serving.alike import forms_that_differ, group_records
+from tfr_ops.serving.alike import are_floats, forms_that_differ, group_records
 from tfr_ops.serving.route import MASK, Route
 from tfr_ops.serving.rows import GivenColumns, given_columns
 from tfr_ops.serving.spelling import Spelling
@@ -57,6 +57,8 @@ class RequestReader:
         self._wanted = {folded(name) for name in (*self.features, *wanted(self.features))}
         self._lists = set(map(folded, list_columns(self.features)))
         self._parents = parents_of(self._wanted)
+        not_floats = {name: feature for name, feature in self.features.items() if not feature.type.startswith("float")}
+        self._floats = self._wanted - {folded(name) for name in (*not_floats, *wanted(not_floats))}
         self._matches: dict[tuple[str, ...], tuple[dict[str, list[str]], dict[str, str]]] = {}
 
     def read(self, rows: Any) -> tuple[dict[str, pa.Array], int]:
@@ -74,8 +76,13 @@ class RequestReader:
     def _traits(self, given: GivenColumns) -> Iterator[Sequence[Hashable]]:
         """What sets records apart that cannot be read as one: the types of their values, and the keys that they use."""
         for key in given.objects:
-            is_read = folded(key.removesuffix(MASK)) in self._wanted or folded(key) in self._wanted | self._parents
-            if is_read and (forms := forms_that_differ(list(given.nested(key)))):
+            names = {folded(key), folded(key.removesuffix(MASK))}
+            if names.isdisjoint(self._wanted) and names.isdisjoint(self._parents):
+                continue
+            values = list(given.nested(key))
+            if folded(key) in self._floats and are_floats(values):
+                continue
+            if forms := forms_that_differ(values):
                 yield forms
         if len(set(map(frozenset, given.dicts))) > 1:
             for key in self._rival_keys(given.names):

@@ -54,11 +54,11 @@ class Route:
 
     def mask_of(self, name: str) -> str | None:
         """The key by which a request may say that an optional input is missing."""
-        return name + MASK if self.declared[name].optional and self.is_mask(name + MASK) else None
+        return name + MASK if self.declared[name].optional and not self.is_taken(name + MASK) else None
 
-    def is_mask(self, key: str) -> bool:
-        """A feature or a column with such a name is none."""
-        return key not in self._keys
+    def is_taken(self, key: str) -> bool:
+        """Whether a feature or a column has this name, which then cannot stand for a mask or for lengths."""
+        return key in self._keys
 
     def step_that_reads_as_text(self, name: str) -> str | None:
         """The label of the first step for which the spacing of this JSON input matters."""

@@ -1,31 +1,80 @@
 """Tensors to a feature's type, by the rules for reading a source, as far as TensorFlow's ops can follow them."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from tfr_ops.features.base import MISSING_WORDS
+from tfr_ops.features.numbers import NUMBER
 from tfr_ops.features.text import FALSE_WORDS, TRUE_WORDS
 from tfr_ops.features.times import YEAR_10000
 from tfr_ops.serving.graph import times
-from tfr_ops.serving.graph.sql_types import out_of_range, parse_number
-from tfr_ops.serving.graph.values import NotInGraph, Value, both, choose, either, look_up, tf
+from tfr_ops.serving.graph.numbers import parse_number, without_marks
+from tfr_ops.serving.graph.sql_types import out_of_range
+from tfr_ops.serving.graph.values import NotInGraph, Value, both, choose, either, look_up, matches, tf
+from tfr_ops.serving.spelling import Spelling
 from tfr_ops.spec import Feature
-from tfr_ops.spec.time_format import UNITS
+from tfr_ops.spec.time_format import SERIAL_DATES, UNITS, to_regex
 
 _DTYPES = {"timestamp": "int64", "string": "string", "class_label": "string", "bytes": "string", "image": "string"}
+_PLAIN_NUMBERS = ("int64", "float32", "float64")
+_SPACE = r"[\s\v\x{1C}-\x{1F}\x{85}\p{Z}]"
+_COMBINING = r"[\x{300}-\x{36F}\x{1161}-\x{11C2}\x{3099}\x{309A}]"
+"""The accents of a decomposed letter, as macOS writes é. A run composes the name of a class, and TensorFlow cannot."""
+_ISO_FIELDS = ["Y", "m", "d", "H", "M", "S", "f", "sign", "zh", "zm"]
+_MICROSECONDS_RANGE = (1e13, 2.6e17)
+"""A run takes a count outside it to be in some other unit."""
 
 
 def dtype_for(feature: Feature) -> Any:
     return tf.as_dtype(feature.dtype or _DTYPES.get(feature.type, feature.type))
 
 
-def to_feature(value: Value, feature: Feature, missing_words: Sequence[str] = ()) -> Value:
-    data, dtype = value.data, dtype_for(feature)
-    if data.dtype == tf.string:
-        value = _null_where(value, look_up(tf.strings.strip(data), list(missing_words)) >= 0)
-    elif data.dtype != tf.bool:
-        numbers, invalid = parse_number(tf.constant(list(missing_words), tf.string), data.dtype)
-        value = _null_where(value, tf.reduce_any(both(data[..., None] == numbers, ~invalid), axis=-1))
+def from_request(value: Value, feature: Feature, spelling: Spelling) -> Value:
+    """An input, by the words and marks of its source. Those do not apply inside a list."""
+    if not feature.shape:
+        value = _respelt(value, feature, spelling)
+    is_text = value.data.dtype == tf.string
+    result = to_feature(value, feature)
+    if is_text and feature.type in _PLAIN_NUMBERS and not feature.shape:
+        return _without_missing_numbers(result, spelling.missing)
+    if is_text and feature.format in UNITS:  # A request may have ISO 8601, whatever the source had.
+        iso = to_feature(value, feature.changed(format=None))
+        return choose(iso.failed, result, iso)
+    return result
+
+
+def _respelt(value: Value, feature: Feature, spelling: Spelling) -> Value:
+    if value.data.dtype != tf.string:
+        return _without_missing_numbers(value, spelling.missing)
+    if spelling.trim and feature.type != "bytes":
+        value = value.null_where(matches(value.data, " +"))
+        value = value.with_data(tf.strings.regex_replace(value.data, "^ +| +$", ""))
+    if spelling.missing:
+        value = value.null_where(look_up(_stripped(value.data), list(spelling.missing)) >= 0)
+    if spelling.marks and feature.type in _PLAIN_NUMBERS:
+        text, misfits = without_marks(_stripped(value.data), spelling.marks)
+        value = value.with_data(text, fails=misfits)
+    return value
+
+
+def _without_missing_numbers(value: Value, words: Sequence[str]) -> Value:
+    """They match by value, so that -999 covers -999.0."""
+    candidates = [word for word in words if re.fullmatch(NUMBER, word)]
+    if not candidates or value.data.dtype == tf.bool:
+        return value
+    numbers, invalid = parse_number(tf.constant(candidates), value.data.dtype)
+    is_missing = tf.reduce_any(both(value.data[..., None] == numbers, ~invalid), axis=-1)
+    return value.null_where(both(is_missing, tf.logical_not(value.failed)))
+
+
+def _stripped(text: Any) -> Any:
+    return tf.strings.regex_replace(text, f"^{_SPACE}+|{_SPACE}+$", "")
+
+
+def to_feature(value: Value, feature: Feature) -> Value:
+    data = value.data
+    dtype = dtype_for(feature)
     if dtype == tf.string:
         if data.dtype.is_floating:
             raise NotInGraph("turning a float into text")
@@ -34,13 +83,11 @@ def to_feature(value: Value, feature: Feature, missing_words: Sequence[str] = ()
     if data.dtype == tf.string:
         return _from_text(value, feature)
     if feature.type == "timestamp":
+        if feature.format is None and not data.dtype.is_integer:
+            raise NotInGraph("a float or a bool that is read as a time with no `format`")
         whole = _to_timestamp(_from_number(value, tf.int64), feature.format)
         return _with_fractions(whole, value, feature.format) if data.dtype.is_floating else whole
     return _from_number(value, dtype)
-
-
-def _null_where(value: Value, flags: Any) -> Value:
-    return Value(value.data, either(value.null, flags), value.failed)
 
 
 def _from_number(value: Value, dtype: Any) -> Value:
@@ -48,13 +95,14 @@ def _from_number(value: Value, dtype: Any) -> Value:
     if data.dtype == dtype:
         return value
     if data.dtype.is_floating and not dtype.is_floating:
-        value = _null_where(value, tf.math.is_nan(data))
+        value = value.null_where(tf.math.is_nan(data))
         is_exact = both(data == tf.floor(data), ~out_of_range(tf.cast(data, tf.float64), "BIGINT"))
         value = value.with_data(tf.cast(tf.where(is_exact, data, tf.zeros_like(data)), tf.int64), fails=~is_exact)
     data = value.data
     result = tf.cast(data, dtype)
     if not dtype.is_floating:
-        return value.with_data(result, fails=tf.cast(result, data.dtype) != data)
+        has_wrapped = dtype.is_unsigned and data.dtype.is_integer and not data.dtype.is_unsigned and data < 0
+        return value.with_data(result, fails=either(has_wrapped, tf.cast(result, data.dtype) != data))
     return value.with_data(
         result, fails=data.dtype.is_floating and both(tf.math.is_finite(data), tf.math.is_inf(result))
     )
@@ -63,7 +111,9 @@ def _from_number(value: Value, dtype: Any) -> Value:
 def _to_timestamp(counts: Value, unit: str | None) -> Value:
     """Without a unit, they are microseconds already."""
     if unit is None:
-        return counts
+        sizes = tf.abs(tf.cast(counts.data, tf.float64))
+        lowest, highest = _MICROSECONDS_RANGE
+        return counts.with_data(counts.data, fails=both(sizes > 0, either(sizes < lowest, sizes > highest)))
     if unit not in UNITS:
         raise NotInGraph(f'a number that is read as a time in the format "{unit}"')
     if UNITS[unit] < 1000:
@@ -84,30 +134,51 @@ def _with_fractions(whole: Value, counts: Value, unit: str | None) -> Value:
 
 
 def _from_text(value: Value, feature: Feature) -> Value:
-    dtype, words = dtype_for(feature), tf.strings.lower(tf.strings.strip(value.data))
-    value = _null_where(value, look_up(words, [*MISSING_WORDS, *["nan"] * (not dtype.is_floating)]) >= 0)
+    dtype = dtype_for(feature)
+    value = value.with_data(_stripped(value.data))
+    words = tf.strings.lower(value.data)
+    missing_words = list(MISSING_WORDS) if dtype.is_floating else [*MISSING_WORDS, "nan"]
+    value = value.null_where(look_up(words, missing_words) >= 0)
     if feature.type == "timestamp" and feature.format not in UNITS:
         parsed, fails = times.parse_iso(value.data)
-    elif dtype == tf.bool:
+        return value.with_data(parsed, fails=fails, unsure=_fits_another_order(value.data, feature.format))
+    if dtype == tf.bool:
         places = look_up(words, [*TRUE_WORDS, *FALSE_WORDS])
-        parsed, fails = places < len(TRUE_WORDS), places < 0
-    else:
-        parsed, fails = parse_number(value.data, tf.int64 if dtype.is_integer else tf.float64)
-        result = to_feature(value.with_data(parsed, fails=fails), feature)
-        if feature.type != "timestamp":
-            return result
-        parsed, fails = parse_number(value.data, tf.float64)
-        return _with_fractions(result, value.with_data(parsed, fails=fails), feature.format)
-    return value.with_data(parsed, fails=fails)
+        return value.with_data(places < len(TRUE_WORDS), fails=places < 0)
+    if dtype.is_floating:
+        parsed, fails = parse_number(value.data, dtype)
+        overflows = both(tf.math.is_inf(parsed), matches(value.data, NUMBER))
+        return value.with_data(parsed, fails=either(fails, overflows))
+    parsed, fails = parse_number(value.data, tf.int64)
+    result = to_feature(value.with_data(parsed, fails=fails), feature)
+    if feature.type != "timestamp":
+        return result
+    parsed, fails = parse_number(value.data, tf.float64)
+    return _with_fractions(result, value.with_data(parsed, fails=fails), feature.format)
+
+
+def _fits_another_order(text: Any, pattern: str | None) -> Any:
+    """With a format such as %Y-%d-%m, a run gives another meaning to text that looks like ISO 8601."""
+    if pattern is None or pattern in SERIAL_DATES:
+        return False
+    regex = to_regex(pattern)
+    fields = list(re.compile(regex).groupindex)
+    if fields == [field for field in _ISO_FIELDS if field in fields]:
+        return False
+    return both(matches(text, f"(?i){regex}"), matches(text, r"\d{4}-.*"))
 
 
 def _to_class(value: Value, feature: Feature) -> Value:
     names = list(feature.names or ())
-    trimmed = tf.strings.regex_replace(value.data, r"^[\s\p{Z}]+|[\s\p{Z}]+$", "")
-    trimmed = tf.strings.regex_replace(trimmed, r"^(-?\d+)\.0*$", r"\1")
-    text = tf.where(look_up(value.data, names) >= 0, value.data, trimmed)
+    trimmed = _stripped(value.data)
+    text = tf.strings.regex_replace(trimmed, r"^(-?\d+)\.0*$", r"\1")
+    for candidate in (trimmed, value.data):
+        text = tf.where(look_up(candidate, names) >= 0, candidate, text)
     if names and not any(name.lstrip("-").isdigit() for name in names):
         places = look_up(text, [str(number) for number in range(len(names))])
         text = tf.where(places >= 0, tf.gather(names, tf.maximum(places, 0)), text)
-    value = _null_where(value, text == "")
-    return value.with_data(text, fails=feature.is_numbered and look_up(text, names) < 0)
+    is_unknown = look_up(text, names) < 0
+    missing_words = [*MISSING_WORDS, "nan"] if names else [""]
+    value = value.null_where(both(is_unknown, look_up(tf.strings.lower(text), missing_words) >= 0))
+    is_decomposed = both(is_unknown, matches(text, f".*{_COMBINING}.*"))
+    return value.with_data(text, fails=feature.is_numbered and is_unknown, unsure=is_decomposed)

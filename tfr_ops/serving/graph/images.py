@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from tfr_ops.media.resizing import Resizer
+from tfr_ops.serving.graph.exif import orientation_of
 from tfr_ops.serving.graph.values import both, tf
 from tfr_ops.spec import Feature
 
 _METHODS = {"bilinear": "bilinear", "bicubic": "bicubic", "lanczos": "lanczos3", "nearest": "nearest"}
-_ORIENTATION_TAGS = {(0x01, 0x12, 0, 3, 0, 0, 0, 1, 0): 9, (0x12, 0x01, 3, 0, 1, 0, 0, 0): 8}
-"""The EXIF entry in both byte orders, and how far into it the value lies."""
 
 
 def pixels(encoded: Any, null: Any, resizers: Sequence[Resizer], feature: Feature) -> Any:
@@ -54,11 +53,7 @@ def _opaque_if_filled(image: Any) -> Any:
 
 
 def _upright(image: Any, data: Any) -> Any:
-    head, orientation = tf.io.decode_raw(data, tf.uint8, fixed_length=4096), tf.constant(1)
-    entries = tf.cast(tf.signal.frame(head, 10, 1), tf.int32)
-    for tag, place in _ORIENTATION_TAGS.items():
-        found = tf.boolean_mask(entries[:, place], tf.reduce_all(entries[:, : len(tag)] == tag, axis=1))
-        orientation = tf.concat([found, [orientation]], 0)[0]
+    orientation = orientation_of(data)
     image = tf.cond(both(orientation >= 5, orientation <= 8), lambda: tf.transpose(image, [1, 0, 2]), lambda: image)
     flips = [tf.reduce_any(orientation == tf.constant(cases)) for cases in ([3, 4, 7, 8], [2, 3, 6, 7])]
     return tf.reverse(image, tf.boolean_mask([0, 1], flips))

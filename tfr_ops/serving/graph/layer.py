@@ -1,35 +1,60 @@
 """The Keras layer: from a dict of raw tensors to what the loaders give."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tfr_ops.errors import UsageError
 from tfr_ops.serving.graph import images, steps
-from tfr_ops.serving.graph.casts import dtype_for, to_feature
+from tfr_ops.serving.graph.casts import dtype_for, from_request
+from tfr_ops.serving.graph.signature import lengths_key, signature_of
 from tfr_ops.serving.graph.steps import Column
-from tfr_ops.serving.graph.values import NotInGraph, choose, either, look_up, tf
+from tfr_ops.serving.graph.values import NotInGraph, either, look_up, tf
 from tfr_ops.serving.route import MASK, Route
+from tfr_ops.serving.spelling import Spelling
+from tfr_ops.serving.version import ServedVersion
 from tfr_ops.spec import Feature
-from tfr_ops.spec.time_format import UNITS
 
 
+@tf.keras.utils.register_keras_serializable(package="tfr_ops")
 class PreprocessingLayer(tf.keras.layers.Layer):  # type: ignore[name-defined]
-    """It has no weights and no assets. `input_signature` describes the tensors that it takes, for an export."""
+    """It has no weights and no assets. Its config holds the version's transforms and their constants."""
 
-    def __init__(self, route: Route, missing_words: Sequence[str] = ()) -> None:
-        super().__init__(trainable=False, autocast=False)
+    def __init__(self, version: ServedVersion, features: Iterable[str] | None = None, name: str | None = None) -> None:
+        super().__init__(trainable=False, autocast=False, name=name)
+        if python := [at for at, entry in enumerate(version.contract.transforms) if "python" in entry]:
+            raise UsageError(
+                f"transforms.{python[0]}.python cannot be made of TensorFlow ops, and may change any feature. "
+                "Serve with `preprocess`, or write the step with `derive`."
+            )
+        route = version.route(version.pipeline(), features)
+        spellings = version.spellings(route)
         function = tf.function(
-            lambda inputs: _transform(route, missing_words, inputs), autograph=False, reduce_retracing=True
+            lambda inputs: _transform(route, spellings, inputs), autograph=False, reduce_retracing=True
         )
         # Behind functions, so that Keras neither copies nor tracks them.
         self._transform = lambda inputs: function(dict(inputs))
-        self._signature = lambda: dict(_signature(route))
+        self._signature = lambda padded: signature_of(route, padded=padded)
+        self._config = lambda: {"version": version.to_bytes().decode(), "features": list(route.outputs)}
         self.built = True
         function.get_concrete_function(self.input_signature)  # So that it refuses now what it cannot do.
 
     @property
     def input_signature(self) -> dict[str, Any]:
-        return self._signature()
+        """The tensors that it takes, with a list of variable length as a ragged one."""
+        return self._signature(padded=False)
+
+    @property
+    def serving_signature(self) -> dict[str, Any]:
+        """The same with each such list padded, beside NAME_lengths. Keras's export and TF Serving need this form."""
+        return self._signature(padded=True)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name} | self._config()
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "PreprocessingLayer":
+        version = ServedVersion.from_bytes(config["version"].encode(), "The saved preprocessing layer")
+        return cls(version, config["features"], config["name"])
 
     def __call__(self, inputs: Mapping[str, Any], **options: Any) -> Any:
         # Keras would take a list of values for a nest of separate inputs.
@@ -51,21 +76,12 @@ def _as_tensor(values: Any) -> Any:
     return tf.convert_to_tensor(values)
 
 
-def _signature(route: Route) -> Any:
-    for name, feature in route.inputs.items():
-        dtype = tf.string if feature.type == "timestamp" else dtype_for(feature)
-        kind = tf.RaggedTensorSpec if feature.variable else tf.TensorSpec
-        yield name, kind([None, *feature.shape], dtype, **({"ragged_rank": 1} if feature.variable else {"name": name}))
-        if mask := route.mask_of(name):
-            yield mask, tf.TensorSpec([None], tf.bool, mask)
-
-
-def _transform(route: Route, missing_words: Sequence[str], inputs: Mapping[str, Any]) -> dict[str, Any]:
+def _transform(route: Route, spellings: Mapping[str, Spelling], inputs: Mapping[str, Any]) -> dict[str, Any]:
     if not inputs:
         raise UsageError("The layer needs at least one input, to know the number of records.")
     first = next(iter(inputs.values()))
     count = first.nrows() if isinstance(first, tf.RaggedTensor) else tf.shape(first, tf.int64)[0]
-    columns = {name: _read(route, name, inputs, count, missing_words) for name in route.inputs}
+    columns = {name: _read(route, name, inputs, count, spellings[name]) for name in route.inputs}
     columns = columns or {"": Column(*[tf.zeros([count], tf.bool)] * 3)}
     for stop in route.stops:
         try:
@@ -78,9 +94,8 @@ def _transform(route: Route, missing_words: Sequence[str], inputs: Mapping[str, 
     return {name: _batch(columns[name], feature) for name, feature in route.outputs.items()}
 
 
-def _read(route: Route, name: str, inputs: Mapping[str, Any], count: Any, missing_words: Sequence[str]) -> Column:
+def _read(route: Route, name: str, inputs: Mapping[str, Any], count: Any, spelling: Spelling) -> Column:
     feature = route.inputs[name]
-    missing_words = route.sides[name].get("missing", ()) if name in route.sides else missing_words
     if feature.file or (feature.is_media and (feature.type != "image" or feature.shape)):
         raise UsageError(
             f'"{name}" is audio, a mask, a list of images or read from a file, which TensorFlow ops cannot convert as '
@@ -96,23 +111,31 @@ def _read(route: Route, name: str, inputs: Mapping[str, Any], count: Any, missin
         return Column(tf.zeros([tf.reduce_sum(lengths)], dtype_for(feature)), tf.ones([count], tf.bool), lengths)
     given = inputs[key]
     if feature.variable:
-        given = given if isinstance(given, tf.RaggedTensor) else tf.RaggedTensor.from_tensor(given)
+        given = _unpadded(name, given, inputs.get(lengths_key(route, key)))
         data, lengths = tf.reshape(given.flat_values, [-1]), tf.cast(given.row_lengths(), tf.int64) * feature.size
     else:
         data = tf.reshape(given.flat_values if isinstance(given, tf.RaggedTensor) else given, [count * feature.size])
-    mask = key + MASK if route.is_mask(key + MASK) else ""
+    mask = "" if route.is_taken(key + MASK) else key + MASK
     null = ~tf.cast(tf.reshape(inputs[mask], [-1]), tf.bool) if mask in inputs else tf.zeros([count], tf.bool)
     column = Column(data, null, lengths)
     if feature.type == "image":
         return Column(data, either(null, data == ""), lengths) if feature.optional else column
     try:
-        value = to_feature(column.elements, feature, missing_words)
+        value = from_request(column.elements, feature, spelling)
     except NotInGraph:
         raise UsageError(f'"{name}" is of type {feature.type}, and cannot be given as {data.dtype.name}.') from None
-    if feature.format in UNITS and data.dtype == tf.string:  # A request may have ISO 8601, whatever the source had.
-        iso = to_feature(column.elements, feature.changed(format=None), missing_words)
-        value = choose(iso.failed, value, iso)
     return steps.checked(name, column, value, feature)
+
+
+def _unpadded(name: str, lists: Any, lengths: Any | None) -> Any:
+    """The lists as a ragged tensor. Without `lengths`, nothing is taken for padding."""
+    if lengths is None:
+        return lists if isinstance(lists, tf.RaggedTensor) else tf.RaggedTensor.from_tensor(lists)
+    padded = lists.to_tensor() if isinstance(lists, tf.RaggedTensor) else lists
+    lengths = tf.cast(tf.reshape(lengths, [-1]), tf.int64)
+    fit = tf.reduce_all((lengths >= 0) & (lengths <= tf.shape(padded, tf.int64)[1]))
+    with tf.control_dependencies([tf.debugging.Assert(fit, [f"The lengths of {name} do not fit its lists."])]):
+        return tf.RaggedTensor.from_tensor(padded, lengths)
 
 
 def _batch(column: Column, feature: Feature) -> Any:

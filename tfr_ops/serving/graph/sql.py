@@ -1,14 +1,16 @@
 """A SQL expression as TensorFlow ops. DuckDB parses it, gives the type of each part, and works out the constants."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import reduce
 from typing import Any
 
+from tfr_ops.serving.graph.decimals import are_too_close, scale_of
 from tfr_ops.serving.graph.sql_functions import FUNCTIONS, Typed
-from tfr_ops.serving.graph.sql_types import dtype_of, is_time, scale_of
-from tfr_ops.serving.graph.values import NotInGraph, Value, both, choose, combined, either, tf
+from tfr_ops.serving.graph.sql_types import dtype_of, is_time
+from tfr_ops.serving.graph.values import NotInGraph, Value, any_unsure, both, choose, combined, either, needing, tf
 from tfr_ops.transforms import sql_tree
 from tfr_ops.transforms.sql import Expression, query
 from tfr_ops.transforms.sql_tree import Node
@@ -57,17 +59,17 @@ class Translator:
             for when, then in list(zip(operands[:-1:2], operands[1::2], strict=True))[::-1]:
                 condition = self._as(when, "BOOLEAN")
                 result = choose(both(condition.data, tf.logical_not(condition.null)), self._as(then, kind), result)
-                result = Value(result.data, result.null, either(result.failed, condition.failed))
+                result = needing([condition, result], result.data, result.null)
             return result
         if name in ("OPERATOR_CAST", "OPERATOR_TRY"):
             inner = self.translate(operands[0])
             value = inner.to(kind)
             if name == "OPERATOR_CAST" and not node.get("try_cast"):
                 return value
-            return Value(value.data, either(value.null, value.failed), name == "OPERATOR_CAST" and inner.value.failed)
+            return replace(value.null_where(value.failed), failed=name == "OPERATOR_CAST" and inner.value.failed)
         if name in ("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL"):
             value = self.translate(operands[0]).value
-            return Value(tf.equal(value.null, name == "OPERATOR_IS_NULL"), failed=value.failed)
+            return needing([value], tf.equal(value.null, name == "OPERATOR_IS_NULL"))
         if name not in _FOLDS and name != "OPERATOR_NOT":
             raise NotInGraph(f"the function {name}()" if node["class"] == "FUNCTION" else f"`{self._sql(node)}`")
         values = [self._as(own, kind) for own in operands]
@@ -79,20 +81,20 @@ class Translator:
         kind = self._type(f"coalesce({', '.join(map(self._sql, operands))})")
         first, *others = (self._as(own, kind) for own in operands)
         if name in _ORDERS:
-            return _compare(name, first, others[0])
+            return _compare(name, first, others[0], kind)
         if name == "COMPARE_BETWEEN":
             return _and(
-                _compare("COMPARE_GREATERTHANOREQUALTO", first, others[0]),
-                _compare("COMPARE_LESSTHANOREQUALTO", first, others[1]),
+                _compare("COMPARE_GREATERTHANOREQUALTO", first, others[0], kind),
+                _compare("COMPARE_LESSTHANOREQUALTO", first, others[1], kind),
             )
-        equal = reduce(_or, (_compare("COMPARE_EQUAL", first, other) for other in others))
+        equal = reduce(_or, (_compare("COMPARE_EQUAL", first, other, kind) for other in others))
         is_equal = both(equal.data, tf.logical_not(equal.null))
         if name == "nullif":
-            own = self.translate(operands[0]).value
-            return Value(own.data, either(own.null, is_equal), equal.failed)
+            value = self.translate(operands[0]).value
+            return needing([equal], value.data, either(value.null, is_equal))
         if "DISTINCT_FROM" in name:
             is_same = either(is_equal, both(first.null, others[0].null))
-            return Value(tf.equal(is_same, name == "COMPARE_NOT_DISTINCT_FROM"), failed=equal.failed)
+            return needing([equal], tf.equal(is_same, name == "COMPARE_NOT_DISTINCT_FROM"))
         return equal if name == "COMPARE_IN" else _not(equal)
 
     def _as(self, node: Node, kind: str) -> Value:
@@ -136,9 +138,11 @@ def _less(a: Any, b: Any) -> Any:
     return either(a < b, both(_is_nan(b), ~_is_nan(a)))
 
 
-def _compare(name: str, a: Value, b: Value) -> Value:
+def _compare(name: str, a: Value, b: Value, kind: str) -> Value:
     equal = either(a.data == b.data, both(_is_nan(a.data), _is_nan(b.data)))
-    return combined(_ORDERS[name](lambda: _less(a.data, b.data), equal), [a, b])
+    return combined(
+        _ORDERS[name](lambda: _less(a.data, b.data), equal), [a, b], unsure=are_too_close(a.data, b.data, kind)
+    )
 
 
 def _not(value: Value) -> Value:
@@ -147,7 +151,7 @@ def _not(value: Value) -> Value:
 
 def _and(a: Value, b: Value) -> Value:
     is_false = either(*(both(~own.data, tf.logical_not(own.null)) for own in (a, b)))
-    return Value(~is_false, both(~is_false, either(a.null, b.null)), either(a.failed, b.failed))
+    return needing([a, b], ~is_false, both(~is_false, either(a.null, b.null)))
 
 
 def _or(a: Value, b: Value) -> Value:
@@ -155,12 +159,13 @@ def _or(a: Value, b: Value) -> Value:
 
 
 def _coalesce(a: Value, b: Value) -> Value:
-    return choose(both(a.null, tf.logical_not(a.failed)), b, a)
+    result = choose(both(a.null, tf.logical_not(a.failed)), b, a)
+    return replace(result, unsure=any_unsure([a, result]))
 
 
 def _extreme(a: Value, b: Value, takes_second: Any) -> Value:
     result = choose(either(a.null, both(tf.logical_not(b.null), takes_second)), b, a)
-    return Value(result.data, result.null, either(a.failed, b.failed))
+    return needing([a, b], result.data, result.null)
 
 
 _FOLDS = {
@@ -169,5 +174,5 @@ _FOLDS = {
     "OPERATOR_COALESCE": _coalesce,
     "greatest": lambda a, b: _extreme(a, b, _less(a.data, b.data)),
     "least": lambda a, b: _extreme(a, b, _less(b.data, a.data)),
-    "concat": lambda a, b: Value(a.data + tf.where(b.null, "", b.data), failed=either(a.failed, b.failed)),
+    "concat": lambda a, b: needing([a, b], a.data + tf.where(b.null, "", b.data)),
 }

@@ -1,17 +1,21 @@
 """SQL's functions and operators that are NULL if an argument is."""
 
 import math
+import operator
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
-from tfr_ops.serving.graph import sql_types, times
-from tfr_ops.serving.graph.sql_types import cast, dtype_of, is_integer, is_time, scale_of
+from tfr_ops.serving.graph import decimals, sql_types, times
+from tfr_ops.serving.graph.decimals import round_half_away, scale_of
+from tfr_ops.serving.graph.sql_types import cast, dtype_of, is_integer, is_time, smallest, with_overflow
 from tfr_ops.serving.graph.values import NotInGraph, Value, both, combined, divide, either, look_up, matches, tf
 from tfr_ops.transforms.sql import query
 
 _NOT_CONSTANT = object()
+_FARTHEST_TIME = 2.0**62
+"""In microseconds. A DATE reaches much further than an int64 of them does."""
 
 
 class Typed(NamedTuple):
@@ -44,7 +48,7 @@ def _outcome(expression: str) -> str:
 def _special(value: Value, where: Any, example: str) -> Value:
     """Makes the value NULL or failed at `where`, if that is what DuckDB does with the `example`."""
     if _outcome(example) == "null":
-        return Value(value.data, either(value.null, where), value.failed)
+        return value.null_where(where)
     return value.with_data(value.data, fails=where) if _outcome(example) == "fails" else value
 
 
@@ -53,25 +57,50 @@ def _arithmetic(operation: Callable[[Any, Any], Any]) -> Function:
         if any(is_time(own.kind) for own in arguments):
             return _time_arithmetic(operation, arguments, kind)
         if len(arguments) == 1:
-            sign = operation(0, 1)
-            a = arguments[0].value
-            return a.with_data(a.data * sign, fails=is_integer(kind) and sign < 0 and a.data == -(2**63))
-        a, b = (own.to("DOUBLE" if scale_of(kind) is not None else kind) for own in arguments)
-        data, fails = operation(a.data, b.data), False
-        if is_integer(kind):  # Near the limit a float cannot tell, but a result that has wrapped round is far from it.
-            rough = operation(tf.cast(a.data, tf.float64), tf.cast(b.data, tf.float64))
-            fails = tf.abs(rough - tf.cast(data, tf.float64)) > 2.0**62
-            fails = fails if kind in ("BIGINT", "HUGEINT") else sql_types.out_of_range(rough, kind)
-        scale = scale_of(kind)
-        return combined(data if scale is None else sql_types.at_scale(data, scale), [a, b], fails=fails)
+            return _negated(arguments[0].value, kind) if operation(0, 1) < 0 else arguments[0].value
+        if (scale := scale_of(kind)) is not None:
+            return _decimal_arithmetic(operation, arguments, kind, scale)
+        a, b = (argument.to(kind) for argument in arguments)
+        result = combined(operation(a.data, b.data), [a, b])
+        if not is_integer(kind):
+            return result
+        rough = operation(tf.cast(a.data, tf.float64), tf.cast(b.data, tf.float64))
+        if kind in ("BIGINT", "HUGEINT"):
+            # Near the limit a float cannot tell, but a result that has wrapped round is far from it.
+            return with_overflow(result, tf.abs(rough - tf.cast(result.data, tf.float64)) > 2.0**62, kind)
+        return with_overflow(result, sql_types.out_of_range(rough, kind), kind)
 
     return apply
 
 
+def _negated(value: Value, kind: str) -> Value:
+    result = value.with_data(-value.data)
+    return with_overflow(result, value.data == smallest(kind), kind) if is_integer(kind) else result
+
+
+def _decimal_arithmetic(operation: Callable[[Any, Any], Any], arguments: list[Typed], kind: str, scale: int) -> Value:
+    """The terms of a sum are cast to its type first, which may overflow."""
+    is_product = operation is operator.mul
+    a, b = (argument.to("DOUBLE" if is_product else kind) for argument in arguments)
+    data = decimals.at_scale(operation(a.data, b.data), scale)
+    unsure = either(
+        decimals.is_at_limit(data, kind), not is_product and decimals.loses_digits(a.data, b.data, data, kind)
+    )
+    return combined(data, [a, b], fails=decimals.overflows(data, kind), unsure=unsure)
+
+
 def _time_arithmetic(operation: Callable[[Any, Any], Any], arguments: list[Typed], kind: str) -> Value:
     """Days that are added to a date, or lie between two, are plain numbers."""
-    data = operation(*(own.value.data * (times.DAY if is_integer(own.kind) else 1) for own in arguments))
-    return combined(data // times.DAY if is_integer(kind) else data, [own.value for own in arguments])
+    counts = [argument.value.data for argument in arguments]
+    units = [times.DAY if is_integer(argument.kind) else 1 for argument in arguments]
+    data = operation(*(count * unit for count, unit in zip(counts, units, strict=True)))
+    unsure = either(*map(_is_too_far, counts, units))
+    values = [argument.value for argument in arguments]
+    return combined(data // times.DAY if is_integer(kind) else data, values, unsure=unsure)
+
+
+def _is_too_far(counts: Any, unit: int) -> Any:
+    return tf.abs(tf.cast(counts, tf.float64)) * unit >= _FARTHEST_TIME
 
 
 def _division(symbol: str) -> Function:
@@ -90,7 +119,14 @@ def _division(symbol: str) -> Function:
             data = divide(tf.truncatemod(tf.round(a.data * 10.0**scale), tf.round(b.data * 10.0**scale)), 10.0**scale)
         else:
             data = tf.truncatemod(a.data, b.data) if symbol == "%" else divide(a.data, b.data)
-        result = combined(data, [a, b], fails=is_integer(kind) and both(a.data == -(2**63), b.data == -1))
+        unsure = scale is not None and either(decimals.is_inexact(a.data, kind), decimals.is_inexact(b.data, kind))
+        result = combined(data, [a, b], unsure=unsure)
+        if is_integer(kind):
+            overflows = both(a.data == smallest(kind), b.data == -1)
+            # Whether this remainder fails depends on DuckDB's optimiser.
+            result = (
+                result.with_data(data, unsure=overflows) if symbol == "%" else with_overflow(result, overflows, kind)
+            )
         return _special(result, is_zero, f"1::{kind} {symbol} zero::{kind}")
 
     return apply
@@ -112,14 +148,16 @@ def _logarithm(base: float) -> Function:
         if len(values) > 1:
             raise NotInGraph("log() with a base. Write ln(x) / ln(base)")
         result = tf.math.log(values[0]) / math.log(base)
+        if base == math.e:
+            return result
         # So that floor(log10(1000)) is 3.
-        return (
-            result
-            if base == math.e
-            else tf.where(
-                tf.pow(tf.constant(base, tf.float64), tf.round(result)) == values[0], tf.round(result), result
-            )
-        )
+        exponent = tf.round(result)
+        if base == 10:  # Beyond 1e22, `pow` may be a bit off.
+            whole = tf.cast(tf.where(tf.math.is_finite(exponent), exponent, tf.zeros_like(exponent)), tf.int64)
+            power = tf.strings.to_number("1e" + tf.strings.as_string(whole), tf.float64)
+        else:
+            power = tf.pow(tf.constant(base, tf.float64), exponent)
+        return tf.where(both(power == values[0], tf.math.is_finite(exponent)), exponent, result)
 
     return _math(operation, (lambda x: x == 0, "ln(zero)"), (lambda x: x < 0, "ln(zero - 1)"))
 
@@ -127,16 +165,36 @@ def _logarithm(base: float) -> Function:
 def _rounding(operation: Callable[[Any], Any]) -> Function:
     def apply(arguments: list[Typed], kind: str) -> Value:
         value, digits = arguments[0].value, arguments[1].literal if arguments[1:] else 0
-        if digits and (operation is not sql_types.round_half_away or digits < 0):
+        if digits and (operation is not round_half_away or digits < 0):
             raise NotInGraph("rounding to tens, or a number of digits in another function than round()")
         if is_integer(arguments[0].kind):
             return arguments[0].to(kind)
-        if (scale := scale_of(arguments[0].kind)) is not None and digits:
-            return value.with_data(sql_types.round_decimal(value.data, scale, digits))
-        rounded = divide(operation(tf.cast(value.data, tf.float64) * 10.0**digits), 10.0**digits)
+        if (scale := scale_of(arguments[0].kind)) is not None:
+            if digits >= scale:
+                return value
+            rounding = partial(decimals.round_decimal, scale=scale, digits=digits) if digits else operation
+            return decimals.rounded(value, arguments[0].kind, rounding)
+        numbers = tf.cast(value.data, tf.float64)
+        whole = _scaled_and_rounded(numbers, digits) if digits else operation(numbers)
+        rounded = divide(whole, 10.0**digits)
         return value.with_data(tf.where(tf.math.is_finite(rounded), tf.cast(rounded, dtype_of(kind)), value.data))
 
     return apply
+
+
+def _scaled_and_rounded(numbers: Any, digits: int) -> Any:
+    """2.675 is a little less as a float, but 100 times that is 267.5. Newer releases of DuckDB are not misled."""
+    factor = 10.0**digits
+    scaled = numbers * factor
+    whole = round_half_away(scaled)
+    if not sql_types.holds("round(2.675::DOUBLE, 2) < 2.675"):
+        return whole
+    # Each of the two parts has so few bits that its product is exact.
+    high = tf.cast(tf.cast(tf.abs(numbers), tf.float32), tf.float64)
+    low = tf.abs(numbers) - high
+    was_rounded_up = low * factor < tf.abs(scaled) - high * factor
+    is_false_tie = both(tf.abs(whole - scaled) == 0.5, was_rounded_up)
+    return tf.where(is_false_tie, whole - tf.sign(whole), whole)
 
 
 def _on_first(operation: Callable[..., Any]) -> Function:
@@ -250,12 +308,12 @@ def _epoch(per_unit: int) -> Function:
     def apply(arguments: list[Typed], kind: str) -> Value:
         [(value, given, _)] = arguments
         if is_time(kind):
-            return value.with_data(value.data * per_unit)
+            return value.with_data(value.data * per_unit, unsure=_is_too_far(value.data, per_unit))
         if not (is_time(given) or given == "INTERVAL"):
             raise NotInGraph(f"the epoch of {given}")
         if not is_integer(kind):
             return value.with_data(divide(tf.cast(value.data, tf.float64), per_unit))
-        half = per_unit // 2 * query("SELECT epoch_ms(TIMESTAMP '1970-01-01 00:00:00.0009')")[0][0]  # Newer ones round.
+        half = per_unit // 2 if sql_types.holds("epoch_ms(TIMESTAMP '1970-01-01 00:00:00.0009') = 1") else 0
         return value.with_data(tf.truncatediv(value.data + half * tf.sign(value.data), per_unit))
 
     return apply
@@ -263,21 +321,22 @@ def _epoch(per_unit: int) -> Function:
 
 def _abs(arguments: list[Typed], kind: str) -> Value:
     value = arguments[0].value
-    return value.with_data(tf.abs(value.data), fails=is_integer(kind) and value.data == -(2**63))
+    result = value.with_data(tf.abs(value.data))
+    return with_overflow(result, value.data == smallest(kind), kind) if is_integer(kind) else result
 
 
 _PARTS = "year", "quarter", "month", "week", "day", "dayofyear", "dayofweek", "isodow", "hour", "minute", "second"
 _SYNONYMS = {"dow": "dayofweek", "weekday": "dayofweek", "doy": "dayofyear", "dayofmonth": "day", "weekofyear": "week"}
 _INFINITE = (tf.math.is_inf, "sin('inf'::DOUBLE + zero)")
 _FUNCTIONS: dict[str, Function] = {
-    "+": _arithmetic(lambda a, b: a + b),
-    "-": _arithmetic(lambda a, b: a - b),
-    "*": _arithmetic(lambda a, b: a * b),
+    "+": _arithmetic(operator.add),
+    "-": _arithmetic(operator.sub),
+    "*": _arithmetic(operator.mul),
     **{symbol: _division(symbol) for symbol in ("/", "//", "%")},
     "mod": _division("%"),
     "abs": _abs,
     "sign": _on_first(lambda x: tf.cast(x > 0, tf.int64) - tf.cast(x < 0, tf.int64)),
-    "round": _rounding(sql_types.round_half_away),
+    "round": _rounding(round_half_away),
     "floor": _rounding(tf.floor),
     "ceil ceiling": _rounding(tf.math.ceil),
     "trunc": _rounding(lambda x: tf.sign(x) * tf.floor(tf.abs(x))),

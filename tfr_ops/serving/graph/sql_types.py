@@ -1,29 +1,34 @@
-"""DuckDB's types as TensorFlow's, and its casts between them.
+"""DuckDB's types as TensorFlow's, and its casts between them."""
 
-A DECIMAL is a float64 that is rounded to its scale after each operation, which is exact up to 15 digits.
-"""
-
-import re
+from functools import cache, partial
 from typing import Any
 
-from tfr_ops.serving.graph import times
-from tfr_ops.serving.graph.values import NotInGraph, Value, both, divide, matches, tf
+from tfr_ops.serving.graph import decimals, times
+from tfr_ops.serving.graph.decimals import round_half_away, scale_of
+from tfr_ops.serving.graph.numbers import parse_number
+from tfr_ops.serving.graph.values import NotInGraph, Value, both, divide, either, matches, tf
+from tfr_ops.transforms.sql import query
 
 _BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUGEINT": 64}
+"""Those that a tensor has. A HUGEINT that needs more is unsure."""
 _DTYPES = {"BOOLEAN": tf.bool, "FLOAT": tf.float32, "DOUBLE": tf.float64, "VARCHAR": tf.string, "BLOB": tf.string}
 _DTYPES |= dict.fromkeys([*_BITS, "TIMESTAMP", "TIMESTAMP WITH TIME ZONE", "DATE", "INTERVAL", '"NULL"'], tf.int64)
-NUMBER = r"\s*[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity|nan))\s*"
+
+# DuckDB reads more spellings than the layer, such as 1_000, 0x1F and 2024/1/5. It reads no text outside these patterns.
+_MAY_BE_NUMBER = r"[\s\v]*[-+]*(?i:0[xb][\da-f_]*|[\d._]+(e[-+\d._]*)?|inf|infinity|nan\(.*\)|nan)?[\s\v]*"
+_MAY_BE_TIME = r"[\s\v]*-?(?i:\d+[-/\\ ]\d+[-/\\ ]\d.*|(inf|epoch).*)"
+# All of its releases read these alike.
+_PLAIN_DECIMAL = r"\s*[-+]?(\d+\.?\d*|\.\d+)\s*"
+_PLAIN_EXPONENT = r"\s*[-+]?\d{1,9}(\.\d{1,6})?[eE]\+?\d{1,2}\s*"
+_MINUTES = r"\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d"
+_OFFSET = r"(Z|[-+]([01]\d|2[0-3])(:?[0-5]\d)?)"
+_PLAIN_TIME = rf"\d{{4}}-\d\d-\d\d|{_MINUTES}(:[0-5]\d(\.\d+)?{_OFFSET}?)?"
 
 
 def dtype_of(kind: str) -> Any:
     if scale_of(kind) is None and kind not in _DTYPES:
         raise NotInGraph(f"the SQL type {kind}")
     return _DTYPES.get(kind, tf.float64)
-
-
-def scale_of(kind: str) -> int | None:
-    found = re.fullmatch(r"DECIMAL\(\d+, ?(\d+)\)", kind)
-    return int(found[1]) if found else None
 
 
 def is_integer(kind: str) -> bool:
@@ -34,30 +39,33 @@ def is_time(kind: str) -> bool:
     return kind == "DATE" or kind.startswith("TIMESTAMP")
 
 
+def smallest(kind: str) -> int:
+    """The integer of this type whose negative does not fit."""
+    return -(2 ** (_BITS[kind] - 1))
+
+
 def out_of_range(values: Any, kind: str) -> Any:
     """Of floats that stand for integers of this type."""
     limit = 2.0 ** (_BITS[kind] - 1)
     return tf.logical_not(both(values >= -limit, values < limit))
 
 
-def round_half_away(values: Any) -> Any:
-    whole = tf.floor(tf.abs(values))
-    return tf.sign(values) * (whole + tf.cast(tf.abs(values) - whole >= 0.5, values.dtype))
+def with_overflow(value: Value, overflows: Any, kind: str) -> Value:
+    """An integer fails where it overflows, but DuckDB's HUGEINT goes on beyond 64 bits."""
+    if kind == "HUGEINT":
+        return value.with_data(value.data, unsure=overflows)
+    return value.with_data(value.data, fails=overflows)
 
 
-def at_scale(values: Any, scale: int) -> Any:
-    scaled = values * 10.0**scale
-    return tf.where(tf.abs(scaled) < 2.0**52, divide(tf.round(scaled), 10.0**scale), values)
-
-
-def round_decimal(values: Any, scale: int, digits: int) -> Any:
-    if digits >= scale:
-        return values
-    return divide(round_half_away(divide(tf.round(values * 10.0**scale), 10.0 ** (scale - digits))), 10.0**digits)
+@cache
+def holds(condition: str) -> bool:
+    """For what differs between releases of DuckDB."""
+    return bool(query(f"SELECT {condition}")[0][0])
 
 
 def cast(value: Value, old: str, new: str) -> Value:
-    data, dtype, scale = value.data, dtype_of(new), scale_of(old)
+    data = value.data
+    dtype = dtype_of(new)
     if old == new or (is_time(old) and is_time(new) and new != "DATE"):
         return value
     if old == '"NULL"':
@@ -71,40 +79,85 @@ def cast(value: Value, old: str, new: str) -> Value:
     if any(is_time(kind) or kind in ("INTERVAL", "BLOB", "VARCHAR") for kind in (old, new)):
         raise NotInGraph(f"a cast from {old} to {new}")
     if is_integer(new) and data.dtype.is_floating:
-        whole = tf.cast(tf.round(data) if scale is None else round_half_away(data), tf.float64)
-        fails = out_of_range(whole, new)
-        return value.with_data(tf.cast(tf.where(fails, tf.zeros_like(whole), whole), dtype), fails=fails)
+        return _float_to_integer(value, old, new)
     if is_integer(new) and _BITS[new] < _BITS.get(old, 0):
         return value.with_data(data, fails=out_of_range(tf.cast(data, tf.float64), new))
+    if (scale := scale_of(new)) is not None:
+        return _to_decimal(value, old, new, scale)
     result = tf.cast(data, dtype)
-    if (new_scale := scale_of(new)) is not None and not is_integer(old):
-        result = (
-            divide(round_half_away(result * 10.0**new_scale), 10.0**new_scale)
-            if scale is None
-            else round_decimal(result, scale, new_scale)
-        )
     overflows = data.dtype.is_floating and new == "FLOAT" and both(tf.math.is_finite(data), tf.math.is_inf(result))
     return value.with_data(result, fails=overflows)
 
 
-def parse_number(text: Any, dtype: Any) -> tuple[Any, Any]:
-    """The numbers, and which texts are not numbers. An integer may end in .0, and has up to 18 digits."""
-    is_valid = matches(text, r"\s*[-+]?\d{1,18}(\.0*)?\s*" if dtype.is_integer else NUMBER)
-    text = tf.strings.regex_replace(tf.where(is_valid, text, "0"), r"^\s*\+?|\s+$", "")
-    text = tf.strings.regex_replace(text, r"\.0*$", "") if dtype.is_integer else text
-    numbers = tf.strings.to_number(text, tf.int64 if dtype.is_integer else tf.float64)
-    return tf.cast(numbers, dtype), tf.logical_not(is_valid)
+def _float_to_integer(value: Value, old: str, new: str) -> Value:
+    value = decimals.rounded(value, old, tf.round if scale_of(old) is None else round_half_away)
+    whole = tf.cast(value.data, tf.float64)
+    overflows = out_of_range(whole, new)
+    integers = tf.cast(tf.where(overflows, tf.zeros_like(whole), whole), tf.int64)
+    return with_overflow(value.with_data(integers), overflows, new)
+
+
+def _to_decimal(value: Value, old: str, new: str, scale: int) -> Value:
+    result = value.with_data(tf.cast(value.data, tf.float64))
+    if (old_scale := scale_of(old)) is not None:
+        if scale < old_scale:
+            result = decimals.rounded(result, old, partial(decimals.round_decimal, scale=old_scale, digits=scale))
+    elif value.data.dtype.is_floating:
+        scaled = round_half_away(result.data * 10.0**scale)
+        if old == "FLOAT" and holds("(1000.1::FLOAT)::DECIMAL(18, 6) = 1000.099968"):
+            scaled = tf.cast(tf.cast(scaled, tf.float32), tf.float64)  # It keeps no more digits than a FLOAT has.
+        result = result.with_data(divide(scaled, 10.0**scale))
+    result = result.with_data(result.data, unsure=decimals.is_at_limit(result.data, new))
+    return result.with_data(result.data, fails=decimals.overflows(result.data, new))
 
 
 def _from_text(value: Value, new: str) -> Value:
     if is_time(new):
-        parsed, fails = times.parse_iso(value.data)
-        return cast(value.with_data(parsed, fails=fails), "TIMESTAMP", new)
-    if new in ("FLOAT", "DOUBLE"):
-        parsed, fails = parse_number(value.data, dtype_of(new))
-        return value.with_data(parsed, fails=fails)
-    if not is_integer(new):
+        return _time_from_text(value, new)
+    if is_integer(new):
+        return _integer_from_text(value, new)
+    if new not in ("FLOAT", "DOUBLE"):
         raise NotInGraph(f"a cast from VARCHAR to {new}")
-    (exact, not_whole), (rough, no_number) = (parse_number(value.data, dtype) for dtype in (tf.int64, tf.float64))
-    rounded = cast(value.with_data(round_half_away(rough), fails=no_number), "DOUBLE", new)
-    return Value(tf.where(not_whole, rounded.data, exact), value.null, rounded.failed)
+    numbers, invalid = parse_number(value.data, dtype_of(new))
+    # Releases of DuckDB differ in whether a number beyond the type's range is infinite.
+    overflows = both(tf.math.is_inf(numbers), matches(value.data, r".*\d.*"))
+    unsure = either(overflows, both(invalid, _may_be_number(value.data)))
+    return value.with_data(numbers, fails=invalid, unsure=unsure)
+
+
+def _may_be_number(text: Any) -> Any:
+    return both(matches(text, _MAY_BE_NUMBER), matches(text, r".*[\dnN].*|.*[-+]\s+"))
+
+
+def _integer_from_text(value: Value, new: str) -> Value:
+    """DuckDB rounds by the first digit of the fraction, away from 0."""
+    text = value.data
+    is_plain = matches(text, _PLAIN_DECIMAL)
+    whole, too_long = parse_number(tf.strings.regex_replace(text, r"^\s*([-+]?)(\d*).*$", r"\10\2"), tf.int64)
+    rounds_away = both(is_plain, matches(text, r".*\.[5-9].*"))
+    step = tf.cast(rounds_away, tf.int64) * (1 - 2 * tf.cast(matches(text, r"\s*-.*"), tf.int64))
+    is_rounded_at_limit = both(rounds_away, either(whole == smallest(new), whole == -smallest(new) - 1))
+
+    floats, _ = parse_number(text, tf.float64)
+    has_exponent = both(matches(text, _PLAIN_EXPONENT), floats == tf.floor(floats), tf.abs(floats) < 2.0**53)
+    has_exponent = both(has_exponent, ~out_of_range(floats, new))
+    from_exponent = tf.cast(tf.where(has_exponent, floats, tf.zeros_like(floats)), tf.int64)
+
+    is_read = either(is_plain, has_exponent)
+    integers = tf.where(is_plain, whole + step, from_exponent)
+    unsure = either(is_rounded_at_limit, both(~is_read, _may_be_number(text)))
+    result = value.with_data(integers, fails=~is_read, unsure=unsure)
+    return cast(with_overflow(result, both(is_plain, too_long), new), "BIGINT", new)
+
+
+def _time_from_text(value: Value, new: str) -> Value:
+    is_plain = matches(value.data, _PLAIN_TIME)
+    if holds(f"TRY_CAST('2000-01-01 23:00-05' AS {new}) IS NOT NULL"):
+        is_plain = either(is_plain, matches(value.data, _MINUTES + _OFFSET))
+    text = tf.strings.regex_replace(value.data, r"(\.\d{6})\d+", r"\1")
+    applies_offset = holds(f"CAST('2000-01-01 23:00:00-05' AS {new}) >= CAST('2000-01-02' AS {new})")
+    if not applies_offset:
+        text = tf.strings.regex_replace(text, r"(:\d\d(?:\.\d+)?)[-+][\d:]+$", r"\1")
+    parsed, invalid = times.parse_iso(text)
+    unsure = both(~is_plain, matches(value.data, _MAY_BE_TIME))
+    return cast(value.with_data(parsed, fails=either(invalid, ~is_plain), unsure=unsure), "TIMESTAMP", new)

@@ -62,10 +62,20 @@ Columns = dict[str, Column]
 
 def checked(name: str, column: Column, value: Value, feature: Feature) -> Column:
     """The column with these elements. What would have been quarantined fails the request."""
-    data, null, failed = (tf.broadcast_to(own, tf.shape(column.data)) for own in vars(value).values())
+    data, null, failed = (
+        tf.broadcast_to(part, tf.shape(column.data)) for part in (value.data, value.null, value.failed)
+    )
     if feature.shape:
         failed, null = either(failed, both(null, ~column.elements.null)), column.null
-    with tf.control_dependencies([_refuse(failed, f"A value of {name} is invalid.")]):
+    doubts = []
+    if value.unsure is not False:
+        message = (
+            f"TensorFlow ops cannot compute a value of {name} as a run does. Serve this request with `preprocess`."
+        )
+        doubts.append(_refuse(tf.broadcast_to(value.unsure, tf.shape(column.data)), message))
+    with tf.control_dependencies(doubts):
+        is_invalid = _refuse(failed, f"A value of {name} is invalid.")
+    with tf.control_dependencies([is_invalid]):
         lacks = [] if feature.optional else [_refuse(null, f'"{name}" is missing, and it is not optional.')]
         with tf.control_dependencies(lacks):
             return replace(column, data=tf.identity(data), null=tf.identity(null))
@@ -116,7 +126,8 @@ def _derived(name: str, formula: Formula, columns: Columns) -> Column:
         raise NotInGraph("turning a timestamp into text")
     records = next(iter(columns.values())).null
     template = Column(records, records, tf.ones_like(records, tf.int64))
-    return checked(name, template, to_feature(value, feature), feature)
+    is_time = formula.type == "timestamp"  # A format does not apply to what is a time already.
+    return checked(name, template, value if is_time else to_feature(value, feature), feature)
 
 
 def _text(data: Any) -> Any:
@@ -129,9 +140,8 @@ def _cast(step: Cast, name: str, column: Column) -> Column:
         raise NotInGraph(f"a cast of {name} to another shape, or from {old.type} to {new.type}")
     if new.type == "timestamp" and new.format and old.type == "string" and "%" in new.format:
         raise NotInGraph("parsing a time by a pattern")
-    if old.type == "timestamp":  # A format does not apply to what is a time already.
-        new = new.changed(format=None)
-    return checked(name, column, to_feature(column.elements, new), new)
+    is_time = old.type == "timestamp"  # A format does not apply to what is a time already.
+    return checked(name, column, column.elements if is_time else to_feature(column.elements, new), new)
 
 
 def _fill(step: FillMissing, name: str, column: Column) -> Column:

@@ -6,7 +6,8 @@ from tfr_ops.serving.graph.values import both, matches, tf
 
 MICROSECONDS = {"microsecond": 1, "millisecond": 10**3, "second": 10**6, "minute": 60 * 10**6, "hour": 3600 * 10**6}
 MICROSECONDS["day"] = DAY = 24 * MICROSECONDS["hour"]
-_ISO = r"\s*(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d)(?:\.(\d{1,6})0*)?)?)? ?(?:Z|([-+]\d\d):?(\d\d)?)?\s*"
+_CLOCK = r"[T ](\d\d):(\d\d)(?::(\d\d)(?:\.(\d{1,6})0*)?)? ?(?:Z|([-+]\d\d)(?::?(\d\d))?)?"
+_ISO = rf"\s*(\d{{4}})-(\d\d)-(\d\d)(?:{_CLOCK})?\s*"
 _DAYS_IN_400_YEARS, _MARCH_OF_YEAR_0 = 146097, -719468
 
 
@@ -75,4 +76,5 @@ def parse_iso(text: Any) -> tuple[Any, Any]:
     zone = (60 * zone_hour + zone_minute) * tf.where(matches(field(8, ""), "-.*"), tf.constant(-1, tf.int64), 1)
     start = start_of(year, month, day)
     is_valid = both(is_iso, civil(start)[1] == month, civil(start)[2] == day, hour < 24, minute < 60, second < 60)
+    is_valid = both(is_valid, zone_hour < 24, zone_minute < 60)
     return start + ((60 * hour + minute - zone) * 60 + second) * 10**6 + fraction, tf.logical_not(is_valid)

@@ -22,18 +22,40 @@ class Value:
     data: Any
     null: Any = False
     failed: Any = False
+    unsure: Any = False
+    """Where the run may have another outcome than these ops. It fails the request, even inside a TRY."""
 
-    def with_data(self, data: Any, *, fails: Any = False) -> "Value":
-        if fails is False:
-            return replace(self, data=data)
-        return replace(self, data=data, failed=either(self.failed, both(fails, tf.logical_not(self.null))))
+    def with_data(self, data: Any, *, fails: Any = False, unsure: Any = False) -> "Value":
+        """The new flags count only where there was a value."""
+        result = replace(self, data=data)
+        if fails is not False:
+            result = replace(result, failed=either(self.failed, both(fails, tf.logical_not(self.null))))
+        if unsure is not False:
+            has_value = tf.logical_not(either(self.null, self.failed))
+            result = replace(result, unsure=any_unsure([self], both(unsure, has_value)))
+        return result
+
+    def null_where(self, flags: Any) -> "Value":
+        return replace(self, null=either(self.null, flags))
 
 
-def combined(data: Any, operands: Iterable[Value], *, fails: Any = False) -> Value:
+def any_unsure(values: Iterable[Value], *more: Any) -> Any:
+    """It stays a plain False if none can be, so that most graphs have no ops for it."""
+    flags = [flag for flag in (*(value.unsure for value in values), *more) if flag is not False]
+    return either(*flags) if flags else False
+
+
+def needing(operands: Iterable[Value], data: Any, null: Any = False) -> Value:
+    """A result for which all the operands are evaluated, so that it fails where any does."""
+    given = list(operands)
+    return Value(data, null, either(*(operand.failed for operand in given)), any_unsure(given))
+
+
+def combined(data: Any, operands: Iterable[Value], *, fails: Any = False, unsure: Any = False) -> Value:
     """NULL if any operand is, as most functions are."""
     given = list(operands)
-    null, failed = either(*(own.null for own in given)), either(*(own.failed for own in given))
-    return Value(data, null, failed).with_data(data, fails=fails)
+    null = either(*(operand.null for operand in given))
+    return needing(given, data, null).with_data(data, fails=fails, unsure=unsure)
 
 
 def either(*flags: Any) -> Any:
@@ -45,7 +67,13 @@ def both(*flags: Any) -> Any:
 
 
 def choose(condition: Any, first: Value, second: Value) -> Value:
-    return Value(*(tf.where(condition, a, b) for a, b in zip(vars(first).values(), vars(second).values(), strict=True)))
+    is_sure = first.unsure is False and second.unsure is False
+    return Value(
+        tf.where(condition, first.data, second.data),
+        tf.where(condition, first.null, second.null),
+        tf.where(condition, first.failed, second.failed),
+        False if is_sure else tf.where(condition, first.unsure, second.unsure),
+    )
 
 
 def divide(dividend: Any, divisor: Any) -> Any:
