@@ -86,7 +86,7 @@ def test_frames_nested_fields_and_spellings_of_a_key_are_read_record_by_record(d
 @pytest.mark.parametrize(
     ("source", "cells"),
     [
-        ({"decimal": ","}, ["1.234", "12,5", "1.234,5"]),
+        ({"decimal": ","}, ["1.234", "12,5", "1.234,5", "1 23 456"]),
         ({"decimal": "."}, ["1,234", "1.234", "12,34,567"]),
         ({"thousands": "."}, ["1.234", "12,5"]),
         ({"delimiter": ";"}, ["12,5", "1.234,5"]),
