@@ -55,13 +55,15 @@ def loses_digits(a: Any, b: Any, total: Any, kind: str) -> Any:
     return both(either(is_inexact(a, kind), is_inexact(b, kind)), has_cancelled)
 
 
-def rounded(value: Value, kind: str, rounding: Callable[[Any], Any]) -> Value:
-    """The value of this type, after a rounding."""
+def rounded(value: Value, old: str, new: str, rounding: Callable[[Any], Any]) -> Value:
+    """A result that is itself too long to be exact is not marked: whatever needs its last digits will see that."""
     data = value.data
-    if scale_of(kind) is None:
-        return value.with_data(rounding(data))
+    result = rounding(data)
+    if scale_of(old) is None:
+        return value.with_data(result)
     is_on_edge = rounding(data * (1 - _ERROR)) != rounding(data * (1 + _ERROR))
-    return value.with_data(rounding(data), unsure=both(is_inexact(data, kind), is_on_edge))
+    looks_exact = tf.logical_not(is_inexact(result, new))
+    return value.with_data(result, unsure=both(is_inexact(data, old), is_on_edge, looks_exact))
 
 
 def round_half_away(values: Any) -> Any:

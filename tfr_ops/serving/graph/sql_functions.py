@@ -173,7 +173,7 @@ def _rounding(operation: Callable[[Any], Any]) -> Function:
             if digits >= scale:
                 return value
             rounding = partial(decimals.round_decimal, scale=scale, digits=digits) if digits else operation
-            return decimals.rounded(value, arguments[0].kind, rounding)
+            return decimals.rounded(value, arguments[0].kind, kind, rounding)
         numbers = tf.cast(value.data, tf.float64)
         whole = _scaled_and_rounded(numbers, digits) if digits else operation(numbers)
         rounded = divide(whole, 10.0**digits)

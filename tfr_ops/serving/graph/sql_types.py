@@ -90,7 +90,7 @@ def cast(value: Value, old: str, new: str) -> Value:
 
 
 def _float_to_integer(value: Value, old: str, new: str) -> Value:
-    value = decimals.rounded(value, old, tf.round if scale_of(old) is None else round_half_away)
+    value = decimals.rounded(value, old, new, tf.round if scale_of(old) is None else round_half_away)
     whole = tf.cast(value.data, tf.float64)
     overflows = out_of_range(whole, new)
     integers = tf.cast(tf.where(overflows, tf.zeros_like(whole), whole), tf.int64)
@@ -101,7 +101,7 @@ def _to_decimal(value: Value, old: str, new: str, scale: int) -> Value:
     result = value.with_data(tf.cast(value.data, tf.float64))
     if (old_scale := scale_of(old)) is not None:
         if scale < old_scale:
-            result = decimals.rounded(result, old, partial(decimals.round_decimal, scale=old_scale, digits=scale))
+            result = decimals.rounded(result, old, new, partial(decimals.round_decimal, scale=old_scale, digits=scale))
     elif value.data.dtype.is_floating:
         scaled = round_half_away(result.data * 10.0**scale)
         if old == "FLOAT" and holds("(1000.1::FLOAT)::DECIMAL(18, 6) = 1000.099968"):

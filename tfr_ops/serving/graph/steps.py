@@ -9,6 +9,7 @@ import numpy as np
 
 from tfr_ops.media.resizing import Resizer
 from tfr_ops.serving.graph.casts import dtype_for, to_feature
+from tfr_ops.serving.graph.decimals import is_inexact
 from tfr_ops.serving.graph.sql import Translator
 from tfr_ops.serving.graph.values import NotInGraph, Value, both, combined, divide, either, look_up, tf
 from tfr_ops.serving.route import Stop, needed_formulas
@@ -119,6 +120,8 @@ def _derived(name: str, formula: Formula, columns: Columns) -> Column:
     inputs = {own: columns[own].elements for own in expression.inputs}
     result = Translator(expression, inputs).translate(expression.tree)
     value = result.to("DOUBLE") if result.value.data.dtype.is_floating else result.value
+    if not dtype_for(feature).is_floating:
+        value = value.with_data(value.data, unsure=is_inexact(value.data, result.kind))
     if value.data.dtype.is_floating:
         given = [both(~tf.math.is_finite(own.data), ~own.null) for own in inputs.values() if own.data.dtype.is_floating]
         value = value.with_data(value.data, fails=both(~tf.math.is_finite(value.data), ~either(*given)))
