@@ -46,6 +46,15 @@ def apply_stop(stop: Stop, table: pa.Table, bad: list[BadRecord], *, everything:
 
     With `everything`, all is made that can be, as a later function may read it.
     """
+    passing = [name for name in table.column_names if name in stop.passing]
+    result = _apply_step(stop, table.drop(passing), bad, everything=everything)
+    places = pc.index_in(result[ORDER], whole(table[ORDER])) if passing else None
+    for name in passing:
+        result = with_column(result, name, table[name].take(places))
+    return result
+
+
+def _apply_step(stop: Stop, table: pa.Table, bad: list[BadRecord], *, everything: bool) -> pa.Table:
     step, present = stop.step, set(table.column_names)
     possible = {name for name in step.features if inputs_of(step, [name]) <= present} if everything else set()
     if not isinstance(step, Derive):

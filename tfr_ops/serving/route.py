@@ -31,6 +31,8 @@ class Stop(NamedTuple):
     step: Transform
     outputs: frozenset[str]
     """The features that are still needed after it."""
+    passing: frozenset[str] = frozenset()
+    """The inputs that a later join adds. They pass by this step, which may know other features by their names."""
 
 
 @dataclass(frozen=True)
@@ -97,25 +99,47 @@ def find_route(pipeline: Pipeline, stored: Features, wanted: Iterable[str] | str
         raise UsageError("`features` is empty. Name some, or leave it out for all.")
     needed, extra, joined, stops = set(names), set[str](), dict(pipeline.declared), []
     sides: dict[str, dict[str, Any]] = {}
+    from_joins, extra_from_joins = set[str](), set[str]()
     for at in reversed(range(len(pipeline.steps))):
         step, label = pipeline.steps[at], pipeline.label(at)
         if isinstance(step, Join):
-            joined |= step.options.features
-            sides |= dict.fromkeys(step.options.features, notation_options(step.options.source))
+            added = step.options.features.keys()
+            _require_one_meaning(needed & added, from_joins, uri)
+            # Where a name is used twice, it stands for the feature that is needed.
+            new = {
+                name: feature
+                for name, feature in step.options.features.items()
+                if name not in joined or (name in needed | extra and name not in from_joins)
+            }
+            joined |= new
+            sides |= dict.fromkeys(new, notation_options(step.options.source))
+            from_joins |= needed & added
+            extra_from_joins |= extra & added
+            needed, extra = needed - added, extra - added
         elif step.rewrites and not isinstance(step, Drop) and (step.changes is None or step.changes & (needed | extra)):
             if step.expands or (isinstance(step, Grouped) and step.needs_exchange):
                 raise UsageError(
                     f"{label} of {uri} works on groups of records or adds some, so it cannot be applied to a request. "
                     "Compute its features upstream, where the server can look them up too, and `join` them."
                 )
-            stops.append(Stop(label, step, frozenset(needed)))
+            stops.append(Stop(label, step, frozenset(needed), frozenset(from_joins | extra_from_joins)))
             if step.reads is None:
                 extra = set(step.context.features)
             needed, extra = inputs_of(step, needed), inputs_of(step, extra) if step.reads is not None else extra
+    _require_one_meaning(needed, from_joins | extra_from_joins, uri)
+    needed, extra = needed | from_joins, extra | extra_from_joins
     needed |= {own.of for name, own in joined.items() if name in needed and own.of}  # Its EXIF may turn the mask.
     inputs = {name: feature for name, feature in joined.items() if name in needed}
     extra_inputs = {name: feature for name, feature in joined.items() if name in extra - needed}
     return Route(inputs, extra_inputs, stops[::-1], {name: stored[name] for name in names}, joined, sides)
+
+
+def _require_one_meaning(needed: set[str], joined_later: set[str], uri: str) -> None:
+    if both := sorted(needed & joined_later):
+        raise UsageError(
+            f'A request for these features of {uri} would need two inputs named "{both[0]}", since a join adds that '
+            "name again. Give the joined feature another, with `column`."
+        )
 
 
 def inputs_of(step: Transform, outputs: Iterable[str]) -> set[str]:

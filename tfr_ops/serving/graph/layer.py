@@ -84,8 +84,9 @@ def _transform(route: Route, spellings: Mapping[str, Spelling], inputs: Mapping[
     columns = {name: _read(route, name, inputs, count, spellings[name]) for name in route.inputs}
     columns = columns or {"": Column(*[tf.zeros([count], tf.bool)] * 3)}
     for stop in route.stops:
+        passing = {name: column for name, column in columns.items() if name in stop.passing}
         try:
-            columns = steps.apply(stop, columns)
+            columns = steps.apply(stop, columns) | passing
         except NotInGraph as error:
             raise UsageError(
                 f"{stop.label} cannot be made of TensorFlow ops, as it has {error}. Leave the features that need it "
