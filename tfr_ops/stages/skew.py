@@ -17,7 +17,7 @@ from tfr_ops.gate import BuildProfile, Policy, judge
 from tfr_ops.profiles.profile import Profile
 from tfr_ops.profiles.source_view import SourceView
 from tfr_ops.profiles.timeline import natural_key, next_name
-from tfr_ops.profiles.window import choose_window
+from tfr_ops.profiles.window import WINDOW, choose_window
 from tfr_ops.records.arrays import from_numpy, to_numpy
 from tfr_ops.serving.preprocess import apply_stop, with_absent
 from tfr_ops.serving.route import find_route
@@ -168,13 +168,15 @@ def _bad_requests(rejects: list[Reject], bad: list[BadRecord], read: int) -> lis
 
 def _filtered(version: Version, count: int, read: int) -> list[Finding]:
     """A served model gets the requests that a filter kept out of training."""
-    counts = version.partitions[max(version.partitions, key=natural_key)].counts
-    usual = counts.filtered / max(1, counts.read + counts.added)
-    if (excess := count / read - usual) <= max(_MORE_FILTERED, 2 / math.sqrt(read)):
+    newest = sorted(version.partitions, key=natural_key)[-WINDOW:]
+    counts = (version.partitions[name].counts for name in newest)
+    shares = np.array([counted.filtered / max(1, counted.read + counted.added) for counted in counts])
+    excess = count / read - shares.max()
+    if excess <= max(_MORE_FILTERED, 2 / math.sqrt(read), shares.std()):
         return []
     message = (
-        f"The spec's filters drop {percent(count / read)} of the logged records, and {percent(usual)} of the newest "
-        "partition. Training has seen nothing like those, and they were not compared. Did a unit change?"
+        f"The spec's filters drop {percent(count / read)} of the logged records, and at most {percent(shares.max())} "
+        "of a recent partition. Training has seen nothing like those, and they were not compared. Did a unit change?"
     )
     return [Finding(check="filtered", severity="error" if excess > 0.5 else "warning", message=message)]
 
