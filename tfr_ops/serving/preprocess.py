@@ -1,25 +1,27 @@
 """The transforms on raw records, by the very code that made the shards. It imports no TensorFlow."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfr_ops.catalog.contract import TransformPlan
 from tfr_ops.errors import DataError
 from tfr_ops.records.arrays import from_numpy, to_numpy, whole
 from tfr_ops.records.codec import arrow_type
 from tfr_ops.serving.requests import RequestReader
 from tfr_ops.serving.route import Route, Stop, inputs_of, needed_formulas
+from tfr_ops.serving.spelling import Spelling
 from tfr_ops.spec import Feature
 from tfr_ops.transforms.base import ID, ORDER, SPLIT, BadRecord, Transform, quarantine_rows, with_column, with_elements
 from tfr_ops.transforms.derive import Derive
 
 
 class Preprocessor:
-    def __init__(self, route: Route, plan: TransformPlan | None) -> None:
-        self.route, self.reader = route, RequestReader(route, plan)
+    def __init__(self, route: Route, spellings: Mapping[str, Spelling]) -> None:
+        self.route = route
+        self.reader = RequestReader(route, spellings)
 
     def __call__(self, rows: Any) -> dict[str, pa.Array]:
         """The values as the shards hold them, with a class as its number. Raises a DataError for a bad record."""
@@ -44,6 +46,15 @@ def apply_stop(stop: Stop, table: pa.Table, bad: list[BadRecord], *, everything:
 
     With `everything`, all is made that can be, as a later function may read it.
     """
+    passing = [name for name in table.column_names if name in stop.passing]
+    result = _apply_step(stop, table.drop(passing), bad, everything=everything)
+    places = pc.index_in(result[ORDER], whole(table[ORDER])) if passing else None
+    for name in passing:
+        result = with_column(result, name, table[name].take(places))
+    return result
+
+
+def _apply_step(stop: Stop, table: pa.Table, bad: list[BadRecord], *, everything: bool) -> pa.Table:
     step, present = stop.step, set(table.column_names)
     possible = {name for name in step.features if inputs_of(step, [name]) <= present} if everything else set()
     if not isinstance(step, Derive):
