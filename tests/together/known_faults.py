@@ -1,11 +1,11 @@
 """What the product is known to get wrong, and the test therefore stays out of. Remove each entry with its fault.
 
-Some faults need no entry, since nothing draws their case yet. Draw it when it is mended:
+These cases have had faults too, and nothing draws them yet:
 
-- a dataset that is derived from another serves without its parent's transforms;
-- a `python` step with `expands` makes every feature unservable;
-- the layer's casts of text to a timestamp or a long integer, and to DECIMAL and HUGEINT, differ from the run's;
-- `preprocess` reads a date such as 03/04/2024 by the others in its batch.
+- serving a dataset that is derived from another;
+- a `python` step with `expands`;
+- the layer's casts of text to a timestamp or a long integer, and to DECIMAL and HUGEINT;
+- dates such as 03/04/2024, which can be read in two ways.
 """
 
 
