@@ -170,7 +170,9 @@ def episodes(draw, recipe):
     run = draw(st.sampled_from([("run", day), ("run",), ("rerun",)]))
     undo = draw(st.sampled_from([("rollback", 1), ("rollback", 2), ("rollback", 4), ("drop", day)]))
     gc = ("gc", number + 1)
+    other_correction = ("deliver", day, number % 3 + 1)
     choices = [
+        [("deliver", day, number), run, ("rollback", 1), other_correction, run],
         [change, run],
         [change, rebuild],
         [change, run, undo],
