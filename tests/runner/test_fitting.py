@@ -176,3 +176,13 @@ def test_a_wild_day_does_not_hide_behind_the_constants_that_it_gives(project, fa
 
     assert [blocked.partition for blocked in project.catalog.blocked_runs()] == ["3"]
     assert tfr_ops.open_dataset(project.dataset).constants["x"]["standardize"]["std"] == pytest.approx(2, abs=0.2)
+
+
+def test_a_rebuild_numbers_the_classes_of_all_days_beside_a_label_that_grows(project):
+    project.put("1/a.csv", "a,b\nx,p\nx,q\n"), project.put("2/a.csv", "a,b\ny,r\ny,p\n")
+    spec(project, [], {"a": {"type": "class_label", "grow": True}, "b": "class_label"})
+    run(project)
+
+    run(project, "--rebuild")
+
+    assert tfr_ops.open_dataset(project.dataset).class_names("b") == ["p", "q", "r"]

@@ -164,6 +164,10 @@ class Fitted(Transform):
     grows = False
     """True if each partition is observed, in all of its splits, and `fit` appends to the constants so far."""
 
+    @property
+    def has_constants(self) -> bool:
+        return self.context.constants is not None
+
     @abstractmethod
     def observe(self, table: pa.Table) -> Any:
         """Return a JSON-serialisable summary of these records."""

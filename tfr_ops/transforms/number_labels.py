@@ -28,6 +28,12 @@ class NumberLabels(Fitted):
             if name in self.labels:
                 self.features[name] = self.features[name].changed(names=constants["names"], grow=False)
 
+    @property
+    def has_constants(self) -> bool:
+        """A rebuild starts with those of the labels that grow, and has to fit the others."""
+        constants = self.context.constants
+        return constants is not None and all(name in constants or name in self.growing for name in self.labels)
+
     def code(self) -> list[str]:
         return self.growing
 

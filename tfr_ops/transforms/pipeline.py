@@ -99,7 +99,7 @@ class Pipeline:
         return self.steps[step].context.label
 
     def unfitted(self, step: int) -> bool:
-        return isinstance(self.steps[step], Fitted) and self.steps[step].context.constants is None
+        return isinstance(fitted := self.steps[step], Fitted) and not fitted.has_constants
 
     def growing(self, step: int) -> bool:
         return isinstance(own := self.steps[step], Fitted) and own.grows
