@@ -144,8 +144,8 @@ class Pipeline:
         return next(grouped, len(self.steps))
 
     def needed_for(self, step: int, start: int) -> list[int]:
-        """Those steps from `start` on that bear on what `step` is fitted on. Frozen constants see no bad record."""
-        return self._feeding(step, start, with_quarantining=self.is_frozen_on_train(step))
+        """Those steps from `start` on that bear on what `step` is fitted on. It must see none of their bad records."""
+        return self._feeding(step, start, with_quarantining=True)
 
     def feeding(self, step: int) -> list[int]:
         """The earlier steps that bear on the values that `step` reads."""
