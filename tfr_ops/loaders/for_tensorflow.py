@@ -44,6 +44,7 @@ def _check_job(batches: Batches) -> None:
         require_rank(batches.options, "to_tf")
     if batches.options.world_size > 1:
         refuse_second_division()
+    batches.version_check.note_use()  # tf.data reads ahead, so a look at one batch cannot be told from a loop.
     batches.version_check.require()
 
 
