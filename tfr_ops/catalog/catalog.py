@@ -153,12 +153,8 @@ class Catalog:
             time.sleep(random.uniform(0, 0.01 * min(attempt, 50)))
         raise StoreError(f"{self.uri}: other writers took each of 1,000 version numbers first. Run again.")
 
-    @staticmethod
-    def manifest_key(build: str) -> str:
-        return Manifest.key(build)
-
     def manifest(self, build: str, expected_sha256: str | None = None) -> Manifest:
-        key = self.manifest_key(build)
+        key = Manifest.key(build)
         data = self.store.read(key)
         if expected_sha256 is not None and sha256(data) != expected_sha256:
             raise DataError(f"{self.store.uri(key)} does not match the hash recorded for it. Restore it from a backup.")

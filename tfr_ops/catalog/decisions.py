@@ -83,7 +83,7 @@ def standing(catalog: Catalog, latest: Version | None, verdict: Verdict) -> Stan
     if is_last and not verdict.passed:
         return Standing("blocked", entry)
     if latest and name in latest.retired:
-        manifest = Manifest.find(catalog.store, catalog.manifest_key(verdict.build))
+        manifest = Manifest.find(catalog.store, Manifest.key(verdict.build))
         if manifest is None or has_retired_shards(latest, name, manifest.content):
             return Standing("withdrawn", entry)
     return Standing("unpublished" if is_last or last is None else "replaced", entry)

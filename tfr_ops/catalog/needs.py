@@ -49,7 +49,7 @@ class Needs:
 
     def add_constants_of_builds(self) -> None:
         """Where ids grow, each build names the constants of its own time."""
-        store, keys = self.catalog.store, map(Catalog.manifest_key, self.builds)
+        store, keys = self.catalog.store, map(Manifest.key, self.builds)
         manifests = fetch_ahead(lambda key: Manifest.find(store, key), keys)
         self.files.update(own.contract.constants for own in manifests if own and own.contract.constants)
 

@@ -159,7 +159,7 @@ def _without_what_is_needed(catalog: Catalog, policy: RetentionPolicy, garbage: 
     leased = {lease.conversion for lease in leases}
     unneeded = [name for name in garbage.builds if name not in needs.builds and name not in claimed]
     if leases:
-        manifests = fetch_ahead(lambda name: Manifest.find(store, catalog.manifest_key(name)), unneeded)
+        manifests = fetch_ahead(lambda name: Manifest.find(store, Manifest.key(name)), unneeded)
         pairs = zip(unneeded, manifests, strict=True)
         unneeded = [name for name, manifest in pairs if manifest and manifest.conversion not in leased]
     builds = {name: [info for info in garbage.builds[name] if _owner(info) not in needs.verdicts] for name in unneeded}

@@ -1,6 +1,6 @@
 """Finding the build that a job came to."""
 
-from tfr_ops.catalog import Catalog, Manifest
+from tfr_ops.catalog import Manifest
 from tfr_ops.catalog.holds import current_generation, is_file_marked
 from tfr_ops.document import Document
 from tfr_ops.stages.context import Context
@@ -24,7 +24,7 @@ def find_build(context: Context, job: Job) -> Manifest | None:
     if context.recipe.pipeline.has_fitted_steps:
         built = _BuildPointer.find(context.store, f"{job.folder}/built/{key}.json")
         key = built.key if built else key  # Where no record reached a fit, there are no constants.
-    manifest = Manifest.find(context.store, Catalog.manifest_key(current_generation(context.store, key)))
+    manifest = Manifest.find(context.store, Manifest.key(current_generation(context.store, key)))
     has_fitted = manifest is not None and manifest.contract.constants != job.constants
     return None if manifest and has_fitted and is_file_marked(context.store, manifest.contract.constants) else manifest
 

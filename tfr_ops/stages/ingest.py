@@ -147,7 +147,7 @@ def _has_build(context: Context, job: Job, latest: Version) -> bool:
     key = context.recipe.build_key(job.conversion, constants)
     is_twin = job.last_run is not None and (job.last_run.build, job.last_run.twin) == (entry.build, key)
     same = key_of(entry.build) == key or (is_twin and latest.contract.reads_like(context.recipe.contract(constants)))
-    if not same and (context.recipe.pipeline.grows or latest.contract.same_as):
+    if not same and (context.recipe.pipeline.grows or latest.contract.grows):
         same = (
             _was_built_with_fewer_ids(context, job, entry)
             and context.recipe.contract(constants).features == latest.contract.features

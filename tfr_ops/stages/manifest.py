@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from tfr_ops.catalog import Catalog, Contract, Manifest, Quarantine, Shard
+from tfr_ops.catalog import Contract, Manifest, Quarantine, Shard
 from tfr_ops.catalog.classes import merge_classes
 from tfr_ops.catalog.contract import FittedOn
 from tfr_ops.catalog.documents import Joined, JoinedRows
@@ -96,7 +96,7 @@ def write_manifest(
         sparse=any(unit.keys_found for unit in conversion.units_of()) or None,
         source_records=_source_records(conversion),
     )
-    store.create(Catalog.manifest_key(build), manifest.to_bytes())
+    store.create(Manifest.key(build), manifest.to_bytes())
 
 
 def _contract(context: Context, job: Job, constants: str | None, records: int) -> Contract:

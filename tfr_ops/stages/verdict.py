@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from tfr_ops import gate
-from tfr_ops.catalog import Catalog, Verdict
+from tfr_ops.catalog import Catalog, Manifest, Verdict
 from tfr_ops.catalog.verification import objects_key
 from tfr_ops.document import sha256
 from tfr_ops.findings import Finding, Reject
@@ -80,7 +80,7 @@ def make_verdict(
         created=datetime.now(UTC),
         partition=manifest.partition,
         build=manifest.build,
-        manifest_sha256=sha256(catalog.store.read(Catalog.manifest_key(manifest.build))),
+        manifest_sha256=sha256(catalog.store.read(Manifest.key(manifest.build))),
         objects=objects,
         checks=checks.key,
         checks_off=checks.turned_off,

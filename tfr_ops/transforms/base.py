@@ -11,7 +11,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from tfr_ops.errors import UsageError, suggest
-from tfr_ops.features.cast import Fault
+from tfr_ops.features.cast import Fault, cast_column
 from tfr_ops.findings import Finding
 from tfr_ops.records.arrays import from_numpy, is_valid, list_array, offsets_of, to_numpy, whole
 from tfr_ops.records.codec import element_type
@@ -201,6 +201,22 @@ def key_hashes(table: pa.Table, names: Iterable[str]) -> np.ndarray:
     if ordered := sorted(set(names)):
         return hash_rows(table[name] for name in ordered)
     return to_numpy(table[DRAW if DRAW in table.column_names else ID])
+
+
+def copy_numbers(values: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """For each value, how many equal ones come before it in `order`, which must sort the values."""
+    ordered = values[order]
+    numbers = np.empty(len(values), np.int64)
+    numbers[order] = np.arange(len(values)) - np.searchsorted(ordered, ordered)
+    return numbers
+
+
+def recast(values: pa.Array | pa.ChunkedArray, feature: Feature) -> tuple[pa.Array, np.ndarray]:
+    """Return converted values as those of another feature, and a mask of those that do not fit it and are now null."""
+    cast, faults = cast_column(values, feature.changed(optional=True, format=None))
+    unfit = np.zeros(len(values), bool)
+    unfit[[fault.row for fault in faults]] = True
+    return cast, unfit
 
 
 def internal_columns(table: pa.Table) -> pa.Table:

@@ -12,13 +12,12 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_ops.catalog.contract import Contract, Identity
-from tfr_ops.features.cast import cast_column
 from tfr_ops.records.arrays import from_numpy, to_numpy, whole
 from tfr_ops.records.codec import decode, encode
 from tfr_ops.records.framing import checksums, frame, payloads
 from tfr_ops.records.hashing import hash_column, mix
 from tfr_ops.spec import Feature, Features, Spec
-from tfr_ops.transforms.base import DRAW, FRAME, ORDER, RECORD_BITS
+from tfr_ops.transforms.base import DRAW, FRAME, ORDER, RECORD_BITS, copy_numbers, recast
 
 _MAX_COPIES = 8
 """This many equal records in a batch count as copies of one, and share its fate. More are a common value, which has to
@@ -67,30 +66,21 @@ def with_draws(records: pa.Table, identity: Identity, declared: Features, partit
     known_by = _checksums_as_at_first(frames, identity, declared)
     if known_by is None:
         known_by = whole_record
-    copy_numbers = _copy_numbers(known_by, whole_record)
+    numbers = copy_numbers(known_by, np.argsort(known_by << np.uint64(32) | whole_record))
     # The partition and the batch's place in it set a common value's draws apart from those elsewhere.
     batch = mix(to_numpy(records[ORDER][:1]), hash_column(pa.array([partition])))
-    max_copies = 1 if _are_equal_by_chance(frames, declared, copy_numbers) else _MAX_COPIES
-    draws = np.where(copy_numbers < max_copies, mix(known_by), mix(known_by, mix(copy_numbers, batch)))
+    max_copies = 1 if _are_equal_by_chance(frames, declared, numbers) else _MAX_COPIES
+    draws = np.where(numbers < max_copies, mix(known_by), mix(known_by, mix(numbers, batch)))
     return records.append_column(DRAW, from_numpy(draws & RECORD_BITS))
 
 
-def _are_equal_by_chance(frames: pa.Array, declared: Features, copy_numbers: np.ndarray) -> bool:
+def _are_equal_by_chance(frames: pa.Array, declared: Features, numbers: np.ndarray) -> bool:
     """Whether the features have so few values that many records are bound to be equal."""
-    if np.count_nonzero(copy_numbers) <= _MANY_REPEATS * len(frames):
+    if np.count_nonzero(numbers) <= _MANY_REPEATS * len(frames):
         return False
     columns = decode(payloads(frames), declared).columns
     combinations = math.prod(len(np.unique(hash_column(column))) for column in columns)
     return combinations <= _FEW_COMBINATIONS * len(frames)
-
-
-def _copy_numbers(values: np.ndarray, ties: np.ndarray) -> np.ndarray:
-    """For each value, how many equal ones come before it in the order of `ties`."""
-    order = np.argsort(values << np.uint64(32) | ties)
-    ordered = values[order]
-    numbers = np.empty(len(values), np.int64)
-    numbers[order] = np.arange(len(values)) - np.searchsorted(ordered, ordered)
-    return numbers
 
 
 def _checksums_as_at_first(frames: pa.Array, identity: Identity, declared: Features) -> np.ndarray | None:
@@ -107,9 +97,9 @@ def _checksums_as_at_first(frames: pa.Array, identity: Identity, declared: Featu
         return as_they_are
     fits_first_types = np.ones(len(frames), bool)
     for first in retyped:
-        features[first] = identity.features[first].changed(optional=True, format=None)
-        columns[first], faults = cast_column(columns[first], features[first])
-        fits_first_types[[fault.row for fault in faults]] = False
+        features[first] = identity.features[first]
+        columns[first], unfit = recast(columns[first], features[first])
+        fits_first_types &= ~unfit
     return np.where(fits_first_types, checksums(frame(encode(pa.table(columns), features))), as_they_are)
 
 

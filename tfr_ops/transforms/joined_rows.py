@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfr_ops.features.cast import cast_column
 from tfr_ops.records.arrays import from_numpy, is_valid, to_numpy, whole
 from tfr_ops.records.hashing import hash_column
-from tfr_ops.spec import Feature, Features
+from tfr_ops.spec import Features
+from tfr_ops.transforms.base import recast
 
 KEY_HASH = "__key_hash"
 MATCHED = "__matched"
@@ -59,7 +59,7 @@ def compare(rows: pa.Table, earlier: pa.Table, features: Features) -> RowChanges
     columns[MATCHED] = _chosen(is_known, whole(before[MATCHED]), columns[MATCHED])
     for name, feature in features.items():
         if name in before.column_names:
-            values, unfit = _as_declared(whole(before[name]), feature)
+            values, unfit = recast(before[name], feature)  # The spec may have changed it since.
             differs = is_known & (hash_column(values) != hash_column(_as_precise_as(before[name].type, columns[name])))
             changed |= differs
             lost |= unfit
@@ -67,14 +67,6 @@ def compare(rows: pa.Table, earlier: pa.Table, features: Features) -> RowChanges
         elif _HASH_OF + name in before.column_names:
             lost |= is_known & (to_numpy(before[_HASH_OF + name].fill_null(0)) != hash_column(columns[name]))
     return RowChanges(pa.table(columns), changed | lost, lost)
-
-
-def _as_declared(values: pa.Array, feature: Feature) -> tuple[pa.Array, np.ndarray]:
-    """The spec may have changed the feature since. Also returns which values no longer fit it."""
-    cast, faults = cast_column(values, feature.changed(optional=True, format=None))
-    unfit = np.zeros(len(values), bool)
-    unfit[[fault.row for fault in faults]] = True
-    return cast, unfit
 
 
 def _as_precise_as(earlier: pa.DataType, values: pa.Array) -> pa.Array:

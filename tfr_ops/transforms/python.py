@@ -28,6 +28,7 @@ from tfr_ops.transforms.base import (
     BadRecord,
     Grouped,
     TransformContext,
+    copy_numbers,
     internal_columns,
     key_hashes,
     quarantine_rows,
@@ -231,9 +232,7 @@ def _may_be_rounded(numbers: np.ndarray) -> bool:
 def _with_copies_told_apart(table: pa.Table) -> pa.Table:
     """Each record after the first of an ID gets its own, for the shuffle, and its own DRAW, for `sample`."""
     ids = to_numpy(table[ID])
-    order = np.argsort(ids, kind="stable")
-    numbers = np.empty(len(ids), np.int64)
-    numbers[order] = np.arange(len(ids)) - np.searchsorted(ids[order], ids[order])
+    numbers = copy_numbers(ids, np.argsort(ids, kind="stable"))
     table = with_column(table, ID, from_numpy(np.where(numbers > 0, mix(ids, numbers), ids)))
     if DRAW not in table.column_names:
         return table
