@@ -25,11 +25,11 @@ from benchmarks.rival_gates import rivals
 from tfr_ops.catalog import Acceptance
 from tfr_ops.gate.faults import FAULTS, Delivery
 from tfr_ops.inference.infer import draft_spec
-from tfr_ops.runner.backtest import LEARNING, scratch_runner
+from tfr_ops.operations.accept import accept
+from tfr_ops.operations.backtest import LEARNING, scratch_runner
+from tfr_ops.operations.trial import converted_records, try_faults
 from tfr_ops.spec import load_spec
-from tfr_ops.stages.accept import accept
-from tfr_ops.stages.trial import converted_records, try_faults
-from tfr_ops.transforms.base import SPLIT
+from tfr_ops.transforms.batches import SPLIT
 
 TRIALS = 10
 GROSS = {fault.name for fault in FAULTS if fault.is_gross}

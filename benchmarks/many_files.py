@@ -8,7 +8,7 @@ from benchmarks.harness import at_most, measure, write_spec
 INGEST = """
 import sys
 from tfr_ops.spec import load_spec
-from tfr_ops.stages.context import Context
+from tfr_ops.engine.context import Context
 from tfr_ops.stages.ingest import ingest
 
 print(ingest(Context(load_spec(sys.argv[1])), None).size)
@@ -16,8 +16,8 @@ print(ingest(Context(load_spec(sys.argv[1])), None).size)
 PLAN = """
 import sys
 import numpy as np
-from tfr_ops.stages.exchange import BLOCKS, UNIT_SIZE, SortedRun
-from tfr_ops.stages.run_index import RunIndex
+from tfr_ops.engine.exchange import BLOCKS, UNIT_SIZE, SortedRun
+from tfr_ops.engine.run_index import RunIndex
 
 count, steps = int(sys.argv[1]), np.arange(BLOCKS + 1, dtype=np.uint64)
 width = 2**64 // (count + 64) // BLOCKS  # Each run overlaps 64 others, as after the merges.

@@ -8,17 +8,18 @@ python -m benchmarks.stages SPEC WORKERS STAGE...
 import sys
 import time
 
-from tfr_ops.runner import Runner
-from tfr_ops.runner.tuning import tune_process
+from tfr_ops.engine.context import Context
+from tfr_ops.engine.tuning import tune_process
+from tfr_ops.operations.run.runner import Runner
 from tfr_ops.spec import load_spec
-from tfr_ops.stages.context import Context
 
 
 def main(spec, workers, *stages):
     tune_process()
     with Runner(Context(load_spec(spec)), int(workers)) as runner:
         began = time.perf_counter()
-        job = runner.ingest(None, goes_on=False).model_copy(update={"keeps_parts": stages == ("convert",)})
+        runner.does_all_stages = False
+        job = runner.ingest(None).model_copy(update={"keeps_parts": stages == ("convert",)})
         for stage in stages:
             runner.run_stage(job, stage)
         print(time.perf_counter() - began)

@@ -30,7 +30,7 @@ if __name__ == "__main__":
         {name: tf.io.FixedLenFeature([], TYPES[name]) for name in TYPES}
     ).schema
     csv = tfxio.CsvTFXIO(source, list(TYPES), skip_header_lines=1, schema=schema)
-    with beam.Pipeline(runner=FnApiRunner()) as pipeline, tft_beam.Context(temp_dir=f"{folder}/work"):
+    with beam.compile_plan(runner=FnApiRunner()) as pipeline, tft_beam.Context(temp_dir=f"{folder}/work"):
         raw = pipeline | csv.BeamSource(), csv.TensorAdapterConfig()
         transformed, _ = raw | tft_beam.AnalyzeAndTransformDataset(preprocess, output_record_batches=True)
         examples = transformed | tft_beam.EncodeTransformedDataset()

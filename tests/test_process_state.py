@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 from tests.support.webhook import webhook_server
-from tfr_ops.alerts import send_alert
+from tfr_ops.alerts.delivery import send_alert
 from tfr_ops.media import decode_image, normalise
 from tfr_ops.media.formats import reading
 from tfr_ops.spec import load_spec

@@ -99,7 +99,7 @@ def test_a_run_gives_the_same_shards_when_all_its_lists_are_on_disk(write, tmp_p
     monkeypatch.setattr(spill, "PAGES_IN_MEMORY", 0)
     monkeypatch.setattr(spill, "KEYS_IN_MEMORY", 0)
     monkeypatch.setattr(spill, "_SORTED_AT_ONCE", 4)
-    monkeypatch.setattr("tfr_ops.stages.run_index._POINTS_AT_ONCE", 1)
+    monkeypatch.setattr("tfr_ops.engine.run_index._POINTS_AT_ONCE", 1)
     monkeypatch.setattr(Spilled, "__init__", functools.partialmethod(Spilled.__init__, page_size=1))
 
     result = spilled.run()

@@ -9,15 +9,15 @@ if TYPE_CHECKING:
     from tfr_ops import airflow as airflow
     from tfr_ops.doctor import diagnose
     from tfr_ops.loaders import Dataset, mix, open_dataset
-    from tfr_ops.runner import run
+    from tfr_ops.operations.run.local import run
+    from tfr_ops.report.result import RunResult
     from tfr_ops.spec import Spec, load_spec
-    from tfr_ops.stages.result import RunResult
 else:  # So that `import tfr_ops` costs nothing.
     __getattr__ = on_first_use(
         __name__,
         doctor="diagnose",
         loaders="Dataset mix open_dataset",
-        runner="run RunResult",
+        **{"operations.run.local": "run", "report.result": "RunResult"},
         spec="Spec load_spec",
         airflow="airflow",
     )

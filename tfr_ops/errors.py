@@ -47,3 +47,7 @@ def require_known(owner: str, noun: str, name: str | None, known: Collection[str
     """None, which is a name that was not given, passes."""
     if name is not None and name not in known:
         raise UsageError(f'{owner} has no {noun} "{name}". {suggest(name, filter(None, known))}')
+
+
+class NotInGraph(UsageError):
+    """Something that has no form in TensorFlow ops. The preprocessing layer adds the name of the step."""

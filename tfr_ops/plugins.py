@@ -6,7 +6,9 @@ from tfr_ops.readers.base import Chunk, Piece, Reader
 from tfr_ops.readers.files import unreadable
 from tfr_ops.spec import Section
 from tfr_ops.storage import Changed, NotFound, ObjectInfo, Store
-from tfr_ops.transforms.base import Fitted, Grouped, Transform, TransformContext, with_column
+from tfr_ops.transforms.base import Fitted, Grouped, Transform
+from tfr_ops.transforms.batches import with_column
+from tfr_ops.transforms.context import TransformContext
 from tfr_ops.validators.base import Batch, Check, Observer
 
 __all__ = [

@@ -11,8 +11,8 @@ from unittest.mock import patch
 
 from demo import embedded
 from tfr_ops import StoreError, load_spec
-from tfr_ops.runner.performing import perform
-from tfr_ops.runner.request import StepRequest
+from tfr_ops.operations.run.performing import perform
+from tfr_ops.operations.run.request import TaskRequest
 
 DAG_FILE = """
 from tests.airflow.inside import recorder
@@ -67,8 +67,8 @@ def install(spec):
 
 
 def run_here(spec, step):
-    """As `run_step`, without a process of its own."""
-    request = StepRequest.model_validate_json(StepRequest.of(spec, step).to_line())
+    """As `run_task`, without a process of its own."""
+    request = TaskRequest.model_validate_json(TaskRequest.of(spec, step).to_line())
     return step.reply.model_validate_json(perform(request).model_dump_json())
 
 
@@ -94,9 +94,9 @@ def run(spec, day, *, conf=None, environment=(), processes=False, faults=(), uni
         # `dag.test` sleeps for a second at each task that a failure holds back.
         stack.enter_context(patch("time.sleep", lambda seconds, sleep=time.sleep: sleep(min(seconds, 0.05))))
         if not processes:
-            stack.enter_context(patch("tfr_ops.airflow.tasks.run_step", step_here))
+            stack.enter_context(patch("tfr_ops.airflow.tasks.run_task", step_here))
         if unit_size:
-            stack.enter_context(patch("tfr_ops.stages.exchange.UNIT_SIZE", unit_size))
+            stack.enter_context(patch("tfr_ops.engine.exchange.UNIT_SIZE", unit_size))
         return _summary(embedded.run_dag(install(spec), day, conf), log.read_bytes()[start:].decode())
 
 

@@ -94,8 +94,8 @@ def _go_on(path):
 
     dag = dataset_dag(path)
     with (
-        patch("tfr_ops.airflow.tasks.run_step", inside.run_here),
-        patch("tfr_ops.airflow.approval.run_step", inside.run_here),
+        patch("tfr_ops.airflow.tasks.run_task", inside.run_here),
+        patch("tfr_ops.airflow.approval.run_task", inside.run_here),
     ):
         earlier = None
         while (states := _schedule(path)) != earlier:

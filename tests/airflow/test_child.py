@@ -6,21 +6,21 @@ import time
 import pytest
 
 from tfr_ops import StoreError, load_spec
-from tfr_ops.runner.steps import IngestStep
+from tfr_ops.operations.run.tasks import IngestTask
 
 
 def killed_step(spec):
     import psutil
 
-    from tfr_ops.airflow.child import run_step
+    from tfr_ops.airflow.child import run_task
 
     def kill():
-        while not (steps := [it for it in psutil.Process().children() if "tfr_ops.runner" in it.cmdline()]):
+        while not (steps := [it for it in psutil.Process().children() if "tfr_ops.operations.run" in it.cmdline()]):
             time.sleep(0.01)
         steps[0].kill()
 
     threading.Thread(target=kill, daemon=True).start()
-    run_step(spec, IngestStep())
+    run_task(spec, IngestTask())
 
 
 @pytest.mark.airflow

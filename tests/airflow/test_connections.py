@@ -92,7 +92,7 @@ def run_with_connection_on_the_server(path, state):
     from airflow.utils.session import create_session
 
     from tests.airflow import inside
-    from tfr_ops.runner.steps import RunState, Started
+    from tfr_ops.operations.run.tasks import RunState, Started
 
     steps = []
 
@@ -119,7 +119,7 @@ def run_with_connection_on_the_server(path, state):
     fault = patch("airflow.sdk.api.client.ConnectionOperations.get", no_reply)
     with (
         fault if state == "server down" else patch.object(MetastoreBackend, "get_connection", answer),
-        patch("tfr_ops.airflow.tasks.run_step", look_up),
+        patch("tfr_ops.airflow.tasks.run_task", look_up),
     ):
         run = inside.run(path, None, processes=True)
     with create_session() as session:

@@ -11,7 +11,7 @@ from demo import embedded
 from tests.airflow import inside
 from tests.support.tables import daily, table
 from tfr_ops import load_spec
-from tfr_ops.runner.steps import Outcome
+from tfr_ops.operations.run.tasks import Outcome
 
 pytestmark = pytest.mark.airflow
 

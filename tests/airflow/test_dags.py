@@ -195,7 +195,7 @@ def test_the_shipped_dags_parse_with_no_settings_no_network_and_nothing_heavy(tm
 def ask(message):
     from tfr_ops.airflow.approval import question
     from tfr_ops.findings import Counts, Finding
-    from tfr_ops.stages.result import RunResult
+    from tfr_ops.report.result import RunResult
 
     finding = Finding(check="domain", feature="a_b", severity="error", message=message)
     return question(RunResult.model_construct(findings=[finding], records=Counts(published=1)))

@@ -9,8 +9,8 @@ from tfr_ops.airflow.pages.chart_data import chart_data
 from tfr_ops.airflow.pages.months import months
 from tfr_ops.airflow.pages.overview import AirflowRun, Overview
 from tfr_ops.catalog import Acceptance, Catalog
+from tfr_ops.operations.accept import accept
 from tfr_ops.report.browsing import quarantined, shown_records
-from tfr_ops.stages.accept import accept
 
 GOOD, BAD = "x\n1\n2\n", "x\n1\n<script>\n"
 

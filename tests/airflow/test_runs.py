@@ -98,7 +98,7 @@ def test_only_the_run_that_committed_emits_an_event_even_when_it_is_retried(airf
 def test_a_large_partition_is_mapped_within_the_limit_and_gives_the_bytes_of_a_local_run(
     airflow, tmp_path, name, monkeypatch
 ):
-    monkeypatch.setattr("tfr_ops.stages.exchange.UNIT_SIZE", 30000)
+    monkeypatch.setattr("tfr_ops.engine.exchange.UNIT_SIZE", 30000)
     projects = [Project(tmp_path, str(tmp_path / where)) for where in ("local", "airflow")]
     for project in projects:
         for number in range(7):

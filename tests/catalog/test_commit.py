@@ -6,7 +6,7 @@ from tests.support.stepping import Paused, watched_store
 from tests.support.tables import FEATURES, daily, ids, table
 from tfr_ops.catalog import Acceptance
 from tfr_ops.errors import UsageError
-from tfr_ops.stages.accept import accept
+from tfr_ops.operations.accept import accept
 from tfr_ops.storage import open_store
 
 VOUCHED = Acceptance(who="data-team", why="Checked.", mode="once")

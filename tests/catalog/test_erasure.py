@@ -12,10 +12,10 @@ from tfr_ops import StoreError, load_spec
 from tfr_ops.catalog import Catalog, history
 from tfr_ops.catalog.holds import mark_for_deletion
 from tfr_ops.catalog.retention import RetentionPolicy, collect
-from tfr_ops.runner import Runner
-from tfr_ops.runner.local import run_steps
-from tfr_ops.runner.steps import IngestStep
-from tfr_ops.stages.context import Context
+from tfr_ops.engine.context import Context
+from tfr_ops.operations.run.performing import run_tasks
+from tfr_ops.operations.run.runner import Runner
+from tfr_ops.operations.run.tasks import IngestTask
 from tfr_ops.storage import open_store
 
 ADDRESS = "leaver@example.com"
@@ -168,7 +168,7 @@ def test_a_rebuild_that_was_killed_in_the_commit_of_a_draft_holds_nothing_back(p
     publish(project, transforms=VOCABULARY)
     context = Context(load_spec(project.path), killed_in_a_commit(project, "rebuilds/"))
     with pytest.raises(StoreError), Runner(context, 1) as runner:
-        run_steps(runner, IngestStep(rebuild=True))
+        run_tasks(runner, IngestTask(rebuild=True))
     assert any(project.catalog.store.list("claims/"))
 
     erase(project)

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.photos import jpeg, photo
 from tests.support.tables import FEATURES, daily, ids, table
-from tfr_ops.stages import source
+from tfr_ops.plan import keys
 
 
 def undo(project, how):
@@ -144,7 +144,7 @@ def test_a_readers_fix_reaches_resized_images_and_brings_no_dropped_day_back(pro
     undo(project, "drop")
     before = project.rows()
 
-    monkeypatch.setattr(source, "_REVISION", source._REVISION + 1)
+    monkeypatch.setattr(keys, "READER_REVISION", keys.READER_REVISION + 1)
     monkeypatch.setattr("tfr_ops.readers.image_folder.ImageFolderReader.read", shouting_names())
 
     assert project.run("1").status == "published"

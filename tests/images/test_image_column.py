@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.support.images import encoded, quadrants, textured
+from tfr_ops.engine.context import Context
+from tfr_ops.engine.conversion import Workspace, conversion_pass
 from tfr_ops.spec.load import load_spec
 from tfr_ops.stages import ingest
-from tfr_ops.stages.context import Context
-from tfr_ops.stages.conversion import conversion_pass
 from tfr_ops.storage import open_store
 
 FEATURES = {"photo": {"type": "image", "column": "path"}, "id": "int64"}
@@ -113,7 +113,7 @@ def test_units_are_sized_by_the_images_and_lines_keep_their_numbers(any_project)
     any_project.spec(FEATURES, uri="table.csv", source=source, bad_records=ANY, shards={"shuffle": False})
     context = Context(load_spec(any_project.path))
 
-    assert len(conversion_pass(context, ingest.ingest(context, None))) >= 18
+    assert len(conversion_pass(context, ingest.ingest(context, None), Workspace.shared(context))) >= 18
     result = any_project.run()
 
     rejects = {reject.line: reject for reject in any_project.quarantine(result)}

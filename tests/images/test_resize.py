@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from tests.support.images import distance, encoded, mark_in, marked, quadrants, textured
+from tfr_ops.engine.context import Context
 from tfr_ops.errors import UsageError
 from tfr_ops.media import decode_image, image_format
 from tfr_ops.media.resizing import Resizer
 from tfr_ops.media.scaling import halve, scale
 from tfr_ops.spec.load import load_spec
-from tfr_ops.stages.context import Context
 
 PHOTO = {"photo": {"type": "image", "column": "path", "optional": True}}
 
@@ -120,7 +120,7 @@ def test_named_boxes_follow_and_a_record_without_an_image_is_left_alone(project,
 def test_the_feature_states_what_is_fixed_and_fitting_labels_resizes_nothing(project, options, pixels, channels):
     pipeline = Context(
         load_spec(project.spec(source={"format": "image_folder"}, transforms=[{"resize": options}]))
-    ).recipe.pipeline
+    ).plan
     assert (pipeline.features["image"].pixels, pipeline.features["image"].channels) == (pixels, channels)
     assert pipeline.needed_for(1, 0) == []
 

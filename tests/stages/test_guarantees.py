@@ -13,7 +13,6 @@ from tfr_ops.catalog import Catalog
 from tfr_ops.catalog.shards import read_shard
 from tfr_ops.errors import DataError, StoreError, UsageError
 from tfr_ops.stages import ingest
-from tfr_ops.transforms.pipeline import Pipeline
 
 
 def flip_a_bit(path, at=40):
@@ -116,7 +115,7 @@ def test_every_record_is_accounted_for(any_project):
 
 
 def test_records_that_go_missing_uncounted_block_the_run(project, monkeypatch):
-    monkeypatch.setattr(Pipeline, "apply", lambda self, steps, table, *_: (table[1:], 0))
+    monkeypatch.setattr("tfr_ops.engine.sorting.apply_steps", lambda steps, table, ledger: table[1:])
     daily(project, {"a": range(50)})
 
     result = project.run("a")

@@ -17,10 +17,10 @@ from tests.support.stepping import Paused
 from tests.support.webhook import webhook_server
 from tfr_ops.errors import UsageError
 from tfr_ops.findings import Reject
+from tfr_ops.plan.compiler import compile_plan
 from tfr_ops.records.codec import encode
 from tfr_ops.records.framing import frame
 from tfr_ops.spec import Feature, load_spec
-from tfr_ops.transforms.pipeline import Pipeline
 
 SECRET, PUBLIC = "zq9secret", "Bergen"
 FEATURES = {"id": "int64", "city": "string", "email": "string"}
@@ -121,7 +121,7 @@ FORMATS = [
 def test_a_feature_is_hidden_unless_its_values_are_published(transforms, hidden):
     spec = load_spec({"name": "a", "source": "a", "destination": "b", "features": FEATURES, "transforms": transforms})
 
-    assert Pipeline(spec, spec.features).hidden == hidden
+    assert compile_plan(spec, spec.features).hidden == hidden
 
 
 @pytest.mark.parametrize(("name", "write"), FORMATS)

@@ -8,7 +8,8 @@ import pytest
 from tests.support.project import Project, shard_bytes
 from tests.support.stepping import Paused, shrink_units, watched_store
 from tests.support.tables import FEATURES, ids, table
-from tfr_ops.stages import exchange, transform
+from tfr_ops.engine import exchange
+from tfr_ops.stages import transform
 
 
 @pytest.fixture(params=["one pass", "sort and write", "with merges"])
@@ -88,7 +89,7 @@ def test_no_unit_reads_from_more_than_a_bounded_number_of_runs(tmp_path, monkeyp
     run = Paused(project, store=watched_store(project.dataset, count))
     run.runner.run_stage(run.job, "convert")
     passes = []
-    while work := transform.plan(run.context, run.job):
+    while work := transform.next_pass(run.context, run.job):
         passes.append(len(work.units))
         for number in work.units:
             unit = work.folder, number

@@ -7,13 +7,13 @@ import pandas as pd
 import pyarrow as pa
 
 from tfr_ops import gate
+from tfr_ops.operations.trial import profile_records
+from tfr_ops.plan.compiler import compile_plan
 from tfr_ops.profiles.timeline import cycles_before, natural_key, season_of
 from tfr_ops.profiles.window import Neighbour, Window
 from tfr_ops.records.codec import arrow_schema
 from tfr_ops.spec import load_spec
-from tfr_ops.stages.trial import profile_records
-from tfr_ops.transforms.base import SPLIT
-from tfr_ops.transforms.pipeline import Pipeline
+from tfr_ops.transforms.batches import SPLIT
 
 FEATURES = {
     "serial": "int64",
@@ -60,7 +60,7 @@ class Feed:
         self.spec = load_spec(
             {"name": "a", "source": "a/{partition}/", "destination": "b", "features": features} | sections
         )
-        self.pipeline, self.rows, self.published = Pipeline(self.spec, self.spec.features), {}, {}
+        self.pipeline, self.rows, self.published = compile_plan(self.spec, self.spec.features), {}, {}
         self.unusual = {}
 
     def judge(self, day, table):

@@ -2,11 +2,12 @@
 
 import threading
 
+from tfr_ops.engine import exchange
+from tfr_ops.engine.context import Context
 from tfr_ops.errors import StoreError
-from tfr_ops.runner import Runner
+from tfr_ops.operations.run.runner import Runner
 from tfr_ops.spec import load_spec
-from tfr_ops.stages import exchange, ingest, part_writers
-from tfr_ops.stages.context import Context
+from tfr_ops.stages import ingest
 from tfr_ops.storage import open_store
 
 OPERATIONS = ("read", "write", "create", "create_from", "stat", "list", "delete")
@@ -75,7 +76,6 @@ class FailAt:
 def shrink_units(monkeypatch, size, fan_in=None):
     """Send a small table down the path of a large one."""
     monkeypatch.setattr(exchange, "UNIT_SIZE", size)
-    monkeypatch.setattr(part_writers, "UNIT_SIZE", size)
     if fan_in:
         monkeypatch.setattr(exchange, "FAN_IN", fan_in)
         monkeypatch.setattr(exchange, "_SMALLEST_BLOCK", size // (4 * fan_in))

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import tfr_ops
+from tfr_ops.engine.context import Context
 from tfr_ops.errors import UsageError
-from tfr_ops.runner import Runner
+from tfr_ops.operations.run.runner import Runner
 from tfr_ops.spec.load import load_spec
 from tfr_ops.stages import convert, ingest, publish
-from tfr_ops.stages.context import Context
 
 FEATURES = {"id": "int64", "x": "float64", "city": "string", "pet": "class_label"}
 FITS = [{"derive": {"y": "id"}}, {"standardize": ["x"]}, {"min_max": "y"}, {"vocabulary": ["city"]}]

@@ -7,7 +7,7 @@ from datetime import datetime
 import pytest
 
 from tfr_ops.errors import UsageError
-from tfr_ops.transforms import sql
+from tfr_ops.expressions import expression as sql
 
 FEATURES = {
     "n": "int64",
@@ -111,7 +111,7 @@ def test_an_expression_sees_those_above_it_and_their_order_is_in_the_key(steps):
     second = steps({"n": "int64"}, {"derive": {"m": "n * 2", "n": "n + 1"}})
 
     assert (first(n=[1]), second(n=[1])) == ({"n": [2], "m": [4]}, {"n": [2], "m": [2]})
-    assert first.pipeline.recipe != second.pipeline.recipe
+    assert first.plan.key != second.plan.key
 
 
 @pytest.mark.parametrize(
@@ -215,8 +215,8 @@ def test_duckdb_reads_no_file_even_if_the_expression_check_is_bypassed(steps, tm
 def test_checking_expressions_does_not_load_pandas(project):
     project.spec(FEATURES, transforms=[{"filter": "n + 1 > 0"}, {"derive": {"new": "abs(x)"}}])
     script = (
-        "import sys; from tfr_ops.spec.load import load_spec; from tfr_ops.transforms.pipeline import Pipeline; "
-        "spec = load_spec(sys.argv[1]); Pipeline(spec, spec.features); print('pandas' in sys.modules)"
+        "import sys; from tfr_ops.spec.load import load_spec; from tfr_ops.plan.compiler import compile_plan; "
+        "spec = load_spec(sys.argv[1]); compile_plan(spec, spec.features); print('pandas' in sys.modules)"
     )
 
     assert subprocess.check_output([sys.executable, "-c", script, project.path], text=True) == "False\n"

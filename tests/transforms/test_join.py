@@ -7,11 +7,11 @@ import pytest
 import tfr_ops
 from tests.support.gate import Gate
 from tests.support.stepping import shrink_units
-from tfr_ops.runner import Runner
-from tfr_ops.runner.local import run_steps
-from tfr_ops.runner.steps import IngestStep, LateSidesStep
+from tfr_ops.engine.context import Context
+from tfr_ops.operations.run.performing import perform, run_tasks
+from tfr_ops.operations.run.runner import Runner
+from tfr_ops.operations.run.tasks import IngestTask, LateSidesTask
 from tfr_ops.spec import load_spec
-from tfr_ops.stages.context import Context
 
 CLICKED = {"clicked": {"type": "bool", "optional": True, "default": False}}
 
@@ -76,9 +76,9 @@ def test_the_run_of_a_later_day_picks_up_the_labels_of_earlier_ones(project):
     click(project, 2, 105, 205)
 
     with Runner(Context(load_spec(project.path)), 1) as runner:
-        first = IngestStep(partition="2024-01-02")
-        step = LateSidesStep(state=first.run(runner).state)
-        outcomes = [run_steps(runner, first), step.run(runner), step.run(runner)]
+        first = IngestTask(partition="2024-01-02")
+        step = LateSidesTask(state=perform(runner, first).state)
+        outcomes = [run_tasks(runner, first), perform(runner, step), perform(runner, step)]
 
     assert ([own.status for own in outcomes], clicked(project)) == (["published", "published", "unchanged"], [105, 205])
 

@@ -7,13 +7,13 @@ from importlib.util import find_spec
 import pytest
 
 from tests.support.images import encoded, quadrants
+from tfr_ops.engine.context import Context
 from tfr_ops.errors import StoreError, UsageError
 from tfr_ops.media import decode_image
-from tfr_ops.runner import Runner
-from tfr_ops.runner.local import run_steps
-from tfr_ops.runner.steps import IngestStep
+from tfr_ops.operations.run.performing import run_tasks
+from tfr_ops.operations.run.runner import Runner
+from tfr_ops.operations.run.tasks import IngestTask
 from tfr_ops.spec.load import load_spec
-from tfr_ops.stages.context import Context
 
 FEATURES = {"n": "int64", "city": "string"}
 RECORDS = {"n": [1, 0, 2], "city": ["Oslo", "Lima", "Bern"]}
@@ -110,7 +110,7 @@ def test_code_that_is_edited_during_a_run_is_not_run_under_the_old_key(project, 
     with Runner(Context(load_spec(project.path)), workers=1) as runner:
         module("def tidy(table): return table[:1]")
         with pytest.raises(StoreError, match="changed during the run"):
-            run_steps(runner, IngestStep())
+            run_tasks(runner, IngestTask())
 
     assert project.run().records.published == 1
 

@@ -172,7 +172,7 @@ def test_several_groupings_and_fits_in_one_spec_give_the_same_bytes_on_any_path(
     transforms = [{"deduplicate": None}, {"min_max": "id"}, {"deduplicate": ["key", "label"]}, {"vocabulary": "label"}]
     project.spec(FEATURES, transforms=transforms, splits={"by": "key", "fractions": HALVES})
     at_once = project.run()
-    monkeypatch.setattr("tfr_ops.stages.exchange.UNIT_SIZE", 3000)
+    monkeypatch.setattr("tfr_ops.engine.exchange.UNIT_SIZE", 3000)
     project.spec(
         FEATURES,
         name="again",

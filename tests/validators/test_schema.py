@@ -7,14 +7,14 @@ import pyarrow as pa
 import pytest
 
 from tests.support.gate import load_proto
+from tfr_ops.engine.context import Context
 from tfr_ops.errors import UsageError
+from tfr_ops.operations.run.runner import Runner
 from tfr_ops.records.arrays import joined
 from tfr_ops.records.codec import encode
 from tfr_ops.records.framing import frame
-from tfr_ops.runner import Runner
 from tfr_ops.spec import Feature, load_spec
 from tfr_ops.stages import ingest
-from tfr_ops.stages.context import Context
 from tfr_ops.validators.tfdv.protos import protos
 
 pytestmark = pytest.mark.tfdv

@@ -12,7 +12,7 @@ from airflow.sdk.exceptions import AirflowSensorTimeout, AirflowSkipException, A
 
 from tfr_ops.airflow.backfill import BackfillAlerts, holds_alerts
 from tfr_ops.airflow.failing import fail_for_good
-from tfr_ops.alerts import send_alert
+from tfr_ops.alerts.delivery import send_alert
 from tfr_ops.errors import DataError, TfrOpsError, UsageError
 from tfr_ops.spec import Spec, digest
 

@@ -13,12 +13,12 @@ from airflow.sdk import Param
 from airflow.sdk.exceptions import AirflowSkipException, TaskAwaitingInput
 
 from tfr_ops.airflow.alerting import Blocked, TaskAlerts
-from tfr_ops.airflow.child import run_step
+from tfr_ops.airflow.child import run_task
 from tfr_ops.airflow.tasks import ANSWER, VERDICT
 from tfr_ops.catalog.shown import shown_key
 from tfr_ops.errors import DataError
-from tfr_ops.runner.steps import RejectStep, ReviewStep
-from tfr_ops.stages.result import RunResult
+from tfr_ops.operations.run.tasks import RejectTask, ReviewTask
+from tfr_ops.report.result import RunResult
 
 MODES = {"Accept once": "once", "Accept as the new normal": "new_normal"}
 REJECT = "Reject"
@@ -76,7 +76,7 @@ class Approve(HITLOperator):
         """The run's verdict as it is now, if that is one to decide on. `validate` may have been cleared on its own."""
         if not (verdict := context["ti"].xcom_pull(task_ids="validate", key=VERDICT)):
             return None
-        result = run_step(self.alerts.spec, ReviewStep(verdict=verdict)).result
+        result = run_task(self.alerts.spec, ReviewTask(verdict=verdict)).result
         assert result is not None
         is_blocked = any(finding.severity == "error" for finding in result.findings)
         return result if is_blocked and result.acceptable else None
@@ -106,7 +106,7 @@ class Approve(HITLOperator):
         why = (answer["params_input"].get("reason") or "").strip()
         if choice not in MODES:
             why = why or "Rejected in Airflow."
-            run_step(self.alerts.spec, RejectStep(verdict=verdict, who=who, why=why))
+            run_task(self.alerts.spec, RejectTask(verdict=verdict, who=who, why=why))
             raise Blocked(f"{who} rejected this data: {why}")
         acceptance = {"who": who, "why": why or "Accepted in Airflow.", "mode": MODES[choice]}
         context["ti"].xcom_push(ANSWER, {"verdict": verdict, "acceptance": acceptance})

@@ -13,9 +13,9 @@ from urllib.parse import quote, unquote
 
 from tfr_ops.airflow.connections import dataset_catalog
 from tfr_ops.airflow.dates import run_partition
+from tfr_ops.alerts.digest import HeldAlert, has_held, hold, send_digest
 from tfr_ops.errors import TfrOpsError
 from tfr_ops.spec import Spec, digest
-from tfr_ops.stages.digest import HeldAlert, has_held, hold, send_digest
 from tfr_ops.storage import Store
 
 _UNDER_WAY = "alerts/held/runs/"

@@ -1,7 +1,7 @@
-"""Running a step in a process of its own, which never imports Airflow.
+"""Performing a task in a process of its own, which never imports Airflow.
 
-A pool of processes cannot be started inside a task, but it can there. And if the step is killed for its memory, the
-task lives to report it.
+A pool of processes cannot be started inside a task, but it can there. And if that process is killed for its memory,
+Airflow's lives to report it.
 """
 
 import logging
@@ -15,23 +15,23 @@ from typing import cast
 
 from tfr_ops.airflow.connections import dataset_environment, source_environment
 from tfr_ops.errors import DataError, StoreError, UsageError
-from tfr_ops.runner.request import StepRequest
-from tfr_ops.runner.steps import Reply, Step
+from tfr_ops.operations.run.request import TaskRequest
+from tfr_ops.operations.run.tasks import Reply, Task
 from tfr_ops.scratch import scratch_folder, sweep
 from tfr_ops.spec import Spec
 
 log = logging.getLogger("airflow.task")
 
 
-def run_step(spec: Spec, step: Step[Reply]) -> Reply:
-    """Run the step with its output in the task's log."""
+def run_task(spec: Spec, task: Task[Reply]) -> Reply:
+    """Perform it, with its output in Airflow's log."""
     settings = source_environment(spec) | dataset_environment(spec)
     sweep()
     with scratch_folder() as folder:
         reply = Path(folder, "reply.json")
-        command = [sys.executable, "-P", "-u", "-m", "tfr_ops.runner", str(reply)]
-        # What a killed step leaves in its temporary folder goes with this one.
-        code = _call(command, os.environ | settings | {"TMPDIR": str(folder)}, StepRequest.of(spec, step).to_line())
+        command = [sys.executable, "-P", "-u", "-m", "tfr_ops.operations.run", str(reply)]
+        # What a killed process leaves in its temporary folder goes with this one.
+        code = _call(command, os.environ | settings | {"TMPDIR": str(folder)}, TaskRequest.of(spec, task).to_line())
         if code < 0:
             raise StoreError(
                 f"The process of this task was killed ({signal.Signals(-code).name}), perhaps for lack of memory. "
@@ -41,7 +41,7 @@ def run_step(spec: Spec, step: Step[Reply]) -> Reply:
             raise StoreError(f"The process of this task ended with exit code {code}. Its log says why.")
         answer = reply.read_text("utf-8")
     if code == 0:
-        return cast(Reply, step.reply.model_validate_json(answer))
+        return cast(Reply, task.reply.model_validate_json(answer))
     # Keys expire only if renewing them has failed for a while, and a retry gets new ones.
     kinds = {} if "(ExpiredToken)" in answer else {kind.exit_code: kind for kind in (UsageError, DataError)}
     raise kinds.get(code, StoreError)(answer)
@@ -51,11 +51,11 @@ def _call(command: list[str], environment: dict[str, str], request: bytes) -> in
     pipe = subprocess.PIPE
     process = subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT)
     assert process.stdin and process.stdout
-    with suppress(BrokenPipeError), process:  # The step may die before it has read the request.
+    with suppress(BrokenPipeError), process:  # It may die before it has read the request.
         try:
             with suppress(BrokenPipeError):
                 process.stdin.write(request)
-                process.stdin.flush()  # It stays open: by its closing the step knows that the task was killed.
+                process.stdin.flush()  # It stays open: by its closing the process knows that this one was killed.
             for line in process.stdout:
                 log.info("%s", line.decode(errors="replace").rstrip())
             process.wait()

@@ -8,6 +8,7 @@ from tfr_ops.airflow.connection_types import azure_access, check_type, gcs_acces
 from tfr_ops.airflow.lookup import find_connection
 from tfr_ops.catalog import Catalog
 from tfr_ops.errors import StoreError
+from tfr_ops.plan.outline import side_uris
 from tfr_ops.spec import Spec
 from tfr_ops.spec.base import BUCKET_SCHEMES
 from tfr_ops.spec.load import SpecLike, load_spec
@@ -29,7 +30,7 @@ def dataset_environment(spec: SpecLike) -> dict[str, str]:
 
 
 def source_environment(spec: Spec) -> dict[str, str]:
-    places = _one_in_each_cloud(spec.source.uri, [spec.source.images, spec.transforms])
+    places = _one_in_each_cloud(spec.source.uri, [spec.source.images, side_uris(spec)])
     return _environment("source", {uri: _source_conn_id(spec, uri) for uri in places})
 
 

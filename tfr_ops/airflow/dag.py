@@ -12,7 +12,8 @@ from tfr_ops.airflow.alerting import Notifier, TaskAlerts
 from tfr_ops.airflow.dates import date_format
 from tfr_ops.airflow.sensor import WaitForData
 from tfr_ops.airflow.tasks import Ingest, LateSides, PlanUnits, Publish, Units, Validate
-from tfr_ops.runner.steps import StageName
+from tfr_ops.operations.run.tasks import StageName
+from tfr_ops.plan.outline import has_late_sides
 from tfr_ops.spec import Spec
 from tfr_ops.spec.load import SpecLike, load_spec
 
@@ -141,7 +142,7 @@ def _add_tasks(alerts: TaskAlerts) -> None:
         outlets=[dataset_asset(spec)],
         trigger_rule="none_failed",
     )
-    if spec.source.partitioned and any("{partition" in str(entry.get("join")) for entry in spec.transforms):
+    if has_late_sides(spec):
         # It does not wait for this partition's verdict, which says nothing about the others.
         ingest >> LateSides(task_id="late_sides", alerts=alerts, outlets=[dataset_asset(spec)])
     if approval := spec.airflow.approval:

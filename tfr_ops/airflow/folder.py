@@ -13,7 +13,8 @@ from airflow.sdk import DAG, get_parsing_context
 
 from tfr_ops.airflow.consumers import watch_dag
 from tfr_ops.airflow.dag import dataset_dag, timetable
-from tfr_ops.errors import UsageError, suggest
+from tfr_ops.errors import UsageError
+from tfr_ops.plan.outline import entries_of
 from tfr_ops.spec import Spec, load_spec
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ def _load(folder: Path) -> tuple[list[Spec], list[str]]:
         try:
             spec = load_spec(path)
             timetable(spec)
-            _check_operations(spec)
+            entries_of(spec)  # The options are checked by `ingest`, as that is too slow for every parse.
             if spec.name in specs:
                 raise spec.origin.error(("name",), f"{specs[spec.name].origin.label} has this name too. Change one")
             specs[spec.name] = spec
@@ -57,14 +58,3 @@ def _load(folder: Path) -> tuple[list[Spec], list[str]]:
 def _is_spec(path: Path) -> bool:
     """Editors leave hidden files, and Kubernetes mounts a hidden copy of each."""
     return path.suffix.lower() in (".yaml", ".yml") and not any(part.startswith(".") for part in path.parts)
-
-
-def _check_operations(spec: Spec) -> None:
-    """Their options are checked by `ingest`: that needs Arrow and DuckDB, which are too slow for every parse."""
-    from tfr_ops.transforms import TRANSFORMS
-
-    for at, transform in enumerate(spec.transforms):
-        for name in transform:
-            if name not in TRANSFORMS:
-                message = f'unknown transform "{name}". {suggest(name, TRANSFORMS.names())}'
-                raise spec.origin.error(("transforms", at), message)

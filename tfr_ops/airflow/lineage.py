@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 
 from tfr_ops.airflow.connections import dataset_catalog
 from tfr_ops.catalog import Verdict
-from tfr_ops.runner.steps import Outcome
+from tfr_ops.operations.run.tasks import Outcome
+from tfr_ops.plan.outline import side_uris
 from tfr_ops.spec import Features, Spec
 
 log = logging.getLogger("airflow.task")
@@ -57,7 +58,7 @@ def describe_run(spec: Spec, outcome: Outcome) -> Any:
         about_input["dataQualityAssertions"] = _assertions(spec, verdict)
     declared = {"schema": _schema(contract.declared)}
     source = InputDataset(**place(spec.source.uri), facets=declared, inputFacets=about_input)
-    inputs = [source, *(InputDataset(**place(uri)) for uri in _sides(spec))]
+    inputs = [source, *(InputDataset(**place(uri)) for uri in side_uris(spec))]
     if version is None:
         return OperatorLineage(inputs=inputs)
     written = facets.output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(
@@ -80,12 +81,6 @@ def place(uri: str) -> dict[str, str]:
     if parts.scheme in ("", "file"):
         return {"namespace": "file", "name": parts.path.rstrip("/") or "/"}
     return {"namespace": f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", "name": parts.path.strip("/") or "/"}
-
-
-def _sides(spec: Spec) -> list[str]:
-    sources = (entry["join"].get("source") for entry in spec.transforms if isinstance(entry.get("join"), dict))
-    uris = (source.get("uri") if isinstance(source, dict) else source for source in sources)
-    return [uri if "://" in uri else str(spec.origin.folder / uri) for uri in uris if isinstance(uri, str)]
 
 
 def _schema(features: Features) -> Any:

@@ -1,4 +1,4 @@
-"""The operators of the five stages. Each runs one step, and hands on references only."""
+"""The operators of the five stages. Each performs one task, and hands on references only."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,33 +7,34 @@ from airflow.sdk import BaseOperator, SkipMixin, conf
 from airflow.sdk.exceptions import AirflowSkipException
 
 from tfr_ops.airflow.alerting import Blocked, TaskAlerts
-from tfr_ops.airflow.child import run_step
+from tfr_ops.airflow.child import run_task
 from tfr_ops.airflow.dates import run_partition
 from tfr_ops.airflow.lineage import lineage_of, no_lineage
-from tfr_ops.runner.steps import (
-    IngestStep,
-    LateSidesStep,
+from tfr_ops.errors import UsageError
+from tfr_ops.operations.run.tasks import (
+    IngestTask,
+    LateSidesTask,
     Outcome,
     Planned,
-    PlanStep,
-    PublishStep,
+    PlanTask,
+    PublishTask,
     RunState,
     Share,
     StageName,
-    ValidateStep,
-    WorkStep,
+    ValidateTask,
+    WorkTask,
 )
-from tfr_ops.stages.result import alert_text
+from tfr_ops.report.result import alert_text
 
 VERDICT = "verdict"
 """The XCom that leads to a run's report."""
 ANSWER = "answer"
 """The XCom that says who accepted which verdict, how and why."""
-_STATE = "ticket"
-"""The XCom that holds the RunState. Runs that wait for approval outlast upgrades, so its key stays."""
+_STATE = "state"
+"""The XCom that holds the RunState."""
 
 
-class StepOperator(BaseOperator):
+class TaskOperator(BaseOperator):
     def __init__(self, *, alerts: TaskAlerts, **options: Any) -> None:
         super().__init__(**options)
         self.alerts = alerts
@@ -73,20 +74,20 @@ class StepOperator(BaseOperator):
         return Blocked(".\n".join(alert_text(self.alerts.spec.name, outcome.result)))
 
 
-class Ingest(StepOperator):
+class Ingest(TaskOperator):
     """Pins the source's objects, and gives the shares that `convert` is mapped over."""
 
     def perform(self, context: Any) -> list[dict[str, Any]]:
         spec = self.alerts.spec
         state = RunState(run_id=context["run_id"], max_shares=conf.getint("core", "max_map_length"))
         state = state.model_copy(update={"holds_alerts": self.alerts.holds(context)})
-        step = IngestStep(state=state, partition=run_partition(spec, context), rebuild=context["params"]["rebuild"])
-        started = run_step(spec, step)
+        task = IngestTask(state=state, partition=run_partition(spec, context), rebuild=context["params"]["rebuild"])
+        started = run_task(spec, task)
         context["ti"].xcom_push(_STATE, started.state.model_dump(mode="json"))
         return _for_mapping(started.shares)
 
 
-class PlanUnits(StepOperator, SkipMixin):
+class PlanUnits(TaskOperator, SkipMixin):
     """Gives the shares of the next pass. If there is none, it skips all tasks that would find the same."""
 
     def __init__(self, *, stage: StageName, number: int, **options: Any) -> None:
@@ -96,9 +97,8 @@ class PlanUnits(StepOperator, SkipMixin):
     def perform(self, context: Any) -> list[dict[str, Any]]:
         ti, state, planned = context["ti"], _state(context), Planned()
         earlier = [task.task_id for task in self.get_flat_relatives(upstream=True) if isinstance(task, PlanUnits)]
-        has_passes = not (state.unchanged or state.is_small)
-        if has_passes and not any(ti.xcom_pull(task_ids=task_id, key="last") for task_id in earlier):
-            planned = run_step(self.alerts.spec, PlanStep(state=state, stage=self.stage, number=self.number))
+        if state.has_passes and not any(ti.xcom_pull(task_ids=task_id, key="last") for task_id in earlier):
+            planned = run_task(self.alerts.spec, PlanTask(state=state, stage=self.stage, number=self.number))
         if planned.shares:
             ti.xcom_push("last", planned.last)
             return _for_mapping(planned.shares)
@@ -108,7 +108,7 @@ class PlanUnits(StepOperator, SkipMixin):
         return []
 
 
-class Units(StepOperator):
+class Units(TaskOperator):
     """One share of a pass."""
 
     def __init__(self, *, stage: StageName, share: dict[str, Any], **options: Any) -> None:
@@ -116,17 +116,17 @@ class Units(StepOperator):
         self.stage, self.share = stage, share
 
     def perform(self, context: Any) -> None:
-        step = WorkStep(state=_state(context), stage=self.stage, share=Share.model_validate(self.share))
-        run_step(self.alerts.spec, step)
+        task = WorkTask(state=_state(context), stage=self.stage, share=Share.model_validate(self.share))
+        run_task(self.alerts.spec, task)
 
 
-class Validate(StepOperator, SkipMixin):
+class Validate(TaskOperator, SkipMixin):
     """Does whatever is left, and gives the verdict."""
 
     def perform(self, context: Any) -> None:
         state, approve = _state(context), [task for task in self.downstream_list if task.task_id == "approve"]
         if not state.unchanged:
-            outcome = run_step(self.alerts.spec, ValidateStep(state=state))
+            outcome = run_task(self.alerts.spec, ValidateTask(state=state))
             self.record(context, outcome)
             if outcome.status == "blocked":
                 if approve and outcome.result and outcome.result.acceptable:
@@ -137,7 +137,7 @@ class Validate(StepOperator, SkipMixin):
         self.skip(context["ti"], approve)
 
 
-class Publish(StepOperator):
+class Publish(TaskOperator):
     """Commits. A task that succeeds always emits its asset event, so this one skips when nothing is new."""
 
     template_fields: Sequence[str] = ("uri", "conn_id", "date_format", "time_zone")
@@ -152,7 +152,7 @@ class Publish(StepOperator):
         spec, ti = self.alerts.spec, context["ti"]
         verdict = ti.xcom_pull(task_ids="validate", key=VERDICT)
         acceptance = _acceptance(context, verdict) if spec.airflow.approval else None
-        outcome = run_step(spec, PublishStep(state=_state(context), verdict=verdict, acceptance=acceptance))
+        outcome = run_task(spec, PublishTask(state=_state(context), verdict=verdict, acceptance=acceptance))
         self.record(context, outcome, notify=acceptance is None)
         if outcome.status == "blocked":  # Another run committed first, and by its schema this one fails.
             raise self.blocked(outcome)
@@ -161,11 +161,11 @@ class Publish(StepOperator):
         self.announce(context, self.uri, outcome)
 
 
-class LateSides(StepOperator):
+class LateSides(TaskOperator):
     """Brings late labels into the earlier partitions. Like `publish`, it skips when nothing is new."""
 
     def perform(self, context: Any) -> None:
-        outcome = run_step(self.alerts.spec, LateSidesStep(state=_state(context)))
+        outcome = run_task(self.alerts.spec, LateSidesTask(state=_state(context)))
         self.record(context, outcome)
         if outcome.status == "blocked":
             raise self.blocked(outcome)
@@ -175,7 +175,9 @@ class LateSides(StepOperator):
 
 
 def _state(context: Any) -> RunState:
-    return RunState.model_validate(context["ti"].xcom_pull(task_ids="ingest", key=_STATE))
+    if (state := context["ti"].xcom_pull(task_ids="ingest", key=_STATE)) is None:
+        raise UsageError("This run's ingest has left no state, as after an upgrade of tfr-ops. Clear the whole run.")
+    return RunState.model_validate(state)
 
 
 def _acceptance(context: Any, verdict: str | None) -> Any:
@@ -190,4 +192,6 @@ def _for_mapping(shares: list[Share]) -> list[dict[str, Any]]:
 
 def _stage_of(task: Any) -> str | None:
     """A mapped task keeps its arguments apart."""
-    return task.stage if isinstance(task, PlanUnits) else task.partial_kwargs.get("stage") if task.is_mapped else None
+    if task.is_mapped:
+        return task.partial_kwargs.get("stage")
+    return task.stage if isinstance(task, PlanUnits) else None

@@ -1,7 +1,6 @@
 """A dataset on its store: builds, verdicts, versions and the commit."""
 
 from tfr_ops.catalog.catalog import Catalog, Commit
-from tfr_ops.catalog.contract import Contract
 from tfr_ops.catalog.documents import (
     WHOLE,
     Acceptance,
@@ -14,6 +13,7 @@ from tfr_ops.catalog.documents import (
     Verdict,
 )
 from tfr_ops.catalog.version import Version
+from tfr_ops.plan.contract import Contract
 
 __all__ = [
     "WHOLE",

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
-from tfr_ops.catalog.contract import Contract
 from tfr_ops.errors import DataError
+from tfr_ops.plan.contract import Contract
+from tfr_ops.plan.graph import first_name
 
 _MAX_NUMBER = 10**6
 
@@ -24,7 +25,7 @@ def merge_classes(parts: Iterable[Mapping[str, Mapping[int, str]]]) -> Classes:
 
 def source_class_names(contract: Contract, feature: str, classes: Classes) -> list[str] | None:
     """The feature's names by their numbers, with "" for a number that no class has. None if it has no names."""
-    name = contract.name_before(feature)
+    name = first_name(contract.plan.steps, feature)
     names = classes.get(contract.declared[name].columns(name)[0]) if name in contract.declared else None
     if not names or feature not in contract.features:
         return None

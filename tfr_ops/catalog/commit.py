@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any, Literal
 
 from tfr_ops.catalog.catalog import Catalog, Commit
-from tfr_ops.catalog.contract import Contract
 from tfr_ops.catalog.documents import WHOLE, Acceptance, Partition
 from tfr_ops.catalog.holds import CommitConflict
-from tfr_ops.catalog.ids import has_grown_from
+from tfr_ops.catalog.ids import has_grown_from, has_other_parent
 from tfr_ops.catalog.retired import Retired
 from tfr_ops.catalog.version import Change, Version
 from tfr_ops.errors import DataError
+from tfr_ops.plan.contract import Contract
 from tfr_ops.wording import accept_command
 
 
@@ -50,6 +50,7 @@ def commit_builds(catalog: Catalog, proposal: Proposal) -> Commit:
             proposal,
             catalog.can_keep,
             partial(has_grown_from, catalog, proposal.contract),
+            partial(has_other_parent, catalog),
             Retired(catalog),
             in_draft=bool(catalog.rebuild),
         )
@@ -61,6 +62,7 @@ def decide(
     proposal: Proposal,
     can_keep: Callable[[Partition, str], bool],
     has_grown_from: Callable[[str | None, str | None], bool],
+    has_other_parent: Callable[[str | None, str | None], bool],
     retired: Retired,
     *,
     in_draft: bool,
@@ -79,7 +81,11 @@ def decide(
     _require_newest_inputs(latest, proposal)
     others = len(latest.partitions) - sum(name in latest.partitions for name in entries)
     contract = _shared_contract(latest, proposal) if others and not rebuild else proposal.contract
-    starts_afresh = rebuild or bool(latest.contract.differences(contract))
+    starts_afresh = (
+        rebuild
+        or bool(latest.contract.differences(contract))
+        or (not others and has_other_parent(contract.constants, latest.contract.constants))
+    )
     if not starts_afresh:
         contract = _with_all_ids(contract, latest.contract, proposal.contract, has_grown_from)
     held = all(

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, Literal, Self
 
-from tfr_ops.catalog.contract import Contract
 from tfr_ops.document import Document, sha256
 from tfr_ops.findings import Counts, Finding, Reject
+from tfr_ops.plan.contract import Contract
 from tfr_ops.spec import digest
 from tfr_ops.storage import Store
 

@@ -1,55 +1,41 @@
 """Ids that grow. A number, once given, keeps its meaning; all other constants are replaced only as a whole."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
 
 from tfr_ops.catalog.catalog import Catalog
-from tfr_ops.catalog.contract import Contract
-from tfr_ops.spec.growth import is_growing_vocabulary
+from tfr_ops.plan.constants import UNDONE, Constants, FittedTable, Parent, extends, tables_in
+from tfr_ops.plan.contract import Contract
+from tfr_ops.plan.graph import first_name
+from tfr_ops.plan.stored import CLASS_NAMES
 
-CLASS_NAMES = "class_names"
-"""The label of the step that numbers classes."""
-UNDONE = "undone.vocabulary"
-"""The label under which a rollback keeps the ids of vocabularies that its version does not have."""
-
-Constants = dict[str, Any]
-"""By the label of the step, and then by feature."""
 Subject = tuple[str, str]
 """An operation, and a name by which its feature is known in other specs too."""
 
 
-class Ids(NamedTuple):
-    """The constants of one feature in one step."""
-
-    label: str
-    feature: str
-    table: dict[str, Any]
-
-
 def subjects(contract: Contract, label: str, feature: str) -> list[Subject]:
-    """They stay when a step is inserted or the feature is renamed: its declared name, and its columns."""
+    """A feature's declared name and its columns, which stay when a step is inserted or the feature is renamed."""
     if label == UNDONE:
         return [("vocabulary", feature)]
     operation = label.rpartition(".")[2]
-    name = contract.name_before(feature, None if label == CLASS_NAMES else int(label.split(".")[1]))
+    name = first_name(contract.plan.steps, feature, before=None if label == CLASS_NAMES else label)
     columns = contract.declared[name].columns(name) if name in contract.declared else ()
     return [(operation, known_as) for known_as in dict.fromkeys([name, *columns, feature])]
 
 
-def tables_by_subject(catalog: Catalog, contract: Contract) -> dict[Subject, Ids]:
+def tables_by_subject(catalog: Catalog, contract: Contract) -> dict[Subject, FittedTable]:
     """All its fitted constants, and the classes that it lists."""
     listed = {
         name: {"names": list(label.names)} for name, label in contract.features.items() if label.names is not None
     }
     constants = catalog.constants(contract.constants)
     constants[CLASS_NAMES] = constants.get(CLASS_NAMES, {}) | listed
-    return by_subject((contract, ids) for ids in _tables_in(constants))
+    return by_subject((contract, ids) for ids in tables_in(constants))
 
 
-def by_subject(tables: Iterable[tuple[Contract, Ids]]) -> dict[Subject, Ids]:
+def by_subject(tables: Iterable[tuple[Contract, FittedTable]]) -> dict[Subject, FittedTable]:
     """A later one replaces an earlier, and a declared name counts for more than another feature's column."""
-    first: dict[Subject, Ids] = {}
-    others: dict[Subject, Ids] = {}
+    first: dict[Subject, FittedTable] = {}
+    others: dict[Subject, FittedTable] = {}
     for contract, ids in tables:
         name, *more = subjects(contract, ids.label, ids.feature)
         first[name] = ids
@@ -57,17 +43,17 @@ def by_subject(tables: Iterable[tuple[Contract, Ids]]) -> dict[Subject, Ids]:
     return others | first
 
 
-def find(tables: Mapping[Subject, Ids], wanted: Iterable[Subject]) -> Ids | None:
+def find(tables: Mapping[Subject, FittedTable], wanted: Iterable[Subject]) -> FittedTable | None:
     return next((tables[subject] for subject in wanted if subject in tables), None)
 
 
-def growing_ids(catalog: Catalog, contracts: Iterable[Contract]) -> Iterator[tuple[Contract, Ids]]:
-    """Those of each contract in turn. Constants that several share are read once."""
+def growing_ids(catalog: Catalog, contracts: Iterable[Contract]) -> Iterator[tuple[Contract, FittedTable]]:
+    """The ids that grow, of each contract in turn. Constants that several share are read once."""
     seen = set()
     for contract in contracts:
-        if (contract.constants, contract.grows) not in seen:
-            seen.add((contract.constants, contract.grows))
-            tables = _tables_in(catalog.constants(contract.constants))
+        if (key := (contract.constants, *contract.plan.growing.items())) not in seen:
+            seen.add(key)
+            tables = tables_in(catalog.constants(contract.constants))
             yield from ((contract, ids) for ids in tables if _grows(contract, ids))
 
 
@@ -76,11 +62,25 @@ def has_grown_from(catalog: Catalog, contract: Contract, new: str | None, old: s
     if new == old:
         return True
     constants = catalog.constants(new)
-    for before in _tables_in(catalog.constants(old)):
+    old_constants = catalog.constants(old)
+    parent = Parent.among(constants)
+    old_parent = Parent.among(old_constants)
+    if parent and old_parent and parent.changed_since(old_parent):
+        return False
+    for before in tables_in(old_constants):
         after = constants.get(before.label, {}).get(before.feature) or {}
-        if after != before.table and not (_grows(contract, before) and _extends(after, before.table)):
+        if after != before.table and not (_grows(contract, before) and extends(after, before.table)):
             return False
     return True
+
+
+def has_other_parent(catalog: Catalog, new: str | None, old: str | None) -> bool:
+    """Whether the dataset that is the source gives its values another meaning under each of these constants."""
+    if new == old:
+        return False
+    parent = Parent.among(catalog.constants(new))
+    old_parent = Parent.among(catalog.constants(old))
+    return bool(parent and old_parent and parent.conflicts_with(old_parent))
 
 
 def with_taken_ids(catalog: Catalog, contract: Contract, later: list[Contract]) -> Contract:
@@ -92,8 +92,8 @@ def with_taken_ids(catalog: Catalog, contract: Contract, later: list[Contract]) 
         known_as = subjects(later_contract, taken.label, taken.feature)
         if (ids := find(tables, known_as)) is None:
             is_class = taken.label == CLASS_NAMES
-            ids = taken if is_class else Ids(UNDONE, known_as[0][1], taken.table)
-        if _extends(taken.table, constants.get(ids.label, {}).get(ids.feature) or ids.table):
+            ids = taken if is_class else FittedTable(UNDONE, known_as[0][1], taken.table)
+        if extends(taken.table, constants.get(ids.label, {}).get(ids.feature) or ids.table):
             constants.setdefault(ids.label, {})[ids.feature] = taken.table
     features = dict(contract.features)
     for name, names in _taken_classes(constants, stored, later):
@@ -107,7 +107,7 @@ def with_taken_ids(catalog: Catalog, contract: Contract, later: list[Contract]) 
 def _taken_classes(
     constants: Constants, stored: Constants, later: list[Contract]
 ) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Those that have grown, and those that were appended to `names` in the spec."""
+    """The classes that have grown, and those that were appended to `names` in the spec."""
     yield from ((name, tuple(table["names"])) for name, table in constants.get(CLASS_NAMES, {}).items())
     for contract in later:
         for name, feature in contract.features.items():
@@ -115,29 +115,6 @@ def _taken_classes(
                 yield name, feature.names
 
 
-def _tables_in(constants: Constants) -> Iterator[Ids]:
-    for label, step in constants.items():
-        yield from (Ids(label, feature, table) for feature, table in step.items() if table)
-
-
-def _grows(contract: Contract, ids: Ids) -> bool:
+def _grows(contract: Contract, ids: FittedTable) -> bool:
     is_undone = ids.label == UNDONE or (ids.label == CLASS_NAMES and ids.feature not in contract.features)
-    if is_undone or not contract.grows:
-        return is_undone
-    if ids.label == CLASS_NAMES:
-        declared = contract.declared.get(contract.name_before(ids.feature))
-        return declared is None or declared.type != "class_label" or declared.grow
-    _, number, operation = ids.label.split(".", 2)
-    if operation != "vocabulary":
-        return True
-    transforms = (contract.plan and contract.plan.transforms) or contract.transforms
-    return int(number) < len(transforms) and is_growing_vocabulary(transforms[int(number)])
-
-
-def _extends(after: dict[str, Any], before: dict[str, Any]) -> bool:
-    """Whether it gives all of those ids the same numbers."""
-    key = "values" if "values" in before else "names"
-    if key not in before or key not in after:
-        return False
-    starts_alike = all(after.get(option) == before.get(option) for option in ("oov_id", "oov_buckets"))
-    return starts_alike and after[key][: len(before[key])] == before[key]
+    return is_undone or ids.feature in contract.plan.growing.get(ids.label, ())

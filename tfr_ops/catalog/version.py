@@ -11,12 +11,12 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from tfr_ops.catalog.contract import Contract
 from tfr_ops.catalog.documents import Manifest, Partition
 from tfr_ops.catalog.holds import name_of_file
 from tfr_ops.catalog.pages import Page, PagedMap, PageIndex, PageReader
 from tfr_ops.document import Document
 from tfr_ops.errors import DataError
+from tfr_ops.plan.contract import Contract
 from tfr_ops.storage import NotFound, Store, fetch_ahead
 
 
@@ -125,7 +125,7 @@ class Version:
             content["splits"] = self.all_splits
         else:
             content = {"partitions": partitions.recent, "retired": retired.recent}
-        content["open_windows"] = self.open_windows if self.contract.has_joins else None
+        content["open_windows"] = self.open_windows if self.contract.plan.sides else None
         return VersionFile.model_validate(vars(self) | {"partitions": None, "retired": None} | content).to_bytes()
 
 
@@ -174,7 +174,7 @@ class VersionFormat:
         self._last = data, file
         partitions, retired = self._maps(file)
         find_open_windows: Callable[[], list[str]] = partial(list, file.open_windows or ())
-        if file.open_windows is None and file.contract.has_joins:
+        if file.open_windows is None and file.contract.plan.sides:
             find_open_windows = partial(self._open_among, partitions)
         return Version(
             version=file.version,
@@ -199,7 +199,7 @@ class VersionFormat:
         splits.update(records_by_split(filter(None, change.partitions.values())))
         splits.subtract(records_by_split(filter(None, map(partitions.get, change.partitions))))
         open_windows = [name for name in latest.open_windows if name not in change.partitions] if latest else []
-        if change.contract.has_joins:
+        if change.contract.plan.sides:
             open_windows += self._open_among({name: entry for name, entry in change.partitions.items() if entry})
         prefix = f"{self._folder}{number:08d}-"
         partitions, partition_pages = partitions.changed(change.partitions, prefix)

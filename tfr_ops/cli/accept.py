@@ -28,7 +28,7 @@ def accept(
     """Publish a blocked build, and record who and why."""
     from tfr_ops.catalog import Acceptance
     from tfr_ops.catalog.history import current_user
-    from tfr_ops.stages import accept as stage
+    from tfr_ops.operations import accept as stage
 
     if not reason.strip():
         raise UsageError("--reason is empty. Say why the data is right.")

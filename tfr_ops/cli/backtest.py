@@ -6,12 +6,12 @@ import click
 
 from tfr_ops.cli.common import json_option, plural, print_findings, print_json, print_table
 from tfr_ops.cli.progress import progress_bar
-from tfr_ops.runner.tuning import tune_process
+from tfr_ops.engine.tuning import tune_process
 from tfr_ops.wording import listed, percent, printable
 
 if TYPE_CHECKING:
     from tfr_ops.gate.advice import Advice
-    from tfr_ops.runner.backtest import Backtest
+    from tfr_ops.operations.backtest import Backtest
 
 
 @click.command()
@@ -28,7 +28,7 @@ def backtest(spec: str, last: int | None, trials: int, workers: int | None, as_j
     The source is replayed in order into a temporary folder, and nobody accepts anything. The dataset is not touched.
     """
     tune_process()
-    from tfr_ops.runner import backtest as replay
+    from tfr_ops.operations import backtest as replay
     from tfr_ops.spec import load_spec
 
     with replay.scratch_runner(load_spec(spec), workers) as runner, progress_bar(runner):

@@ -12,7 +12,7 @@ def compile_kernels(as_json: bool) -> None:
 
     It takes about half a minute, once for each installation.
     """
-    from tfr_ops.runner.kernels import fill_cache
+    from tfr_ops.operations.kernels import fill_cache
 
     fill_cache()
     if as_json:

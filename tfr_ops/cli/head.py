@@ -84,20 +84,18 @@ def _records(
 
 
 def _filter(condition: str, version: "Version") -> Callable[[Any], Any]:
-    import numpy as np
-
+    from tfr_ops.expressions.expression import Condition
     from tfr_ops.spec.origin import Origin
-    from tfr_ops.transforms.base import ORDER, TransformContext
-    from tfr_ops.transforms.filter import Filter
+    from tfr_ops.transforms.context import TransformContext
 
-    step = Filter(TransformContext(condition, version.contract.features, Origin("--where", Path.cwd()), ()))
+    features = version.contract.features
+    where = Condition(condition, features, TransformContext(condition, features, Origin("--where", Path.cwd()), ()))
 
     def matching(table: Any) -> Any:
-        failed: list[Any] = []
-        kept = step.apply(table.append_column(ORDER, [np.arange(len(table), dtype=np.uint64)]), failed)
-        if failed:
-            raise UsageError(f"--where fails for a record: {failed[0].message}")
-        return kept.select(table.column_names)
+        keep, faults = where.matches(table)
+        if faults:
+            raise UsageError(f"--where fails for a record: {faults[0].message}")
+        return table.filter(keep)
 
     return matching
 

@@ -29,7 +29,7 @@ def held_back_notes(catalog: "Catalog", held: "HeldBack", *, asked_for_removal: 
                 f"The report of {listed(name or 'the data' for name in quoting)} may quote data that was replaced or "
                 "dropped. `tfr-ops run SPEC --rebuild` makes the reports anew."
             )
-        if any(step.get("join", {}).get("changes") == "keep" for step in latest.contract.transforms):
+        if any(side.keeps_values for side in latest.contract.plan.sides.values()):
             yield "A join with `changes: keep` keeps values that have left its side, for as long as their records stay."
-        if latest.contract.grows:
+        if latest.contract.plan.growing:
             yield "Ids that grow keep every value that ever had one. To forget some, rebuild once without `grow`."

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tfr_ops.runner import Runner
+    from tfr_ops.operations.run.runner import Runner
 
 
 @contextmanager

@@ -10,12 +10,12 @@ import click
 
 from tfr_ops.cli.common import json_option, plural, print_error, print_findings, print_json
 from tfr_ops.cli.progress import progress_bar
+from tfr_ops.engine.tuning import tune_process
 from tfr_ops.errors import DataError, TfrOpsError, UsageError
-from tfr_ops.runner.tuning import tune_process
 
 if TYPE_CHECKING:
-    from tfr_ops.stages.context import Context
-    from tfr_ops.stages.result import RunResult
+    from tfr_ops.engine.context import Context
+    from tfr_ops.report.result import RunResult
 
 
 @click.command()
@@ -43,13 +43,13 @@ def run(
 ) -> None:
     """Ingest, convert, transform, validate and publish."""
     tune_process()
+    from tfr_ops.engine.context import Context
+    from tfr_ops.operations.run.fitting import constants_of_first_run
+    from tfr_ops.operations.run.performing import run_tasks
+    from tfr_ops.operations.run.runner import Runner
+    from tfr_ops.operations.run.tasks import IngestTask, RunState
     from tfr_ops.readers.listing import PartitionNameError
-    from tfr_ops.runner import Runner
-    from tfr_ops.runner.fitting import constants_of_first_run
-    from tfr_ops.runner.local import run_steps
-    from tfr_ops.runner.steps import IngestStep, RunState
     from tfr_ops.spec import load_spec
-    from tfr_ops.stages.context import Context
 
     rebuild, state = rebuild or refit, RunState(refit=refit, force=force)
     if rebuild and (dry_run or blocked):
@@ -62,15 +62,15 @@ def run(
     failures: list[TfrOpsError] = []
     with Runner(Context(load_spec(spec)), workers) as runner, ExitStack() as at_the_end:
         if rebuild:
-            runs = [IngestStep(state=state.model_copy(update={"added": partitions}), rebuild=True)]
+            runs = [IngestTask(state=state.model_copy(update={"added": partitions}), rebuild=True)]
         elif blocked:
             waiting = [run for run in runner.context.dataset.undecided_runs() if not run.rebuild]
-            runs = [IngestStep(state=state, partition=run.partition or None) for run in waiting]
+            runs = [IngestTask(state=state, partition=run.partition or None) for run in waiting]
             if not runs and not as_json:
                 click.echo(f"Nothing is blocked in {runner.context.dataset.uri}.")
         else:
             runs = [
-                IngestStep(state=state, partition=name) for name in partitions or runner.context.source.partitions()
+                IngestTask(state=state, partition=name) for name in partitions or runner.context.source.partitions()
             ]
         if any(runner.context.spec.alerts) and not dry_run:
             runner.context.digest_sender = "command" if rebuild or len(runs) > 1 else None
@@ -88,7 +88,7 @@ def run(
                     if dry_run:
                         runner.dry_run(first_step.partition, force=force)
                     else:
-                        run_steps(runner, first_step)
+                        run_tasks(runner, first_step)
             except (PartitionNameError, DataError) as error:
                 if len(runs) == 1:
                     raise
@@ -105,7 +105,7 @@ def run(
 
 
 def _send_held_alerts(context: "Context") -> None:
-    from tfr_ops.stages.digest import send_digest
+    from tfr_ops.alerts.digest import send_digest
 
     try:
         failures = send_digest(context.spec, context.store, "command")
@@ -116,7 +116,7 @@ def _send_held_alerts(context: "Context") -> None:
 
 
 def print_result(result: "RunResult", *, dry_run: bool = False) -> None:
-    from tfr_ops.stages.result import suggested_accept
+    from tfr_ops.report.result import suggested_accept
 
     counts = result.records
     outcome, colour = {

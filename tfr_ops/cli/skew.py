@@ -32,7 +32,7 @@ def skew(
 
     LOGS is a file, a folder or a glob in any format that a source can have, with the source's columns.
     """
-    from tfr_ops.stages.skew import find_skew
+    from tfr_ops.operations.skew import find_skew
 
     catalog = open_catalog(dataset)
     result = find_skew(catalog, catalog.version(version), logs, code, features)

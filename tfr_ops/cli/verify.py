@@ -29,7 +29,7 @@ def verify(dataset: str, version: str | None, repair: bool, as_json: bool) -> No
     """Check every hash, frame, index and count of a version."""
     from tfr_ops.catalog.holds import mark_for_deletion
     from tfr_ops.catalog.verification import verify_version
-    from tfr_ops.stages.derived import verify_derived
+    from tfr_ops.operations.verify import verify_derived
 
     catalog = open_catalog(dataset)
     chosen = catalog.version(version)

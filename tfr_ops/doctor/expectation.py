@@ -71,11 +71,11 @@ def _spec_features(given: str | Path | Spec, files: Sequence[str]) -> Features:
         return features
     spec = load_spec(given)
     if all(file.startswith(f"{spec.dataset}/") for file in files):
-        from tfr_ops.transforms.pipeline import Pipeline
+        from tfr_ops.plan.compiler import compile_plan
 
         return {
             name: feature.changed(column=None)
-            for name, feature in Pipeline(spec, declared_features(spec)).features.items()
+            for name, feature in compile_plan(spec, declared_features(spec)).features.items()
         }
     return declared_features(spec)
 

@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from tfr_ops.catalog import Catalog, Partition, Shard, Version
 from tfr_ops.catalog.classes import merge_classes, source_class_names
-from tfr_ops.catalog.ids import UNDONE
 from tfr_ops.catalog.version import records_by_split
 from tfr_ops.errors import UsageError, require_known, suggest
 from tfr_ops.loaders.batches import BatchDecoder
@@ -27,6 +26,7 @@ from tfr_ops.loaders.selection import RecordSelection
 from tfr_ops.loaders.source import RecordSource, source_options
 from tfr_ops.loaders.where import RecordFilter
 from tfr_ops.media.boxes import COCO_LABEL
+from tfr_ops.plan.constants import PARENT, UNDONE
 from tfr_ops.profiles.timeline import natural_key
 from tfr_ops.records.tf_spec import feature_spec
 from tfr_ops.spec import Features
@@ -156,7 +156,7 @@ class Dataset:
         Where an operation is applied to a feature again, the later ones are named `standardize_2` and so on.
         """
         constants: dict[str, dict[str, Any]] = {}
-        steps = self._constants_by_step
+        steps = {label: step for label, step in self._stored_constants.items() if label not in (PARENT, UNDONE)}
         for step in sorted(steps, key=lambda label: [part.zfill(9) for part in label.split(".")]):
             operation = step.rpartition(".")[2]
             for name, values in steps[step].items():
@@ -166,9 +166,8 @@ class Dataset:
         return constants
 
     @cached_property
-    def _constants_by_step(self) -> dict[str, Any]:
-        constants = self._catalog.constants(self._contract.constants)
-        return {label: step for label, step in constants.items() if label != UNDONE}
+    def _stored_constants(self) -> dict[str, Any]:
+        return self._catalog.constants(self._contract.constants)
 
     def class_names(self, feature: str) -> list[str]:
         """The classes of a class_label, in the order of their numbers."""
@@ -260,9 +259,10 @@ class Dataset:
 
     @cached_property
     def _requests(self) -> "Requests":
-        from tfr_ops.loaders.requests import Requests, served_version
+        from tfr_ops.loaders.requests import Requests
+        from tfr_ops.serving.version import ServedVersion
 
-        return Requests(served_version(self._catalog, self._contract, self._spec, self._entries))
+        return Requests(ServedVersion.of(self._catalog, self._contract, self._spec, self._entries))
 
     def _batches(self, split: str, batch_size: int, arguments: dict[str, Any]) -> Batches:
         options = LoaderOptions.of_call(batch_size=batch_size, **arguments)

@@ -1,12 +1,11 @@
 """Several datasets read as one, in given proportions."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from numbers import Real
 from typing import Any, Literal
-
-import numpy as np
 
 from tfr_ops.errors import UsageError
 from tfr_ops.loaders.batches import BatchDecoder
@@ -15,6 +14,7 @@ from tfr_ops.loaders.for_numpy import NumpyLoader
 from tfr_ops.loaders.for_tensorflow import tf_dataset
 from tfr_ops.loaders.options import LoaderOptions
 from tfr_ops.loaders.pipeline import Batches
+from tfr_ops.plan.constants import makings_of
 from tfr_ops.spec import Feature, Features
 
 Stop = Literal["first_exhausted", "all_exhausted"]
@@ -101,11 +101,12 @@ def _require_same_meaning(name: str, first: Dataset, other: Dataset, own_constan
                 f"{where}: `{setting}` is {ours!r:.100} and {theirs!r:.100}. "
                 "Declare it alike in both specs, or leave it out of `features`."
             )
-    ours, theirs = _encodings(first, name), _encodings(other, name)
-    differing = sorted(step for step in ours.keys() | theirs.keys() if ours.get(step) != theirs.get(step))
+    our_encodings = _encodings(first, name)
+    their_encodings = _encodings(other, name)
+    differing = sorted(key for key in our_encodings | their_encodings if our_encodings[key] != their_encodings[key])
     if "vocabulary" in differing:
         raise UsageError(f"{where}: its vocabularies give one id to different values. Leave it out of `features`.")
-    if fixed := [step for step in differing if step in _FIXED_IDS]:
+    if fixed := [key for key in differing if key in _FIXED_IDS]:
         raise UsageError(f"{where}: `{fixed[0]}` gives one id to different values. Leave it out of `features`.")
     if differing and not own_constants:
         raise UsageError(
@@ -114,24 +115,15 @@ def _require_same_meaning(name: str, first: Dataset, other: Dataset, own_constan
         )
 
 
-def _encodings(dataset: Dataset, name: str) -> dict[str, list[Any]]:
-    """The constants and the buckets that made the feature's values, under this name or an earlier one."""
-    contract, constants, found = dataset._contract, dataset._constants_by_step, dict[str, list[Any]]()
-    steps = (contract.plan and contract.plan.transforms) or contract.transforms
-    for number, step in reversed(list(enumerate(steps))):
-        [(operation, options)] = step.items()
-        if operation == "rename":
-            if name in options and name not in options.values():  # The feature was made after this step.
-                break
-            name = {new: old for old, new in options.items()}.get(name, name)
-        elif name in (fitted := constants.get(f"transforms.{number}.{operation}", {})):
-            found.setdefault(operation, []).append(fitted[name])
-        elif operation in ("hash", "cross", "bucketize"):
-            made = options.get("name") or options["features"]
-            if name in ([made] if isinstance(made, str) else made):
-                setting = "boundaries" if operation == "bucketize" else "buckets"
-                found.setdefault(setting, []).append(np.array(options.get(setting), float).tolist())
-    return found
+def _encodings(dataset: Dataset, name: str) -> defaultdict[str, list[Any]]:
+    """All constants and buckets that went into the feature's values, by their operation or their option."""
+    encodings = defaultdict(list)
+    for making in makings_of(dataset._contract, dataset._stored_constants, name):
+        if making.table:
+            encodings[making.step.operation].append(making.table)
+        for option, value in (making.lineage.ids or {}).items():
+            encodings[option].append(value)
+    return encodings
 
 
 def _widest(features: Sequence[Feature]) -> Feature:

@@ -1,34 +1,19 @@
 """Raw requests as batches, for one version of a dataset."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
-from tfr_ops.catalog import Catalog, Contract
-from tfr_ops.catalog.documents import Partition
 from tfr_ops.errors import DataError, UsageError
 from tfr_ops.loaders.batches import batch_column
 from tfr_ops.loaders.columns import Batch, BatchColumn, with_ragged_rows
 from tfr_ops.loaders.options import LoaderOptions
 from tfr_ops.loaders.padding import follow_padding
-from tfr_ops.profiles.timeline import natural_key
+from tfr_ops.plan.restoring import Code
+from tfr_ops.plan.route import Route
 from tfr_ops.serving.preprocess import Preprocessor
-from tfr_ops.serving.route import Route
-from tfr_ops.serving.version import Code, ServedVersion, dialect_of
-from tfr_ops.transforms.pipeline import Pipeline
+from tfr_ops.serving.version import ServedVersion
 
 _OPTIONS = "masks", "pad_to", "ragged", "decode_images", "image_size"
-
-
-def served_version(
-    catalog: Catalog, contract: Contract, spec: Mapping[str, Any] | None, partitions: Mapping[str, Partition]
-) -> ServedVersion:
-    """`spec` is the one that the version records. A rollback or a drop records none, but each verdict does."""
-    if spec is None and partitions:
-        verdict = catalog.find_verdict(partitions[max(partitions, key=natural_key)].verdict)
-        spec = verdict.spec if verdict else None
-    dialect = dialect_of(spec.get("source") if spec else None)
-    constants = catalog.constants(contract.constants)
-    return ServedVersion(uri=catalog.uri, contract=contract, constants=constants, dialect=dialect)
 
 
 class Requests:
@@ -36,21 +21,15 @@ class Requests:
 
     def __init__(self, version: ServedVersion) -> None:
         self.version = version
-        self._pipelines: dict[Code, Pipeline] = {}
         self._prepared: dict[str, tuple[Preprocessor, list[BatchColumn]]] = {}
 
     def __reduce__(self) -> Any:
         return Requests, (self.version,)
 
-    def route(self, features: Iterable[str] | None, code: Code = None) -> Route:
-        if code not in self._pipelines:
-            self._pipelines[code] = self.version.pipeline(code)
-        return self.version.route(self._pipelines[code], features)
-
     def preprocess(self, rows: Any, features: Iterable[str] | None, code: Code, options: dict[str, Any]) -> Batch:
         features = features if features is None or isinstance(features, str) else list(features)
         if (key := repr((features, code, options))) not in self._prepared:
-            self._prepared[key] = self._prepare(self.route(features, code), options)
+            self._prepared[key] = self._prepare(self.version.route(features, code), options)
         preprocessor, columns = self._prepared[key]
         arrays, batch = preprocessor(rows), Batch()
         if not len(arrays[columns[0].name]):

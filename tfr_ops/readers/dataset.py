@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfr_ops.catalog import WHOLE, Catalog, Shard
+from tfr_ops.catalog import WHOLE, Catalog, Contract, Shard
 from tfr_ops.catalog.shards import read_shard
 from tfr_ops.errors import DataError
 from tfr_ops.findings import Finding, Reject
@@ -28,7 +28,11 @@ class PublishedShard(ObjectInfo):
     """Its ETag is its SHA-256, so the pin holds wherever the dataset is copied."""
 
     shard: Shard
-    features: Features
+    contract: Contract
+
+    @property
+    def features(self) -> Features:
+        return self.contract.features
 
 
 def is_dataset(store: Store) -> bool:
@@ -43,7 +47,7 @@ class DatasetListing(Listing):
         version = catalog.version()
         names = [name for name in sorted(version.closed_partitions) if partition in (WHOLE, name)]
         shards: list[ObjectInfo] = [
-            PublishedShard(shard.path, shard.size, shard.sha256, shard=shard, features=version.contract.features)
+            PublishedShard(shard.path, shard.size, shard.sha256, shard=shard, contract=version.contract)
             for manifest in fetch_ahead(lambda name: catalog.manifest_of(version, name), names)
             for shard in manifest.shards
         ]

@@ -10,20 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfr_ops.errors import DataError, nearest
-from tfr_ops.features.base import choose, is_binary, is_text, matches, only, plain, truth
+from tfr_ops.features.base import is_binary, is_text, matches, only, plain, truth
 from tfr_ops.features.cast import Fault, cast_column
+from tfr_ops.plan.route import MASK, Route
 from tfr_ops.readers.base import Chunk
 from tfr_ops.readers.columns import first_value, folded, list_columns, match_columns, parents_of, wanted
-from tfr_ops.readers.conform import cast_values
 from tfr_ops.readers.file_columns import FileColumns
 from tfr_ops.readers.image_column import cells_of, checked_images
-from tfr_ops.readers.notation import POINT, UNKNOWN, Notation
 from tfr_ops.readers.parquet_columns import ParquetColumns
 from tfr_ops.readers.python_rows import columns_of
 from tfr_ops.records.arrays import whole
 from tfr_ops.records.codec import arrow_type
 from tfr_ops.serving.alike import are_floats, forms_that_differ, group_records
-from tfr_ops.serving.route import MASK, Route
 from tfr_ops.serving.rows import GivenColumns, given_columns
 from tfr_ops.serving.spelling import Spelling
 from tfr_ops.spec import Feature
@@ -31,8 +29,6 @@ from tfr_ops.spec import Feature
 _PLAIN = "int64", "float32", "float64", "string", "bool"
 """Values that have these types already need no cast."""
 _FLAG = Feature(type="bool", optional=True)
-_GAP = r"[ '\x{A0}\x{2009}\x{202F}\x{2019}]"
-_INDIAN_GROUPS = rf"\s*[-+\x{{2212}}]?[1-9]\d?(?:{_GAP}\d\d)+{_GAP}\d{{3}}(?:\.\d*)?(?:[eE][-+]?\d+)?\s*"
 _AMBIGUITY_FIXES = {
     "a date whose day and month cannot be told apart": "Or send it with the year first, as 2024-01-31.",
     "a number whose mark may be for decimals or for thousands": "Or send it as a number, and not as text.",
@@ -214,14 +210,7 @@ class RequestReader:
             images, faults = cast_column(pa.array(cells, pa.binary()), feature)
             images, bad_images = checked_images(images, feature, ())
             return images, faults + bad_images
-        # A run lets a file's other values settle one that can be read in two ways. Here they have no say.
-        notation = Notation(decimal=spelling.marks.decimal if spelling.marks else POINT, order=UNKNOWN)
-        values = plain(values)
-        takes_any_gap = spelling.marks is not None and spelling.marks.thousands is None
-        if takes_any_gap and is_text(values.type) and feature.is_numeric and not feature.shape:
-            # The cast reads 1 23 456 only if some value beside it has a mark.
-            values = choose(matches(values, _INDIAN_GROUPS), pc.replace_substring_regex(values, _GAP, ""), values)
-        return cast_values(values, feature, spelling.missing, notation, spelling.marks)
+        return spelling.cast(values, feature)
 
 
 def _trimmed(values: pa.Array) -> pa.Array:

@@ -1,49 +1,83 @@
 """What serving needs of a version. A saved Keras model holds a copy, and so loads without the dataset."""
 
-import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
-from tfr_ops.catalog import Contract
+from tfr_ops.catalog import Catalog, Contract, Partition
 from tfr_ops.document import Document
-from tfr_ops.serving.route import Route, find_route
+from tfr_ops.plan.constants import PARENT, Constants, Parent
+from tfr_ops.plan.plan import Plan
+from tfr_ops.plan.restoring import Code, restore_steps
+from tfr_ops.plan.route import Route, find_route
+from tfr_ops.profiles.timeline import natural_key
+from tfr_ops.serving.parent_columns import ParentColumns
 from tfr_ops.serving.spelling import Spelling
-from tfr_ops.transforms.pipeline import Pipeline
-from tfr_ops.transforms.plan import pipeline_of
-
-Code = str | os.PathLike[str] | None
-"""The folder of a spec's Python modules, if they are not on Python's path."""
-
-_DIALECT_OPTIONS = ("delimiter", "trim")
-
-
-def dialect_of(source: Any) -> dict[str, Any]:
-    """The options of a source, as the spec has it, that bear on its values and that the contract's plan lacks."""
-    if not isinstance(source, Mapping):
-        return {}
-    return {option: source[option] for option in _DIALECT_OPTIONS if option in source}
+from tfr_ops.spec.origin import KeyPath
+from tfr_ops.transforms.base import Transform
 
 
 class ServedVersion(Document):
+    """Where its source is another dataset, a request is a raw record of that one, and goes through both plans."""
+
     uri: str
     """The dataset's, for messages."""
     contract: Contract
-    constants: dict[str, Any]
-    dialect: dict[str, Any]
-    """That of the main source."""
+    constants: Constants
 
-    def pipeline(self, code: Code = None) -> Pipeline:
-        return pipeline_of(self.contract, self.constants, self.uri, code)
+    @classmethod
+    def of(
+        cls, catalog: Catalog, contract: Contract, spec: Mapping[str, Any] | None, partitions: Mapping[str, Partition]
+    ) -> Self:
+        """`spec` is the one that the version records, if any."""
+        if contract.plan.key is None:
+            contract = _with_whole_notation(catalog, contract, spec, partitions)
+        return cls(uri=catalog.uri, contract=contract, constants=catalog.constants(contract.constants))
 
-    def route(self, pipeline: Pipeline, features: Iterable[str] | None) -> Route:
-        return find_route(pipeline, self.contract.features, features, self.uri)
+    @property
+    def raw_contract(self) -> Contract:
+        """The contract of the first dataset in the line, whose source is raw."""
+        contract = self.contract
+        parent = Parent.among(self.constants)
+        while parent:
+            contract = parent.contract
+            parent = Parent.among(parent.constants)
+        return contract
+
+    def plan(self, code: Code = None, *, runs_code: bool) -> Plan:
+        """From the raw features to the stored ones, with no splits. Its Python steps run only with `runs_code`."""
+
+        def steps_of(contract: Contract, constants: Constants, prefix: KeyPath) -> list[Transform]:
+            steps = restore_steps(contract, constants, self.uri, code, runs_code=runs_code, prefix=prefix)
+            if (parent := Parent.among(constants)) is None:
+                return steps
+            earlier = steps_of(parent.contract, parent.constants, (*prefix, PARENT))
+            return [*earlier, ParentColumns.between(parent, contract, self.uri, prefix), *steps]
+
+        return Plan(self.raw_contract.declared, steps_of(self.contract, self.constants, ()), self.constants)
+
+    def route(self, features: Iterable[str] | None, code: Code = None, *, runs_code: bool = True) -> Route:
+        """No code is looked for unless the features need it."""
+        route = find_route(self.plan(runs_code=False), self.contract.features, features, self.uri)
+        if route.python_steps and runs_code:
+            return find_route(self.plan(code, runs_code=True), self.contract.features, route.outputs, self.uri)
+        return route
 
     def spellings(self, route: Route) -> dict[str, Spelling]:
         """For each input, that of the source or the side that it comes from."""
-        options = self.contract.plan.source if self.contract.plan else {}
-        spellings = dict.fromkeys(route.declared, Spelling.of_source(self.dialect | options))
-        joins = [entry["join"] for entry in self.contract.transforms if "join" in entry]
-        dialects = {name: dialect_of(join["source"]) for join in joins for name in join["features"]}
-        for name, side_options in route.sides.items():
-            spellings[name] = Spelling.of_source(dialects.get(name, {}) | side_options)
-        return spellings
+        spellings = dict.fromkeys(route.declared, Spelling.of_source(self.raw_contract.plan.source))
+        return spellings | {name: Spelling.of_source(notation) for name, notation in route.sides.items()}
+
+
+def _with_whole_notation(
+    catalog: Catalog, contract: Contract, spec: Mapping[str, Any] | None, partitions: Mapping[str, Partition]
+) -> Contract:
+    """Formats 1 and 2 have some of it only in the spec. A rollback or a drop records none, but each verdict does."""
+    if spec is None and partitions:
+        verdict = catalog.find_verdict(partitions[max(partitions, key=natural_key)].verdict)
+        spec = verdict.spec if verdict else None
+    source = spec.get("source") if spec else None
+    if not isinstance(source, Mapping):
+        return contract
+    written = {option: source[option] for option in ("delimiter", "trim") if option in source}
+    plan = contract.plan.model_copy(update={"source": written | contract.plan.source})
+    return contract.model_copy(update={"plan": plan})

@@ -1,5 +1,6 @@
 """The whole spec."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -71,18 +72,18 @@ class Spec(Section):
     def provenance(self) -> dict[str, Any]:
         """The spec as a version records it: `${VAR}` unexpanded, and without the sections that may hold secrets."""
         written = self.origin.written or self.settings()
-        kept = _without_storage_options({key: written[key] for key in written if key not in ("alerts", "airflow")})
-        if "transforms" in kept:
-            kept["transforms"] = [
-                step | {"join": _without_storage_options(step["join"])} if "join" in step else step
-                for step in kept["transforms"] or ()
-            ]
-        return kept
+        return _without_storage_options({key: written[key] for key in written if key not in ("alerts", "airflow")})
 
 
-def _without_storage_options(section: Any) -> Any:
-    """The section without its own `storage_options`, and without those of its source."""
-    if not isinstance(section, dict):
-        return section
-    kept = {key: value for key, value in section.items() if key != "storage_options"}
-    return kept | {"source": _without_storage_options(kept["source"])} if "source" in kept else kept
+def _without_storage_options(value: Any) -> Any:
+    """Without the settings of any store: those of the destination, and those of each `source`, however deep it lies."""
+    if isinstance(value, list | tuple):
+        return list(map(_without_storage_options, value))
+    if not isinstance(value, Mapping):
+        return value
+    names_a_store = "destination" in value or "uri" in value
+    return {
+        key: _without_storage_options(inner)
+        for key, inner in value.items()
+        if not (names_a_store and key == "storage_options")
+    }

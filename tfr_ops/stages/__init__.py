@@ -2,7 +2,7 @@
 
     job = ingest.ingest(context, partition)
     for stage in (convert, transform, validate):
-        while pending := stage.plan(context, job):         # the next pass that has unfinished units
+        while pending := stage.next_pass(context, job):    # the next pass that has unfinished units
             for unit in pending.units:                     # anywhere, in any order, any number of times
                 stage.run_unit(context, job, pending.folder, unit)
     result = publish.publish(context, job, validate.judge(context, job))

@@ -1,7 +1,9 @@
 """`bucketize: {features: [price], quantiles: 20}` replaces a number by how many boundaries it has reached."""
 
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +12,17 @@ from pydantic import Field, FiniteFloat, model_validator
 from tfr_ops.records.arrays import from_numpy, is_valid, to_numpy
 from tfr_ops.spec import Feature
 from tfr_ops.spec.base import Section
-from tfr_ops.transforms.base import TransformContext
 from tfr_ops.transforms.by_feature import ByFeature
-from tfr_ops.transforms.options import SomeNames
-from tfr_ops.wording import percent
+from tfr_ops.transforms.context import TransformContext
+from tfr_ops.transforms.lineage import in_place
+from tfr_ops.transforms.options import SomeNameSet
+from tfr_ops.transforms.source_units import SourceUnits, ids_as_words
+from tfr_ops.wording import number, percent
 
-_MAX_EXCESS = 0.25
+if TYPE_CHECKING:
+    from tfr_ops.tf_ops.columns import Column, Columns
+
+_MAX_EXCESS = 0.25  # A bucket whose share is this much above its due has outgrown its boundary.
 _MAX_POINTS = 2**15  # Up to this many distinct values, the quantiles are exact.
 
 Summary = list[list[float]]
@@ -23,7 +30,7 @@ Summary = list[list[float]]
 
 
 class BucketizeOptions(Section):
-    features: SomeNames
+    features: SomeNameSet
     quantiles: Annotated[int, Field(ge=2, le=1000)] | None = None
     """The number of buckets of equal share in the train split. There are fewer where a value fills several."""
     boundaries: Annotated[tuple[FiniteFloat, ...], Field(min_length=1)] | None = None
@@ -43,10 +50,12 @@ class Bucketize(ByFeature):
 
     def __init__(self, context: TransformContext) -> None:
         self.options = context.parse(BucketizeOptions)
-        if given := self.options.boundaries:
-            self.train_only = False
-            context = context.with_constants(dict.fromkeys(self.options.features, _constants(list(given))))
+        if boundaries := list(self.options.boundaries or ()):
+            context = replace(context, constants=dict.fromkeys(self.options.features, _constants(boundaries)))
         super().__init__(context, self.options.features)
+        if boundaries:
+            self.train_only = False
+            self.lineage = in_place("adjusted", self.names, ids={"boundaries": boundaries})
 
     def output_feature(self, feature: Feature) -> Feature:
         return feature.changed(type="int64", format=None, default=None)
@@ -78,6 +87,36 @@ class Bucketize(ByFeature):
         boundaries = boundaries_for(constants["boundaries"] if constants else [], pa.types.is_float32(values.type))
         buckets = np.searchsorted(boundaries, to_numpy(values).astype(np.float64), side="right")
         return from_numpy(buckets.astype(np.int64), is_valid(values))
+
+    def column_in_graph(self, name: str, columns: "Columns") -> "Column":
+        from tfr_ops.tf_ops.values import tf
+
+        column = columns[name]
+        boundaries = boundaries_for(self.constants[name]["boundaries"], column.data.dtype == tf.float32)
+        values = tf.cast(column.data, tf.float64)
+        buckets = tf.searchsorted(tf.constant(np.append(boundaries, np.inf)), values, side="right", out_type=tf.int64)
+        last = tf.constant(len(boundaries), tf.int64)
+        return column.with_data(tf.where(tf.math.is_nan(values), last, tf.minimum(buckets, last)))
+
+    def source_units(self, name: str, before: SourceUnits | None) -> SourceUnits | None:
+        if not self.constants[name]:
+            return None
+        edges = pa.array(self.constants[name]["boundaries"], pa.float64())
+        ranges = _ranges_between((before.restore(edges) if before else edges).to_pylist())
+
+        def range_of(bucket: int) -> str:
+            return ranges[min(max(bucket, 0), len(ranges) - 1)]
+
+        return ids_as_words(self.features[name], range_of, partial(self.misfit, name))
+
+
+def _ranges_between(edges: list[float | str]) -> list[str]:
+    """Each bucket in words."""
+    texts = [edge if isinstance(edge, str) else number(edge) for edge in edges]
+    if not texts:
+        return ["any"]
+    inner = [f"from {low} to under {high}" for low, high in pairwise(texts)]
+    return [f"under {texts[0]}", *inner, f"from {texts[-1]}"]
 
 
 def boundaries_for(boundaries: list[float], is_float32: bool) -> np.ndarray:

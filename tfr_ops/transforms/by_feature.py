@@ -9,7 +9,10 @@ import pyarrow as pa
 
 from tfr_ops.findings import Finding
 from tfr_ops.spec import Feature
-from tfr_ops.transforms.base import BadRecord, Fitted, TransformContext, changed_default, elements_of, with_elements
+from tfr_ops.transforms.base import Fitted
+from tfr_ops.transforms.batches import BadRecord, changed_default, elements_of, with_elements
+from tfr_ops.transforms.context import TransformContext
+from tfr_ops.transforms.lineage import in_place
 
 
 class ByFeature(Fitted):
@@ -21,16 +24,18 @@ class ByFeature(Fitted):
 
     accepted_types: ClassVar[tuple[str, ...]]
     """The feature types that the transform accepts."""
-    is_by_feature = True
+    filters = False
 
     def __init__(self, context: TransformContext, names: Sequence[str]) -> None:
         super().__init__(context)
         context.require_types(names, self.accepted_types)
         self.names = list(dict.fromkeys(names))
-        self.reads = self.changes = frozenset(names)
+        self.reads = frozenset(names)
+        self.lineage = in_place("adjusted", self.names)
         self.constants: dict[str, Any] = dict.fromkeys(names) | (context.constants or {})
         for name in self.names:
-            self.features[name] = self.output_feature(old := context.features[name])
+            old = context.features[name]
+            self.features[name] = self.output_feature(old)
             if old.default is not None and self.constants[name]:
                 self.features[name] = self.features[name].changed(default=changed_default(old, self._change(name)))
 
@@ -63,8 +68,13 @@ class ByFeature(Fitted):
         return {name: self.summarise(values) if len(values) else None for name, values in columns.items()}
 
     def merge(self, first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
-        pairs = {name: (first.get(name), second.get(name)) for name in self.names}
-        return {name: self.combine(a, b) if a and b else a or b for name, (a, b) in pairs.items()}
+        merged = {}
+        for name in self.names:
+            if first.get(name) and second.get(name):
+                merged[name] = self.combine(first[name], second[name])
+            else:
+                merged[name] = first.get(name) or second.get(name)
+        return merged
 
     def fit(self, summary: dict[str, Any]) -> dict[str, Any]:
         return {name: self.constants_of(summary[name]) if summary.get(name) else None for name in self.names}

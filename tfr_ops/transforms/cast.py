@@ -1,14 +1,20 @@
 """`cast: {a: float32}` changes a feature's type, by the rules for reading a source. Invalid values are quarantined."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import pyarrow as pa
 from pydantic import Field, RootModel
 
 from tfr_ops.features.cast import cast_column
 from tfr_ops.spec import Feature
-from tfr_ops.transforms.base import BadRecord, Transform, TransformContext, quarantine_rows, with_column
+from tfr_ops.transforms.base import Transform
+from tfr_ops.transforms.batches import BadRecord, quarantine_rows, with_column
+from tfr_ops.transforms.context import TransformContext
+from tfr_ops.transforms.lineage import in_place
 from tfr_ops.transforms.options import Declaration, ShortForm
+
+if TYPE_CHECKING:
+    from tfr_ops.tf_ops.columns import Column, Columns
 
 
 class CastTarget(ShortForm, Declaration):
@@ -26,14 +32,15 @@ class CastOptions(RootModel[Annotated[dict[str, CastTarget], Field(min_length=1)
 
 class Cast(Transform):
     Options = CastOptions
-    is_by_feature = True
+    filters = False
     quarantines = True
 
     def __init__(self, context: TransformContext) -> None:
         super().__init__(context)
         self.targets = context.parse(CastOptions).root
         context.require(self.targets)
-        self.reads = self.changes = frozenset(self.targets)
+        self.reads = frozenset(self.targets)
+        self.lineage = in_place("adjusted", self.targets)
         for name, target in self.targets.items():
             self.features[name] = _recast(context.features[name], target.declared(), context.at(name))
 
@@ -43,9 +50,16 @@ class Cast(Transform):
             table = quarantine_rows(with_column(table, name, values), name, faults, bad)
         return table
 
+    def column_in_graph(self, name: str, columns: "Columns") -> "Column":
+        from tfr_ops.tf_ops.columns import cast
+
+        return cast(name, columns[name], self.context.features[name], self.features[name])
+
 
 def _recast(old: Feature, given: dict[str, Any], context: TransformContext) -> Feature:
-    kept = {"shape", "optional", *([] if given.get("optional") is False else ["default"])}
+    kept = {"shape", "optional"}
+    if given.get("optional") is not False:
+        kept.add("default")
     if given["type"] == old.type:
         kept |= {"dtype", "names", "grow", "pixels", "channels", "of", "sample_rate"}
     settings = {key: value for key, value in old.settings().items() if key in kept}

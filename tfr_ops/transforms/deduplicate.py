@@ -9,14 +9,15 @@ import pyarrow.compute as pc
 from tfr_ops.findings import Finding
 from tfr_ops.records.arrays import from_numpy, to_numpy
 from tfr_ops.records.codec import encode
-from tfr_ops.spec.base import Names
-from tfr_ops.transforms.base import FRAME, ORDER, BadRecord, Grouped, TransformContext, key_hashes
-from tfr_ops.transforms.options import ShortForm
+from tfr_ops.transforms.base import Grouped
+from tfr_ops.transforms.batches import FRAME, ORDER, BadRecord, key_hashes
+from tfr_ops.transforms.context import TransformContext
+from tfr_ops.transforms.options import NameSet, ShortForm
 
 
 class DeduplicateOptions(ShortForm):
     main = "by"
-    by: Names = ()
+    by: NameSet = ()
     """The features to compare. By default, all of them."""
     keep: Literal["first", "last"] | None = None
     """Which record to keep, in source order. By default the first, with a warning if the others differ from it."""
@@ -28,7 +29,6 @@ class DeduplicateOptions(ShortForm):
 
 class Deduplicate(Grouped):
     Options = DeduplicateOptions
-    rewrites = False
     can_prefilter = True
     mixes_values = False
 
@@ -39,6 +39,7 @@ class Deduplicate(Grouped):
         context.require(by)
         self.key = {name: context.features[name] for name in by}
         self.reads = frozenset(by)
+        self.lineage = {}
 
     def group_keys(self, table: pa.Table) -> np.ndarray:
         return key_hashes(table, self.key)

@@ -1,19 +1,27 @@
 """`derive: {name: expression}` adds or replaces features. An expression can use the features derived above it."""
 
-from typing import Annotated, Any
+import re
+from collections.abc import Set
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import pyarrow as pa
 from pydantic import Field, RootModel
 
+from tfr_ops.expressions import sql_tree
+from tfr_ops.expressions.expression import Expression, Sql
 from tfr_ops.features.cast import Fault, cast_column
 from tfr_ops.findings import Finding
 from tfr_ops.records.arrays import is_valid, to_numpy, whole
 from tfr_ops.spec import Feature
-from tfr_ops.transforms import sql_tree
-from tfr_ops.transforms.base import BadRecord, Transform, TransformContext, quarantine_rows, with_column
+from tfr_ops.transforms.base import Transform
+from tfr_ops.transforms.batches import BadRecord, quarantine_rows, with_column
+from tfr_ops.transforms.context import TransformContext
+from tfr_ops.transforms.lineage import Lineage, Lineages, inputs_of
 from tfr_ops.transforms.options import Declaration, NewName, ShortForm
-from tfr_ops.transforms.sql import Expression, Sql
+
+if TYPE_CHECKING:
+    from tfr_ops.tf_ops.columns import Column, Columns
 
 _TYPES = {
     **dict.fromkeys(("float", "double", "decimal"), ("float32", "DOUBLE")),
@@ -23,6 +31,7 @@ _TYPES = {
     "blob": ("bytes", None),
 }
 """Maps a DuckDB type to a feature type, and to the SQL type that DuckDB casts the values to first."""
+_JSON_SYNTAX = re.compile(r"json|->", re.IGNORECASE)
 
 
 class DerivedFeature(ShortForm, Declaration):
@@ -38,16 +47,19 @@ class DeriveOptions(RootModel[Annotated[dict[NewName, DerivedFeature], Field(min
 
 class Derive(Transform):
     Options = DeriveOptions
+    filters = False
     quarantines = True
 
     def __init__(self, context: TransformContext) -> None:
         super().__init__(context)
         self.formulas: dict[str, Formula] = {}
+        lineage: dict[str, Lineage] = {}
         for name, options in context.parse(DeriveOptions).root.items():
             expression = Expression(options.expression, self.features, context.at(name))
             self.formulas[name] = Formula(expression, options, context.at(name))
             self.features[name] = self.formulas[name].feature
-        self.changes = frozenset(self.formulas)
+            lineage[name] = self.formulas[name].lineage_after(lineage)
+        self.lineage = lineage
         self.reads = frozenset(name for formula in self.formulas.values() for name in formula.expression.reads)
 
     def code(self) -> Any:
@@ -62,15 +74,66 @@ class Derive(Transform):
             table = quarantine_rows(with_column(table, name, values), name, faults, bad)
         return table
 
+    def apply_to_requests(self, table: pa.Table, bad: list[BadRecord], needed: Set[str], useful: Set[str]) -> pa.Table:
+        required = self._formulas_for(needed)
+        for name, formula in self._formulas_for(needed | useful).items():
+            values, faults = formula.evaluate(table)
+            table = with_column(table, name, values)
+            if name in required:
+                table = quarantine_rows(table, name, faults, bad)
+        return table
+
+    def in_graph(self, columns: "Columns", needed: Set[str]) -> "Columns":
+        for name, formula in self._formulas_for(needed).items():
+            columns = columns | {name: formula.in_graph(name, columns)}
+        return columns
+
+    def hidden_outputs(self, hidden_inputs: Set[str]) -> set[str]:
+        """Text that is made from a hidden value, or from a variable, may still hold it."""
+        hidden = set(hidden_inputs)
+        for name, formula in self.formulas.items():
+            expression = formula.expression
+            has_variable = expression.written != expression.text
+            is_text = formula.type in ("string", "bytes") or formula.copies_a_feature
+            if is_text and (has_variable or hidden & expression.reads):
+                hidden.add(name)
+            else:
+                hidden.discard(name)
+        return hidden
+
+    def quotable_features(self, output: str | None) -> Set[str] | None:
+        return self.formulas[output].expression.reads if output else self.reads
+
+    def text_inputs(self, outputs: Set[str]) -> Set[str]:
+        inputs: set[str] = set()
+        originals: dict[str, str | None] = {name: name for name in self.context.features}
+        for name, formula in self._formulas_for(outputs).items():
+            if not (formula.copies_a_feature or _JSON_SYNTAX.search(formula.expression.text)):
+                inputs.update(filter(None, map(originals.get, formula.expression.reads)))
+            originals[name] = self.lineage[name].original
+        return inputs
+
+    def _formulas_for(self, outputs: Set[str]) -> dict[str, "Formula"]:
+        """The formulas that these features depend on, in the order in which they are evaluated."""
+        needed = set(outputs)
+        last_first = {}
+        for name, formula in reversed(self.formulas.items()):
+            if name in needed:
+                needed = needed - {name} | formula.expression.reads
+                last_first[name] = formula
+        return dict(reversed(last_first.items()))
+
 
 class Formula:
     """An expression and the feature that it produces."""
 
     def __init__(self, expression: Expression, options: DerivedFeature, context: TransformContext) -> None:
         self.expression = expression
-        element, self.depth = expression.type, 0
+        element = expression.type
+        self.depth = 0
         while element.id in ("list", "array"):
-            element, self.depth = element.children[0][1], self.depth + 1
+            element = element.children[0][1]
+            self.depth += 1
         self.type, cast_type = _feature_type(element.id)
         self.template = f"CAST({{}} AS {cast_type}{'[]' * self.depth})" if cast_type else "{}"
         if self.type is None and not (options.type and "null" in element.id.lower()):
@@ -88,6 +151,13 @@ class Formula:
     @property
     def copies_a_feature(self) -> bool:
         return self._copy_of(None) is not None
+
+    def lineage_after(self, earlier: Lineages) -> Lineage:
+        """In terms of the step's inputs. `earlier` is the lineage of the formulas above this one."""
+        reads = self.expression.reads
+        is_copy = self._copy_of(self.feature.type) is not None
+        is_copy &= all(earlier[name].effect == "copied" for name in reads & earlier.keys())
+        return Lineage(effect="copied" if is_copy else "computed", inputs=sorted(inputs_of(earlier, reads)))
 
     def _copy_of(self, kind: str | None) -> Feature | None:
         """Return the input feature, if the expression is just its name and its type is `kind` (None matches any)."""
@@ -128,6 +198,11 @@ class Formula:
             )
         values, cast_faults = cast_column(values, self.feature)
         return values, faults + cast_faults
+
+    def in_graph(self, name: str, columns: "Columns") -> "Column":
+        from tfr_ops.tf_ops.formulas import derived
+
+        return derived(name, self.expression, self.feature, columns, is_time=self.type == "timestamp")
 
 
 def _feature_type(sql_type: str) -> tuple[str | None, str | None]:

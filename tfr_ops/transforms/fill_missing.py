@@ -1,6 +1,6 @@
 """`fill_missing: {a: 0}` stores a value where a feature is missing, and makes the feature required."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,14 @@ from pydantic import Field, RootModel
 from tfr_ops.records.arrays import from_numpy, is_valid, whole
 from tfr_ops.records.codec import arrow_type
 from tfr_ops.spec import Feature
-from tfr_ops.transforms.base import BadRecord, Transform, TransformContext, with_column
+from tfr_ops.transforms.base import Transform
+from tfr_ops.transforms.batches import BadRecord, with_column
+from tfr_ops.transforms.context import TransformContext
+from tfr_ops.transforms.lineage import in_place
+from tfr_ops.transforms.source_units import SourceUnits
+
+if TYPE_CHECKING:
+    from tfr_ops.tf_ops.columns import Column, Columns
 
 
 class FillMissingOptions(RootModel[Annotated[dict[str, Any], Field(min_length=1)]]):
@@ -18,13 +25,14 @@ class FillMissingOptions(RootModel[Annotated[dict[str, Any], Field(min_length=1)
 
 class FillMissing(Transform):
     Options = FillMissingOptions
-    is_by_feature = True
+    filters = False
 
     def __init__(self, context: TransformContext) -> None:
         super().__init__(context)
         given = context.parse(FillMissingOptions).root
         context.require(given)
-        self.reads = self.changes = frozenset(given)
+        self.reads = frozenset(given)
+        self.lineage = in_place("adjusted", given)
         self.values = {name: _value(self.features[name], value, context.at(name)) for name, value in given.items()}
         for name in given:
             self.features[name] = self.features[name].changed(optional=False, default=None)
@@ -39,23 +47,42 @@ class FillMissing(Transform):
                 table = with_column(table, name, choices.take(from_numpy(rows)))
         return table
 
+    def column_in_graph(self, name: str, columns: "Columns") -> "Column":
+        return columns[name].filled(self.values[name], self.features[name])
+
+    def source_units(self, name: str, before: SourceUnits | None) -> SourceUnits | None:
+        return before
+
 
 def _value(feature: Feature, given: Any, context: TransformContext) -> Any:
     """Validate the fill value, and convert it to the form that Arrow accepts for this feature."""
-    if given is None or (feature.variable and not isinstance(given, list)):
-        raise context.error("give the value to store" + (", as a list such as []" if feature.variable else ""))
+    if feature.variable and not isinstance(given, list):
+        raise context.error("give the value to store, as a list such as []")
+    if given is None:
+        raise context.error("give the value to store")
     try:
         stored = feature.changed(optional=True, default=given).fill_value()
-        labels = np.ravel(np.array(given, object)).tolist() if feature.type == "class_label" else None
-        values = [_element(feature, item) for item in labels or (stored if isinstance(stored, list) else [stored])]
+        items = stored if isinstance(stored, list) else [stored]
+        if feature.type == "class_label":  # Transforms see a class by its name.
+            items = np.ravel(np.array(given, object)).tolist() or items
+        values = [_element(feature, item) for item in items]
     except ValueError:
-        kind = f"{feature.dtype or feature.type}{f' and shape {feature.describe_shape()}' if feature.shape else ''}"
-        fix = " Put it in quotes." if feature.type in ("string", "class_label") and not isinstance(given, str) else ""
-        fix += f" Its classes are {', '.join(feature.names[:20])}." if feature.names else ""
-        raise context.error(f"{given!r} is not a value of type {kind}.{fix}") from None
+        raise context.error(_misfit_message(feature, given)) from None
     if not feature.shape:
         return values[0]
     return values if isinstance(given, list) else values * feature.size
+
+
+def _misfit_message(feature: Feature, given: Any) -> str:
+    kind: str = feature.dtype or feature.type
+    if feature.shape:
+        kind += f" and shape {feature.describe_shape()}"
+    message = f"{given!r} is not a value of type {kind}."
+    if feature.type in ("string", "class_label") and not isinstance(given, str):
+        message += " Put it in quotes."
+    if feature.names:
+        message += f" Its classes are {', '.join(feature.names[:20])}."
+    return message
 
 
 def _element(feature: Feature, value: Any) -> Any:

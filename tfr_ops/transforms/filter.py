@@ -3,9 +3,11 @@
 import pyarrow as pa
 from pydantic import RootModel
 
+from tfr_ops.expressions.expression import Condition, Sql
 from tfr_ops.findings import Finding
-from tfr_ops.transforms.base import BadRecord, Transform, TransformContext, quarantine_rows
-from tfr_ops.transforms.sql import Condition, Sql
+from tfr_ops.transforms.base import Transform
+from tfr_ops.transforms.batches import BadRecord, quarantine_rows
+from tfr_ops.transforms.context import TransformContext
 
 
 class FilterOptions(RootModel[Sql]):
@@ -14,12 +16,12 @@ class FilterOptions(RootModel[Sql]):
 
 class Filter(Transform):
     Options = FilterOptions
-    rewrites = False
 
     def __init__(self, context: TransformContext) -> None:
         super().__init__(context)
         self.condition = Condition(context.parse(FilterOptions).root, context.features, context)
         self.reads = self.condition.reads
+        self.lineage = {}
 
     def findings(self) -> list[Finding]:
         return self.condition.findings()

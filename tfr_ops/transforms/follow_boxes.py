@@ -12,7 +12,8 @@ from tfr_ops.media.resizing import Axis
 from tfr_ops.records.arrays import from_numpy, is_valid, list_array, offsets_of, to_numpy, value_offsets, whole
 from tfr_ops.spec import Feature, Features
 from tfr_ops.spec.base import Names, Section
-from tfr_ops.transforms.base import TransformContext, with_column
+from tfr_ops.transforms.batches import with_column
+from tfr_ops.transforms.context import TransformContext
 
 _OBJECT, _AREA = "image/object/", "image/object/area"
 _NUMBERS = ("int64", "float32", "float64")

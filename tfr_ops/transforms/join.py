@@ -1,6 +1,7 @@
 """`join: {source: "clicks/{partition}/", by: [id], features: {...}}` adds features from another table."""
 
-from typing import Annotated, Literal, Self
+from copy import copy
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +14,11 @@ from tfr_ops.records.arrays import from_numpy, is_valid, to_numpy, whole
 from tfr_ops.records.codec import arrow_schema, encode
 from tfr_ops.spec import Features, Source
 from tfr_ops.spec.base import Section
-from tfr_ops.transforms.base import ID, BadRecord, Grouped, TransformContext, key_hashes, quarantine_rows
+from tfr_ops.transforms.base import Grouped
+from tfr_ops.transforms.batches import ID, BadRecord, key_hashes, quarantine_rows
+from tfr_ops.transforms.context import TransformContext
 from tfr_ops.transforms.joined_rows import KEY_HASH, MATCHED, compare
+from tfr_ops.transforms.lineage import Lineage
 from tfr_ops.transforms.options import SomeNames
 
 SPREAD = 2**16 - 1
@@ -49,14 +53,14 @@ class JoinOptions(Section):
 
 
 class JoinCounts(BaseModel):
-    """Of records."""
+    """How many records a join has looked up, and with what result."""
 
     looked_up: int = 0
     unmatched: int = 0
     changed: int = 0
-    """Those for which the side now has other values than the published build."""
+    """The records for which the side now has other values than the published build."""
     lost: int = 0
-    """Those of them whose earlier values cannot be had."""
+    """The changed records whose earlier values cannot be had."""
 
     def __add__(self, other: "JoinCounts") -> "JoinCounts":
         return JoinCounts(**{name: count + getattr(other, name) for name, count in self})
@@ -64,6 +68,8 @@ class JoinCounts(BaseModel):
 
 class Join(Grouped):
     Options = JoinOptions
+    free_options = frozenset({"changes"})
+    filters = False
     mixes_values = False
 
     def __init__(self, context: TransformContext) -> None:
@@ -87,9 +93,17 @@ class Join(Grouped):
         }
         self.side_features = self.key | self.options.features
         self.features |= self.options.features
-        self.reads, self.changes = frozenset(self.key), frozenset(self.options.features)
+        self.reads = frozenset(self.key)
+        self.lineage = dict.fromkeys(self.options.features, Lineage(effect="joined", inputs=tuple(self.key)))
         self.quarantines = not all(feature.optional for feature in self.options.features.values())
-        self.use_side(arrow_schema(self.side_features).empty_table())
+        self._use_side(arrow_schema(self.side_features).empty_table(), None)
+
+    def canonical_options(self) -> Any:
+        """The side's URI stays as it was written, since a project may move. Its store's settings change no value."""
+        options = super().canonical_options()
+        options["source"]["uri"] = Source.expand(self.context.options["source"])["uri"]
+        options["source"].pop("storage_options", None)
+        return options
 
     def group_keys(self, table: pa.Table) -> np.ndarray:
         return self.side_keys(table) | (to_numpy(table[ID]) & np.uint64(SPREAD))
@@ -97,11 +111,16 @@ class Join(Grouped):
     def side_keys(self, table: pa.Table) -> np.ndarray:
         return key_hashes(table, self.key) & ~np.uint64(SPREAD)
 
-    def use_side(self, side: pa.Table, earlier: pa.Table | None = None) -> None:
-        """Set the side's records that `apply` looks among, and start counting anew. A missing key matches nothing.
+    def with_side(self, side: pa.Table, earlier: pa.Table | None) -> Self:
+        """A copy that looks among these records of the side, and keeps its own counts. A missing key matches nothing.
 
         `earlier` is what the published build joined these keys with, if the side has changed since.
         """
+        join = copy(self)
+        join._use_side(side, earlier)
+        return join
+
+    def _use_side(self, side: pa.Table, earlier: pa.Table | None) -> None:
         self._earlier = earlier
         self.rows: list[pa.Table] = []
         """What each record was joined with."""

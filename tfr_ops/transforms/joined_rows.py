@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from tfr_ops.records.arrays import from_numpy, is_valid, to_numpy, whole
 from tfr_ops.records.hashing import hash_column
 from tfr_ops.spec import Features
-from tfr_ops.transforms.base import recast
+from tfr_ops.transforms.batches import recast
 
 KEY_HASH = "__key_hash"
 MATCHED = "__matched"

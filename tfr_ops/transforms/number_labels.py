@@ -1,6 +1,6 @@
 """Numbers the classes of each class_label that grows or has no `names`, in sort order. It runs after all others."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,21 +9,27 @@ import pyarrow.compute as pc
 from tfr_ops.features.cast import Fault
 from tfr_ops.findings import Finding, quoted
 from tfr_ops.records.arrays import to_numpy, whole
-from tfr_ops.transforms.base import BadRecord, Fitted, TransformContext, elements_of, quarantine_rows
+from tfr_ops.transforms.base import Fitted
+from tfr_ops.transforms.batches import BadRecord, elements_of, quarantine_rows
+from tfr_ops.transforms.context import TransformContext
+from tfr_ops.transforms.lineage import in_place
+
+if TYPE_CHECKING:
+    from tfr_ops.tf_ops.columns import Column, Columns
 
 Classes = dict[str, list[str]]
 
 
 class NumberLabels(Fitted):
     train_only = False  # A class that occurs only outside the train split still needs a number.
-    is_by_feature = True
+    filters = False
 
     def __init__(self, context: TransformContext) -> None:
         super().__init__(context)
         self.labels: list[str] = context.options
-        self.reads = self.changes = frozenset(self.labels)
-        self.growing = [name for name in self.labels if context.features[name].grow]
-        self.grows = bool(self.growing)
+        self.reads = frozenset(self.labels)
+        self.lineage = in_place("adjusted", self.labels)
+        self.growing = tuple(name for name in self.labels if context.features[name].grow)
         for name, constants in (context.constants or {}).items():
             if name in self.labels:
                 self.features[name] = self.features[name].changed(names=constants["names"], grow=False)
@@ -34,8 +40,9 @@ class NumberLabels(Fitted):
         constants = self.context.constants
         return constants is not None and all(name in constants or name in self.growing for name in self.labels)
 
-    def code(self) -> list[str]:
-        return self.growing
+    @property
+    def freezes(self) -> bool:
+        return len(self.growing) < len(self.labels)
 
     def observe(self, table: pa.Table) -> Classes:
         return {name: pc.unique(self._values(table, name)).drop_null().to_pylist() for name in self.labels}
@@ -72,6 +79,14 @@ class NumberLabels(Fitted):
             ]
             table = quarantine_rows(table, name, faults, bad)
         return table
+
+    def column_in_graph(self, name: str, columns: "Columns") -> "Column":
+        from tfr_ops.tf_ops.columns import checked
+        from tfr_ops.tf_ops.values import look_up
+
+        column = columns[name]
+        is_unknown = look_up(column.data, list(self.features[name].names or ())) < 0
+        return checked(name, column, column.elements.with_data(column.data, fails=is_unknown), self.features[name])
 
     def findings(self) -> list[Finding]:
         findings = []

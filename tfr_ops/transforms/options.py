@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, Field, GetJsonSchemaHandler, PositiveInt
+from pydantic import AfterValidator, Field, GetJsonSchemaHandler, PlainSerializer, PositiveInt
 
 from tfr_ops.spec import Feature
 from tfr_ops.spec.base import Names, Section
@@ -11,6 +11,10 @@ from tfr_ops.spec.features import TensorDtype, check_name
 NewName = Annotated[str, AfterValidator(check_name)]
 Buckets = Annotated[int, Field(gt=0, lt=2**63)]
 SomeNames = Annotated[Names, Field(min_length=1)]
+_IN_ANY_ORDER = PlainSerializer(lambda names: sorted(set(names)))
+NameSet = Annotated[Names, _IN_ANY_ORDER]
+"""Names whose order means nothing, so that it is no part of a step's canonical form."""
+SomeNameSet = Annotated[SomeNames, _IN_ANY_ORDER]
 
 
 class Declaration(Section):
@@ -35,7 +39,9 @@ class ShortForm(Section):
 
     @classmethod
     def expand(cls, value: Any) -> Any:
-        return value if isinstance(value, dict) else {} if value is None else {cls.main: value}
+        if value is None:
+            return {}
+        return value if isinstance(value, dict) else {cls.main: value}
 
     @classmethod
     def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:

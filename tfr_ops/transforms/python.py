@@ -1,7 +1,8 @@
 """`python: module:function` passes each batch through a function, from an Arrow table to an Arrow table."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
+from functools import cached_property
 from itertools import groupby, pairwise
 from typing import Any, Literal, Self
 
@@ -16,25 +17,26 @@ from tfr_ops.findings import SKIPPED, Finding
 from tfr_ops.readers.file_columns import checked_media
 from tfr_ops.records.arrays import from_numpy, to_numpy
 from tfr_ops.records.codec import encode
-from tfr_ops.records.hashing import mix
+from tfr_ops.records.hashing import hash_column, mix
 from tfr_ops.spec import Features
 from tfr_ops.spec.base import Names
-from tfr_ops.transforms.base import (
+from tfr_ops.transforms.base import Grouped
+from tfr_ops.transforms.batches import (
     DRAW,
     ID,
     ORDER,
     RECORD_BITS,
     SPLIT,
     BadRecord,
-    Grouped,
-    TransformContext,
     copy_numbers,
     internal_columns,
     key_hashes,
     quarantine_rows,
     with_column,
 )
-from tfr_ops.transforms.options import ShortForm
+from tfr_ops.transforms.context import TransformContext
+from tfr_ops.transforms.lineage import Lineage, in_place
+from tfr_ops.transforms.options import NameSet, ShortForm
 from tfr_ops.transforms.user_code import UserCode, dependency_digests
 
 ROW = "__row"
@@ -48,9 +50,11 @@ class PythonOptions(ShortForm):
     """The function, as module:function. The module is in the spec's folder."""
     features: Features = {}
     """The features that the function adds, or whose type it changes."""
+    reads: NameSet | None = None
+    """The features that the function is given. The others pass by it. By default it is given all."""
     on_error: Literal["fail", "quarantine"] = "fail"
     """Whether an exception fails the run, or quarantines the records that raise it."""
-    depends_on: Names = ()
+    depends_on: NameSet = ()
     """Files or folders beside the spec that the function reads. A change to one is a change of the transform."""
     group_by: Names = ()
     """Call the function once for each group of a partition's records that share a split and these features."""
@@ -79,37 +83,76 @@ class Python(Grouped):
     def __init__(self, context: TransformContext) -> None:
         super().__init__(context)
         self.options = context.parse(PythonOptions)
-        # A `format` describes the value in the source, and must not be applied a second time.
-        self.features = {
-            name: feature.changed(format=None) for name, feature in self.features.items()
-        } | self.options.features
-        module, _, function = self.options.function.partition(":")
-        self.user_code = UserCode(module, function, context)
+        reads = context.features if self.options.reads is None else self.options.reads
         keys = [*self.options.group_by, *self.options.order_by]
-        context.require(keys)
+        context.require([*reads, *keys])
         if lists := [name for name in self.options.order_by if context.features[name].shape]:
             raise context.error(f'"{lists[0]}" has a shape, and records can only be ordered by single values')
-        self.needs_exchange = bool(self.options.group_by)
+        self.given = [name for name in context.features if name in reads]
+        for name in self.given:  # A `format` describes the value in the source, and must not be applied a second time.
+            self.features[name] = self.features[name].changed(format=None)
+        self.features |= self.options.features
+        if self.options.reads is not None:
+            self.reads = frozenset([*self.given, *keys])
+        from_given = Lineage(effect="computed", inputs=tuple(dict.fromkeys([*self.given, *keys])))
+        self.lineage = in_place("revised", self.given) | dict.fromkeys(self.options.features, from_given)
+        self.group_by = self.options.group_by
+        self.needs_exchange = bool(self.group_by)
         self.expands = self.options.expands
-        self._files = dependency_digests(self.options.depends_on, context)
+
+    @cached_property
+    def user_code(self) -> UserCode:
+        """It is looked for only once it is needed, as a request may pass by this step."""
+        module, _, function = self.options.function.partition(":")
+        return UserCode(module, function, self.context)
 
     def code(self) -> dict[str, str]:
-        return {name: source.text for name, source in self.user_code.sources.items()} | self._files
+        modules = {name: source.text for name, source in self.user_code.sources.items()}
+        return modules | dependency_digests(self.options.depends_on, self.context)
+
+    @property
+    def rewrites(self) -> bool:
+        return True
+
+    def required_inputs(self, outputs: Set[str]) -> set[str]:
+        is_called = self.reads is not None and not self.lineage.keys().isdisjoint(outputs)
+        return super().required_inputs(outputs) | set(self.given if is_called else ())
+
+    def can_serve(self, outputs: Set[str]) -> bool:
+        """Where it adds records, a feature that it was only given can be served if all copies agree on it."""
+        return not self.needs_exchange and not (self.expands and outputs & self.options.features.keys())
+
+    def apply_to_requests(self, table: pa.Table, bad: list[BadRecord], needed: Set[str], useful: Set[str]) -> pa.Table:
+        result = super().apply_to_requests(table, bad, needed, useful)
+        if not self.expands:
+            return result
+        _, firsts, records = np.unique(to_numpy(result[ORDER]), return_index=True, return_inverse=True)
+        for name in sorted(self.lineage.keys() & needed):
+            hashes = hash_column(result[name])
+            if (hashes != hashes[firsts][records]).any():
+                raise UsageError(
+                    f'{self.label} makes several records of one, with different values of "{name}", so a request has '
+                    "no one value. Leave it out of `features`."
+                )
+        return result.take(from_numpy(firsts))
 
     def group_keys(self, table: pa.Table) -> np.ndarray:
         return key_hashes(table, self.options.group_by)
 
     def apply(self, table: pa.Table, bad: list[BadRecord]) -> pa.Table:
-        table, edges = self._in_groups(table) if self.needs_exchange and len(table) else (table, [0, len(table)])
-        given = table.select(list(self.context.features)).append_column(ROW, from_numpy(np.arange(len(table))))
+        edges = [0, len(table)]
+        if self.needs_exchange and len(table):
+            table, edges = self._in_groups(table)
+        given = pa.table({name: table[name] for name in self.given} | {ROW: from_numpy(np.arange(len(table)))})
         faults: list[Fault] = []
         outputs: list[pa.Table] = []
-        with self.user_code.running():
-            function = self.user_code.load() if len(table) else None
-            for start, stop in pairwise(edges):
-                outputs += self._call(function, given[start:stop], start, faults) if function else []
+        if len(table):
+            with self.user_code.running():
+                function = self.user_code.load()
+                for start, stop in pairwise(edges):
+                    outputs += self._call(function, given[start:stop], start, faults)
         quarantine_rows(table, None, faults, bad)
-        empty = pa.table({name: pa.nulls(0, pa.string()) for name in self.features} | {ROW: given[ROW][:0]})
+        empty = pa.table({name: pa.nulls(0, pa.string()) for name in self.lineage} | {ROW: given[ROW][:0]})
         alike = (pa.concat_tables(run) for _, run in groupby(outputs or [empty], lambda output: output.schema))
         return pa.concat_tables(self._cast_output(output, table, bad) for output in alike)
 
@@ -162,17 +205,23 @@ class Python(Grouped):
     def _validate_output(self, output: Any, first: int, count: int) -> pa.Table:
         """Validate the output for the `count` records from `first` on, and return it as a table with a ROW column."""
         table = self._as_table(output)
-        if extra := [name for name in table.column_names if name not in (*self.features, ROW)]:
+        if extra := [name for name in table.column_names if name not in (*self.lineage, ROW)]:
             declared = f"{{function: {self.options.function}, features: {{{extra[0]}: TYPE}}}}"
             raise self._error(f'returned the new column "{extra[0]}". Declare it, as `python: {declared}`')
-        if absent := [name for name in self.features if name not in table.column_names]:
+        required = self.features if self.reads is None else self.options.features
+        if absent := [name for name in required if name not in table.column_names]:
             raise self._error(f'returned no column "{absent[0]}". Return every feature; `drop` removes one')
         if len(set(table.column_names)) < table.num_columns:
             raise self._error("returned two columns with the same name. To replace a column, use set_column")
-        for name in (name for name, own in self.features.items() if own.type == "int64"):
-            if table[name].type == pa.float64() and _may_be_rounded(to_numpy(table[name].fill_null(0))):
+        for name in self.lineage.keys() & table.column_names:
+            became_float = self.features[name].type == "int64" and table[name].type == pa.float64()
+            if became_float and _may_be_rounded(to_numpy(table[name].fill_null(0))):
                 fix = "With missing values, pandas keeps them exact by to_pandas(types_mapper=pd.ArrowDtype)"
                 raise self._error(f'returned "{name}" as floats, which have rounded its longest numbers. {fix}')
+        return self._with_rows(table, first, count)
+
+    def _with_rows(self, table: pa.Table, first: int, count: int) -> pa.Table:
+        """The output with a ROW column that names, for each of its records, the one that it comes from."""
         if len(table) > count and not self.expands:
             raise self._error(f"returned {len(table):,} records for {count:,}. {_EXPANDS}")
         if ROW not in table.column_names and self.expands and self.needs_exchange and len(table) != count:
@@ -183,10 +232,11 @@ class Python(Grouped):
                 raise self._error(f'{what} records without returning the column "{ROW}", which identifies them')
             return table.append_column(ROW, from_numpy(np.arange(first, first + count)))
         rows = to_numpy(table[ROW])
-        if len(np.intersect1d(rows, np.arange(first, first + count))) < len(np.unique(rows) if self.expands else rows):
-            raise self._error(
-                f'repeated a record or changed the column "{ROW}". {_EXPANDS * (not self.expands)}'.strip()
-            )
+        known_rows = np.intersect1d(rows, np.arange(first, first + count))
+        if self.expands and len(known_rows) < len(np.unique(rows)):
+            raise self._error(f'changed the column "{ROW}"')
+        if not self.expands and len(known_rows) < len(rows):
+            raise self._error(f'repeated a record or changed the column "{ROW}". {_EXPANDS}')
         return with_column(table, ROW, from_numpy(rows.astype(np.int64)))
 
     def _as_table(self, output: Any) -> pa.Table:
@@ -209,9 +259,13 @@ class Python(Grouped):
         table = internal_columns(records).take(output[ROW])
         if self.expands:
             table = _with_copies_told_apart(table)
+        returned = {name: feature for name, feature in self.features.items() if name in output.column_names}
         for name in self.features:
-            table = table.append_column(name, output[name])
-        for name, feature in self.features.items():
+            if name in returned:
+                table = table.append_column(name, output[name])
+            elif name in records.column_names:
+                table = table.append_column(name, records[name].take(output[ROW]))
+        for name, feature in returned.items():
             values, faults = cast_column(table[name], feature)
             if feature.is_media:
                 unchanged = name in self.context.features and name not in self.options.features

@@ -1,10 +1,13 @@
 """`resize: {feature: photo, size: [224, 224]}` sets an image's size and encoding, and moves its boxes and masks."""
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import pyarrow as pa
 from pydantic import Field, model_validator
 
+from tfr_ops.errors import NotInGraph
 from tfr_ops.features.cast import Fault
 from tfr_ops.findings import Finding
 from tfr_ops.media import BadImage
@@ -14,7 +17,9 @@ from tfr_ops.media.masks import check_mask_size, decode_mask, encode_mask, holds
 from tfr_ops.media.resizing import EarlyResizer, Interpolation, Mode, Resized, Resizer
 from tfr_ops.records.codec import arrow_type
 from tfr_ops.spec.base import Section
-from tfr_ops.transforms.base import BadRecord, Transform, TransformContext, quarantine_rows, with_column
+from tfr_ops.transforms.base import Transform
+from tfr_ops.transforms.batches import BadRecord, quarantine_rows, with_column
+from tfr_ops.transforms.context import TransformContext
 from tfr_ops.transforms.follow_boxes import (
     Boxes,
     Placement,
@@ -24,6 +29,10 @@ from tfr_ops.transforms.follow_boxes import (
     follow_keypoints,
     has_keypoints,
 )
+from tfr_ops.transforms.lineage import Lineage
+
+if TYPE_CHECKING:
+    from tfr_ops.tf_ops.columns import Column, Columns
 
 Side = Annotated[int, Field(gt=0, le=MAX_SIDE)]
 
@@ -64,6 +73,7 @@ class ResizeOptions(Section):
 
 class Resize(Transform):
     Options = ResizeOptions
+    filters = False
 
     def __init__(self, context: TransformContext) -> None:
         super().__init__(context)
@@ -85,11 +95,22 @@ class Resize(Transform):
         self.masks = [name for name, feature in self.features.items() if feature.of == self.name]
         self.keypoints = [COCO_KEYPOINTS] if self.name == COCO_IMAGE and has_keypoints(self.features) else []
         followers = *self.metadata, *self.objects, *named, *self.masks, *self.keypoints
-        self.reads = self.changes = frozenset([self.name, *followers])
+        self.reads = frozenset([self.name, *followers])
+        self.lineage = {name: self._lineage_of(name, followers) for name in (self.name, *followers)}
         image = self.features[self.name]
-        pixels = image.pixels if options.size is None else None if options.mode == "fit" else options.size
+        pixels = options.size or image.pixels
+        if options.size and options.mode == "fit":
+            pixels = None
         self.features[self.name] = image.changed(pixels=pixels, channels=options.channels)
         self.features |= {name: self.features[name].changed(pixels=pixels) for name in self.masks}
+
+    def _lineage_of(self, name: str, followers: Sequence[str]) -> Lineage:
+        """A request for an image or its mask has none of its boxes."""
+        others = [] if name in (self.name, *self.masks) else followers
+        return Lineage(effect="adjusted", inputs=tuple(dict.fromkeys([name, self.name, *others])))
+
+    def canonical_options(self) -> Any:
+        return super().canonical_options() | {"channels": self.resizer.channels}  # It may be the only option.
 
     def _image(self, name: str | None) -> str:
         images = [name for name, feature in self.features.items() if feature.type == "image"]
@@ -140,6 +161,11 @@ class Resize(Transform):
             faults += incomplete
         return quarantine_rows(table, self.name, faults, bad)
 
+    def column_in_graph(self, name: str, columns: "Columns") -> "Column":
+        if name != self.name:
+            raise NotInGraph(f"moving {name} along with its image")
+        return replace(columns[name], resizers=(*columns[name].resizers, self.resizer))
+
     def review(self, before: pa.Table, after: pa.Table) -> list[Finding]:
         if self.resizer.interpolation != "nearest":
             return []
@@ -164,9 +190,14 @@ class Resize(Transform):
 
 def _files(value: pa.Scalar) -> list[bytes]:
     """The frames of a list, or the one image."""
-    found = value.as_py()
-    return found if isinstance(found, list) else [] if found is None else [found]
+    files = value.as_py()
+    if files is None:
+        return []
+    return files if isinstance(files, list) else [files]
 
 
 def _like(value: pa.Scalar, files: list[bytes]) -> list[bytes] | bytes | None:
-    return None if not value.is_valid else files if pa.types.is_list(value.type) else files[0]
+    """The files in the form that the value had."""
+    if not value.is_valid:
+        return None
+    return files if pa.types.is_list(value.type) else files[0]

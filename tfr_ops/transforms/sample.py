@@ -7,9 +7,11 @@ from pydantic import Field
 
 from tfr_ops.records.arrays import from_numpy
 from tfr_ops.records.hashing import mix, to_fraction
-from tfr_ops.spec.base import Names, digest
-from tfr_ops.transforms.base import BadRecord, Transform, TransformContext, key_hashes
-from tfr_ops.transforms.options import ShortForm
+from tfr_ops.spec.base import digest
+from tfr_ops.transforms.base import Transform
+from tfr_ops.transforms.batches import BadRecord, key_hashes
+from tfr_ops.transforms.context import TransformContext
+from tfr_ops.transforms.options import NameSet, ShortForm
 
 _SALT = 0x73616D706C65  # Keeps the sample independent of the split and of the shuffle.
 
@@ -17,25 +19,25 @@ _SALT = 0x73616D706C65  # Keeps the sample independent of the split and of the s
 class SampleOptions(ShortForm):
     main = "fraction"
     fraction: Annotated[float, Field(gt=0, le=1)]
-    by: Names = ()
+    by: NameSet = ()
     """Records that are equal in these features are kept or dropped together, in every partition."""
-    seed: Annotated[int, Field(ge=0, lt=2**64)] = 0
+    seed: Annotated[int, Field(ge=0, lt=2**64)] | None = None
 
 
 class Sample(Transform):
     Options = SampleOptions
-    rewrites = False
 
     def __init__(self, context: TransformContext) -> None:
         super().__init__(context)
         self.options = context.parse(SampleOptions)
         context.require(self.options.by)
         self.reads = frozenset(self.options.by)
-        self.seed = self.options.seed
+        self.lineage = {}
+        self.seed = self.options.seed or 0
 
     def set_apart(self, salt: str, earlier_samples: int) -> None:
         """Without a key or a seed of its own, it must not choose just the records that an earlier sample has kept."""
-        is_default = not self.options.by and "seed" not in self.options.model_fields_set
+        is_default = not self.options.by and self.options.seed is None
         if is_default and (salt or earlier_samples):
             self.seed = int(digest(salt, earlier_samples)[:16], 16)
 

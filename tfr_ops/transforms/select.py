@@ -2,7 +2,7 @@
 
 from pydantic import RootModel
 
-from tfr_ops.transforms.base import TransformContext
+from tfr_ops.transforms.context import TransformContext
 from tfr_ops.transforms.drop import Drop
 from tfr_ops.transforms.options import SomeNames
 

@@ -1,26 +1,19 @@
 """Applies the spec's `splits`, as one step among the transforms."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfr_ops.expressions.expression import Condition
 from tfr_ops.findings import Finding
 from tfr_ops.records.arrays import from_numpy, to_numpy
 from tfr_ops.records.hashing import hash_column, mix, to_fraction
 from tfr_ops.spec.splits import Splits
-from tfr_ops.transforms.base import (
-    DRAW,
-    RECORD_BITS,
-    SPLIT,
-    BadRecord,
-    Grouped,
-    Transform,
-    TransformContext,
-    key_hashes,
-    quarantine_rows,
-    with_column,
-)
-from tfr_ops.transforms.sql import Condition
+from tfr_ops.transforms.base import Grouped, Transform
+from tfr_ops.transforms.batches import DRAW, RECORD_BITS, SPLIT, BadRecord, key_hashes, quarantine_rows, with_column
+from tfr_ops.transforms.context import TransformContext
 
 _SALT = 0x73706C6974  # Keeps the split independent of the shuffle and of sampling.
 _LOW = np.uint64(2**32 - 1)
@@ -31,8 +24,6 @@ class Split(Transform):
 
     With `fractions`, the split depends only on the key, so a key stays in its split for every seed, partition and day.
     """
-
-    rewrites = False
 
     def __init__(self, context: TransformContext) -> None:
         super().__init__(context)
@@ -47,12 +38,16 @@ class Split(Transform):
         )
         """The features that the spec names."""
         self.reads = self.keys
+        self.lineage = {}
         self.content: list[str] | None = None
         """The features that make up a record's content. The context's constants name those it had at first."""
         if self.splits.by_content or self.splits.missing_keys == "spread":
             self.content = [name for name in context.constants or () if name in context.features]
             self.content = self.content or list(context.features)
             self.reads |= frozenset(self.content)
+
+    def canonical_options(self) -> Any:
+        return self.splits.settings()
 
     def code(self) -> list[str]:
         return list(self.conditions)  # The build's key ignores the order of a mapping, but here it matters.

@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from tfr_ops.errors import suggest
-from tfr_ops.transforms.base import TransformContext
+from tfr_ops.transforms.context import TransformContext
 
 _lock = threading.RLock()
 

@@ -1,6 +1,8 @@
 """`vocabulary: [city]` replaces each value by an id: 1 for the most frequent in the train split, 0 if unknown."""
 
-from typing import Annotated, Any
+from collections.abc import Set
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +13,18 @@ from tfr_ops.findings import UNKNOWN_VALUES, Finding, quoted
 from tfr_ops.records.arrays import from_numpy, is_valid, to_numpy, whole
 from tfr_ops.records.fingerprint import hash_buckets
 from tfr_ops.spec import Feature
-from tfr_ops.transforms.base import TransformContext
 from tfr_ops.transforms.by_feature import ByFeature
-from tfr_ops.transforms.options import ShortForm, SomeNames
-from tfr_ops.wording import percent
+from tfr_ops.transforms.context import TransformContext
+from tfr_ops.transforms.options import ShortForm, SomeNameSet
+from tfr_ops.transforms.source_units import SourceUnits, ids_as_words
+from tfr_ops.wording import OUT_OF_VOCABULARY, percent
+
+if TYPE_CHECKING:
+    from tfr_ops.tf_ops.columns import Column, Columns
 
 _MAX_UNKNOWN = 0.1
 _MAX_SIZE = 1_000_000
+_MIN_SIZE_RATIO = 20  # A batch that is this much smaller than the vocabulary is looked up in a dict.
 _MAX_COUNTED = 2 * _MAX_SIZE  # Beyond this many distinct values, the rarest so far are dropped to bound memory.
 
 Counts = dict[str, list[Any]]
@@ -26,7 +33,7 @@ Counts = dict[str, list[Any]]
 
 class VocabularyOptions(ShortForm):
     main = "features"
-    features: SomeNames
+    features: SomeNameSet
     size: Annotated[int, Field(gt=0, le=_MAX_SIZE)] = _MAX_SIZE
     """The number of most frequent values that get their own id."""
     min_count: PositiveInt = 1
@@ -42,13 +49,14 @@ class VocabularyOptions(ShortForm):
 class Vocabulary(ByFeature):
     Options = VocabularyOptions
     accepted_types = ("string", "int64")
+    free_options = frozenset({"grow"})
 
     def __init__(self, context: TransformContext) -> None:
         self.options = context.parse(VocabularyOptions)
         self._lookups: dict[tuple[int, pa.DataType], pa.Array] = {}
         self._places: dict[int, dict[Any, int]] = {}
-        self.grows = self.options.grow
         super().__init__(context, self.options.features)
+        self.growing = tuple(self.names) if self.options.grow else ()
 
     def output_feature(self, feature: Feature) -> Feature:
         # Loaders would otherwise fill a missing value with 0, which may be the id of a real value.
@@ -69,7 +77,7 @@ class Vocabulary(ByFeature):
         return self._with_values(summary["values"][:common])
 
     def fit(self, summary: dict[str, Any]) -> dict[str, Any]:
-        if not self.grows:
+        if not self.growing:
             return super().fit(summary)
         return {name: self._grown(self.constants[name], summary.get(name)) for name in self.names}
 
@@ -86,15 +94,18 @@ class Vocabulary(ByFeature):
     def misfit(self, name: str, values: np.ndarray, weights: np.ndarray) -> str | None:
         is_limited = self.options.min_count > 1 or len(self.constants[name]["values"]) == self.options.size
         unknown = float(np.average(values < self.options.oov_id + self.options.oov_buckets, weights=weights))
-        if self.grows or is_limited or unknown <= _MAX_UNKNOWN:
+        if self.growing or is_limited or unknown <= _MAX_UNKNOWN:
             return None
         return f"has {percent(unknown)} of its values outside the vocabulary"
 
-    def can_continue(self, name: str, constants: dict[str, Any]) -> bool:
-        """Whether these constants, of an earlier spec, give the same ids under this one."""
+    def require_continuable(self, name: str, constants: dict[str, Any]) -> None:
         is_text = self.context.features[name].type == "string"
         same_type = all(isinstance(value, str) == is_text for value in constants["values"][:1])
-        return same_type and self._with_values(constants["values"]) == constants
+        if not same_type or self._with_values(constants["values"]) != constants:
+            raise self.context.error(
+                f'the ids of "{name}" have grown, and another type, `oov_id` or `oov_buckets` would change their '
+                "numbers. To number them anew, rebuild once without `grow`"
+            )
 
     def _grown(self, constants: dict[str, Any] | None, counts: Counts | None) -> dict[str, Any]:
         values = constants["values"] if constants else []
@@ -109,7 +120,7 @@ class Vocabulary(ByFeature):
 
     def replace(self, values: pa.Array, constants: dict[str, Any] | None, feature: Feature) -> pa.Array:
         known, buckets = constants["values"] if constants else [], self.options.oov_buckets
-        if 20 * len(values) < len(known):  # Arrow would hash the whole vocabulary for each request.
+        if _MIN_SIZE_RATIO * len(values) < len(known):  # Arrow would hash the whole vocabulary for each request.
             if id(known) not in self._places:
                 self._places[id(known)] = {value: place for place, value in enumerate(known)}
             places = np.array([self._places[id(known)].get(value, -1) for value in values.to_pylist()], np.int64)
@@ -120,6 +131,29 @@ class Vocabulary(ByFeature):
             places = to_numpy(pc.index_in(values, self._lookups[key]).fill_null(-1)).astype(np.int64)
         unknown = to_numpy(hash_buckets(values, buckets).fill_null(0)) if buckets > 1 else 0
         return from_numpy(self.options.oov_id + np.where(places < 0, unknown, places + buckets), is_valid(values))
+
+    def column_in_graph(self, name: str, columns: "Columns") -> "Column":
+        from tfr_ops.tf_ops.values import hashed, look_up, tf
+
+        values = columns[name].data
+        places = look_up(values, self.constants[name]["values"])
+        buckets = self.options.oov_buckets
+        ids = self.options.oov_id + tf.where(places < 0, hashed(values, buckets), places + buckets)
+        return columns[name].with_data(ids)
+
+    def text_inputs(self, outputs: Set[str]) -> Set[str]:
+        return self.lineage.keys() & outputs
+
+    def source_units(self, name: str, before: SourceUnits | None) -> SourceUnits | None:
+        if not self.constants[name]:
+            return None
+        known = self.constants[name]["values"]
+        first_id = self.constants[name]["num_ids"] - len(known)
+
+        def value_of(number: int) -> str:
+            return str(known[number - first_id]) if 0 <= number - first_id < len(known) else OUT_OF_VOCABULARY
+
+        return ids_as_words(self.features[name], value_of, partial(self.misfit, name))
 
 
 def _ranked(values: pa.Array, counts: pa.Array) -> Counts:

@@ -37,7 +37,6 @@ class CheckInput:
     """The published entry that the build would replace, if that has splits besides train."""
     units: Mapping[str, SourceUnits] = field(default_factory=dict)
     """How to undo the fitted transforms."""
-    declared_names: Mapping[str, str] = field(default_factory=dict)
     is_retired: bool = False
     """Whether this data was rolled back or dropped."""
 

@@ -15,6 +15,8 @@ from tfr_ops.catalog import Catalog, Contract, Manifest
 from tfr_ops.catalog.shards import read_shard
 from tfr_ops.errors import DataError
 from tfr_ops.gate.inputs import MovedRecords
+from tfr_ops.plan.constants import tables_in
+from tfr_ops.plan.stored import CLASS_NAMES
 from tfr_ops.records.codec import decode
 from tfr_ops.records.framing import payloads
 from tfr_ops.records.hashing import hash_rows
@@ -88,8 +90,8 @@ def _comparable_features(catalog: Catalog, old: Contract, new: Contract) -> dict
     """Those whose values should be the same in both builds."""
     refitted = set()
     if old.constants != new.constants:
-        steps = (step for side in (old, new) for step in catalog.constants(side.constants).items())
-        refitted = {name for label, fitted in steps if label != "class_names" for name in fitted}
+        tables = (table for contract in (old, new) for table in tables_in(catalog.constants(contract.constants)))
+        refitted = {table.feature for table in tables if table.label != CLASS_NAMES}
     found = {}
     for name in sorted(old.features.keys() & new.features.keys() - refitted):
         before, after = _kind(old.features[name]), _kind(new.features[name])

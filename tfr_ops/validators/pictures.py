@@ -44,7 +44,6 @@ class FeatureLooks(Document):
 
 class ShardLooks(Document):
     features: dict[str, FeatureLooks] = {}
-    """By the names that they were declared under."""
 
     @staticmethod
     def key(shard: Shard) -> str:
@@ -59,9 +58,7 @@ class PicturesObserver(Observer):
         with suppress(DataError):
             stored = ShardLooks.find(build.catalog.store, ShardLooks.key(shard)) or stored
         self.limit = max(1, shard.records * MAX_IMAGES // build.manifest.counts.published)
-        self.known = {
-            name: stored.features.get(build.declared_names.get(name, "")) for name in images_of(build.features)
-        }
+        self.known = {name: stored.features.get(name) for name in images_of(build.features)}
         self.cells: dict[str, list[bytes | None]] = {
             name: [] for name, known in self.known.items() if not (known and known.rows)
         }

@@ -84,7 +84,7 @@ def cluster(program, tmp_path, bucket, s3_endpoint, postgres, redis, servers, we
 def steps_on(servers, worker):
     """The processes of steps that it is running."""
     family = psutil.Process(servers.processes[worker].pid).children(recursive=True)
-    return [it for it in family if "tfr_ops.runner" in (it.as_dict(["cmdline"])["cmdline"] or ())]
+    return [it for it in family if "tfr_ops.operations.run" in (it.as_dict(["cmdline"])["cmdline"] or ())]
 
 
 def stored_shards(dataset):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tfr_ops.media.jpeg_segments import SCAN
-from tfr_ops.serving.graph.values import both, either, tf
+from tfr_ops.tf_ops.values import both, either, tf
 
 _UPRIGHT = 1
 _ORIENTATION_TAG = 0x0112

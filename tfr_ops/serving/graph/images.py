@@ -5,8 +5,8 @@ from typing import Any
 
 from tfr_ops.media.resizing import Resizer
 from tfr_ops.serving.graph.exif import orientation_of
-from tfr_ops.serving.graph.values import both, tf
 from tfr_ops.spec import Feature
+from tfr_ops.tf_ops.values import both, tf
 
 _METHODS = {"bilinear": "bilinear", "bicubic": "bicubic", "lanczos": "lanczos3", "nearest": "nearest"}
 

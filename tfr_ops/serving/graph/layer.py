@@ -3,16 +3,17 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tfr_ops.errors import UsageError
-from tfr_ops.serving.graph import images, steps
-from tfr_ops.serving.graph.casts import dtype_for, from_request
+from tfr_ops.errors import NotInGraph, UsageError
+from tfr_ops.plan.route import MASK, Route
+from tfr_ops.serving.graph import images
 from tfr_ops.serving.graph.signature import lengths_key, signature_of
-from tfr_ops.serving.graph.steps import Column
-from tfr_ops.serving.graph.values import NotInGraph, either, look_up, tf
-from tfr_ops.serving.route import MASK, Route
 from tfr_ops.serving.spelling import Spelling
+from tfr_ops.serving.spelt_tensors import from_request
 from tfr_ops.serving.version import ServedVersion
 from tfr_ops.spec import Feature
+from tfr_ops.tf_ops.casts import dtype_for
+from tfr_ops.tf_ops.columns import Column, checked
+from tfr_ops.tf_ops.values import either, look_up, tf
 
 
 @tf.keras.utils.register_keras_serializable(package="tfr_ops")
@@ -21,12 +22,13 @@ class PreprocessingLayer(tf.keras.layers.Layer):  # type: ignore[name-defined]
 
     def __init__(self, version: ServedVersion, features: Iterable[str] | None = None, name: str | None = None) -> None:
         super().__init__(trainable=False, autocast=False, name=name)
-        if python := [at for at, entry in enumerate(version.contract.transforms) if "python" in entry]:
+        route = version.route(features, runs_code=False)
+        if route.python_steps:
             raise UsageError(
-                f"transforms.{python[0]}.python cannot be made of TensorFlow ops, and may change any feature. "
-                "Serve with `preprocess`, or write the step with `derive`."
+                f"{route.python_steps[0]} cannot be made of TensorFlow ops, and may change any feature that it reads. "
+                "Serve with `preprocess`, write the step with `derive`, or name its inputs under `reads` and leave "
+                "those and its outputs out of `features`."
             )
-        route = version.route(version.pipeline(), features)
         spellings = version.spellings(route)
         function = tf.function(
             lambda inputs: _transform(route, spellings, inputs), autograph=False, reduce_retracing=True
@@ -86,11 +88,11 @@ def _transform(route: Route, spellings: Mapping[str, Spelling], inputs: Mapping[
     for stop in route.stops:
         passing = {name: column for name, column in columns.items() if name in stop.passing}
         try:
-            columns = steps.apply(stop, columns) | passing
+            columns = stop.step.in_graph(columns, stop.needed) | passing
         except NotInGraph as error:
             raise UsageError(
-                f"{stop.label} cannot be made of TensorFlow ops, as it has {error}. Leave the features that need it "
-                "out of `features`, or serve with `preprocess`."
+                f"{stop.step.label} cannot be made of TensorFlow ops, as it has {error}. Leave the features that "
+                "need it out of `features`, or serve with `preprocess`."
             ) from None
     return {name: _batch(columns[name], feature) for name, feature in route.outputs.items()}
 
@@ -125,7 +127,7 @@ def _read(route: Route, name: str, inputs: Mapping[str, Any], count: Any, spelli
         value = from_request(column.elements, feature, spelling)
     except NotInGraph:
         raise UsageError(f'"{name}" is of type {feature.type}, and cannot be given as {data.dtype.name}.') from None
-    return steps.checked(name, column, value, feature)
+    return checked(name, column, value, feature)
 
 
 def _unpadded(name: str, lists: Any, lengths: Any | None) -> Any:

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from tfr_ops.serving.graph.casts import dtype_for
-from tfr_ops.serving.graph.values import tf
-from tfr_ops.serving.route import Route
+from tfr_ops.plan.route import Route
+from tfr_ops.tf_ops.casts import dtype_for
+from tfr_ops.tf_ops.values import tf
 
 _LENGTHS = "_lengths"
 _VALID_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_./-]*")

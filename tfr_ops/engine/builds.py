@@ -1,0 +1,34 @@
+"""Finding the build that a job came to."""
+
+from tfr_ops.catalog import Manifest
+from tfr_ops.catalog.holds import current_generation, is_file_marked
+from tfr_ops.document import Document
+from tfr_ops.engine.context import Context
+from tfr_ops.engine.job import Job
+
+
+class _BuildPointer(Document):
+    """With constants to fit, the key of a job's build is not known beforehand."""
+
+    key: str
+
+
+def planned_key(context: Context, job: Job) -> str:
+    """The key of the job's build, unless it fits constants."""
+    return context.build_key(job.conversion, job.constants)
+
+
+def find_build(context: Context, job: Job) -> Manifest | None:
+    """The job's build, if it is finished, and `gc` has marked neither it nor the constants that it fitted."""
+    key = planned_key(context, job)
+    if context.plan.fitted_steps:
+        built = _BuildPointer.find(context.store, f"{job.folder}/built/{key}.json")
+        key = built.key if built else key  # Where no record reached a fit, there are no constants.
+    manifest = Manifest.find(context.store, Manifest.key(current_generation(context.store, key)))
+    has_fitted = manifest is not None and manifest.contract.constants != job.constants
+    return None if manifest and has_fitted and is_file_marked(context.store, manifest.contract.constants) else manifest
+
+
+def record_build(context: Context, job: Job, key: str) -> None:
+    if key != (planned := planned_key(context, job)):
+        context.store.write(f"{job.folder}/built/{planned}.json", _BuildPointer(key=key).to_bytes())

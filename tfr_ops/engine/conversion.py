@@ -1,0 +1,185 @@
+"""A conversion on the store: TFRecord parts in the order of the source, each with the origins of its records.
+
+Where convert is fused with the first transforms, sorted runs take the place of the parts' records.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tfr_ops.catalog import Quarantine
+from tfr_ops.document import Document
+from tfr_ops.engine.builds import planned_key
+from tfr_ops.engine.context import Context
+from tfr_ops.engine.exchange import DamagedWork, from_ipc, to_ipc
+from tfr_ops.engine.job import Job
+from tfr_ops.engine.passes import Pass
+from tfr_ops.engine.unit_result import UnitResult
+from tfr_ops.findings import Finding, Reject
+from tfr_ops.readers.base import Extent, Piece
+from tfr_ops.readers.conform import ABSENCE_CHECKS
+from tfr_ops.records.arrays import from_numpy, joined
+from tfr_ops.records.framing import scan
+from tfr_ops.scratch import scratch_folder
+from tfr_ops.spill import Spilled
+from tfr_ops.storage import Store, open_store
+from tfr_ops.transforms.batches import FRAME, ID, ORDER, SPLIT, BadRecord
+from tfr_ops.transforms.looks import LOOKS
+
+_ROW_BITS = 36  # A record's ORDER is its unit's number, then its row in that unit.
+
+
+class SourceUnit(Document):
+    format: str
+    pieces: list[Piece]
+    splits: dict[str, str] = {}
+    """The split of each file, where the source's names assign them."""
+    side: str | None = None
+    """The label of the join whose side it is, unless it is the dataset's own source."""
+
+
+class ConvertedPart(Document):
+    path: str
+    first: int
+    """The ORDER of its first record."""
+    records: int
+    size: int
+
+
+class Converted(Document):
+    """The result of one unit."""
+
+    read: int
+    checksum: int = 0
+    """The sum of a hash of each record that it converted."""
+    parts: list[ConvertedPart]
+    quarantine: list[Quarantine]
+    findings: list[Finding]
+    keys_found: list[str] = []
+    """The features whose key some of its JSON records have."""
+    extent: Extent | None = None
+    classes: dict[str, dict[int, str]] = {}
+    lines_before: int = 0
+    """To be added to its line numbers. Known only once the earlier pieces of its file are converted."""
+    side: str | None = None
+    sorted: list[UnitResult] = []
+    """For each part, if convert was fused with the first transforms."""
+
+    def part_of(self, record: BadRecord) -> ConvertedPart:
+        return next(part for part in reversed(self.parts) if part.first <= record.order)
+
+
+class Conversion:
+    def __init__(self, units: Iterable[Converted]) -> None:
+        self.units = Spilled(units, page_size=1)
+
+    def units_of(self, side: str | None = None) -> Iterator[Converted]:
+        return (unit for unit in self.units if unit.side == side)
+
+    def parts_of(self, side: str | None) -> Iterator[ConvertedPart]:
+        return (part for unit in self.units_of(side) for part in unit.parts)
+
+    @property
+    def parts(self) -> Iterator[ConvertedPart]:
+        return self.parts_of(None)
+
+    @property
+    def sorted(self) -> Iterator[UnitResult]:
+        return (result for unit in self.units for result in unit.sorted)
+
+    def findings_of(self, side: str | None = None) -> Iterator[Finding]:
+        """The findings of the units, except that a JSON key is absent only if no unit has it."""
+        keys = {name for unit in self.units_of(side) for name in unit.keys_found}
+        for unit in self.units_of(side):
+            yield from (
+                found for found in unit.findings if not (found.check in ABSENCE_CHECKS and found.feature in keys)
+            )
+
+
+class Workspace(NamedTuple):
+    """Where a job's work files lie."""
+
+    converted: Store
+    """What convert has made."""
+    scratch: Store
+    """The passes of the transform stage."""
+
+    @classmethod
+    def shared(cls, context: Context) -> "Workspace":
+        """On the dataset's store, for units that may run anywhere."""
+        return cls(context.store, context.store)
+
+
+@contextmanager
+def private_workspace(context: Context, job: Job) -> Iterator[Workspace]:
+    """For a process that does all passes itself. Parts stay on the dataset's store, since they are used again."""
+    with scratch_folder() as folder:
+        scratch = open_store(str(folder))
+        yield Workspace(context.store if fused_steps(context, job) is None else scratch, scratch)
+
+
+def fused_steps(context: Context, job: Job) -> int | None:
+    """How many of the plan's steps the job's convert applies. None if it stores parts."""
+    return None if job.keeps_parts else context.fitted(job.constants).passes.fused_steps
+
+
+def work_folder(context: Context, job: Job) -> str:
+    """The folder of the work on one build, which is deleted once the shards are written."""
+    kind = "work" if fused_steps(context, job) is None else "fused"
+    return f"{job.folder}/{kind}/{planned_key(context, job)}"
+
+
+def conversion_pass(context: Context, job: Job, workspace: Workspace) -> Pass[SourceUnit, Converted]:
+    """The results of a fused one are those of a single build, and lie with the rest of that build's work."""
+    folder = job.folder if fused_steps(context, job) is None else work_folder(context, job)
+    return Pass(context.store, job.folder, SourceUnit, Converted, (workspace.converted, folder))
+
+
+def first_order(unit: int) -> int:
+    return unit << _ROW_BITS
+
+
+def write_part(store: Store, part: ConvertedPart, table: pa.Table) -> None:
+    """The table has the columns FRAME, ID, SPLIT, file, line and index, and LOOKS if there are images."""
+    with store.spool(durable=False) as file:
+        for frames in table[FRAME].chunks:
+            file.write(joined(frames).data)
+        store.create_from(f"{part.path}.tfrecord", file)
+    write_origins(store, part, table)
+
+
+def write_origins(store: Store, part: ConvertedPart, table: pa.Table) -> None:
+    origins = table.select([name for name in table.column_names if name != FRAME])
+    store.create(f"{part.path}.origins", to_ipc(origins))
+
+
+def read_part(store: Store, part: ConvertedPart) -> pa.Table:
+    frames, valid, end, _ = scan(store.read(f"{part.path}.tfrecord"))
+    origins = from_ipc(store.read(f"{part.path}.origins"))
+    if (len(frames), len(origins), end) != (part.records, part.records, part.size) or not valid.all():
+        raise DamagedWork(f"{store.uri(part.path)}.tfrecord is damaged.")
+    return to_transform(part, origins.append_column(FRAME, frames))
+
+
+def to_transform(part: ConvertedPart, table: pa.Table) -> pa.Table:
+    """The part's records with the columns that the transform stage needs."""
+    order = from_numpy(np.arange(part.first, part.first + part.records, dtype=np.uint64))
+    kept = {name: table[name] for name in (FRAME, ID, SPLIT, LOOKS) if name in table.column_names}
+    return pa.table({**kept, ORDER: order})
+
+
+def trace(store: Store, conversion: Conversion, records: Iterable[BadRecord]) -> Iterator[Reject]:
+    """Where in the source these records came from."""
+    by_order = sorted(records, key=lambda record: record.order)
+    for number, in_unit in groupby(by_order, key=lambda record: record.order >> _ROW_BITS):
+        unit = conversion.units[number]
+        for part, in_part in groupby(in_unit, key=unit.part_of):
+            origins = from_ipc(store.read(f"{part.path}.origins"))
+            for order, feature, reason, message in in_part:
+                file, line, index = (origins[name][order - part.first].as_py() for name in ("file", "line", "index"))
+                place = {"line": line + unit.lines_before} if line else {"index": index}
+                yield Reject(file=file, feature=feature, reason=reason, message=message, **place)

@@ -1,0 +1,130 @@
+"""Sorting a partition by a 64-bit key, through the store, with no machine holding more than a unit of it.
+
+Each unit writes its records as a sorted run, in blocks. The runs' block tables together estimate how bytes are
+spread over the keys, so the keys can be cut into ranges of equal size. Where a range would be read from too many
+runs, groups of runs are first merged into narrower ones, so requests grow with the input and not with its square.
+"""
+
+import uuid
+import zlib
+from typing import Annotated
+
+import numpy as np
+import pyarrow as pa
+from pydantic import PlainSerializer, PlainValidator
+
+from tfr_ops.document import Document
+from tfr_ops.errors import StoreError
+from tfr_ops.records.arrays import ChunkedSpans, from_numpy, offsets_of, to_numpy, value_offsets, whole
+from tfr_ops.storage import Store, fetch_ahead
+from tfr_ops.transforms.batches import FRAME
+
+KEY = "__key"
+GROUPS = ""
+"""In place of a split's name: the runs before a later step hold all splits."""
+UNIT_SIZE = 32 * 2**20
+FAN_IN = 64
+BLOCKS = 4 * FAN_IN
+_SMALLEST_BLOCK = 64 * 2**10
+
+UInt64Array = Annotated[
+    np.ndarray, PlainValidator(lambda values: np.array(values, np.uint64)), PlainSerializer(np.ndarray.tolist)
+]
+
+
+class DamagedWork(StoreError):
+    """A work file is not as it was written."""
+
+
+class SortedRun(Document):
+    """Block i lies at offsets[i:i + 2], holds `sizes[i]` bytes of frames, and has keys from keys[i] to keys[i + 1]."""
+
+    path: str
+    keys: UInt64Array
+    offsets: UInt64Array
+    sizes: UInt64Array
+
+    @property
+    def size(self) -> int:
+        return int(self.sizes.sum())
+
+
+class KeyRange(Document):
+    """The records with low <= key < high, and the bytes of the runs that they lie in."""
+
+    low: int
+    high: int
+    slices: list[tuple[str, int, int]]
+
+
+def to_ipc(table: pa.Table) -> bytes:
+    """With a length and a checksum before it: Arrow itself would not notice a flipped bit."""
+    sink = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
+        writer.write_table(table)
+    body = sink.getvalue()
+    return b"".join([body.size.to_bytes(8, "little"), zlib.crc32(body).to_bytes(8, "little"), body])
+
+
+def from_ipc(data: bytes) -> pa.Table:
+    """The tables of one or more `to_ipc`, end to end."""
+    tables, rest, options = [], memoryview(data), pa.ipc.IpcReadOptions(use_threads=False)
+    while rest:
+        end = 16 + int.from_bytes(rest[:8], "little")
+        if zlib.crc32(rest[16:end]) != int.from_bytes(rest[8:16], "little"):
+            raise DamagedWork("A work file does not match its checksum.")
+        tables.append(pa.ipc.open_stream(pa.py_buffer(rest[16:end]), options=options).read_all())
+        rest = rest[end:]
+    return pa.concat_tables(tables)
+
+
+def frame_sizes(table: pa.Table) -> np.ndarray:
+    return np.concatenate([np.zeros(0, np.int64), *(np.diff(value_offsets(chunk)) for chunk in table[FRAME].chunks)])
+
+
+class SortedRecords:
+    """Records in the order of their keys. The frames stay where they are until a few of them are asked for."""
+
+    def __init__(self, table: pa.Table, rows: np.ndarray) -> None:
+        keys = to_numpy(table[KEY])[rows]
+        order = np.argsort(keys, kind="stable")
+        self.keys, self._rows = keys[order], rows[order]
+        self._frames = ChunkedSpans(table[FRAME])
+        self._others = table.drop([FRAME]).combine_chunks()
+        self.sizes = self._frames.sizes[self._rows]
+
+    def frames(self, start: int, stop: int) -> pa.LargeBinaryArray:
+        return self._frames.take(self._rows[start:stop])
+
+    def table(self, start: int, stop: int) -> pa.Table:
+        return self._others.take(from_numpy(self._rows[start:stop])).append_column(FRAME, self.frames(start, stop))
+
+    def column(self, name: str, start: int, stop: int) -> pa.Array | None:
+        rows = from_numpy(self._rows[start:stop])
+        return whole(self._others[name].take(rows)) if name in self._others.column_names else None
+
+    def cuts(self, pieces: int, start: int = 0, stop: int | None = None) -> list[tuple[int, int]]:
+        """Up to that many spans of rows, as equal in bytes as the records allow."""
+        totals = offsets_of(self.sizes[start:stop])
+        middles = (totals[:-1] + totals[1:]) / 2
+        edges = np.unique(np.searchsorted(middles, np.linspace(0, totals[-1], pieces + 1))) + start
+        return list(zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True))
+
+
+def write_run(store: Store, folder: str, records: SortedRecords) -> SortedRun:
+    blocks = records.cuts(min(BLOCKS, max(1, int(records.sizes.sum()) // _SMALLEST_BLOCK)))
+    path, offsets = f"{folder}/run-{uuid.uuid4().hex}", [0]
+    with store.spool(durable=False) as file:
+        for start, stop in blocks:
+            offsets.append(offsets[-1] + file.write(to_ipc(records.table(start, stop))))
+        store.create_from(path, file)
+    keys = [*(int(records.keys[start]) for start, _ in blocks), int(records.keys[-1])]
+    return SortedRun(path=path, keys=keys, offsets=offsets, sizes=[int(records.sizes[a:b].sum()) for a, b in blocks])
+
+
+def read_range(store: Store, wanted: KeyRange) -> SortedRecords:
+    tables = fetch_ahead(lambda where: from_ipc(store.read(*where)), wanted.slices, ahead=8)
+    table = pa.concat_tables(tables)
+    keys = to_numpy(table[KEY])
+    return SortedRecords(table, np.flatnonzero((keys >= np.uint64(wanted.low)) & (keys <= np.uint64(wanted.high - 1))))

@@ -1,0 +1,79 @@
+"""What the stages hand on to each other. It is small, and holds references only."""
+
+from tfr_ops.catalog import LastRun
+from tfr_ops.catalog.documents import JoinedRows
+from tfr_ops.document import Document
+from tfr_ops.findings import Finding
+from tfr_ops.plan.contract import FittedOn
+
+
+class EarlierJoin(Document):
+    """A join of the published build, whose side has changed since."""
+
+    keeps: bool
+    """Whether records keep the values that it gave them. If not, a difference blocks."""
+    rows: list[JoinedRows] | None
+    """None if it has not recorded them."""
+    names: dict[str, str]
+    """For each feature that it had too, what it called that."""
+
+
+class FirstConstants(Document):
+    """The constants that were fitted beforehand, on all the partitions of a first run or of a rebuild."""
+
+    path: str | None = None
+    fitted_on: FittedOn | None = None
+
+    @staticmethod
+    def key(draft: str) -> str:
+        return f"rebuilds/{draft}/constants.json"
+
+
+class Job(Document):
+    """One run over one partition, as ingest fixed it."""
+
+    partition: str
+    conversion: str
+    """The key of the pinned inputs, the source's options and the features."""
+    unforced: str | None = None
+    """That key before `run --force` or `earlier` changed it, if either did."""
+    whole_sides: dict[str, str] = {}
+    """The key of each side that has no partitions, by the label of its join."""
+    own_inputs: str | None = None
+    """The key of all other inputs, if there is such a side."""
+    earlier: dict[str, EarlierJoin] = {}
+    published_as: str | None = None
+    """The conversion of the published build, if that stands for the job's inputs although its key may be another."""
+    folder: str = ""
+    """Where the converted parts and the transform stage's work lie."""
+    keeps_parts: bool = False
+    """Whether convert stores parts even where the plan would fuse it, since they are there already or are needed."""
+    is_small: bool = False
+    """Whether spreading its work would cost more than it saves. One unit then does all passes of the transform stage,
+    with its work files on the local disk, and under Airflow one task does all stages."""
+    lease: str | None = None
+    since: int
+    """The latest version before the source was listed. Any later one may hold newer inputs."""
+    last_run: LastRun | None = None
+    """The partition's, before the source was listed."""
+    base: int = 0
+    """The latest version at the time, or 0. It supplies the constants, the schema and the baseline."""
+    inherits: bool = False
+    """False for a first run, and where a changed spec replaces all the data of that version."""
+    constants: str | None = None
+    """The path of the frozen constants."""
+    fitted_on: FittedOn | None = None
+    first_constants: FirstConstants = FirstConstants()
+    """The constants to use if it inherits none."""
+    unchanged: bool = False
+    """The version already holds this very build, judged by these very checks."""
+    notes: list[Finding] = []
+    """On the files of the source that were left out."""
+    incomplete: list[str] = []
+    """The joins whose windows have not closed yet."""
+    rebuild: str | None = None
+    """The key of the draft that it publishes to, if it is part of a rebuild."""
+    run_id: str | None = None
+    """The Airflow run, if any."""
+    dry_run: bool = False
+    """Its verdict is stored, but nothing waits for it: it is neither published, announced, nor open to `accept`."""

@@ -1,0 +1,127 @@
+"""Taking records through a stretch of steps, and writing them as sorted runs for whatever comes next."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfr_ops.catalog.documents import JoinedRows
+from tfr_ops.document import sha256
+from tfr_ops.engine.context import Context
+from tfr_ops.engine.exchange import GROUPS, KEY, SortedRecords, SortedRun, frame_sizes, to_ipc, write_run
+from tfr_ops.engine.unit_result import UnitResult
+from tfr_ops.plan.applying import Ledger, apply_steps
+from tfr_ops.plan.identity import with_draws
+from tfr_ops.plan.plan import Plan
+from tfr_ops.records.arrays import from_numpy, offsets_of, to_numpy, whole
+from tfr_ops.records.codec import decode, encode
+from tfr_ops.records.framing import frame, payloads
+from tfr_ops.records.hashing import mix
+from tfr_ops.storage import Store
+from tfr_ops.transforms.base import Transform
+from tfr_ops.transforms.batches import DRAW, FRAME, ID, ORDER, SPLIT, internal_columns
+from tfr_ops.transforms.join import Join
+from tfr_ops.transforms.joined_rows import KEY_HASH, to_store
+from tfr_ops.transforms.looks import LOOKS
+
+_BATCH_SIZE = 8 * 2**20
+
+
+class Sorter:
+    """Applies the steps from `start` up to `stop`. `join` takes the place of the first, with its side's records.
+
+    After the last step the runs are those of each split, in the order of the shuffle. Before a step that groups
+    records they are in the order of its keys, and otherwise in that of the source.
+    """
+
+    def __init__(
+        self, context: Context, plan: Plan, partition: str, start: int, stop: int, join: Join | None = None
+    ) -> None:
+        self.context = context
+        self.plan = plan
+        self.partition = partition
+        self.start = start
+        self.stop = stop
+        self.join = join
+        self.steps = [join, *plan.steps[start + 1 : stop]] if join else list(plan.steps[start:stop])
+        self.is_last = stop == len(plan.steps)
+        self.grouper = plan.passes.groupers.get(stop)
+        self.rewrites = any(step.rewrites for step in self.steps)
+
+    def sort(self, batches: list[pa.Table], store: Store, folder: str) -> UnitResult:
+        """It empties `batches`, so that each is freed once it is transformed."""
+        ledger = Ledger()
+        tables = []
+        while batches:
+            tables.append(self._transformed(batches.pop(0), ledger))
+        runs = self._write_runs(pa.concat_tables(tables), store, folder)
+        if runs:
+            ledger.findings += [finding for step in self.steps for finding in step.findings()]
+        result = UnitResult(
+            runs=runs, filtered=ledger.filtered, added=ledger.added, bad=ledger.bad, findings=ledger.findings
+        )
+        return self._with_join(result, self.join, store, folder) if self.join else result
+
+    def _transformed(self, batch: pa.Table, ledger: Ledger) -> pa.Table:
+        """The records that remain, encoded, with their sort keys. Those that no step rewrites keep their frames."""
+        readers = [*self.steps, self.grouper] if self.grouper else self.steps
+        table = decoded(self.plan, self.partition, self.start, batch, read_by=None if self.rewrites else readers)
+        if self.rewrites:
+            table = table.drop_columns([FRAME])
+        del batch
+        table = apply_steps(readers if self.grouper and self.grouper.can_prefilter else self.steps, table, ledger)
+        kept = table.select([SPLIT]) if self.is_last else internal_columns(table)
+        if LOOKS in table.column_names:
+            kept = kept.append_column(LOOKS, table[LOOKS])
+        frames = frame(encode(table, self.plan.features_at(self.stop))) if self.rewrites else table[FRAME]
+        return kept.append_column(KEY, from_numpy(self._sort_keys(table))).append_column(FRAME, frames)
+
+    def _sort_keys(self, table: pa.Table) -> np.ndarray:
+        shards = self.context.spec.shards
+        if self.grouper:
+            return self.grouper.group_keys(table)
+        if self.is_last and shards.shuffle:
+            return mix(to_numpy(table[ID]), shards.seed)
+        return to_numpy(table[ORDER])
+
+    def _write_runs(self, table: pa.Table, store: Store, folder: str) -> dict[str, SortedRun]:
+        if self.is_last:
+            splits = sorted(pc.unique(table[SPLIT]).to_pylist())
+            rows = {split: np.flatnonzero(to_numpy(pc.equal(table[SPLIT], split))) for split in splits}
+            table = table.drop_columns([SPLIT])
+        else:
+            rows = {GROUPS: np.arange(len(table))} if len(table) else {}
+        return {split: write_run(store, folder, SortedRecords(table, chosen)) for split, chosen in rows.items()}
+
+    def _with_join(self, result: UnitResult, join: Join, store: Store, folder: str) -> UnitResult:
+        joined_rows = {}
+        if join.counts.looked_up and self.context.sides[join.label].changes != "apply":
+            rows = to_store(pa.concat_tables(join.rows), join.context.hidden)
+            data = to_ipc(rows)
+            path = f"{folder}/joined-{sha256(data)[:24]}"
+            store.create(path, data)
+            hashes = rows[KEY_HASH]
+            joined_rows[join.label] = JoinedRows(path=path, low=hashes[0].as_py(), high=hashes[-1].as_py())
+        return result.model_copy(update={"joins": {join.label: join.counts}, "joined_rows": joined_rows})
+
+
+def in_batches(table: pa.Table) -> Iterator[pa.Table]:
+    totals = offsets_of(frame_sizes(table))
+    edges = [*np.unique(np.searchsorted(totals[:-1], range(0, totals[-1], _BATCH_SIZE))).tolist(), len(table)]
+    return (table[start:stop] for start, stop in pairwise(edges))
+
+
+def decoded(plan: Plan, partition: str, start: int, batch: pa.Table, read_by: Sequence[Transform] | None) -> pa.Table:
+    """The batch with the features that the step at `start` is given: all, or only those that these steps read."""
+    if plan.identity and start == 0 and DRAW not in batch.column_names:
+        batch = with_draws(batch, plan.identity, plan.declared, partition)
+    features = plan.features_at(start)
+    if read_by is not None and all(step.reads is not None for step in read_by):
+        read = {name for step in read_by for name in step.reads or ()}
+        features = {name: feature for name, feature in features.items() if name in read}
+    if features:
+        for name, column in zip(features, decode(payloads(whole(batch[FRAME])), features).columns, strict=True):
+            batch = batch.append_column(name, column)
+    return batch

@@ -1,0 +1,42 @@
+"""What a unit that transforms, sorts or writes records leaves on the store."""
+
+from collections.abc import Iterable
+from functools import reduce
+from typing import Any
+
+from tfr_ops.catalog import Shard
+from tfr_ops.catalog.documents import JoinedRows
+from tfr_ops.document import Document
+from tfr_ops.engine.exchange import SortedRun
+from tfr_ops.findings import Finding
+from tfr_ops.transforms.base import Fitted
+from tfr_ops.transforms.batches import BadRecord
+from tfr_ops.transforms.join import JoinCounts
+
+
+class Observed(Document):
+    """What a step that fits constants has seen."""
+
+    summary: Any
+    records: int
+
+
+def merged(step: Fitted, parts: Iterable[Observed]) -> Observed:
+    def both(first: Observed, second: Observed) -> Observed:
+        return Observed(summary=step.merge(first.summary, second.summary), records=first.records + second.records)
+
+    return reduce(both, parts)
+
+
+class UnitResult(Document):
+    observed: list[Observed] = []
+    """For each of the unit's steps to fit."""
+    runs: dict[str, SortedRun] = {}
+    shards: list[Shard] = []
+    filtered: int = 0
+    added: int = 0
+    joins: dict[str, JoinCounts] = {}
+    joined_rows: dict[str, JoinedRows] = {}
+    """Both by the label of the join."""
+    bad: list[BadRecord] = []
+    findings: list[Finding] = []

@@ -1,0 +1,143 @@
+"""What one unit of the transform stage does: observe records for a fit, sort them into runs, merge, or write shards."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfr_ops.catalog import Shard
+from tfr_ops.catalog.shards import write_shard
+from tfr_ops.document import Document
+from tfr_ops.engine.context import Context
+from tfr_ops.engine.conversion import ConvertedPart, Workspace, read_part
+from tfr_ops.engine.exchange import GROUPS, KEY, KeyRange, SortedRecords, from_ipc, read_range, write_run
+from tfr_ops.engine.sorting import Sorter, decoded, in_batches
+from tfr_ops.engine.unit_result import Observed, UnitResult, merged
+from tfr_ops.errors import StoreError
+from tfr_ops.plan.applying import apply_steps
+from tfr_ops.plan.plan import Plan
+from tfr_ops.records.arrays import from_numpy, whole
+from tfr_ops.records.codec import decode
+from tfr_ops.records.framing import payloads
+from tfr_ops.transforms.base import Transform
+from tfr_ops.transforms.batches import DRAW, FRAME, ID, ORDER, SPLIT
+from tfr_ops.transforms.join import Join
+from tfr_ops.transforms.joined_rows import renamed
+from tfr_ops.transforms.looks import LOOKS, without_looks
+from tfr_ops.validators.pictures import FeatureLooks, ShardLooks
+
+TRANSFORMS_CHANGED = "The transforms or their code changed during the run. Run again."
+_PIECE_SIZE = 2**20  # A shard's frames are gathered and written in pieces of this size.
+
+
+class TransformUnit(Document):
+    action: Literal["fit", "sort", "sort side", "merge", "write"]
+    plan: str = ""
+    """The key of the plan that it was made for."""
+    partition: str = ""
+    parts: list[ConvertedPart] = []
+    range: KeyRange | None = None
+    """What it reads, unless that is converted parts."""
+    side: KeyRange | None = None
+    """The records of the side that those of `range` can match, if the first step is a join."""
+    earlier: list[str] = []
+    """The files that say what the published build joined those records with, if the side has changed since."""
+    earlier_names: dict[str, str] = {}
+    constants: str | None = None
+    start: int = 0
+    """The records have been through the steps before this one."""
+    stops: list[int] = []
+    """The steps to fit, or the one before which to sort."""
+    split: str = GROUPS
+    build: str = ""
+    shards: list[int] = []
+    """The numbers of the shards to write."""
+
+
+def run_transform_unit(context: Context, workspace: Workspace, folder: str, unit: TransformUnit) -> UnitResult:
+    if unit.action == "sort side":
+        return _sort_side(context.plan.joins[unit.start], workspace, folder, unit)
+    if unit.action in ("fit", "sort"):
+        return _transform(context, workspace, folder, unit)
+    assert unit.range is not None
+    records = read_range(workspace.scratch, unit.range)
+    if unit.action == "write":
+        return UnitResult(shards=list(_write(context, unit, records)))
+    return UnitResult(runs={unit.split: write_run(workspace.scratch, folder, records)} if len(records.keys) else {})
+
+
+def _transform(context: Context, workspace: Workspace, folder: str, unit: TransformUnit) -> UnitResult:
+    plan = context.fitted(unit.constants)
+    if plan.key != unit.plan:
+        raise StoreError(TRANSFORMS_CHANGED)
+    batches = _load(plan, workspace, unit)
+    steps = list(plan.steps)
+    join = plan.joins.get(unit.start) if unit.side else None
+    if join:
+        steps[unit.start] = join = _with_side(context, workspace, unit, join)
+    if unit.action == "fit":
+        return _observe(plan, steps, unit, batches)
+    [stop] = unit.stops
+    sorter = Sorter(context, plan, unit.partition, unit.start, stop, join)
+    return sorter.sort(batches, workspace.scratch, folder)
+
+
+def _load(plan: Plan, workspace: Workspace, unit: TransformUnit) -> list[pa.Table]:
+    """The unit's records in batches. A range of groups stays whole."""
+    if unit.range is None:
+        return [batch for part in unit.parts for batch in in_batches(read_part(workspace.converted, part))]
+    if not unit.range.slices:  # Only the side has keys in this range.
+        columns = {SPLIT: pa.string(), ID: pa.uint64(), ORDER: pa.uint64(), FRAME: pa.large_binary()}
+        if plan.identity:
+            columns[DRAW] = pa.uint64()
+        return [pa.schema(columns).empty_table()]
+    records = read_range(workspace.scratch, unit.range)
+    return [records.table(0, len(records.keys)).drop_columns([KEY])]
+
+
+def _with_side(context: Context, workspace: Workspace, unit: TransformUnit, join: Join) -> Join:
+    frames = pa.array([], pa.large_binary())
+    if unit.side and unit.side.slices:
+        side = read_range(workspace.scratch, unit.side)
+        frames = side.frames(0, len(side.keys))
+    earlier = [renamed(from_ipc(context.store.read(path)), unit.earlier_names) for path in unit.earlier]
+    return join.with_side(decode(payloads(frames), join.side_features), pa.concat_tables(earlier) if earlier else None)
+
+
+def _observe(plan: Plan, steps: Sequence[Transform], unit: TransformUnit, batches: Iterable[pa.Table]) -> UnitResult:
+    """For each step to fit, the records go through just those earlier steps that bear on it."""
+    earlier_steps = {
+        place: [steps[earlier] for earlier in plan.passes.needed_to_fit(place, unit.start)] for place in unit.stops
+    }
+    involved = [step for place, earlier in earlier_steps.items() for step in (*earlier, steps[place])]
+    observed: dict[int, list[Observed]] = {place: [] for place in unit.stops}
+    for batch in batches:
+        table = decoded(plan, unit.partition, unit.start, without_looks(batch), read_by=involved).drop_columns([FRAME])
+        for place, earlier in earlier_steps.items():
+            step = plan.fitted_steps[place]
+            given = apply_steps(earlier, table)
+            if step.is_frozen_on_train:
+                given = given.filter(pc.equal(given[SPLIT], "train"))
+            observed[place].append(Observed(summary=step.observe(given), records=len(given)))
+    return UnitResult(observed=[merged(plan.fitted_steps[place], observed[place]) for place in unit.stops])
+
+
+def _sort_side(join: Join, workspace: Workspace, folder: str, unit: TransformUnit) -> UnitResult:
+    frames = whole(pa.concat_tables(read_part(workspace.converted, part) for part in unit.parts)[FRAME])
+    table = pa.table({KEY: from_numpy(join.side_keys(decode(payloads(frames), join.key))), FRAME: frames})
+    return UnitResult(runs={GROUPS: write_run(workspace.scratch, folder, SortedRecords(table, np.arange(len(table))))})
+
+
+def _write(context: Context, unit: TransformUnit, records: SortedRecords) -> Iterator[Shard]:
+    for number, (start, stop) in zip(unit.shards, records.cuts(len(unit.shards)), strict=False):
+        pieces = records.cuts(math.ceil(records.sizes[start:stop].sum() / _PIECE_SIZE), start, stop)
+        stem = f"builds/{unit.build}/{unit.split}-{number:05d}"
+        batches = (records.frames(*piece) for piece in pieces)
+        shard = write_shard(context.store, stem, unit.split, batches, context.spec.shards.compression)
+        if (looks := records.column(LOOKS, start, stop)) is not None:
+            features = {field.name: FeatureLooks.of(looks.field(field.name).to_pylist()) for field in looks.type}
+            context.store.create(ShardLooks.key(shard), ShardLooks(features=features).to_bytes())
+        yield shard

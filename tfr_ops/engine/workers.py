@@ -1,0 +1,114 @@
+"""Handing the units of a pass to a `concurrent.futures.Executor`: the caller's, or else this machine's cores."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from contextlib import suppress
+from queue import SimpleQueue
+
+from tfr_ops.engine.context import Context
+from tfr_ops.engine.processes import WorkerProcesses, cores
+from tfr_ops.errors import StoreError, UsageError
+from tfr_ops.extras import require
+
+Work = Callable[[int], None]
+"""Runs the unit with this number. It can be pickled."""
+
+_SPARE_THREADS = 2  # Some always wait for the GIL.
+_KILLED = (
+    "A worker was killed, perhaps for lack of memory. Run again, with fewer --workers if it recurs; "
+    "finished work is kept."
+)
+
+
+class Workers:
+    """Without an executor, this process is one of `count`, and starts the others once there is work for them."""
+
+    def __init__(self, context: Context, count: int | None = None, executor: Executor | None = None) -> None:
+        if count is not None and count < 1:
+            raise UsageError(f"The number of workers must be 1 or more, not {count}.")
+        if count is not None and executor is not None:
+            raise UsageError("Give `workers` or `executor`. An executor has its own number of workers.")
+        self.context = context
+        self._count = count
+        self._executor = executor
+        self._processes: WorkerProcesses | None = None
+        self._will_validate = False
+
+    @property
+    def count(self) -> int:
+        return self._count or cores()
+
+    def get_ready(self, is_small: bool) -> None:
+        """Start the processes that a job will need, so that they do their imports while this one does its own.
+
+        Only a process that goes on to the verdict calls this.
+        """
+        self._will_validate = True
+        if self._executor:
+            return
+        if is_small:
+            for check in self.context.checks.enabled:
+                check.kind.start_early(self.context.spec)
+        elif self.count > 1:
+            self._other_processes()
+
+    def run(self, work: Work, units: Sequence[int], *, needs_checks: bool) -> Iterator[None]:
+        """Yields once for each finished unit.
+
+        Units that need the checks run on threads, so that TensorFlow and Great Expectations are imported only once.
+        """
+        if self._executor:
+            yield from run_units(self._executor, work, units)
+        elif len(units) == 1 or self.count == 1:
+            yield from map(work, units)
+        elif needs_checks:
+            self._import_checks()
+            with ThreadPoolExecutor(self.count + _SPARE_THREADS) as threads:
+                yield from run_units(threads, work, units)
+        else:
+            first = self._import_checks if self._will_validate else lambda: None
+            yield from run_units(self._other_processes(), work, units, helps_after=first)
+
+    def close(self) -> None:
+        if self._processes is not None:
+            self._processes.shutdown()
+            self._processes = None
+
+    def _other_processes(self) -> WorkerProcesses:
+        if self._processes is None:
+            self._processes = WorkerProcesses(self.context, self.count - 1)
+        return self._processes
+
+    def _import_checks(self) -> None:
+        for check in self.context.checks.enabled:
+            for module in check.kind.imports(self.context.spec):
+                with suppress(Exception):  # The check meets the same failure, and blocks with it.
+                    require(module)
+
+
+def run_units(
+    executor: Executor, work: Work, units: Sequence[int], helps_after: Callable[[], None] | None = None
+) -> Iterator[None]:
+    """Yields once for each finished unit, and raises the first error.
+
+    With `helps_after`, this thread calls that while the executor begins, and then takes back units that still wait.
+    """
+    finished = SimpleQueue[Future[None]]()
+    futures = {executor.submit(work, number): number for number in units}
+    try:
+        for future in futures:
+            future.add_done_callback(finished.put)
+        taken_back = (number for future, number in futures.items() if future.cancel())
+        if helps_after:
+            helps_after()
+        for _ in units:
+            if helps_after and finished.empty() and (number := next(taken_back, None)) is not None:
+                work(number)
+            if not (future := finished.get()).cancelled():
+                future.result()
+            yield
+    except BrokenExecutor:
+        raise StoreError(_KILLED) from None
+    finally:
+        for future in futures:
+            future.cancel()

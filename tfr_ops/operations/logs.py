@@ -1,0 +1,59 @@
+"""Reading the raw requests that a served model has logged."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from tfr_ops.catalog import WHOLE
+from tfr_ops.errors import DataError
+from tfr_ops.findings import Reject
+from tfr_ops.plan.route import Route
+from tfr_ops.readers.base import Chunk
+from tfr_ops.readers.columns import match_columns
+from tfr_ops.readers.conform import conform, with_folders
+from tfr_ops.readers.privacy import hide_in_rejects
+from tfr_ops.readers.source import SourceFiles
+from tfr_ops.records.arrays import whole
+from tfr_ops.serving.requests import masked
+from tfr_ops.spec import Feature, Spec
+
+MAX_RECORDS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Logs:
+    table: pa.Table
+    rejects: list[Reject]
+    absent: set[str]
+    """The features that have no column. In the table they are null."""
+    unused: list[str]
+    """The columns that no feature reads."""
+
+
+def read_logs(spec: Spec, route: Route, hidden: frozenset[str]) -> Logs:
+    """The first records. A feature is found under its source's column names or its own, and may be missing."""
+    features = route.inputs | route.extra_inputs
+    lenient = {name: own.changed(optional=True, column=route.keys_of(name)) for name, own in features.items()}
+    masks = {name: mask for name in features if (mask := route.mask_of(name))}
+    lenient |= dict.fromkeys(masks.values(), Feature(type="string", optional=True))
+    inputs = SourceFiles(spec, lenient, hidden.intersection(features)).pin(WHOLE).require_intact()
+    tables, rejects, absent, unused = [], list[Reject](), set(features), dict[str, None]()
+    pieces = inputs.reader.plan(inputs.data) if inputs.objects else ()
+    for chunk in (item for piece in pieces for item in inputs.reader.read([piece]) if isinstance(item, Chunk)):
+        if errors := [own for own in chunk.findings if own.severity == "error"]:
+            raise DataError(errors[0].message)
+        conformed = conform(chunk, inputs.reader)
+        tables.append(conformed.table)
+        rejects += hide_in_rejects(chunk.rejects, inputs.reader) + conformed.rejects
+        matched = match_columns(lenient, with_folders(chunk).column_names)
+        used = {column for columns in matched.values() for column in columns}
+        absent -= matched.keys()
+        unused |= dict.fromkeys(own for own in (*chunk.table.column_names, *chunk.unread) if own not in used)
+        if sum(map(len, tables)) + len(rejects) >= MAX_RECORDS:
+            break
+    if not sum(map(len, tables)) + len(rejects):
+        raise DataError(f"{spec.source.uri} holds no records.")
+    table = pa.concat_tables(tables)
+    columns = {name: table[name] for name in features}
+    columns |= {name: masked(whole(table[name]), whole(table[mask])) for name, mask in masks.items()}
+    return Logs(pa.table(columns), rejects, absent, list(unused))

@@ -1,0 +1,145 @@
+"""Fitting constants on many partitions, before the first of them is published: in a first run, and in a rebuild."""
+
+import uuid
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from tfr_ops.catalog import WHOLE, Catalog
+from tfr_ops.catalog.commit import incompatibilities
+from tfr_ops.catalog.holds import Lease, release, take_lease
+from tfr_ops.engine.context import Context
+from tfr_ops.engine.job import FirstConstants, Job
+from tfr_ops.engine.schedule import with_fitted
+from tfr_ops.errors import DataError
+from tfr_ops.operations.run.runner import Runner
+from tfr_ops.operations.run.summaries import Scales, Summaries, merge_summaries, stored_summaries, summarise
+from tfr_ops.profiles.timeline import natural_key
+from tfr_ops.readers.listing import PartitionNameError
+from tfr_ops.stages import publish
+from tfr_ops.stages.ingest.constants import grown_ids
+
+_MAX_REHEARSALS = 3
+"""Other constants can change a verdict, as when a value leaves the vocabulary."""
+
+
+@contextmanager
+def constants_of_first_run(runner: Runner, partitions: Sequence[str | None]) -> Iterator[FirstConstants | None]:
+    """The constants that the partitions are to be run with. None where the dataset has some, or needs none."""
+    context = runner.context
+    fits_on_several = len(partitions) > 1 and context.plan.has_constants_to_freeze
+    if not (fits_on_several and _starts_afresh(context, partitions)):
+        yield None
+        return
+    with Fitting(runner, context.dataset.latest_number()) as fitting:
+        yield fitting.on_those_that_pass(partitions, optional=partitions)
+
+
+def _starts_afresh(context: Context, partitions: Sequence[str | None]) -> bool:
+    """Whether nothing is published, or only the first of these, which a changed spec is about to replace."""
+    latest = context.dataset.latest()
+    if latest is None:
+        return True
+    with suppress(PartitionNameError):
+        first = context.source.partition_name(partitions[0])
+        if len(latest.partitions) == (first in latest.partitions):
+            return bool(incompatibilities(latest, context.contract(), first))
+    return False
+
+
+class Fitting:
+    """While it is open, `gc` leaves the constants alone, although nothing names them yet."""
+
+    def __init__(self, runner: Runner, base: int, *, refit: bool = False) -> None:
+        """`base` is the version whose grown ids stay."""
+        self.runner = runner
+        self.context = runner.context
+        self.base = base
+        self.newest = self.context.spec.newest_to_fit_on(refit=refit)
+        self._scales = Scales()
+        self._names: dict[str | None, str] = {}
+        """Each partition's name, by the way in which the caller has spelt it."""
+        self._rehearsal = self._new_draft()
+
+    def __enter__(self) -> "Fitting":
+        self._lease = take_lease(self.context.store, Lease(conversion="", base=self.base))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        release(self.context.store, self._lease)
+
+    def prepare(self, partition: str | None) -> None:
+        """Do this partition's share of the work beforehand, as one of many tasks."""
+        with self._job(partition, FirstConstants()) as job:
+            self.runner.run_stage(job, "convert")
+            if self.newest is None:
+                self._summaries_of(job)
+
+    def on_those_that_pass(self, partitions: Sequence[str | None], optional: Collection[str | None]) -> FirstConstants:
+        """The `optional` ones are left out if the gate blocks them, or a faulty day would spoil the constants.
+
+        So are those whose values are wild, which are first judged under the constants of the others.
+        """
+        fitted_on = list(partitions)
+        constants = self._fit(fitted_on)
+        wild_names = self._scales.wild_partitions()
+        wild = [name for name in partitions if self._names.get(name) in wild_names]
+        if wild and len(wild) < len(partitions):
+            fitted_on = [name for name in partitions if name not in wild]
+            constants = self._fit(fitted_on)
+        doubtful = {*optional, *wild}
+        for _ in range(_MAX_REHEARSALS if doubtful else 0):
+            passed = self._rehearse(partitions, constants)
+            kept = [name for name in partitions if name in passed or name not in doubtful]
+            if not kept or kept == fitted_on:
+                break
+            fitted_on, constants = kept, self._fit(kept)
+        return constants
+
+    def _fit(self, partitions: Sequence[str | None]) -> FirstConstants:
+        """A lone partition is left to fit its own, as it is transformed."""
+        constants = FirstConstants(path=grown_ids(self.context, self.base))
+        newest_first = sorted(partitions, key=lambda name: natural_key(name or WHOLE), reverse=True)
+        while len(partitions) > 1 and (plan := self.context.fitted(constants.path)).unfitted_steps:
+            merged, fitted_on = merge_summaries(plan, self._summaries(newest_first, constants), self.newest)
+            if not merged:
+                break
+            if constants.fitted_on and constants.fitted_on.partition is not None:
+                fitted_on = constants.fitted_on
+            path = with_fitted(self.context, constants.path, merged)
+            constants = FirstConstants(path=path, fitted_on=fitted_on)
+        return constants
+
+    def _summaries(self, partitions: Sequence[str | None], constants: FirstConstants) -> Iterator[Summaries]:
+        for partition in partitions:
+            summaries = None
+            with suppress(PartitionNameError, DataError), self._job(partition, constants) as job:  # Its run says why.
+                summaries = self._summaries_of(job)
+            if summaries:
+                self._names[partition] = summaries.partition
+                self._scales.add(self.context.fitted(constants.path), summaries)
+                yield summaries
+
+    def _summaries_of(self, job: Job) -> Summaries:
+        if stored := stored_summaries(self.context, job):
+            return stored
+        self.runner.run_stage(job, "convert")
+        return summarise(self.context, job)
+
+    def _rehearse(self, partitions: Sequence[str | None], constants: FirstConstants) -> set[str | None]:
+        """The partitions that pass, in a draft that is thrown away. The real run finds their work again."""
+        passed, store = set(), self.context.store
+        for partition in partitions:
+            with suppress(PartitionNameError, DataError), self._job(partition, constants) as job:
+                if publish.rehearse(self.context, job, self.runner.judge(job)):
+                    passed.add(partition)
+        store.delete([info.key for info in store.list(f"rebuilds/{self._rehearsal}/")])
+        self._rehearsal = self._new_draft()
+        return passed
+
+    def _new_draft(self) -> str:
+        return f"{self.base}-{Catalog.REHEARSAL}-{uuid.uuid4().hex}"
+
+    @contextmanager
+    def _job(self, partition: str | None, constants: FirstConstants) -> Iterator[Job]:
+        with self.runner.leased_job(partition, rebuild=self._rehearsal, constants=constants) as job:
+            yield job.model_copy(update={"keeps_parts": True})

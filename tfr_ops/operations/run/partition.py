@@ -1,0 +1,85 @@
+"""A run over one partition. A share is a range of the units of one pass."""
+
+import logging
+from contextlib import suppress
+
+from tfr_ops.catalog import Acceptance
+from tfr_ops.catalog.holds import CommitConflict
+from tfr_ops.engine.job import Job
+from tfr_ops.engine.passes import PendingUnits
+from tfr_ops.operations.accept import accept
+from tfr_ops.operations.run.base import Run
+from tfr_ops.operations.run.tasks import Outcome, Planned, Share, StageName, Started
+from tfr_ops.report.result import RunResult
+from tfr_ops.stages import convert, transform, validate
+
+log = logging.getLogger(__name__)
+
+
+class PartitionRun(Run):
+    @property
+    def job(self) -> Job:
+        assert self.state.job is not None
+        return self.state.job
+
+    def ingest(self, partition: str | None) -> Started:
+        state = self.state
+        job = self.runner.ingest(partition, run_id=state.run_id, force=state.force, constants=state.constants)
+        log.info("Pinned the objects at %s", self.context.source.listing.location(job.partition))
+        self.state = state.model_copy(update={"job": job})
+        pending = convert.next_pass(self.context, job) if self.state.has_passes else None
+        return Started(state=self.state, shares=self._shares(pending))
+
+    def plan(self, stage: StageName, number: int) -> Planned:
+        if stage == "validate":
+            return Planned(shares=self._read_back_shares())
+        if pending := transform.next_pass(self.context, self.job):
+            return Planned(shares=self._shares(pending), last=False)
+        return Planned(last=not self._read_back_shares())
+
+    def work(self, stage: StageName, share: Share) -> None:
+        with suppress(CommitConflict):  # The build was marked for deletion meanwhile. `validate` writes it again.
+            self.runner.run_units(self.job, stage, share.folder, range(share.first, share.last + 1))
+
+    def validate(self) -> Outcome:
+        if self.job.is_small:
+            self.runner.workers.get_ready(is_small=True)
+        verdict = self.runner.judge(self.job)
+        if verdict is None or self.context.dataset.verdict(verdict).passed:
+            return Outcome(status="passed", verdict=verdict)
+        return self.publish(verdict, None)  # It publishes nothing, and sends the alerts.
+
+    def publish(self, verdict: str | None, acceptance: Acceptance | None) -> Outcome:
+        if verdict is None or acceptance is None:
+            return self._outcome(self.runner.publish(self.job, verdict))
+        return self._outcome(accept(self.context.dataset, verdict, acceptance, self.state.run_id))
+
+    def _read_back_shares(self) -> list[Share]:
+        """One task's worth of shards is left to `validate`, which has to import TensorFlow anyway."""
+        if not self.state.is_local:
+            self.runner.run_stage(self.job, "transform")
+            with suppress(CommitConflict):
+                shares = self._shares(validate.next_pass(self.context, self.job))
+                return shares if len(shares) > 1 else []
+        return []
+
+    def _shares(self, pending: PendingUnits | None) -> list[Share]:
+        """A range stays small however many units it has. Those in it that are finished are skipped."""
+        if pending is None:
+            return []
+        ranges = [(units[0], units[-1]) for units in self.groups(pending.units)]
+        return [
+            Share(label=f"{self.job.partition} {first}-{last}".strip(), folder=pending.folder, first=first, last=last)
+            for first, last in ranges
+        ]
+
+    def _outcome(self, result: RunResult) -> Outcome:
+        self.runner.on_result(result)
+        outcome = Outcome(status=result.status, verdict=result.verdict, version=result.version, result=result)
+        if result.status == "blocked" or not (self.state.run_id or self.context.sides):
+            return outcome
+        version = self.context.dataset.version(result.version)
+        entry = version.partitions[self.job.partition]
+        if result.status == "unchanged" and self.is_own(entry.run_id):
+            outcome = outcome.model_copy(update={"status": "published", "version": entry.version})
+        return outcome.model_copy(update={"awaits_window": self.job.partition in version.open_windows})

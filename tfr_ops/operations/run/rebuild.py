@@ -1,0 +1,139 @@
+"""A rebuild. A share is some whole partitions, which publish to a draft, and the last task commits them all at once."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from itertools import dropwhile
+
+from tfr_ops.catalog import WHOLE, Acceptance
+from tfr_ops.catalog.holds import key_of
+from tfr_ops.engine.builds import find_build
+from tfr_ops.engine.job import FirstConstants, Job
+from tfr_ops.operations.accept import accept
+from tfr_ops.operations.run import drafts
+from tfr_ops.operations.run.base import Run
+from tfr_ops.operations.run.fitting import Fitting
+from tfr_ops.operations.run.tasks import Outcome, Planned, Share, StageName, Started
+from tfr_ops.report.result import RunResult
+from tfr_ops.spec import digest
+from tfr_ops.stages.ingest.inputs import pin_inputs
+from tfr_ops.stages.publish import end_job
+from tfr_ops.storage import fetch_ahead
+
+_UNTIL_ONE_PASSES = Share(label="first")
+
+
+class RebuildRun(Run):
+    @property
+    def draft(self) -> str:
+        assert self.state.draft is not None
+        return self.state.draft
+
+    def ingest(self, partition: str | None) -> Started:
+        for name in self._partitions() if self.state.force else ():  # The draft depends on these new keys.
+            pin_inputs(self.context, name or WHOLE, force=True)
+        draft = drafts.draft_key(self.context, refit=self.state.refit, added=self.state.added)
+        while cause := drafts.is_spoilt(self.context, draft) or self._changed_first_inputs(draft):
+            draft = f"{key_of(draft)}-{digest(draft, cause)}"
+        return Started(state=self.state.model_copy(update={"draft": draft}), shares=self._shares(self._partitions()))
+
+    def plan(self, stage: StageName, number: int) -> Planned:
+        """The first partition that passes fixes the schema, so until then they go one by one."""
+        if stage == "transform" and number == 1:
+            return Planned(shares=[_UNTIL_ONE_PASSES], last=False)
+        draft = self.context.catalog(self.draft).latest()
+        if stage == "transform" and number == 2 and draft:
+            from_first = dropwhile(lambda name: (name or WHOLE) not in draft.partitions, self._partitions())
+            return Planned(shares=self._shares(list(from_first)[1:]))
+        return Planned()
+
+    def work(self, stage: StageName, share: Share) -> None:
+        if stage == "convert":
+            self._convert(share.partitions)
+            return
+        if share == _UNTIL_ONE_PASSES:
+            self._fit()
+        for partition in share.partitions or self._partitions():
+            with self._job(partition) as job:
+                verdict = self.runner.judge(job)
+                acceptance = verdict and drafts.standing_acceptance(self.context, job, verdict, refit=self.state.refit)
+                if verdict and acceptance:
+                    result = accept(self.context.dataset, verdict, acceptance, self.state.run_id)
+                    end_job(self.context, job)
+                else:
+                    result = self.runner.publish(job, verdict)
+            if result.status == "blocked":  # The others have no result until the commit.
+                self.runner.on_result(result)
+            # The next pass starts after the first partition that the draft has, so this one must end there too.
+            if share == _UNTIL_ONE_PASSES and self._is_in_draft(job.partition):
+                return
+
+    def validate(self) -> Outcome:
+        """Each partition was judged as it joined the draft. A published one that is blocked stops the rebuild."""
+        drafts.finished_partitions(self.context, self.draft, self.state.added)
+        return Outcome(status="passed")
+
+    def publish(self, verdict: str | None, acceptance: Acceptance | None) -> Outcome:
+        commit = drafts.commit_rebuild(self.context, self.draft, self.state.added, self.state.run_id)
+        dataset, version = self.context.dataset, commit.version
+        for result in fetch_ahead(lambda name: RunResult.of_commit(dataset, commit, name), version.partitions):
+            self.runner.on_result(result)
+        published = commit.is_new or self.is_own(version.made_by.get("airflow_run"))
+        awaits_window = len(version.open_windows) == len(version.partitions)
+        return Outcome(
+            status="published" if published else "unchanged", version=version.version, awaits_window=awaits_window
+        )
+
+    def _changed_first_inputs(self, draft: str) -> str | None:
+        """The inputs of the partition that fixed the draft's constants and schema, if they now give other records."""
+        catalog = self.context.catalog(draft)
+        first = catalog.version(1) if catalog.latest_number() else None
+        if first is None or not (first.contract.constants or first.tfdv_schema):
+            return None
+        [(name, entry)] = first.partitions.items()
+        with self._job(name or None, draft) as job:
+            if job.unchanged:
+                stored = catalog.version().partitions[name].stored
+            else:
+                for stage in ("convert", "transform"):
+                    self.runner.run_stage(job, stage)
+                stored = manifest.stored if (manifest := find_build(self.context, job)) else None
+        return None if stored == entry.stored else job.conversion
+
+    def _fitting(self) -> Fitting:
+        return Fitting(self.runner, int(key_of(self.draft)), refit=self.state.refit)
+
+    def _fit(self) -> None:
+        """Give the draft its constants, unless an earlier try has."""
+        key = FirstConstants.key(self.draft)
+        if self.context.plan.has_constants_to_freeze and not self.context.store.stat(key):
+            partitions, required = self._partitions(), drafts.partitions_to_rebuild(self.context)
+            with self._fitting() as fitting:
+                constants = fitting.on_those_that_pass(partitions, optional=set(partitions) - set(required))
+                constants.create_or_load(self.context.store, key)
+
+    def _convert(self, partitions: Sequence[str | None]) -> None:
+        if self.context.plan.has_constants_to_freeze and self.context.spec.source.partitioned:
+            if not self.context.store.stat(FirstConstants.key(self.draft)):
+                with self._fitting() as fitting:
+                    for partition in partitions:
+                        fitting.prepare(partition)
+            return
+        for partition in partitions:
+            with self._job(partition) as job:
+                self.runner.run_stage(job, "convert")
+
+    def _job(self, partition: str | None, draft: str | None = None) -> AbstractContextManager[Job]:
+        return self.runner.leased_job(partition, rebuild=draft or self.draft, run_id=self.state.run_id)
+
+    def _is_in_draft(self, partition: str) -> bool:
+        draft = self.context.catalog(self.draft).latest()
+        return draft is not None and partition in draft.partitions
+
+    def _partitions(self) -> list[str | None]:
+        return drafts.partitions_to_rebuild(self.context, self.state.added)
+
+    def _shares(self, partitions: Sequence[str | None]) -> list[Share]:
+        return [
+            Share(label=" to ".join(dict.fromkeys([names[0] or "all", names[-1] or "all"])), partitions=tuple(names))
+            for names in self.groups(partitions)
+        ]

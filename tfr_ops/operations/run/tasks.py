@@ -1,0 +1,172 @@
+"""The tasks of a run, and what each returns. All are JSON documents, so a task can be performed in any process.
+
+started = IngestTask(...)                       then a WorkTask for each of its shares
+for stage in ("transform", "validate"):
+    planned = PlanTask(state, stage, 1, 2 ...)  then a WorkTask for each share, until one is the last
+outcome = ValidateTask(state)
+outcome = PublishTask(state, outcome.verdict)   unless it is blocked and nobody accepts it
+"""
+
+from typing import Annotated, ClassVar, Generic, Literal, TypeVar
+
+from pydantic import Field
+
+from tfr_ops.catalog import Acceptance
+from tfr_ops.document import Document
+from tfr_ops.engine.job import FirstConstants, Job
+from tfr_ops.report.result import RunResult
+
+StageName = Literal["convert", "transform", "validate"]
+Reply = TypeVar("Reply", bound=Document)
+
+
+class RunState(Document):
+    """What a run was asked for, and what its ingest fixed. Airflow keeps it in an XCom."""
+
+    run_id: str | None = None
+    max_shares: int = 1
+    """How many tasks a pass may be spread over."""
+    spec_key: str = ""
+    """A key of the spec at ingest."""
+    job: Job | None = None
+    """The job of a run over one partition."""
+    draft: str | None = None
+    """The draft of a rebuild."""
+    added: tuple[str, ...] = ()
+    """Partitions that the rebuild takes besides the published ones."""
+    refit: bool = False
+    """Whether the rebuild fits on the newest partitions."""
+    constants: FirstConstants | None = None
+    """The constants that a first run has fitted on all its partitions."""
+    force: bool = False
+    """Whether to do the work again although its keys are unchanged."""
+    holds_alerts: bool = False
+    """Whether Airflow sends its alerts later, in the digest of a backfill."""
+
+    @property
+    def is_local(self) -> bool:
+        """Whether one process performs all the tasks."""
+        return self.max_shares == 1
+
+    @property
+    def unchanged(self) -> bool:
+        return self.job is not None and self.job.unchanged
+
+    @property
+    def has_passes(self) -> bool:
+        """False if there is nothing to do, or so little that all of it is left to the ValidateTask."""
+        return self.job is None or not (self.job.unchanged or self.job.is_small)
+
+
+class Share(Document):
+    """One task's part of a pass: a range of units, or in a rebuild some partitions."""
+
+    label: str
+    folder: str = ""
+    first: int = 0
+    last: int = 0
+    partitions: tuple[str | None, ...] = ()
+
+
+class Started(Document):
+    state: RunState
+    shares: list[Share]
+    """The shares of the convert stage."""
+
+
+class Planned(Document):
+    shares: list[Share] = []
+    last: bool = True
+    """Whether no later pass, of this stage or the next, will need tasks of its own."""
+
+
+class Done(Document):
+    pass
+
+
+class Outcome(Document):
+    status: Literal["passed", "blocked", "published", "unchanged"]
+    verdict: str | None = None
+    version: int | None = None
+    result: RunResult | None = None
+    """None for a rebuild, and for a build that has passed and is not published yet."""
+    awaits_window: bool = False
+    """Whether training does not see what was published yet, since the window of a join is open."""
+
+
+class Task(Document, Generic[Reply]):
+    reply: ClassVar[type[Document]]
+
+
+class IngestTask(Task[Started]):
+    """Pins the source's objects, or plans a rebuild."""
+
+    reply = Started
+    kind: Literal["ingest"] = "ingest"
+    state: RunState = RunState()
+    partition: str | None = None
+    rebuild: bool = False
+
+
+class PlanTask(Task[Planned]):
+    """Finds the next pass of a stage. `number` counts that stage's passes from 1."""
+
+    reply = Planned
+    kind: Literal["plan"] = "plan"
+    state: RunState
+    stage: StageName
+    number: int = 1
+
+
+class WorkTask(Task[Done]):
+    reply = Done
+    kind: Literal["work"] = "work"
+    state: RunState
+    stage: StageName
+    share: Share
+
+
+class ValidateTask(Task[Outcome]):
+    """Does whatever is left of all stages, and gives the verdict. If that blocks, it also alerts."""
+
+    reply = Outcome
+    kind: Literal["validate"] = "validate"
+    state: RunState
+
+
+class ReviewTask(Task[Outcome]):
+    """Fetches a blocked verdict for the person who decides on it."""
+
+    reply = Outcome
+    kind: Literal["review"] = "review"
+    verdict: str
+
+
+class RejectTask(Task[Done]):
+    reply = Done
+    kind: Literal["reject"] = "reject"
+    verdict: str
+    who: str
+    why: str
+
+
+class PublishTask(Task[Outcome]):
+    reply = Outcome
+    kind: Literal["publish"] = "publish"
+    state: RunState
+    verdict: str | None = None
+    acceptance: Acceptance | None = None
+
+
+class LateSidesTask(Task[Outcome]):
+    """Runs again the earlier partitions whose joins may have got more since: those whose windows reach this one."""
+
+    reply = Outcome
+    kind: Literal["late sides"] = "late sides"
+    state: RunState
+
+
+AnyTask = Annotated[
+    LateSidesTask | IngestTask | PlanTask | WorkTask | ValidateTask | ReviewTask | RejectTask | PublishTask,
+    Field(discriminator="kind"),
+]

@@ -1,0 +1,76 @@
+"""From a spec to its plan."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tfr_ops.plan.outline import Entry, entries_of
+from tfr_ops.plan.plan import Plan
+from tfr_ops.plan.split_place import place_split
+from tfr_ops.plan.stored import CLASS_NAMES, Identity
+from tfr_ops.spec import Features, Spec
+from tfr_ops.spec.origin import KeyPath, Origin
+from tfr_ops.spec.splits import Splits
+from tfr_ops.transforms import TRANSFORMS
+from tfr_ops.transforms.base import Transform
+from tfr_ops.transforms.context import TransformContext, label_of
+from tfr_ops.transforms.number_labels import NumberLabels
+from tfr_ops.transforms.sample import Sample
+from tfr_ops.transforms.split import Split, splitter
+
+
+def compile_plan(
+    spec: Spec, declared: Features, constants: dict[str, Any] | None = None, identity: Identity | None = None
+) -> Plan:
+    """Raises a UsageError that names the line of any step that is wrong. It reads no data, and runs no user's code."""
+    constants = constants or {}
+    steps = make_steps(entries_of(spec), declared, spec.origin, constants)
+    if identity:
+        for number, sample in enumerate(step for step in steps if isinstance(step, Sample)):
+            sample.set_apart(identity.salt, number)
+    if spec.splits is not None:
+        place, split = _split_step(spec.splits, steps, declared, spec.origin, identity)
+        steps.insert(place, split)
+        if identity and not identity.content:
+            identity = identity.model_copy(update={"content": split.content})
+    plan = Plan(declared, with_class_numbers(steps, declared, spec.origin, constants), constants, identity)
+    _ = plan.key  # It fixes the code of the Python steps, and finds any fault in that now.
+    return plan
+
+
+def make_steps(
+    entries: Iterable[Entry], declared: Features, origin: Origin, constants: dict[str, Any], prefix: KeyPath = ()
+) -> list[Transform]:
+    """`prefix` goes before the label of each."""
+    steps: list[Transform] = []
+    for entry in entries:
+        kind = TRANSFORMS.load(entry.operation)
+        keys = (*prefix, *entry.keys)
+        if entry.operation not in TRANSFORMS.built_in:  # Its constructor may not check them.
+            origin.parse(kind.Options, {} if entry.options is None else entry.options, keys)
+        features = steps[-1].features if steps else declared
+        steps.append(kind(TransformContext(entry.options, features, origin, keys, constants.get(label_of(entry.keys)))))
+    return steps
+
+
+def with_class_numbers(
+    steps: list[Transform], declared: Features, origin: Origin, constants: dict[str, Any], prefix: KeyPath = ()
+) -> list[Transform]:
+    """With a last step that numbers the classes of any label whose `names` do not."""
+    features = steps[-1].features if steps else declared
+    labels = [name for name, feature in features.items() if feature.type == "class_label" and not feature.is_numbered]
+    if not labels:
+        return steps
+    context = TransformContext(labels, features, origin, (*prefix, CLASS_NAMES), constants.get(CLASS_NAMES))
+    return [*steps, NumberLabels(context)]
+
+
+def _split_step(
+    splits: Splits, steps: list[Transform], declared: Features, origin: Origin, identity: Identity | None
+) -> tuple[int, Split]:
+    content = identity.content if identity else None
+
+    def split_at(place: int) -> Split:
+        features = steps[place - 1].features if place else declared
+        return splitter(TransformContext(splits, features, origin, ("splits",), content))
+
+    return place_split(steps, split_at, splits.has_train)

@@ -1,0 +1,121 @@
+"""What `splits` and `sample` know a record by, where the spec names no key.
+
+It is the checksum of the record as it was converted, so it depends neither on the record's place nor on any transform.
+Only the features that the dataset began with count, in their first types.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tfr_ops.plan.contract import Contract
+from tfr_ops.plan.stored import Identity
+from tfr_ops.records.arrays import from_numpy, to_numpy, whole
+from tfr_ops.records.codec import decode, encode
+from tfr_ops.records.framing import checksums, frame, payloads
+from tfr_ops.records.hashing import hash_column, mix
+from tfr_ops.spec import Feature, Features, Spec
+from tfr_ops.transforms.batches import DRAW, FRAME, ORDER, RECORD_BITS, copy_numbers, recast
+
+_MAX_COPIES = 8
+"""This many equal records in a batch count as copies of one, and share its fate. More are a common value, which has to
+be divided like any others, or a split would get all of it or none."""
+_MANY_REPEATS = 0.1
+_FEW_COMBINATIONS = 5
+"""For each record. With just this many, chance alone makes about a tenth of the records repeats."""
+
+
+def identity_for(spec: Spec, declared: Features, published: Contract | None) -> Identity | None:
+    """The identity that the dataset began with, or None if it began without: its records would change splits."""
+    if published and published.identity and _current_names(published.identity, declared):
+        return published.identity
+    if published and not published.identity:
+        if _draws(published.transforms, published.splits or {}):
+            return None
+        if _compares_content(published.splits or {}) and not _draws(spec.transforms, _splits_of(spec)):
+            return None
+    return Identity(features=declared, salt=spec.name if spec.source.format == "dataset" else "")
+
+
+def needs_identity(spec: Spec) -> bool:
+    return _draws(spec.transforms, _splits_of(spec)) or _compares_content(_splits_of(spec))
+
+
+def _splits_of(spec: Spec) -> dict[str, Any]:
+    return spec.splits.settings() if spec.splits else {}
+
+
+def _draws(transforms: Iterable[Mapping[str, Any]], splits: Mapping[str, Any]) -> bool:
+    """Whether any step chooses records at random, with no key to go by."""
+    samples = (step["sample"] for step in transforms if "sample" in step)
+    if any(not (isinstance(options, Mapping) and options.get("by")) for options in samples):
+        return True
+    return bool(splits.get("fractions")) and not (splits.get("by") or splits.get("by_content"))
+
+
+def _compares_content(splits: Mapping[str, Any]) -> bool:
+    return bool(splits.get("by_content")) or splits.get("missing_keys") == "spread"
+
+
+def with_draws(records: pa.Table, identity: Identity, declared: Features, partition: str) -> pa.Table:
+    """Add the column DRAW to a batch of converted records."""
+    frames = whole(records[FRAME])
+    whole_record = checksums(frames)
+    known_by = _checksums_as_at_first(frames, identity, declared)
+    if known_by is None:
+        known_by = whole_record
+    numbers = copy_numbers(known_by, np.argsort(known_by << np.uint64(32) | whole_record))
+    # The partition and the batch's place in it set a common value's draws apart from those elsewhere.
+    batch = mix(to_numpy(records[ORDER][:1]), hash_column(pa.array([partition])))
+    max_copies = 1 if _are_equal_by_chance(frames, declared, numbers) else _MAX_COPIES
+    draws = np.where(numbers < max_copies, mix(known_by), mix(known_by, mix(numbers, batch)))
+    return records.append_column(DRAW, from_numpy(draws & RECORD_BITS))
+
+
+def _are_equal_by_chance(frames: pa.Array, declared: Features, numbers: np.ndarray) -> bool:
+    """Whether the features have so few values that many records are bound to be equal."""
+    if np.count_nonzero(numbers) <= _MANY_REPEATS * len(frames):
+        return False
+    columns = decode(payloads(frames), declared).columns
+    combinations = math.prod(len(np.unique(hash_column(column))) for column in columns)
+    return combinations <= _FEW_COMBINATIONS * len(frames)
+
+
+def _checksums_as_at_first(frames: pa.Array, identity: Identity, declared: Features) -> np.ndarray | None:
+    """The checksums that the records would have under the identity's features. None if that changes none."""
+    names = _current_names(identity, declared)
+    features = {first: declared[name] for first, name in names.items()}
+    retyped = [first for first, feature in features.items() if not _encodes_alike(identity.features[first], feature)]
+    if not retyped and all(names.get(name) == name for name in declared):
+        return None
+    decoded = decode(payloads(frames), {name: declared[name] for name in names.values()})
+    columns = {first: decoded[name] for first, name in names.items()}
+    as_they_are = checksums(frame(encode(pa.table(columns), features)))
+    if not retyped:
+        return as_they_are
+    fits_first_types = np.ones(len(frames), bool)
+    for first in retyped:
+        features[first] = identity.features[first]
+        columns[first], unfit = recast(columns[first], features[first])
+        fits_first_types &= ~unfit
+    return np.where(fits_first_types, checksums(frame(encode(pa.table(columns), features))), as_they_are)
+
+
+def _current_names(identity: Identity, declared: Features) -> dict[str, str]:
+    """What the spec calls each of the identity's features that it still has. A renamed one is known by its column."""
+    by_column = {column: name for name, feature in declared.items() for column in feature.columns(name)}
+    names = {}
+    for first, feature in identity.features.items():
+        renamed = [by_column[column] for column in feature.columns(first) if column in by_column]
+        if first in declared or renamed:
+            names[first] = first if first in declared else renamed[0]
+    return names
+
+
+def _encodes_alike(first: Feature, current: Feature) -> bool:
+    classes = first.names or ()
+    same_classes = first.is_numbered == current.is_numbered and (current.names or ())[: len(classes)] == classes
+    return (first.type, first.dtype) == (current.type, current.dtype) and same_classes

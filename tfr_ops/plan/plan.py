@@ -1,0 +1,94 @@
+"""A plan of live steps."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from tfr_ops.plan.keys import plan_key
+from tfr_ops.plan.passes import Passes
+from tfr_ops.plan.privacy import mark_hidden
+from tfr_ops.plan.stored import CLASS_NAMES, Identity
+from tfr_ops.spec import Features
+from tfr_ops.transforms.base import Fitted, Transform
+from tfr_ops.transforms.filter import Filter
+from tfr_ops.transforms.join import Join
+from tfr_ops.transforms.source_units import SourceUnits
+from tfr_ops.transforms.vocabulary import Vocabulary
+
+
+class Plan:
+    """The steps of a spec in their order, with the constants that have been fitted so far. It never changes."""
+
+    def __init__(
+        self,
+        declared: Features,
+        steps: Sequence[Transform],
+        constants: dict[str, Any],
+        identity: Identity | None = None,
+    ) -> None:
+        self.declared = declared
+        self.steps = tuple(steps)
+        self.constants = constants
+        """By the label of the step."""
+        self.identity = identity
+        self.hidden = mark_hidden(self.steps, declared)
+        """The declared features whose values are not published as they are."""
+        self.passes = Passes(self.steps, declared)
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for two spellings of the same steps, whatever their constants. It reads the code of Python steps."""
+        return plan_key([step for step in self.steps if step.label != CLASS_NAMES], self.identity)
+
+    @property
+    def features(self) -> Features:
+        """The features of the shards."""
+        return self.features_at(len(self.steps))
+
+    def features_at(self, place: int) -> Features:
+        """The features that the step at this place is given."""
+        return self.steps[place - 1].features if place else self.declared
+
+    @property
+    def fitted_steps(self) -> dict[int, Fitted]:
+        """The steps that take constants from the data, by their places."""
+        return self.passes.fitted_steps
+
+    @property
+    def unfitted_steps(self) -> list[Fitted]:
+        return [step for step in self.fitted_steps.values() if not step.has_constants]
+
+    @property
+    def has_constants_to_freeze(self) -> bool:
+        """Whether a step that is still to be fitted gets constants that later partitions cannot add to."""
+        return any(step.freezes for step in self.unfitted_steps)
+
+    @property
+    def growing(self) -> dict[str, tuple[str, ...]]:
+        """The features whose ids grow, by the label of their step."""
+        return {step.label: step.growing for step in self.fitted_steps.values() if step.growing}
+
+    @property
+    def joins(self) -> dict[int, Join]:
+        """By their places."""
+        return {place: step for place, step in enumerate(self.steps) if isinstance(step, Join)}
+
+    @property
+    def filters(self) -> list[Filter]:
+        return [step for step in self.steps if isinstance(step, Filter)]
+
+    @property
+    def vocabularies(self) -> list[Vocabulary]:
+        return [step for step in self.steps if isinstance(step, Vocabulary)]
+
+    @cached_property
+    def source_units(self) -> dict[str, SourceUnits]:
+        """How to undo what has scaled or numbered each stored feature, unless another step has replaced it since."""
+        units: dict[str, SourceUnits | None] = {}
+        for step in self.steps:
+            changed = {
+                name: step.source_units(name, units.get(lineage.continues or ""))
+                for name, lineage in step.lineage.items()
+            }
+            units = {name: units.get(name) for name in step.features} | changed
+        return {name: unit for name, unit in units.items() if unit}

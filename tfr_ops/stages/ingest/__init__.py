@@ -1,0 +1,153 @@
+"""Stage 1: list the source once, pin every object, and plan units of work by bytes."""
+
+import json
+import os
+import socket
+from collections.abc import Callable
+
+from tfr_ops.alerts.delivery import check_alerts
+from tfr_ops.catalog import Version
+from tfr_ops.catalog.commit import incompatibilities
+from tfr_ops.catalog.holds import Lease, current_generation, key_of, take_lease
+from tfr_ops.engine.context import Context
+from tfr_ops.engine.conversion import Workspace, conversion_pass
+from tfr_ops.engine.job import FirstConstants, Job
+from tfr_ops.errors import UsageError
+from tfr_ops.plan.constants import Parent
+from tfr_ops.stages.ingest.constants import first_constants, parent_of, with_parent
+from tfr_ops.stages.ingest.inputs import Inputs, pin_inputs
+from tfr_ops.stages.ingest.published import is_published
+from tfr_ops.stages.ingest.units import is_small, source_units
+from tfr_ops.wording import listed
+
+
+def ingest(
+    context: Context,
+    partition: str | None,
+    *,
+    rebuild: str | None = None,
+    run_id: str | None = None,
+    force: bool = False,
+    constants: FirstConstants | None = None,
+    on_new_data: Callable[[Job], None] = lambda job: None,
+) -> Job:
+    """`on_new_data` is called as soon as it is known that there is work to do."""
+    name = context.source.partition_name(partition)
+    catalog = context.catalog(rebuild)
+    since = catalog.latest_number()
+    last_run = catalog.last_run(name)
+    inputs = pin_inputs(context, name, force=force)
+    job = Job(
+        partition=name,
+        conversion=inputs.key,
+        since=since,
+        unforced=inputs.unforced,
+        whole_sides=inputs.whole_sides,
+        own_inputs=inputs.own_key if inputs.whole_sides else None,
+        earlier=inputs.earlier,
+        published_as=inputs.published_as,
+        last_run=last_run,
+        first_constants=constants or FirstConstants(),
+        rebuild=rebuild,
+        run_id=run_id,
+    )
+    job = _on_latest_version(context, job, parent_of(inputs.main))
+    if job.unchanged:
+        return job
+    for _, source in inputs.sources:
+        source.require_restored()
+    update = {"notes": inputs.main.notes(), "incomplete": inputs.incomplete, "is_small": is_small(inputs)}
+    job = job.model_copy(update=update)
+    on_new_data(job)
+    context.checks.prepare(context.plan.features, have_run=_checks_have_run(context, job))
+    check_alerts(context.spec)
+    catalog.require_create_only_writes()
+    return _with_work_planned(context, job, inputs)
+
+
+def _with_work_planned(context: Context, job: Job, inputs: Inputs) -> Job:
+    """Take the lease that keeps `gc` away, and store the list of the objects and the units that convert them."""
+    store = context.store
+    base = int(key_of(job.rebuild)) if job.rebuild else job.base
+    holder = Lease(
+        conversion=job.conversion, base=base, run_id=job.run_id, host=socket.gethostname(), process=os.getpid()
+    )
+    lease = take_lease(store, holder)
+    folder = f"conversions/{current_generation(store, job.conversion)}"
+    lines = (json.dumps(info) + "\n" for info in inputs.objects())
+    store.create_from_blocks(f"{folder}/inputs.jsonl", map(str.encode, lines))
+    has_parts = any(store.list(f"{folder}/done/"))
+    job = job.model_copy(update={"lease": lease, "folder": folder, "keeps_parts": has_parts})
+    conversion_pass(context, job, Workspace.shared(context)).plan(lambda: source_units(inputs))
+    return job
+
+
+def rebase(context: Context, job: Job) -> Job:
+    """The same job on top of the latest version."""
+    return _on_latest_version(context, job, Parent.among(context.fitted(job.constants).constants))
+
+
+def _on_latest_version(context: Context, job: Job, parent: Parent | None) -> Job:
+    latest = context.catalog(job.rebuild).latest()
+    recorded_parent = Parent.among(context.dataset.constants(latest.contract.constants)) if latest and parent else None
+    changed_by_parent = parent.conflicts_with(recorded_parent) if parent and recorded_parent else []
+    if latest and _can_inherit(context, latest, job.partition, changed_by_parent):
+        inherits = True
+        first = FirstConstants(path=latest.contract.constants, fitted_on=latest.contract.fitted_on)
+        unchanged = is_published(context, job, latest) and not (parent and recorded_parent is None)
+    else:
+        inherits = unchanged = False
+        first = first_constants(context, job)
+    update = {
+        "base": latest.version if latest else 0,
+        "inherits": inherits,
+        "unchanged": unchanged,
+        "constants": first.path if unchanged else with_parent(context, first.path, parent),
+        "fitted_on": first.fitted_on,
+    }
+    return job.model_copy(update=update)
+
+
+def confirm_inputs(context: Context, job: Job, build: str) -> Job | None:
+    """The job as of the latest version, or None if a newer run of its partition has seen newer inputs.
+
+    No clock can show which of two runs is the newer, but the source can: it no longer gives the older one's inputs.
+    """
+    catalog = context.catalog(job.rebuild)
+    latest, last = catalog.latest(), catalog.last_run(job.partition)
+    entry = latest.partitions.get(job.partition) if latest else None
+    judged_meanwhile = last is not None and last != job.last_run and last.build != build
+    if entry is None and not judged_meanwhile:
+        return job
+    current = pin_inputs(context, job.partition)
+    if current.key == job.conversion:
+        return job.model_copy(update={"since": latest.version if latest else 0})
+    if judged_meanwhile or (entry is not None and entry.version > job.since):
+        return None
+    # A run that finds its data published leaves no trace, as when a bad export was replaced by the one before it.
+    newer = job.model_copy(update={"conversion": current.key, "published_as": current.published_as})
+    return None if latest and is_published(context, newer, latest) else job
+
+
+def _checks_have_run(context: Context, job: Job) -> bool:
+    """Whether the checks of this spec have judged a neighbouring partition with the same features."""
+    base = context.base(job)
+    if base is None or base.contract.features != context.fitted(job.constants).features:
+        return False
+    return any(entry.checks == context.checks.key for entry in base.partitions.around(job.partition, 1).values())
+
+
+def _can_inherit(context: Context, version: Version, partition: str, changed_by_parent: list[str]) -> bool:
+    """Whether the spec still fits the version. If not, it may only replace all of that version's data."""
+    differences = incompatibilities(version, context.contract(), partition)
+    if changed_by_parent:
+        names = listed(f'"{name}"' for name in changed_by_parent)
+        differences.append(f"the dataset that is its source now has other transforms or constants for {names}")
+    others = len(version.partitions) - (partition in version.partitions)
+    if differences and others:
+        partitions = "1 other partition" if others == 1 else f"{others:,} other partitions"
+        raise UsageError(
+            f"The spec no longer fits {context.spec.dataset}, which has {partitions}: {'; '.join(differences)}. "
+            "Undo the change, or switch all partitions at once with `tfr-ops run --rebuild`."
+        )
+    return not differences

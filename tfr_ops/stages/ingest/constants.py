@@ -1,0 +1,72 @@
+"""The constants that a job begins with: those fitted beforehand, the ids that have grown, and its parent's."""
+
+from functools import cache
+
+from tfr_ops.catalog import Catalog
+from tfr_ops.catalog.holds import is_file_marked, key_of
+from tfr_ops.catalog.ids import Subject, by_subject, find, growing_ids, subjects, tables_by_subject
+from tfr_ops.engine.context import Context
+from tfr_ops.engine.job import FirstConstants, Job
+from tfr_ops.plan.constants import PARENT, Constants, FittedTable, Parent
+from tfr_ops.readers.columns import match_columns
+from tfr_ops.readers.dataset import PublishedShard
+from tfr_ops.readers.source import PinnedInputs
+
+
+def first_constants(context: Context, job: Job) -> FirstConstants:
+    """For a job that inherits none: those that were fitted beforehand, or else the grown ids."""
+    stored = FirstConstants.find(context.store, FirstConstants.key(job.rebuild)) if job.rebuild else None
+    first = stored or job.first_constants
+    if first.path is None:
+        base = int(key_of(job.rebuild)) if job.rebuild else context.dataset.latest_number()
+        return FirstConstants(path=grown_ids(context, base))
+    if is_file_marked(context.store, first.path):  # No commit may name it, so it is stored again under a new name.
+        return first.model_copy(update={"path": context.dataset.put_constants(context.dataset.constants(first.path))})
+    return first
+
+
+def grown_ids(context: Context, number: int) -> str | None:
+    """The path of constants with just the ids of this version that grow. They keep their numbers for good."""
+    if not (number and context.plan.growing):
+        return None
+    constants = context.cached("grown ids", number, lambda: _grown_ids(context, number))
+    return context.dataset.put_constants(constants) if constants else None
+
+
+def _grown_ids(context: Context, number: int) -> Constants:
+    dataset = context.dataset
+    contract = context.contract()
+    given = tables_by_subject(dataset, dataset.version(number).contract)
+
+    @cache
+    def given_earlier() -> dict[Subject, FittedTable]:
+        """A rebuild in between may have done without the step."""
+        return by_subject(growing_ids(dataset, (version.contract for version in dataset.history(end=number))))
+
+    constants: Constants = {}
+    for step in context.plan.fitted_steps.values():
+        for name in step.growing:
+            known_as = subjects(contract, step.label, name)
+            if ids := find(given, known_as) or find(given_earlier(), known_as):
+                step.require_continuable(name, ids.table)
+                constants.setdefault(step.label, {})[name] = ids.table
+    return constants
+
+
+def parent_of(inputs: PinnedInputs) -> Parent | None:
+    """The version whose shards these are, if the source is a published dataset."""
+    shard = next(iter(inputs.objects), None)
+    if not isinstance(shard, PublishedShard):
+        return None
+    constants = Catalog(inputs.source.listing.store).constants(shard.contract.constants)
+    return Parent.of(shard.contract, constants, match_columns(inputs.source.features, shard.contract.features))
+
+
+def with_parent(context: Context, path: str | None, parent: Parent | None) -> str | None:
+    """The path of these constants with this parent's. Ids that another run has recorded since the listing stay."""
+    constants = context.fitted(path).constants
+    recorded = Parent.among(constants)
+    if parent == recorded or (parent and recorded and recorded.has_grown_from(parent)):
+        return path
+    constants = parent.added_to(constants) if parent else {key: constants[key] for key in constants if key != PARENT}
+    return context.dataset.put_constants(constants) if constants else None

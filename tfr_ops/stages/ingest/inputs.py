@@ -1,0 +1,72 @@
+"""All that one partition reads, as it is now: its own objects, and those of the sides of its joins."""
+
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tfr_ops.engine.context import Context
+from tfr_ops.engine.job import EarlierJoin
+from tfr_ops.readers.source import PinnedInputs
+from tfr_ops.spec import digest
+from tfr_ops.stages.ingest.side_changes import can_stay, earlier_joins, published_build
+
+
+@dataclass(frozen=True)
+class Inputs:
+    key: str
+    """That of their conversion."""
+    main: PinnedInputs
+    sides: dict[str, list[PinnedInputs]]
+    incomplete: list[str]
+    """The joins whose windows have not closed yet."""
+    unforced: str | None = None
+    """The key of the objects alone, if `force` or `earlier` has changed it."""
+    earlier: dict[str, EarlierJoin] = field(default_factory=dict)
+    published_as: str | None = None
+    """The conversion of the published build, if that stands for these inputs although its key may be another."""
+
+    @property
+    def sources(self) -> list[tuple[str | None, PinnedInputs]]:
+        """Each with the label of its join."""
+        return [(None, self.main), *((label, side) for label, window in self.sides.items() for side in window)]
+
+    @property
+    def whole_sides(self) -> dict[str, str]:
+        """The key of each side that has no partitions."""
+        return {label: side.key for label, side in self.sources if label and not side.source.options.partitioned}
+
+    @property
+    def own_key(self) -> str:
+        """The key of all but the sides that have no partitions."""
+        whole_sides = self.whole_sides
+        return digest([source.key for label, source in self.sources if label not in whole_sides], self.incomplete)
+
+    def objects(self) -> Iterator[dict[str, Any]]:
+        for label, source in self.sources:
+            side = {"side": label} if label else {}
+            yield from ({"key": info.key, "size": info.size, "etag": info.etag} | side for info in source.pinned)
+
+
+def pin_inputs(context: Context, partition: str, *, force: bool = False) -> Inputs:
+    """`force` gives the same objects a new key, for good: a later run must not go back to the work that it replaced."""
+    main = context.source.pin(partition)
+    pinned = {label: side.pin(partition) for label, side in context.sides.items()}
+    sides = {label: window for label, (window, _) in pinned.items()}
+    incomplete = [label for label, (_, is_complete) in pinned.items() if not is_complete]
+    side_keys = {label: [side.key for side in window] for label, window in sides.items()}
+    key = digest(main.key, side_keys, incomplete) if sides else main.key
+    inputs = Inputs(key, main, sides, incomplete)
+    if force:
+        context.store.write(f"forced/{key}", uuid.uuid4().hex.encode())
+    if salt := context.store.read_if_exists(f"forced/{key}"):
+        inputs = replace(inputs, key=digest(key, salt.hex()), unforced=key)
+    published = published_build(context, partition)
+    if published is None:
+        return inputs
+    if earlier := earlier_joins(context, published, sides):
+        inputs = replace(inputs, key=digest(inputs.key, earlier), unforced=key, earlier=earlier)
+    is_known = bool(earlier or published.own_inputs) and not force
+    if is_known and can_stay(context, published, inputs.own_key, inputs.objects(), inputs.whole_sides):
+        inputs = replace(inputs, published_as=published.conversion)
+    return inputs

@@ -1,0 +1,113 @@
+"""Stage 4: read the stored shards back, one unit each, and then store one verdict."""
+
+from dataclasses import dataclass
+from itertools import count
+
+from tfr_ops.catalog import Catalog, LastRun, Shard, Verdict
+from tfr_ops.catalog.holds import is_file_marked, is_marked_for_deletion, mark_for_deletion
+from tfr_ops.catalog.verification import objects_key
+from tfr_ops.engine.context import Context
+from tfr_ops.engine.job import Job
+from tfr_ops.engine.passes import Pass, PendingUnits
+from tfr_ops.profiles.window import Window, choose_window
+from tfr_ops.spec import digest
+from tfr_ops.stages.ingest import confirm_inputs
+from tfr_ops.stages.validate.audit import Audit, audit
+from tfr_ops.stages.validate.check_input import check_input
+from tfr_ops.stages.validate.verdict import make_verdict
+from tfr_ops.validators.base import CheckInput
+from tfr_ops.validators.membership import HeldOutSample
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    """One judging of a build."""
+
+    build: CheckInput
+    window: Window
+    key: str
+    """The verdict's."""
+
+    @property
+    def folder(self) -> str:
+        return f"verdicts/{self.key}"
+
+
+def next_pass(context: Context, job: Job) -> PendingUnits | None:
+    attempt = _open_attempt(context, job)
+    return _pending_audits(context, attempt) if attempt else None
+
+
+def run_unit(context: Context, job: Job, folder: str, number: int) -> None:
+    build = context.cached("build", (job, folder), lambda: check_input(context, job))
+    held_out = context.cached("held out", (job, folder), lambda: HeldOutSample.of(build))
+
+    def work(shard: Shard) -> Audit:
+        return audit(context.checks, build, held_out, shard, sampled=shard == build.sampled_shard)
+
+    _audits(context, folder).run(number, work)
+
+
+def judge(context: Context, job: Job) -> str | None:
+    """Returns the verdict's key, or None if the version already holds this data, judged by these checks."""
+    # Another run's verdict on the same build may end an attempt, and then the next one has to be audited.
+    while (attempt := _open_attempt(context, job)) and (pending := _pending_audits(context, attempt)):
+        for number in pending.units:
+            run_unit(context, job, pending.folder, number)
+    if attempt is None:
+        return None
+    path = Catalog.verdict_key(attempt.key)
+    verdict = Verdict.find(context.store, path)
+    if verdict is None:
+        results = _audits(context, attempt.folder).results
+        verdict = make_verdict(context.checks, attempt.build, attempt.window, attempt.key, results)
+        verdict = verdict.create_or_load(context.store, path)
+    _record_run(context, job, verdict)
+    if any(finding.check == "integrity" for finding in verdict.findings):
+        mark_for_deletion(context.store, verdict.build)  # So the next run writes it again.
+    return verdict.key
+
+
+def _record_run(context: Context, job: Job, verdict: Verdict) -> None:
+    """A slow run must not take the place of a newer one, or `accept` would publish its older inputs."""
+    if not job.dry_run and (current := confirm_inputs(context, job, verdict.build)):
+        run = LastRun.of(verdict, rebuild=job.rebuild, run_id=job.run_id, since=current.since)
+        context.catalog(job.rebuild).record_run(run)
+
+
+def _open_attempt(context: Context, job: Job) -> _Attempt | None:
+    """None if there is nothing to judge, since the version holds the same data."""
+    if job.unchanged:
+        return None
+    build = check_input(context, job)
+    version, manifest = build.version, build.manifest
+    held = version and version.holds(job.partition, manifest.stored, context.checks.key, manifest.contract)
+    if version and held and build.catalog.can_keep(version.partitions[job.partition], manifest.build):
+        return None
+    window = context.cached("window", job, lambda: choose_window(build.catalog, version, job.partition))
+    past = (version.tfdv_schema, version.retired.get(job.partition)) if version else build.is_retired or None
+    replaced = [build.replaced.build] if build.replaced else []
+    inputs = digest(objects_key(context.store, manifest.build), context.checks.key, past, window, *replaced)
+    # A blocked build is judged again on every run, and no verdict is ever overwritten: each attempt has a folder.
+    for number in count(1):
+        key = f"{manifest.build}.{inputs[:12]}-{number}"  # By the first part, gc knows whose it is.
+        earlier = build.catalog.find_verdict(key)
+        if (earlier is None or _can_publish(context, earlier)) and not is_marked_for_deletion(context.store, key):
+            break
+    return _Attempt(build, window, key)
+
+
+def _can_publish(context: Context, verdict: Verdict) -> bool:
+    brings_schema = verdict.next_schema != verdict.judged_by
+    return verdict.passed and not (brings_schema and is_file_marked(context.store, verdict.next_schema))
+
+
+def _pending_audits(context: Context, attempt: _Attempt) -> PendingUnits | None:
+    audits = _audits(context, attempt.folder)
+    audits.plan(lambda: attempt.build.manifest.shards)
+    pending = audits.pending()
+    return pending and PendingUnits(folder=attempt.folder, units=pending.units)
+
+
+def _audits(context: Context, folder: str) -> Pass[Shard, Audit]:
+    return Pass(context.store, f"{folder}/audit", Shard, Audit)
