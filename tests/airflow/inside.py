@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 from demo import embedded
 from tfr_ops import StoreError, load_spec
-from tfr_ops.operations.run.performing import perform
+from tfr_ops.operations.run.logged import perform_request
 from tfr_ops.operations.run.request import TaskRequest
 
 DAG_FILE = """
@@ -69,7 +69,7 @@ def install(spec):
 def run_here(spec, step):
     """As `run_task`, without a process of its own."""
     request = TaskRequest.model_validate_json(TaskRequest.of(spec, step).to_line())
-    return step.reply.model_validate_json(perform(request).model_dump_json())
+    return step.reply.model_validate_json(perform_request(request).model_dump_json())
 
 
 def run(spec, day, *, conf=None, environment=(), processes=False, faults=(), unit_size=None):

@@ -107,7 +107,9 @@ def run_with_connection_on_the_server(path, state):
         steps.append(step.kind)
         endpoint = dataset_access(spec).s3.endpoint_url
         if step.kind == "ingest":
-            return Started(state=RunState(is_small=True), shares=[])
+            return Started(
+                state=RunState(job={"partition": "", "conversion": "", "since": 0, "is_small": True}), shares=[]
+            )
         raise UsageError(f"It would write to {endpoint}.")
 
     def no_reply(self, conn_id):

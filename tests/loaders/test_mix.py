@@ -104,3 +104,33 @@ def test_values_that_were_scaled_differently_are_mixed_only_on_request(tmp_path)
     with pytest.raises(UsageError, match=r"own constants for standardize.*own_constants=True"):
         tfr_ops.mix(pairs).to_numpy()
     assert len(next(iter(tfr_ops.mix(pairs, own_constants=True).to_numpy()))["price"]) == 4
+
+
+COPY = "def copy(table):\n    return table.append_column('copy', table['city'])\n"
+FUNCTION = {"function": "copying:copy", "features": {"copy": "int64"}}
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [{"derive": {"copy": "city"}}],
+        [{"derive": {"first": "city + 0", "second": "first"}}, {"rename": {"second": "copy"}}],
+        [{"cross": {"name": "copy", "features": ["id", "city"], "buckets": 99}}],
+        [{"python": FUNCTION}],
+        [{"python": FUNCTION | {"reads": "city"}}],
+    ],
+)
+def test_what_is_made_from_opposite_vocabularies_is_refused(tmp_path, steps):
+    datasets = []
+    for name, cities in {"a": ["Oslo", "Oslo", "Lima"], "b": ["Lima", "Lima", "Oslo"]}.items():
+        (folder := tmp_path / name).mkdir()
+        (folder / "copying.py").write_text(COPY)
+        project = Project(folder, str(folder))
+        project.put("a.csv", "id,city\n" + "".join(f"{number},{city}\n" for number, city in enumerate(cities)))
+        transforms = [{"derive": {"length": "length(city)"}}, {"vocabulary": "city"}, *steps, {"drop": "city"}]
+        project.spec({"id": "int64", "city": "string"}, transforms=transforms)
+        datasets.append((tfr_ops.open_dataset(project.run().dataset), 1))
+
+    with pytest.raises(UsageError, match='"copy" differs .* its vocabularies give one id to different values'):
+        tfr_ops.mix(datasets).to_numpy(features=["copy"])
+    assert len(ids(tfr_ops.mix(datasets).to_numpy(features=["id", "length"]))) == 6

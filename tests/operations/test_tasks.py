@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tfr_ops import UsageError, load_spec
 from tfr_ops.operations.run.base import grouped
-from tfr_ops.operations.run.performing import perform
+from tfr_ops.operations.run.logged import perform_request
 from tfr_ops.operations.run.request import TaskRequest
 from tfr_ops.operations.run.tasks import IngestTask, PlanTask, PublishTask, WorkTask
 
@@ -34,12 +34,12 @@ def over_the_wire(spec, step):
 def test_a_spec_that_changes_under_a_run_stores_nothing_under_the_old_keys(project):
     project.put("a.csv", "x\n1\n")
     spec = load_spec(project.spec({"x": "int64"}))
-    started = perform(over_the_wire(spec, IngestTask()))
-    [share] = perform(over_the_wire(spec, PlanTask(state=started.state, stage="transform"))).shares
+    started = perform_request(over_the_wire(spec, IngestTask()))
+    [share] = perform_request(over_the_wire(spec, PlanTask(state=started.state, stage="transform"))).shares
     work = WorkTask(state=started.state, stage="transform", share=share)
     with pytest.raises(UsageError, match="The spec has changed since this run's ingest"):
-        perform(over_the_wire(load_spec(project.spec({"x": "string"})), work))
-    perform(over_the_wire(load_spec(project.spec({"x": "int64"}, airflow={"retries": 9})), work))
+        perform_request(over_the_wire(load_spec(project.spec({"x": "string"})), work))
+    perform_request(over_the_wire(load_spec(project.spec({"x": "int64"}, airflow={"retries": 9})), work))
     project.run()
     assert project.rows() == [{"x": 1}]
 
@@ -78,15 +78,14 @@ def test_a_spec_reaches_the_steps_process_as_it_is(path, tmp_path):
     assert str(received.origin.error(("source",), "x")) == str(sent.origin.error(("source",), "x"))
 
 
-def test_a_run_that_waited_for_approval_through_an_upgrade_can_still_be_published(project):
+def test_a_build_that_is_accepted_after_the_spec_has_changed_is_published_as_it_was_judged(project):
     project.put("a.csv", "x\n1\nbad\n")
-    spec = load_spec(project.spec({"x": "int64"}))
+    stored = perform_request(over_the_wire(load_spec(project.spec({"x": "int64"})), IngestTask())).state
     verdict = project.run().verdict
-    job = {"partition": "", "conversion": "old", "since": 0, "run_id": "run"}
-    stored = {"recipe": "old", "run_id": "run", "rebuild": False, "most_tasks": 1024, "job": job, "unchanged": False}
+    spec = load_spec(project.spec({"x": "string"}))
     acceptance = {"who": "data-team", "why": "Checked.", "mode": "once"}
 
-    outcome = perform(over_the_wire(spec, PublishTask(state=stored, verdict=verdict, acceptance=acceptance)))
+    outcome = perform_request(over_the_wire(spec, PublishTask(state=stored, verdict=verdict, acceptance=acceptance)))
 
     assert (outcome.status, project.rows()) == ("published", [{"x": 1}])
 

@@ -25,7 +25,7 @@ class Side:
         if self.changes is None and (source.partitioned or not spec.source.partitioned):
             self.changes = "apply"
         self.key_types = [f"{feature.column}: {feature.type}" for _, feature in sorted(step.key.items())]
-        side_spec = spec.model_copy(update={"source": source, "transforms": ()})
+        side_spec = spec.model_copy(update={"source": source})
         self.source = SourceFiles(side_spec, step.side_features, frozenset(step.context.hidden & {*step.side_features}))
 
     def pin(self, partition: str) -> tuple[list[PinnedInputs], bool]:

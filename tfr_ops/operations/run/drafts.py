@@ -7,7 +7,7 @@ its own constants, schema and baseline, and goes on where it stopped. The last s
 from collections.abc import Sequence
 from typing import Any
 
-from tfr_ops.catalog import WHOLE, Acceptance, Catalog, Commit, Manifest, Verdict, Version
+from tfr_ops.catalog import WHOLE, Acceptance, Catalog, Commit, Contract, Manifest, Verdict, Version
 from tfr_ops.catalog.commit import Proposal, RetiredData, commit_builds
 from tfr_ops.catalog.history import author
 from tfr_ops.catalog.holds import draft_name, has_open_claim, is_file_marked, is_marked_for_deletion, key_of
@@ -15,6 +15,7 @@ from tfr_ops.catalog.needs import judged_against_removed_data, quotes_other_valu
 from tfr_ops.engine.context import Context
 from tfr_ops.engine.job import FirstConstants, Job
 from tfr_ops.errors import DataError
+from tfr_ops.plan.recipes import recipe_for
 from tfr_ops.readers.dataset import DatasetListing
 from tfr_ops.spec import digest
 from tfr_ops.stages.ingest.inputs import pin_inputs
@@ -71,7 +72,8 @@ def standing_acceptance(context: Context, job: Job, key: str, *, refit: bool) ->
     versions = [dataset.latest()] if refit else []
     if earlier_try and job.rebuild and key_of(earlier_try) == key_of(job.rebuild):
         draft = Catalog(context.store, earlier_try).latest()
-        versions.insert(0, draft if draft and not draft.contract.differences(manifest.contract) else None)
+        if draft and _is_same_spec(context, draft.contract, manifest.contract):
+            versions.insert(0, draft)
     for version in filter(None, versions):
         entry = version.partitions.get(job.partition)
         if entry and entry.accepted and _errors(verdict) <= _errors(dataset.verdict(entry.verdict)):
@@ -79,6 +81,12 @@ def standing_acceptance(context: Context, job: Job, key: str, *, refit: bool) ->
             if accepted.counts.read == manifest.counts.read and _has_same_inputs(dataset, accepted, manifest):
                 return entry.accepted
     return None
+
+
+def _is_same_spec(context: Context, earlier: Contract, current: Contract) -> bool:
+    """The earlier one may be of a format whose recipes are others."""
+    recipe = recipe_for(context.spec, context.plan, earlier)
+    return not earlier.differences(current.model_copy(update={"recipe": recipe}))
 
 
 def _errors(verdict: Verdict) -> set[tuple[str, str | None, str]]:

@@ -45,6 +45,7 @@ def _was_built_with_fewer_ids(context: Context, job: Job, entry: Partition, conv
     with suppress(DataError, NotFound):
         manifest = context.catalog(job.rebuild).manifest(entry.build)
         then = manifest.contract
-        key = build_key(conversion, then.recipe, then.plan.growing, then.constants, context.spec.shards)
+        growing = then.plan.growing if then.plan.key else {}  # In formats 1 and 2, that is part of the recipe.
+        key = build_key(conversion, then.recipe, growing, then.constants, context.spec.shards)
         return key == key_of(entry.build) and not any(reason.endswith("unknown class") for reason in manifest.reasons)
     return False
