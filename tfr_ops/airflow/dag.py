@@ -56,7 +56,8 @@ def _first_run_due(dag: DAG) -> datetime:
 
 
 def _dag_options(alerts: TaskAlerts) -> dict[str, Any]:
-    spec, settings = alerts.spec, alerts.spec.airflow
+    spec = alerts.spec
+    settings = alerts.spec.airflow
     start = settings.start_date
     each_task = {"retries", "retry_delay", "execution_timeout", "pool", "queue", "owner"}
     return {

@@ -92,10 +92,13 @@ class PlanUnits(TaskOperator, SkipMixin):
 
     def __init__(self, *, stage: StageName, number: int, **options: Any) -> None:
         super().__init__(**options)
-        self.stage, self.number = stage, number
+        self.stage = stage
+        self.number = number
 
     def perform(self, context: Any) -> list[dict[str, Any]]:
-        ti, state, planned = context["ti"], _state(context), Planned()
+        ti = context["ti"]
+        state = _state(context)
+        planned = Planned()
         earlier = [task.task_id for task in self.get_flat_relatives(upstream=True) if isinstance(task, PlanUnits)]
         if state.has_passes and not any(ti.xcom_pull(task_ids=task_id, key="last") for task_id in earlier):
             planned = run_task(self.alerts.spec, PlanTask(state=state, stage=self.stage, number=self.number))
@@ -113,7 +116,8 @@ class Units(TaskOperator):
 
     def __init__(self, *, stage: StageName, share: dict[str, Any], **options: Any) -> None:
         super().__init__(**options)
-        self.stage, self.share = stage, share
+        self.stage = stage
+        self.share = share
 
     def perform(self, context: Any) -> None:
         task = WorkTask(state=_state(context), stage=self.stage, share=Share.model_validate(self.share))
@@ -124,7 +128,8 @@ class Validate(TaskOperator, SkipMixin):
     """Does whatever is left, and gives the verdict."""
 
     def perform(self, context: Any) -> None:
-        state, approve = _state(context), [task for task in self.downstream_list if task.task_id == "approve"]
+        state = _state(context)
+        approve = [task for task in self.downstream_list if task.task_id == "approve"]
         if not state.unchanged:
             outcome = run_task(self.alerts.spec, ValidateTask(state=state))
             self.record(context, outcome)
@@ -145,11 +150,14 @@ class Publish(TaskOperator):
 
     def __init__(self, *, uri: str, conn_id: str | None, date_format: str, time_zone: str, **options: Any) -> None:
         super().__init__(**options)
-        self.uri, self.conn_id = uri, conn_id
-        self.date_format, self.time_zone = date_format, time_zone
+        self.uri = uri
+        self.conn_id = conn_id
+        self.date_format = date_format
+        self.time_zone = time_zone
 
     def perform(self, context: Any) -> None:
-        spec, ti = self.alerts.spec, context["ti"]
+        spec = self.alerts.spec
+        ti = context["ti"]
         verdict = ti.xcom_pull(task_ids="validate", key=VERDICT)
         acceptance = _acceptance(context, verdict) if spec.airflow.approval else None
         outcome = run_task(spec, PublishTask(state=_state(context), verdict=verdict, acceptance=acceptance))

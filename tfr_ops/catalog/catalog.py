@@ -58,7 +58,8 @@ class Catalog:
             known = 0
         step = 1
         while self._exists(known + step):
-            known, step = known + step, step * 2
+            known = known + step
+            step = step * 2
         while step := step // 2:
             known += step if self._exists(known + step) else 0
         return known
@@ -79,7 +80,8 @@ class Catalog:
     def _load(self, number: int) -> Version | None:
         """None if `gc` has expired it."""
         key = self.version_key(number)
-        data, uri = self.store.read(key), self.store.uri(key)
+        data = self.store.read(key)
+        uri = self.store.uri(key)
         return None if len(data) < 200 and Stamp.from_bytes(data, uri).expired else self._versions.parse(data, uri)
 
     def version(self, which: int | str | None = None) -> Version:
@@ -142,7 +144,8 @@ class Catalog:
                 assert latest is not None
                 return Commit(latest, is_new=False)
             version, pages = self._versions.apply(latest, change)
-            key, data = self.version_key(version.version), version.to_bytes()
+            key = self.version_key(version.version)
+            data = version.to_bytes()
             with claiming(self.store, change.claims(latest), key):
                 list(fetch_ahead(lambda page: self.store.create(*page), pages.items()))
                 won = self.store.create(key, data) or Stamp.load(self.store, key).commit_id == version.commit_id

@@ -15,7 +15,8 @@ Fate = Literal["published", "accepted", "blocked", "rejected", "withdrawn", "rep
 
 def reject(catalog: Catalog, verdict: Verdict, who: str, why: str) -> Rejection:
     """Record that a blocked build is not wanted. It holds for any later run that arrives at the same build."""
-    latest, subject = catalog.latest(), verdict.partition or "The build"
+    latest = catalog.latest()
+    subject = verdict.partition or "The build"
     entry = latest.partitions.get(verdict.partition) if latest else None
     if entry and entry.verdict == verdict.key:
         raise UsageError(

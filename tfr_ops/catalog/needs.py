@@ -49,7 +49,8 @@ class Needs:
 
     def add_constants_of_builds(self) -> None:
         """Where ids grow, each build names the constants of its own time."""
-        store, keys = self.catalog.store, map(Manifest.key, self.builds)
+        store = self.catalog.store
+        keys = map(Manifest.key, self.builds)
         manifests = fetch_ahead(lambda key: Manifest.find(store, key), keys)
         self.files.update(own.contract.constants for own in manifests if own and own.contract.constants)
 
@@ -84,7 +85,8 @@ def quotes_other_values(catalog: Catalog, published: Version, rebuilt: Version) 
         return None
 
     def differs(name: str) -> bool:
-        old, new = published.partitions[name], rebuilt.partitions[name]
+        old = published.partitions[name]
+        new = rebuilt.partitions[name]
         return old.build != new.build and quotes(old) != quotes(new)
 
     return any(fetch_ahead(differs, published.partitions.keys() & rebuilt.partitions.keys()))

@@ -42,12 +42,14 @@ class PageReader(Generic[V]):
     """Reads pages, checks them against the hash in their names, and caches them."""
 
     def __init__(self, store: Store, page_type: type[Page[V]]) -> None:
-        self.store, self.page_type = store, page_type
+        self.store = store
+        self.page_type = page_type
         self._cache: dict[str, Page[V]] = {}
 
     def read(self, path: str) -> Page[V]:
         if (page := self._cache.get(path)) is None:
-            data, uri = self.store.read(path), self.store.uri(path)
+            data = self.store.read(path)
+            uri = self.store.uri(path)
             if not path.endswith(_hash_suffix(data)):
                 raise DataError(f"{uri} does not match the hash in its name. Restore it from a backup.")
             if len(self._cache) >= _MAX_CACHED_PAGES:
@@ -64,7 +66,8 @@ class PagedMap(Mapping[str, V]):
     """Looking up one name reads one page for each level of the tree. Iterating reads them all, in sorted order."""
 
     def __init__(self, index: PageIndex[V], reader: PageReader[V]) -> None:
-        self.index, self._reader = index, reader
+        self.index = index
+        self._reader = reader
 
     def __len__(self) -> int:
         return self.index.count
@@ -120,10 +123,12 @@ class PagedMap(Mapping[str, V]):
         """The mapping with these entries set, or removed where they are None, and the new pages to store for it."""
         count = len(self) + sum((value is not None) - (name in self) for name, value in changes.items())
         recent: dict[str, Any] = {**self.index.recent, **changes}
-        root, writer = self.index.root, _PageWriter(self._reader, prefix)
+        root = self.index.root
+        writer = _PageWriter(self._reader, prefix)
         if count <= MAX_RECENT:
             entries = sorted({**self._all, **changes}.items(), key=lambda item: item[0])
-            recent, root = {name: value for name, value in entries if value is not None}, None
+            recent = {name: value for name, value in entries if value is not None}
+            root = None
         elif len(recent) > MAX_RECENT or None in changes.values():
             recent, root = {}, writer.new_root(root, recent)
         index = self.index.model_copy(update={"count": count, "recent": recent, "root": root})
@@ -143,7 +148,8 @@ def distinct_entries(mappings: Iterable[PagedMap[V]], visited: set[str]) -> Iter
 
 class _PageWriter(Generic[V]):
     def __init__(self, reader: PageReader[V], prefix: str) -> None:
-        self.reader, self.prefix = reader, prefix
+        self.reader = reader
+        self.prefix = prefix
         self.written: dict[str, bytes] = {}
 
     def new_root(self, root: str | None, changes: dict[str, V | None]) -> str:
@@ -168,7 +174,8 @@ class _PageWriter(Generic[V]):
         return self._write("pages", below)
 
     def _write(self, field: str, content: dict[str, Any]) -> dict[str, str]:
-        names, paths = sorted(content), {}
+        names = sorted(content)
+        paths = {}
         count = math.ceil(len(names) / MAX_PAGE_SIZE)
         for number in range(count):
             part = names[len(names) * number // count : len(names) * (number + 1) // count]

@@ -85,7 +85,8 @@ def find_garbage(catalog: Catalog, policy: RetentionPolicy) -> Garbage:
 
 def collect(catalog: Catalog, policy: RetentionPolicy) -> Garbage:
     """Delete the garbage, and return what that was."""
-    store, garbage = catalog.store, find_garbage(catalog, policy)
+    store = catalog.store
+    garbage = find_garbage(catalog, policy)
     list(fetch_ahead(lambda name: mark_for_deletion(store, name), garbage.names()))
     garbage = _without_what_is_needed(catalog, policy, garbage)
     list(fetch_ahead(lambda number: _expire(catalog, number), garbage.versions))
@@ -127,7 +128,10 @@ def _read_all(catalog: Catalog, kind: type[D], folder: str) -> list[tuple[Object
 
 def _without_what_is_needed(catalog: Catalog, policy: RetentionPolicy, garbage: Garbage) -> Garbage:
     """Reads in the order in which a run hands its build on: from lease to claim, to draft, to version."""
-    store, leftovers, needs, claimed = catalog.store, [], Needs(catalog), set[str]()
+    store = catalog.store
+    leftovers = []
+    needs = Needs(catalog)
+    claimed = set[str]()
     leases = []
     for info, lease in _read_all(catalog, Lease, "leases/"):
         leftovers += [info] if info.modified < _cutoff(policy) else []
@@ -138,7 +142,8 @@ def _without_what_is_needed(catalog: Catalog, policy: RetentionPolicy, garbage: 
     blocked = [run for run in blocked if run.verdict not in rejected]  # A later run may be asking about it again.
     needs.add_blocked(blocked)
 
-    latest, drafts = catalog.latest_number(), _by_folder(store.list("rebuilds/"))
+    latest = catalog.latest_number()
+    drafts = _by_folder(store.list("rebuilds/"))
     finished = set() if leases else _finished_drafts(catalog, policy, drafts, latest) & garbage.drafts.keys()
     live_drafts = drafts.keys() - finished
     for info, claim in claims:
@@ -151,7 +156,8 @@ def _without_what_is_needed(catalog: Catalog, policy: RetentionPolicy, garbage: 
     for rebuild in live_drafts:
         needs.add_draft(rebuild)
 
-    oldest_base, tags = min((lease.base for lease in leases), default=latest), catalog.tags()
+    oldest_base = min((lease.base for lease in leases), default=latest)
+    tags = catalog.tags()
     expiring = {number for number in garbage.versions if number < oldest_base and f"version-{number}" not in claimed}
     expiring -= set(tags.values())
     needs.add_versions(version for version in catalog.history() if version.version not in expiring)
@@ -215,7 +221,8 @@ def _unneeded_by_products(garbage: Garbage, needs: Needs) -> Folders:
 
 def _outdated_table(catalog: Catalog, needs: Needs) -> list[ObjectInfo]:
     """It is a copy of some verdicts' metrics, and the next run makes it again."""
-    info, data = catalog.store.stat(catalog.METRICS_TABLE), catalog.store.read_if_exists(catalog.METRICS_TABLE)
+    info = catalog.store.stat(catalog.METRICS_TABLE)
+    data = catalog.store.read_if_exists(catalog.METRICS_TABLE)
     with suppress(ValueError, LookupError, TypeError):
         if needs.verdicts.issuperset(json.loads(data or b"")["rows"]):
             return []

@@ -34,7 +34,8 @@ class Retired:
         """Whether this build holds data that was rolled back or dropped."""
         if manifest.partition not in version.retired:
             return False
-        retired, digests = self._in_version(version, manifest.partition), self._digests_of(manifest)
+        retired = self._in_version(version, manifest.partition)
+        digests = self._digests_of(manifest)
         if _of_kinds(retired & digests, "shards", "files", "records", "count"):
             return True
         entry = version.partitions.get(manifest.partition)

@@ -34,7 +34,8 @@ def write_shard(
         for block in compress(blocks(), compression):
             hasher.update(block)
             file.write(block)
-        name, size = f"{stem}-{hasher.hexdigest()[:12]}", file.tell()
+        name = f"{stem}-{hasher.hexdigest()[:12]}"
+        size = file.tell()
         store.create_from(name + _SUFFIXES[compression], file)
     store.create(f"{name}.index", format_index(np.concatenate(sizes)))
     return Shard(
@@ -50,7 +51,9 @@ def write_shard(
 
 def read_shard(store: Store, shard: Shard, block_size: int = 8 * 2**20) -> Iterator[pa.LargeBinaryArray]:
     """Batches of checked frames. The hash and the count are checked after the last."""
-    uri, hasher, records = store.uri(shard.path), hashlib.sha256(), 0
+    uri = store.uri(shard.path)
+    hasher = hashlib.sha256()
+    records = 0
 
     def blocks() -> Iterator[bytes]:
         for block in store.stream(shard.path, block_size=block_size):
@@ -71,13 +74,15 @@ def read_rows(store: Store, shard: Shard, start: int, count: int) -> Iterator[pa
     end = start + count
     if shard.compression == "none":
         lines = store.read(shard.index).splitlines()
-        first_byte, end_byte = int(lines[start].split()[0]), sum(map(int, lines[end - 1].split()))
+        first_byte = int(lines[start].split()[0])
+        end_byte = sum(map(int, lines[end - 1].split()))
         yield from read_frames([store.read(shard.path, first_byte, end_byte)], store.uri(shard.path))
         return
     for frames in read_shard(store, shard, 2**20):
         if start < len(frames):
             yield frames[start:end]
-        start, end = max(start - len(frames), 0), end - len(frames)
+        start = max(start - len(frames), 0)
+        end = end - len(frames)
         if end <= 0:
             return
 

@@ -119,7 +119,8 @@ class Version:
         return removed | {name: entry for name, entry in partitions.items() if self.partitions.get(name) != entry}
 
     def to_bytes(self) -> bytes:
-        partitions, retired = self.partitions.index, self.retired.index
+        partitions = self.partitions.index
+        retired = self.retired.index
         if partitions.root or retired.root:
             content = {"format_version": 2, "partition_pages": partitions, "retired_pages": retired}
             content["splits"] = self.all_splits
@@ -233,7 +234,8 @@ class VersionFormat:
 
     def _maps(self, file: VersionFile | None) -> tuple[PagedMap[Partition], PagedMap[list[str]]]:
         if file and file.partition_pages and file.retired_pages:
-            partitions, retired = file.partition_pages, file.retired_pages
+            partitions = file.partition_pages
+            retired = file.retired_pages
         else:
             entries, contents = (file.partitions or {}, file.retired or {}) if file else ({}, {})
             partitions = PartitionIndex(count=len(entries), recent=entries)

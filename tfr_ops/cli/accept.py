@@ -37,7 +37,8 @@ def accept(
     acceptance = Acceptance(who=who or current_user(), why=reason, mode="new_normal" if new_normal else "once")
     rejection = catalog.rejection(run.build)
     result = stage.accept(catalog, run.verdict, acceptance)
-    subject, how = run.partition or "The build", acceptance.how
+    subject = run.partition or "The build"
+    how = acceptance.how
     if as_json:
         print_json(result)
     elif run.rebuild and result.status == "published":

@@ -50,7 +50,8 @@ def _print_partitions(result: "Backtest") -> None:
         outcome, colour = ("blocked", "red") if own.status == "blocked" else ("warned of", "yellow")
         click.echo(f"{printable(own.partition or 'The data')}: {click.style(outcome, fg=colour, bold=True)}")
         print_findings(own.findings)
-    total, blocked = len(result.partitions), sum(own.status == "blocked" for own in alarmed)
+    total = len(result.partitions)
+    blocked = sum(own.status == "blocked" for own in alarmed)
     warned = len(alarmed) - blocked
     click.echo(
         "\n" * bool(alarmed) + f"Of {plural(total, 'partition')}, {blocked:,} ({percent(blocked / total)}) "

@@ -106,7 +106,8 @@ def _save(records: list[dict[str, Any]], version: "Version", folder: str) -> Non
 
     if not any(feature.is_media for feature in version.contract.features.values()):
         raise UsageError("--save writes images, masks and audio, and this dataset has none. Use --json.")
-    store, saved = open_store(folder, StoreAccess.from_environment("destination")), 0
+    store = open_store(folder, StoreAccess.from_environment("destination"))
+    saved = 0
     for number, record in enumerate(records):
         for name, content in previews(record, version.contract.features):
             store.write(f"{number}-{name}", content)

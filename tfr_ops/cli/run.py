@@ -51,7 +51,8 @@ def run(
     from tfr_ops.readers.listing import PartitionNameError
     from tfr_ops.spec import load_spec
 
-    rebuild, state = rebuild or refit, RunState(refit=refit, force=force)
+    rebuild = rebuild or refit
+    state = RunState(refit=refit, force=force)
     if rebuild and (dry_run or blocked):
         raise UsageError(
             "A rebuild takes all partitions and commits them. To try a changed spec, use `tfr-ops backtest`."

@@ -125,7 +125,8 @@ def _described(name: str, description: Any, in_list: bool) -> Iterator[ExpectedF
         if form == "FixedLenFeature":
             required = description.default_value is None
         else:
-            shape, required = shape if in_list else (None, *shape), in_list and not description.allow_missing
+            shape = shape if in_list else (None, *shape)
+            required = in_list and not description.allow_missing
     kinds = (_KINDS[dtype],) if dtype in _KINDS else ()
     yield ExpectedFeature(
         getattr(description, "value_key", None) or name, f"tf.{dtype}", kinds, shape, required, in_list

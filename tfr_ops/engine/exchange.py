@@ -69,7 +69,9 @@ def to_ipc(table: pa.Table) -> bytes:
 
 def from_ipc(data: bytes) -> pa.Table:
     """The tables of one or more `to_ipc`, end to end."""
-    tables, rest, options = [], memoryview(data), pa.ipc.IpcReadOptions(use_threads=False)
+    tables = []
+    rest = memoryview(data)
+    options = pa.ipc.IpcReadOptions(use_threads=False)
     while rest:
         end = 16 + int.from_bytes(rest[:8], "little")
         if zlib.crc32(rest[16:end]) != int.from_bytes(rest[8:16], "little"):
@@ -89,7 +91,8 @@ class SortedRecords:
     def __init__(self, table: pa.Table, rows: np.ndarray) -> None:
         keys = to_numpy(table[KEY])[rows]
         order = np.argsort(keys, kind="stable")
-        self.keys, self._rows = keys[order], rows[order]
+        self.keys = keys[order]
+        self._rows = rows[order]
         self._frames = ChunkedSpans(table[FRAME])
         self._others = table.drop([FRAME]).combine_chunks()
         self.sizes = self._frames.sizes[self._rows]
@@ -114,7 +117,8 @@ class SortedRecords:
 
 def write_run(store: Store, folder: str, records: SortedRecords) -> SortedRun:
     blocks = records.cuts(min(BLOCKS, max(1, int(records.sizes.sum()) // _SMALLEST_BLOCK)))
-    path, offsets = f"{folder}/run-{uuid.uuid4().hex}", [0]
+    path = f"{folder}/run-{uuid.uuid4().hex}"
+    offsets = [0]
     with store.spool(durable=False) as file:
         for start, stop in blocks:
             offsets.append(offsets[-1] + file.write(to_ipc(records.table(start, stop))))

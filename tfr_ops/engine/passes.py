@@ -11,7 +11,9 @@ U = TypeVar("U", bound=Document)
 R = TypeVar("R", bound=Document)
 
 _PAGE = 32  # A unit reads only its own page of the plan, or the reading would grow with the square of the input.
-_PAGES_READ, _PAGES_WRITTEN = 8, 2  # At once. A page may name 32,000 files, and ingest holds the listing too.
+# At once. A page may name 32,000 files, and ingest holds the listing too.
+_PAGES_READ = 8
+_PAGES_WRITTEN = 2
 
 
 class PendingUnits(Document):
@@ -32,7 +34,10 @@ class Pass(Generic[U, R]):
         self, store: Store, folder: str, unit: type[U], result: type[R], output: tuple[Store, str] | None = None
     ) -> None:
         """`output` is the store and the folder of the results, if they do not lie beside the plan."""
-        self.store, self.folder, self._unit, self._result = store, folder, unit, result
+        self.store = store
+        self.folder = folder
+        self._unit = unit
+        self._result = result
         self.output_store, self.output_folder = output or (store, folder)
         self._count: int | None = None
 

@@ -21,7 +21,8 @@ class RunIndex:
     """Only each run's first and last key stay in memory. Its block table is loaded while a range overlaps it."""
 
     def __init__(self, runs: Iterable[SortedRun] = ()) -> None:
-        self._runs, self._keys = Spilled[SortedRun](page_size=1), array("Q")
+        self._runs = Spilled[SortedRun](page_size=1)
+        self._keys = array("Q")
         self.size = 0
         for run in runs:
             self.append(run)
@@ -45,14 +46,17 @@ class RunIndex:
         """Ranges that hold about these shares of the bytes, with their numbers. Those known to be empty are skipped."""
         edges = [0, *self._quantiles(np.cumsum(shares)[:-1] / sum(shares)), _END]
         firsts = self._ends()[0]
-        order, opened = np.argsort(firsts, kind="stable"), 0
+        order = np.argsort(firsts, kind="stable")
+        opened = 0
         open_runs: dict[int, SortedRun] = {}
         for number, (low, high) in enumerate(pairwise(edges)):
             if low == high:
                 continue
-            lowest, highest = np.uint64(low), np.uint64(high - 1)
+            lowest = np.uint64(low)
+            highest = np.uint64(high - 1)
             while opened < len(order) and firsts[at := int(order[opened])] <= highest:
-                open_runs[at], opened = self._runs[at], opened + 1
+                open_runs[at] = self._runs[at]
+                opened = opened + 1
             open_runs = {at: run for at, run in sorted(open_runs.items()) if run.keys[-1] >= lowest}
             if open_runs:
                 yield number, _range(open_runs.values(), low, high)
@@ -83,28 +87,37 @@ class RunIndex:
         if not len(fractions):
             return []
         count = max(16, min(16 * exchange.BLOCKS, _POINTS // len(self)))
-        wanted, found, below = fractions * (count * self.size), list[int](), 0
+        wanted = fractions * (count * self.size)
+        found = list[int]()
+        below = 0
         for places, weights in self._sorted_points(count):
             totals = below + np.cumsum(weights)
             reached = wanted[len(found) : np.searchsorted(wanted, totals[-1], side="right")]
             found += places[np.searchsorted(totals, reached)].tolist()
-            below, last = totals[-1], int(places[-1])
+            below = totals[-1]
+            last = int(places[-1])
         return found + [last] * (len(wanted) - len(found))
 
     def _sorted_points(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """In batches, with their weights. A point waits until no run that is still to come can have a lower one."""
-        firsts, step = self._ends()[0], max(1, _POINTS_AT_ONCE // count)
-        order, places, weights = np.argsort(firsts, kind="stable"), np.zeros(0, np.uint64), np.zeros(0, np.int64)
+        firsts = self._ends()[0]
+        step = max(1, _POINTS_AT_ONCE // count)
+        order = np.argsort(firsts, kind="stable")
+        places = np.zeros(0, np.uint64)
+        weights = np.zeros(0, np.int64)
         for start in range(0, len(order), step):
             runs = map(self._runs.__getitem__, order[start : start + step].tolist())
             points, sizes = zip(*((_points(run, count), run.size) for run in runs), strict=True)
-            places, weights = np.concatenate([places, *points]), np.concatenate([weights, np.repeat(sizes, count)])
+            places = np.concatenate([places, *points])
+            weights = np.concatenate([weights, np.repeat(sizes, count)])
             by_place = np.argsort(places, kind="stable")
-            places, weights = places[by_place], weights[by_place]
+            places = places[by_place]
+            weights = weights[by_place]
             ready = np.searchsorted(places, firsts[order[start + step]]) if start + step < len(order) else len(places)
             if ready:
                 yield places[:ready], weights[:ready]
-            places, weights = places[ready:], weights[ready:]
+            places = places[ready:]
+            weights = weights[ready:]
 
 
 def all_of(run: SortedRun) -> KeyRange:
@@ -112,12 +125,14 @@ def all_of(run: SortedRun) -> KeyRange:
 
 
 def _range(runs: Iterable[SortedRun], low: int, high: int) -> KeyRange:
-    lowest, highest = np.uint64(low), np.uint64(high - 1)
+    lowest = np.uint64(low)
+    highest = np.uint64(high - 1)
     return KeyRange(low=low, high=high, slices=[_slice(run, lowest, highest) for run in runs])
 
 
 def _slice(run: SortedRun, lowest: np.uint64, highest: np.uint64) -> tuple[str, int, int]:
-    start, stop = run.keys[1:].searchsorted(lowest, side="left"), run.keys[:-1].searchsorted(highest, side="right")
+    start = run.keys[1:].searchsorted(lowest, side="left")
+    stop = run.keys[:-1].searchsorted(highest, side="right")
     return run.path, int(run.offsets[start]), int(run.offsets[stop])
 
 

@@ -16,7 +16,8 @@ _DATED = re.compile(r"\d{4}-\d\d(-\d\d(T\d\d)?)?")
 
 class Side:
     def __init__(self, spec: Spec, step: Join, main: SourceFiles) -> None:
-        self.step, self.main = step, main
+        self.step = step
+        self.main = main
         source = step.options.source.model_copy(update={"ignore": ("*",), "splits": False})
         if source.partitioned and not spec.source.partitioned:
             raise step.context.error("the side has {partition} in it, and the dataset's source has none")
@@ -59,7 +60,8 @@ class Side:
 
     def readers_of(self, partition: str) -> list[str]:
         """The earlier partitions whose windows reach this one or the one before, whose side may have come late."""
-        shifted, last = self._shifter(partition), self.step.options.window[1]
+        shifted = self._shifter(partition)
+        last = self.step.options.window[1]
         reach = range(-last - 1, 0) if self.source.options.partitioned else ()
         return [name for name in map(shifted, reach) if name]
 

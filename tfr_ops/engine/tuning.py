@@ -9,7 +9,9 @@ import sys
 
 from tfr_ops.extras import import_for_checks_only
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_MAX = -4
+_M_ARENA_MAX = -8
 
 
 def tune_process() -> None:

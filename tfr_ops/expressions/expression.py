@@ -80,7 +80,8 @@ def _connection() -> Any:
 
 def _prepared(statement: str) -> str:
     """Its name on this thread's connection."""
-    connection, names = _connection(), _local.__dict__.setdefault("prepared", {})
+    connection = _connection()
+    names = _local.__dict__.setdefault("prepared", {})
     if statement not in names:
         connection.execute(f"PREPARE statement_{len(names)} AS {statement}").fetchall()
         names[statement] = f"statement_{len(names)}"
@@ -99,7 +100,8 @@ class Expression:
     """A SQL expression. The constructor checks its syntax, names and types, and that it depends only on the record."""
 
     def __init__(self, text: str, features: Features, context: Place) -> None:
-        self.text, self._context = text, context
+        self.text = text
+        self._context = context
         self.written = context.origin.as_written(text)
         """With its variables unexpanded, for messages."""
         self._sql = f"(\n{text}\n)"
@@ -172,7 +174,8 @@ class Expression:
 
     def _explain(self, reason: str, features: Features) -> str:
         if unknown := re.match(r'Referenced (?:column|table) "+(.*?)"+ (?:was )?not found', reason):
-            name, hint = unknown[1], self._quoting_hint(features)
+            name = unknown[1]
+            hint = self._quoting_hint(features)
             if not hint and f'"{name}"' in self.text:
                 hint = f" {suggest(name, features)} Text goes in single quotes, as '{name}'."
             return f'there is no feature "{name}".{hint or " " + suggest(name, features)}'

@@ -100,7 +100,8 @@ def replaces_nulls(tree: Node) -> bool:
 
 def can_be_missing(node: Node, optional: frozenset[str]) -> bool:
     """Return whether the expression can be NULL because an `optional` feature (named in lower case) is missing."""
-    kind, operands = kind_of(node), list(operands_of(node))
+    kind = kind_of(node)
+    operands = list(operands_of(node))
     if kind in _NEVER_NULL:
         return False
     if kind in _SKIP_NULLS:
@@ -128,7 +129,8 @@ def _case_can_be_missing(operands: list[Node], optional: frozenset[str]) -> bool
 
 def _present(condition: Node, *, holds: bool) -> set[str | None]:
     """Return the features that must be present when the condition is true or, if not `holds`, when it is not true."""
-    kind, operands = kind_of(condition), list(operands_of(condition))
+    kind = kind_of(condition)
+    operands = list(operands_of(condition))
     if kind == ("CONJUNCTION_AND" if holds else "CONJUNCTION_OR"):
         return {name for operand in operands for name in _present(operand, holds=holds)}
     if not holds:
@@ -148,7 +150,8 @@ def _is_null(node: Node) -> bool:
 
 def shape(node: Node, features: Features) -> tuple[int | None, ...]:
     """Return the shape of a list-valued expression, as far as its text determines it."""
-    kind, operands = kind_of(node), list(operands_of(node))
+    kind = kind_of(node)
+    operands = list(operands_of(node))
     if kind in ("list_value", "array_value") and operands:
         inner = {shape(operand, features) if kind_of(operand) == kind else () for operand in operands}
         return (len(operands), *inner.pop()) if len(inner) == 1 else (None,)

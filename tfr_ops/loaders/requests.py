@@ -31,7 +31,8 @@ class Requests:
         if (key := repr((features, code, options))) not in self._prepared:
             self._prepared[key] = self._prepare(self.version.route(features, code), options)
         preprocessor, columns = self._prepared[key]
-        arrays, batch = preprocessor(rows), Batch()
+        arrays = preprocessor(rows)
+        batch = Batch()
         if not len(arrays[columns[0].name]):
             raise DataError("There are no records to preprocess.")
         for column in columns:

@@ -38,7 +38,8 @@ class Tally(BaseModel):
 
     @classmethod
     def of(cls, trials: Sequence[Trial]) -> "Tally":
-        noticed, blocked = sum(trial.noticed for trial in trials), sum(trial.blocked for trial in trials)
+        noticed = sum(trial.noticed for trial in trials)
+        blocked = sum(trial.blocked for trial in trials)
         return cls(tried=len(trials), noticed=noticed, blocked=blocked)
 
 
@@ -67,7 +68,8 @@ def backtest(runner: Runner, *, last: int | None = None, trials: int = 5) -> Bac
     names = context.source.partitions()[-(last or 0) :]
     start = LEARNING if len(names) > LEARNING + 1 else max(1, len(names) // 2)
     due = np.unique(np.linspace(start, len(names) - 1, trials).round()).tolist() if start < len(names) else []
-    replayed, tried = list[Replayed](), list[Trial]()
+    replayed = list[Replayed]()
+    tried = list[Trial]()
     previous: pa.Table | None = None
     for place, name in enumerate(names):
         try:

@@ -37,7 +37,10 @@ def read_logs(spec: Spec, route: Route, hidden: frozenset[str]) -> Logs:
     masks = {name: mask for name in features if (mask := route.mask_of(name))}
     lenient |= dict.fromkeys(masks.values(), Feature(type="string", optional=True))
     inputs = SourceFiles(spec, lenient, hidden.intersection(features)).pin(WHOLE).require_intact()
-    tables, rejects, absent, unused = [], list[Reject](), set(features), dict[str, None]()
+    tables = []
+    rejects = list[Reject]()
+    absent = set(features)
+    unused = dict[str, None]()
     pieces = inputs.reader.plan(inputs.data) if inputs.objects else ()
     for chunk in (item for piece in pieces for item in inputs.reader.read([piece]) if isinstance(item, Chunk)):
         if errors := [own for own in chunk.findings if own.severity == "error"]:

@@ -24,14 +24,16 @@ def verify_derived(catalog: Catalog, version: Version, *, repair: bool) -> Itera
 
 def _verify_verdict(catalog: Catalog, repair: bool, item: tuple[str, Partition]) -> list[Damage]:
     name, entry = item
-    profile, damaged = load_profile(catalog, entry.verdict), {}
+    profile = load_profile(catalog, entry.verdict)
+    damaged = {}
     if profile is None or profile.records != entry.counts.published:
         damaged[PROFILE_FILE] = partial(_profile_from_shards, catalog, entry)
     if load_summary(catalog, entry.verdict) is None:
         damaged[SUMMARY_FILE] = partial(_bare_summary, entry)
     damages = []
     for file, make in damaged.items():
-        key, repaired = Catalog.verdict_key(entry.verdict, file), False
+        key = Catalog.verdict_key(entry.verdict, file)
+        repaired = False
         if repair:
             with suppress(DataError, NotFound):  # The shards are damaged too, and the next run replaces both.
                 catalog.store.write(key, make())
@@ -42,7 +44,8 @@ def _verify_verdict(catalog: Catalog, repair: bool, item: tuple[str, Partition])
 
 
 def _profile_from_shards(catalog: Catalog, entry: Partition) -> bytes:
-    manifest, profiler = catalog.manifest(entry.build, entry.manifest_sha256), Profiler()
+    manifest = catalog.manifest(entry.build, entry.manifest_sha256)
+    profiler = Profiler()
     for shard in manifest.shards:
         for frames in read_shard(catalog.store, shard):
             profiler.add(Batch(frames, 0, manifest.contract.features))

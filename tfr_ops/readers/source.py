@@ -28,13 +28,16 @@ from tfr_ops.storage import ObjectInfo, StoreAccess, fetch_ahead
 
 class SourceFiles:
     def __init__(self, spec: Spec, features: Features, hidden: frozenset[str] = frozenset()) -> None:
-        self.spec, self.options, self.features = spec, spec.source, features
+        self.spec = spec
+        self.options = spec.source
+        self.features = features
         self.hidden = hidden
 
     @cached_property
     def listing(self) -> Listing:
         access = StoreAccess.from_environment("source")
-        format, choice = self.options.format, None
+        format = self.options.format
+        choice = None
         if format in TABLE_FORMATS:
             choice = self.spec.origin.parse(reader_class(format).Options, self.options.options, ("source", "options"))
         return open_listing(self.options.uri, format, access, self.options.storage_options, choice)
@@ -90,7 +93,9 @@ class PinnedInputs:
         notes: list[Finding],
         archives: Sequence[ObjectInfo] = (),
     ) -> None:
-        self.source, self.objects, self._listing_notes = source, objects, notes
+        self.source = source
+        self.objects = objects
+        self._listing_notes = notes
         self.pinned = Spilled(chain(objects, archives))
         if any(feature.file for feature in source.features.values()) and source.options.format != "webdataset":
             self.objects = tables_beside_files(objects)
@@ -128,7 +133,8 @@ class PinnedInputs:
         """Those that the files' names give. Image folders, COCO and datasets assign their own."""
         if not self.objects or self.reader.loads_images or self.format in ("dataset", "audio_folder"):
             return SourceSplits({}, [])
-        spec, files = self.source.spec, Spilled(info.key for info in self.data if not is_readme(info.key))
+        spec = self.source.spec
+        files = Spilled(info.key for info in self.data if not is_readme(info.key))
         return source_splits(files, spec.source.splits, redivided=bool(spec.splits and spec.splits.fractions))
 
     def require_intact(self) -> Self:

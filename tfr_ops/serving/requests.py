@@ -44,7 +44,8 @@ def masked(values: pa.Array, mask: pa.Array) -> pa.Array:
 
 class RequestReader:
     def __init__(self, route: Route, spellings: Mapping[str, Spelling]) -> None:
-        self.route, self.declared = route, route.declared
+        self.route = route
+        self.declared = route.declared
         self.features = route.inputs | {name: own.changed(optional=True) for name, own in route.extra_inputs.items()}
         self._spellings = spellings
         self._read_as_text = {
@@ -108,7 +109,8 @@ class RequestReader:
             found = self._match(names), masks
             self._matches = {names: found}
             self._warn_of_misspellings(names, found[0])
-        (matched, masks), columns = found, {}
+        (matched, masks) = found
+        columns = {}
         files = FileColumns(Chunk(pa.table({"": pa.nulls(count)}), "", np.arange(count)), None)
         for name, feature in sorted(self.features.items(), key=lambda item: item[1].type == "mask"):
             parts = {key: flat.column(key, feature) for key in matched.get(name, ())}

@@ -26,7 +26,8 @@ Kind = Literal["bytes", "float", "int64"]
 
 INT_OR_FLOAT = "int_or_float"
 INDEX = "index"
-MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 1000, 384_000
+MIN_SAMPLE_RATE = 1000
+MAX_SAMPLE_RATE = 384_000
 
 _TYPE_HINTS = {"int": "int64", "int32": "int64", "integer": "int64", "float": "float32", "double": "float64"}
 _TYPE_HINTS |= {"str": "string", "text": "string", "boolean": "bool", "date": "timestamp", "datetime": "timestamp"}

@@ -25,7 +25,8 @@ class Column:
     @property
     def elements(self) -> Value:
         # As `tf.repeat(null, lengths)`, which takes ten times as many ops, and so is slow to export and to load.
-        ends, places = tf.cumsum(self.lengths), tf.range(tf.size(self.data, tf.int64))
+        ends = tf.cumsum(self.lengths)
+        places = tf.range(tf.size(self.data, tf.int64))
         owners = tf.raw_ops.UpperBound(sorted_inputs=tf.expand_dims(ends, 0), values=tf.expand_dims(places, 0))
         return Value(self.data, tf.gather(self.null, tf.squeeze(owners, 0)))
 
@@ -52,7 +53,8 @@ def checked(name: str, column: Column, value: Value, feature: Feature) -> Column
         tf.broadcast_to(part, tf.shape(column.data)) for part in (value.data, value.null, value.failed)
     )
     if feature.shape:
-        failed, null = either(failed, both(null, ~column.elements.null)), column.null
+        failed = either(failed, both(null, ~column.elements.null))
+        null = column.null
     doubts = []
     if value.unsure is not False:
         message = (

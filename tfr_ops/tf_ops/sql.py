@@ -28,10 +28,12 @@ _ORDERS = {
 
 class Translator:
     def __init__(self, expression: Expression, inputs: Mapping[str, Value]) -> None:
-        self.expression, self.inputs = expression, {name.lower(): value for name, value in inputs.items()}
+        self.expression = expression
+        self.inputs = {name.lower(): value for name, value in inputs.items()}
 
     def translate(self, node: Node) -> Typed:
-        name, operands = sql_tree.kind_of(node), list(sql_tree.operands_of(node))
+        name = sql_tree.kind_of(node)
+        operands = list(sql_tree.operands_of(node))
         kind = self._type(self._sql(node))
         dtype_of(kind)
         if not self.inputs.keys() & {own.lower() for own in sql_tree.names(node)}:

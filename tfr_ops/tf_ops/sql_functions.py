@@ -165,7 +165,8 @@ def _logarithm(base: float) -> Function:
 
 def _rounding(operation: Callable[[Any], Any]) -> Function:
     def apply(arguments: list[Typed], kind: str) -> Value:
-        value, digits = arguments[0].value, arguments[1].literal if arguments[1:] else 0
+        value = arguments[0].value
+        digits = arguments[1].literal if arguments[1:] else 0
         if digits and (operation is not round_half_away or digits < 0):
             raise NotInGraph("rounding to tens, or a number of digits in another function than round()")
         if is_integer(arguments[0].kind):
@@ -219,10 +220,8 @@ def _case_table(function: str) -> list[tuple[int, int]]:
 
 def _in_case(function: str) -> Callable[[Any], Any]:
     def apply(text: Any) -> Any:
-        points, (old, new) = (
-            tf.strings.unicode_decode(tf.reshape(text, [-1]), "UTF-8"),
-            zip(*_case_table(function), strict=True),
-        )
+        points = tf.strings.unicode_decode(tf.reshape(text, [-1]), "UTF-8")
+        (old, new) = zip(*_case_table(function), strict=True)
         places = look_up(tf.cast(points.flat_values, tf.int64), list(old))
         changed = tf.where(places < 0, points.flat_values, tf.gather(tf.constant(new), tf.maximum(places, 0)))
         return tf.reshape(tf.strings.unicode_encode(points.with_flat_values(changed), "UTF-8"), tf.shape(text))
@@ -259,7 +258,8 @@ def _right(text: Any, length: int) -> Any:
 def _like(*, negated: bool = False, any_case: bool = False) -> Function:
     def like(text: Any, pattern: str) -> Any:
         if any_case:
-            text, pattern = _in_case("lower")(text), pattern.translate(dict(_case_table("lower")))
+            text = _in_case("lower")(text)
+            pattern = pattern.translate(dict(_case_table("lower")))
         return matches(text, "".join({"%": ".*", "_": "."}.get(char) or _escaped(char) for char in pattern)) != negated
 
     return _on_first(like)
@@ -286,7 +286,8 @@ def _time_function(operation: Callable[..., Any], unit: str | None = None) -> Fu
     """Without a `unit`, that is the first argument."""
 
     def apply(arguments: list[Typed], kind: str) -> Value:
-        name, values = _unit(unit or arguments[0].literal), arguments if unit else arguments[1:]
+        name = _unit(unit or arguments[0].literal)
+        values = arguments if unit else arguments[1:]
         data = (
             operation(name, *(own.value.data for own in values)) if all(is_time(own.kind) for own in values) else None
         )

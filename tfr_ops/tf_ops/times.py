@@ -8,7 +8,8 @@ MICROSECONDS = {"microsecond": 1, "millisecond": 10**3, "second": 10**6, "minute
 MICROSECONDS["day"] = DAY = 24 * MICROSECONDS["hour"]
 _CLOCK = r"[T ](\d\d):(\d\d)(?::(\d\d)(?:\.(\d{1,6})0*)?)? ?(?:Z|([-+]\d\d)(?::?(\d\d))?)?"
 _ISO = rf"\s*(\d{{4}})-(\d\d)-(\d\d)(?:{_CLOCK})?\s*"
-_DAYS_IN_400_YEARS, _MARCH_OF_YEAR_0 = 146097, -719468
+_DAYS_IN_400_YEARS = 146097
+_MARCH_OF_YEAR_0 = -719468
 
 
 def civil(times: Any) -> tuple[Any, Any, Any]:

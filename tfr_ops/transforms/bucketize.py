@@ -70,7 +70,9 @@ class Bucketize(ByFeature):
         return _thinned(points, np.bincount(places, first[1] + second[1]))
 
     def constants_of(self, summary: Summary) -> dict[str, Any]:
-        points, ranks, count = np.array(summary[0]), np.cumsum(summary[1]), self.options.quantiles or 1
+        points = np.array(summary[0])
+        ranks = np.cumsum(summary[1])
+        count = self.options.quantiles or 1
         places = np.unique(np.searchsorted(ranks, np.arange(1, count) * ranks[-1] / count, side="right"))
         return _constants(points[places[places > 0]].tolist())
 
@@ -134,5 +136,6 @@ def _thinned(points: np.ndarray, weights: np.ndarray) -> Summary:
         ranks = np.cumsum(weights)
         step = ranks[-1] / _MAX_POINTS
         kept, times = np.unique(np.searchsorted(ranks, (np.arange(_MAX_POINTS) + 0.5) * step), return_counts=True)
-        points, weights = points[kept], times * step
+        points = points[kept]
+        weights = times * step
     return [points.tolist(), weights.tolist()]

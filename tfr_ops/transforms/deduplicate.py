@@ -45,14 +45,16 @@ class Deduplicate(Grouped):
         return key_hashes(table, self.key)
 
     def apply(self, table: pa.Table, bad: list[BadRecord]) -> pa.Table:
-        hashes, keep = self.group_keys(table), np.zeros(len(table), bool)
+        hashes = self.group_keys(table)
+        keep = np.zeros(len(table), bool)
         order = to_numpy(table[ORDER])
         pending = np.lexsort((~order if self.options.keep == "last" else order, hashes))
         # Each round keeps the first record of each hash and drops its duplicates. Only a collision needs another.
         while len(pending):
             is_first = np.concatenate([[True], np.diff(hashes[pending]) != 0])
             keep[pending[is_first]] = True
-            others, firsts = pending[~is_first], pending[is_first][np.cumsum(is_first) - 1][~is_first]
+            others = pending[~is_first]
+            firsts = pending[is_first][np.cumsum(is_first) - 1][~is_first]
             pending = others[to_numpy(pc.not_equal(self._values(table, others), self._values(table, firsts)))]
         return table if keep.all() else table.filter(from_numpy(keep))
 

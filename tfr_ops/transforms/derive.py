@@ -165,7 +165,8 @@ class Formula:
         return feature if feature and kind in (None, feature.type) else None
 
     def _inferred(self, given: dict[str, Any]) -> dict[str, Any]:
-        tree, inputs = self.expression.tree, self.expression.inputs
+        tree = self.expression.tree
+        inputs = self.expression.inputs
         if original := self._copy_of(given.get("type")):
             left_out = {"column", "format", *(["default"] if given.get("optional") is False else [])}
             return {key: value for key, value in original.settings().items() if key not in left_out}

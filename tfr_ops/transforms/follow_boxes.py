@@ -15,7 +15,8 @@ from tfr_ops.spec.base import Names, Section
 from tfr_ops.transforms.batches import with_column
 from tfr_ops.transforms.context import TransformContext
 
-_OBJECT, _AREA = "image/object/", "image/object/area"
+_OBJECT = "image/object/"
+_AREA = "image/object/area"
 _NUMBERS = ("int64", "float32", "float64")
 
 
@@ -56,7 +57,9 @@ class Placement:
 
     def move(self, corners: np.ndarray, rows: np.ndarray, *, fractions: bool) -> tuple[np.ndarray, np.ndarray]:
         """Map rows of (xmin, ymin, xmax, ymax) to the resized image. Return them clipped to it, and unclipped."""
-        start, length, after = self.start[rows], self.length[rows], self.after[rows]
+        start = self.start[rows]
+        length = self.length[rows]
+        after = self.after[rows]
         unclipped = start + corners * length / (1 if fractions else self.before[rows])
         clipped = unclipped.clip(np.maximum(start, 0), np.minimum(start + length, after))
         clipped = np.where(self.moved[rows, None], clipped, unclipped)
@@ -111,17 +114,20 @@ def follow_coco(
         for at, name in enumerate(COCO_EDGES)
     ]
     clipped, unclipped = placement.move(np.stack(edges, axis=1).astype(float), rows, fractions=True)
-    sides, unclipped_sides = clipped[:, 2:] - clipped[:, :2], unclipped[:, 2:] - unclipped[:, :2]
+    sides = clipped[:, 2:] - clipped[:, :2]
+    unclipped_sides = unclipped[:, 2:] - unclipped[:, :2]
     visible = np.divide(sides, unclipped_sides, out=np.ones_like(sides), where=unclipped_sides > 0).prod(axis=1)
     kept = (visible > 0) | (not crop or not set(COCO_EDGES) <= set(columns))
     growth = (placement.length / placement.before)[rows, :2].prod(axis=1) * visible
     for name, column in columns.items():
-        chosen, boxes = aligned[name][column.rows], aligned[name][rows]
+        chosen = aligned[name][column.rows]
+        boxes = aligned[name][rows]
         moved = clipped[boxes, COCO_EDGES.index(name)] if name in COCO_EDGES else None
         moved = column.values[chosen] * growth[boxes] if name == _AREA else moved
         table = with_column(table, name, column.replaced(chosen, moved, kept[boxes]))
     if has_keypoints(features) and not kept.all():
-        points, size = _FlatColumn(table[COCO_KEYPOINTS], features[COCO_KEYPOINTS]), features[COCO_KEYPOINTS].size
+        points = _FlatColumn(table[COCO_KEYPOINTS], features[COCO_KEYPOINTS])
+        size = features[COCO_KEYPOINTS].size
         own = valid & (points.counts == first.counts * size)
         table = with_column(
             table, COCO_KEYPOINTS, points.replaced(own[points.rows], None, kept[own[rows]].repeat(size))
@@ -147,7 +153,8 @@ class _FlatColumn:
     """A column's values as one flat array, with the row of each value."""
 
     def __init__(self, column: pa.ChunkedArray, feature: Feature) -> None:
-        self.column, self.is_list = whole(column), bool(feature.shape)
+        self.column = whole(column)
+        self.is_list = bool(feature.shape)
         self.present = is_valid(self.column)
         self.flat = self.column.flatten() if self.is_list else self.column.drop_null()
         self.counts = self.present * (np.diff(value_offsets(self.column)) if self.is_list else 1)
@@ -159,7 +166,8 @@ class _FlatColumn:
 
     def replaced(self, chosen: np.ndarray, values: np.ndarray | None, kept: np.ndarray | None = None) -> pa.Array:
         """Return the column with its `chosen` values replaced by `values`. Of those, only the `kept` remain."""
-        flat, keep = self.flat, np.ones(len(self.rows), bool)
+        flat = self.flat
+        keep = np.ones(len(self.rows), bool)
         if values is not None:
             numbers = self.values.copy()
             numbers[chosen] = values.round() if numbers.dtype.kind == "i" else values

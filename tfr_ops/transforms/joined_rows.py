@@ -53,8 +53,10 @@ def renamed(stored: pa.Table, names: Mapping[str, str]) -> pa.Table:
 def compare(rows: pa.Table, earlier: pa.Table, features: Features) -> RowChanges:
     """Keys and features that the earlier build did not look up take the side as it is now."""
     places = pc.index_in(rows[KEY_HASH], whole(earlier[KEY_HASH]))
-    before, is_known = earlier.take(places), is_valid(whole(places))
-    changed, lost = np.zeros(len(rows), bool), np.zeros(len(rows), bool)
+    before = earlier.take(places)
+    is_known = is_valid(whole(places))
+    changed = np.zeros(len(rows), bool)
+    lost = np.zeros(len(rows), bool)
     columns = {name: whole(rows[name]) for name in rows.column_names}
     columns[MATCHED] = _chosen(is_known, whole(before[MATCHED]), columns[MATCHED])
     for name, feature in features.items():

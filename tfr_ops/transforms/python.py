@@ -192,7 +192,8 @@ class Python(Grouped):
                 failure = self._error(f"{cause} Fix it, or quarantine such records with `on_error: quarantine`")
                 raise failure from (None if self.context.hidden else error)
             if len(given) == 1 or self.needs_exchange:  # A part of a group would give a wrong result.
-                reason, message = f"raised {type(error).__name__}", f"{self.options.function} {cause}"
+                reason = f"raised {type(error).__name__}"
+                message = f"{self.options.function} {cause}"
                 faults += [Fault(row, reason, message) for row in range(first, first + len(given))]
                 return
         else:

@@ -79,10 +79,12 @@ class Resize(Transform):
         super().__init__(context)
         options = context.parse(ResizeOptions)
         self.name = self._image(options.feature)
-        self.boxes, self.crop = options.boxes, options.mode == "crop"
+        self.boxes = options.boxes
+        self.crop = options.mode == "crop"
         self.resizer = Resizer(**options.model_dump(exclude={"feature", "boxes"}))
         self.early = EarlyResizer(self.resizer)
-        self.metadata, self.objects = [], []
+        self.metadata = []
+        self.objects = []
         if self.name == COCO_IMAGE:
             scalars = {name: feature.type for name, feature in self.features.items() if not feature.shape}
             self.metadata = [name for name, kind in _COCO_METADATA.items() if scalars.get(name) == kind]

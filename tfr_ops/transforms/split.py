@@ -60,7 +60,8 @@ class Split(Transform):
         for name, condition in self.conditions.items():
             matched, faults = condition.matches(table)
             quarantine_rows(table, None, faults, bad)
-            chosen, table = table.filter(matched), table.filter(pc.invert(matched))
+            chosen = table.filter(matched)
+            table = table.filter(pc.invert(matched))
             pieces.append(with_column(chosen, SPLIT, pa.repeat(name, len(chosen))))
         if self.splits.fractions:
             names = sorted(self.splits.fractions)
@@ -107,7 +108,8 @@ class StratifiedSplit(Split, Grouped):
         return (key_hashes(table, self.splits.stratify) & ~_LOW) | (self._record_hashes(table) & _LOW)
 
     def positions(self, table: pa.Table) -> np.ndarray:
-        strata, drawn = key_hashes(table, self.splits.stratify), super().positions(table)
+        strata = key_hashes(table, self.splits.stratify)
+        drawn = super().positions(table)
         order = np.lexsort((drawn, strata))
         _, starts, counts = np.unique(strata[order], return_index=True, return_counts=True)
         # Shares are rounded at random, or a split of 10% would get no record from any small stratum.

@@ -27,7 +27,8 @@ class Standardize(Scaling):
         return [len(numbers), float(numbers[0] + shifted.mean()), float(shifted.var() * len(numbers))]
 
     def combine(self, first: list[float], second: list[float]) -> list[float]:
-        count, gap = first[0] + second[0], second[1] - first[1]
+        count = first[0] + second[0]
+        gap = second[1] - first[1]
         share = second[0] / count
         return [count, first[1] + gap * share, first[2] + second[2] + gap * gap * first[0] * share]
 

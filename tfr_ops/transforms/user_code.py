@@ -35,7 +35,9 @@ class UserCode(MetaPathFinder, Loader):
     """
 
     def __init__(self, module: str, function: str, context: TransformContext) -> None:
-        self.module, self.function, self._context = module, function, context
+        self.module = module
+        self.function = function
+        self._context = context
         self.folder = context.origin.folder
         self.sources: dict[str, _ModuleSource] = {}
         self._loaded: dict[str, ModuleType] = {}

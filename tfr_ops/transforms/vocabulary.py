@@ -82,7 +82,8 @@ class Vocabulary(ByFeature):
         return {name: self._grown(self.constants[name], summary.get(name)) for name in self.names}
 
     def review(self, before: pa.Table, after: pa.Table) -> list[Finding]:
-        findings, first_id = [], self.options.oov_id + self.options.oov_buckets
+        findings = []
+        first_id = self.options.oov_id + self.options.oov_buckets
         for name in self.names:
             unknown = self._elements(before, name).filter(pc.less(self._elements(after, name), first_id))
             if values := tuple(map(quoted, pc.unique(unknown[:100])[:5].to_pylist())):
@@ -109,17 +110,20 @@ class Vocabulary(ByFeature):
 
     def _grown(self, constants: dict[str, Any] | None, counts: Counts | None) -> dict[str, Any]:
         values = constants["values"] if constants else []
-        known, pairs = set(values), zip(counts["values"], counts["counts"], strict=True) if counts else ()
+        known = set(values)
+        pairs = zip(counts["values"], counts["counts"], strict=True) if counts else ()
         new = [value for value, count in pairs if count >= self.options.min_count and value not in known]
         return self._with_values(values + new[: max(0, self.options.size - len(values))])
 
     def _with_values(self, values: list[Any]) -> dict[str, Any]:
-        oov_id, buckets = self.options.oov_id, self.options.oov_buckets
+        oov_id = self.options.oov_id
+        buckets = self.options.oov_buckets
         constants = {"values": values, "oov_id": oov_id, "num_ids": oov_id + buckets + len(values)}
         return constants | ({"oov_buckets": buckets} if buckets > 1 else {})
 
     def replace(self, values: pa.Array, constants: dict[str, Any] | None, feature: Feature) -> pa.Array:
-        known, buckets = constants["values"] if constants else [], self.options.oov_buckets
+        known = constants["values"] if constants else []
+        buckets = self.options.oov_buckets
         if _MIN_SIZE_RATIO * len(values) < len(known):  # Arrow would hash the whole vocabulary for each request.
             if id(known) not in self._places:
                 self._places[id(known)] = {value: place for place, value in enumerate(known)}

@@ -17,7 +17,8 @@ class ChildProcess:
     def __init__(self, library: str) -> None:
         self.library = library
         self.process: subprocess.Popen[str] | None = None
-        self._owner, self._lock = 0, threading.RLock()
+        self._owner = 0
+        self._lock = threading.RLock()
         atexit.register(self.close)
 
     @property
@@ -37,7 +38,8 @@ class ChildProcess:
 
     def ask(self, command: list[str], request: str) -> Any:
         with self._lock:
-            process, line = self.start(command), ""
+            process = self.start(command)
+            line = ""
             assert process.stdin and process.stdout
             try:
                 with suppress(BrokenPipeError):

@@ -51,7 +51,8 @@ class HeldOutSample:
         features = {name: published.contract.features[name] for name in as_text}
         first_shards = {shard.split: shard for shard in reversed(published.shards)}
         first_shards.pop(training_split(first_shards) or "", None)
-        splits, hashes = [], []
+        splits = []
+        hashes = []
         for split, shard in first_shards.items() if features else ():
             frames = next(read_shard(catalog.store, shard))[:_SAMPLE_SIZE]
             hashes.append(_identities(decode(payloads(frames), features), as_text))
@@ -77,7 +78,8 @@ class MembershipObserver(Observer):
     """Lists the records of the sample that are in one shard."""
 
     def __init__(self, sample: HeldOutSample) -> None:
-        self.sample, self.seen = sample, np.zeros(len(sample.hashes), bool)
+        self.sample = sample
+        self.seen = np.zeros(len(sample.hashes), bool)
 
     def add(self, batch: Batch) -> None:
         self.seen |= np.isin(self.sample.hashes, _identities(batch.table, self.sample.as_text))
@@ -94,7 +96,8 @@ def _comparable_features(catalog: Catalog, old: Contract, new: Contract) -> dict
         refitted = {table.feature for table in tables if table.label != CLASS_NAMES}
     found = {}
     for name in sorted(old.features.keys() & new.features.keys() - refitted):
-        before, after = _kind(old.features[name]), _kind(new.features[name])
+        before = _kind(old.features[name])
+        after = _kind(new.features[name])
         if before == after or {before, after} == {("int64", None, ()), ("string", None, ())}:
             found[name] = before != after
     return found

@@ -52,12 +52,14 @@ class Request(Document):
 
 class Parser:
     def __init__(self, features: Features) -> None:
-        self.tf, self.description = require("tensorflow"), feature_spec(features)
+        self.tf = require("tensorflow")
+        self.description = feature_spec(features)
         decoders = {"image": self.tf.io.decode_jpeg, "mask": self.tf.io.decode_png, "audio": self.tf.audio.decode_wav}
         self.decoders = {name: decoders[feature.type] for name, feature in features.items() if feature.is_media}
 
     def first_fault(self, records: Records) -> str | None:
-        tf, place = self.tf, f"records {records.first} to {records.first + len(records.starts) - 1}"
+        tf = self.tf
+        place = f"records {records.first} to {records.first + len(records.starts) - 1}"
         try:
             with tf.device("CPU"):
                 # Cut by TensorFlow, since a Python object for each record would hold the GIL.

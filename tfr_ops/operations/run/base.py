@@ -16,7 +16,9 @@ class Run(ABC):
     """Each method may be called in another process than the one before, and again after a failure."""
 
     def __init__(self, runner: Runner, state: RunState) -> None:
-        self.runner, self.context, self.state = runner, runner.context, state
+        self.runner = runner
+        self.context = runner.context
+        self.state = state
 
     @abstractmethod
     def ingest(self, partition: str | None) -> Started: ...

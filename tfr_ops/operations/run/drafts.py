@@ -43,7 +43,8 @@ def draft_key(context: Context, *, refit: bool = False, added: Sequence[str] = (
 
 def is_spoilt(context: Context, draft: str) -> bool:
     """Whether `gc` has marked the draft, or constants or a schema that it names. It could then never be committed."""
-    store, latest = context.store, context.catalog(draft).latest()
+    store = context.store
+    latest = context.catalog(draft).latest()
     first = FirstConstants.find(store, FirstConstants.key(draft))
     paths = [latest.contract.constants, latest.tfdv_schema] if latest else [first.path if first else None]
     return is_marked_for_deletion(store, draft_name(draft)) or any(is_file_marked(store, path) for path in paths)
@@ -64,7 +65,8 @@ def standing_acceptance(context: Context, job: Job, key: str, *, refit: bool) ->
 
     It was given in an earlier try of this rebuild or, for a refit, to the published partition.
     """
-    dataset, verdict = context.dataset, context.dataset.verdict(key)
+    dataset = context.dataset
+    verdict = context.dataset.verdict(key)
     if verdict.passed:
         return None
     manifest = dataset.manifest(verdict.build)
@@ -103,7 +105,8 @@ def finished_partitions(context: Context, key: str, added: Sequence[str]) -> set
 
     The draft may hold more, from an earlier try, whose source has not been read again.
     """
-    draft, names = context.catalog(key), {partition or WHOLE for partition in partitions_to_rebuild(context)}
+    draft = context.catalog(key)
+    names = {partition or WHOLE for partition in partitions_to_rebuild(context)}
     waiting = [run for run in draft.blocked_runs() if run.rebuild == key]
     if blocked := [run for run in waiting if run.partition in names]:
         raise DataError(
@@ -133,7 +136,8 @@ def commit_rebuild(context: Context, key: str, added: Sequence[str], run_id: str
     latest = context.dataset.latest()
     if latest and latest.made_by.get("rebuild") == key:  # By an earlier try, and `gc` may have removed the draft since.
         return Commit(latest, is_new=False)
-    draft, since = context.catalog(key).version(), int(key_of(key))
+    draft = context.catalog(key).version()
+    since = int(key_of(key))
     is_current = since == (latest.version if latest else 0)  # If not, the commit finds the conflict.
     names = finished_partitions(context, key, added) if is_current else set(draft.partitions)
     proposal = Proposal(

@@ -92,7 +92,8 @@ class Fitting:
             kept = [name for name in partitions if name in passed or name not in doubtful]
             if not kept or kept == fitted_on:
                 break
-            fitted_on, constants = kept, self._fit(kept)
+            fitted_on = kept
+            constants = self._fit(kept)
         return constants
 
     def _fit(self, partitions: Sequence[str | None]) -> FirstConstants:
@@ -127,7 +128,8 @@ class Fitting:
 
     def _rehearse(self, partitions: Sequence[str | None], constants: FirstConstants) -> set[str | None]:
         """The partitions that pass, in a draft that is thrown away. The real run finds their work again."""
-        passed, store = set(), self.context.store
+        passed = set()
+        store = self.context.store
         for partition in partitions:
             with suppress(PartitionNameError, DataError), self._job(partition, constants) as job:
                 if publish.rehearse(self.context, job, self.runner.judge(job)):

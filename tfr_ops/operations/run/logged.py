@@ -20,7 +20,8 @@ _SECONDS_BETWEEN_LINES = 5
 def perform_request(request: TaskRequest) -> Document:
     spec = request.spec()
     with Runner(Context(spec), spec.airflow.workers) as runner:
-        runner.on_progress, runner.on_result = _ProgressLog(), _log_result
+        runner.on_progress = _ProgressLog()
+        runner.on_result = _log_result
         task: Task[Any] = request.task
         return perform(runner, task)
 

@@ -100,7 +100,8 @@ def _run_passes(runner: Runner, started: Started) -> None:
 
 def _run_late_sides(runner: Runner, state: RunState) -> Outcome:
     """The outcome is that of the first partition that is newly blocked, or else of the last that training gains."""
-    context, latest = runner.context, runner.context.dataset.latest()
+    context = runner.context
+    latest = runner.context.dataset.latest()
     if state.job is None:
         return Outcome(status="unchanged")
     partition = state.job.partition

@@ -74,7 +74,8 @@ class RebuildRun(Run):
 
     def publish(self, verdict: str | None, acceptance: Acceptance | None) -> Outcome:
         commit = drafts.commit_rebuild(self.context, self.draft, self.state.added, self.state.run_id)
-        dataset, version = self.context.dataset, commit.version
+        dataset = self.context.dataset
+        version = commit.version
         for result in fetch_ahead(lambda name: RunResult.of_commit(dataset, commit, name), version.partitions):
             self.runner.on_result(result)
         published = commit.is_new or self.is_own(version.made_by.get("airflow_run"))
@@ -106,7 +107,8 @@ class RebuildRun(Run):
         """Give the draft its constants, unless an earlier try has."""
         key = FirstConstants.key(self.draft)
         if self.context.plan.has_constants_to_freeze and not self.context.store.stat(key):
-            partitions, required = self._partitions(), drafts.partitions_to_rebuild(self.context)
+            partitions = self._partitions()
+            required = drafts.partitions_to_rebuild(self.context)
             with self._fitting() as fitting:
                 constants = fitting.on_those_that_pass(partitions, optional=set(partitions) - set(required))
                 constants.create_or_load(self.context.store, key)

@@ -13,7 +13,8 @@ _METHODS = {"bilinear": "bilinear", "bicubic": "bicubic", "lanczos": "lanczos3",
 
 def pixels(encoded: Any, null: Any, resizers: Sequence[Resizer], feature: Feature) -> Any:
     """uint8 of (batch, height, width, channels). Images of varying size are padded to the largest."""
-    channels, size = feature.channels or 3, feature.pixels
+    channels = feature.channels or 3
+    size = feature.pixels
 
     def one(record: tuple[Any, Any]) -> Any:
         empty = tf.zeros([*(size or (1, 1)), channels], tf.uint8)
@@ -60,8 +61,10 @@ def _upright(image: Any, data: Any) -> Any:
 
 
 def _resized(image: Any, resizer: Resizer) -> Any:
-    before, size = tf.cast(tf.shape(image)[:2], tf.float64), tf.constant(resizer.size, tf.float64)
-    method, scales = _METHODS[resizer.interpolation], size / before
+    before = tf.cast(tf.shape(image)[:2], tf.float64)
+    size = tf.constant(resizer.size, tf.float64)
+    method = _METHODS[resizer.interpolation]
+    scales = size / before
     if resizer.mode == "crop" and method != "nearest":
         scale = tf.reduce_max(scales)
         moves = {

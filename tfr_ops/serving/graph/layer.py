@@ -115,7 +115,8 @@ def _read(route: Route, name: str, inputs: Mapping[str, Any], count: Any, spelli
     given = inputs[key]
     if feature.variable:
         given = _unpadded(name, given, inputs.get(lengths_key(route, key)))
-        data, lengths = tf.reshape(given.flat_values, [-1]), tf.cast(given.row_lengths(), tf.int64) * feature.size
+        data = tf.reshape(given.flat_values, [-1])
+        lengths = tf.cast(given.row_lengths(), tf.int64) * feature.size
     else:
         data = tf.reshape(given.flat_values if isinstance(given, tf.RaggedTensor) else given, [count * feature.size])
     mask = "" if route.is_taken(key + MASK) else key + MASK

@@ -71,4 +71,5 @@ def _aligned(context: Context, job: Job, units: Pass[SourceUnit, Converted]) -> 
             result = convert_unit(context, job, units, number, unit.model_copy(update={"pieces": [corrected]}))
         yield result.model_copy(update={"lines_before": lines})
         if result.extent:
-            ended, lines = result.extent.ended, lines + result.extent.lines
+            ended = result.extent.ended
+            lines = lines + result.extent.lines

@@ -25,7 +25,8 @@ class PartWriter:
     """Holds no more than one part and one quarantine file at a time."""
 
     def __init__(self, store: Store, folder: str, number: int) -> None:
-        self.store, self.folder = store, folder
+        self.store = store
+        self.folder = folder
         # Every attempt has its own names, so that the result that counts never names another attempt's bytes.
         self.stem = f"{folder}/part-{number:06d}-{uuid.uuid4().hex[:8]}"
         self.next_order = first_order(number)
@@ -53,7 +54,8 @@ class PartWriter:
 
     def flush(self) -> None:
         if self._tables:
-            table, path = pa.concat_tables(self._tables), f"{self.stem}-{len(self.parts)}"
+            table = pa.concat_tables(self._tables)
+            path = f"{self.stem}-{len(self.parts)}"
             part = ConvertedPart(
                 path=path, first=self.next_order, records=len(table), size=exchange.frame_sizes(table).sum()
             )
@@ -62,7 +64,9 @@ class PartWriter:
             self.next_order += part.records
         if self._rejects:
             self.quarantine.append(Quarantine.write(self.store, self.folder, self._rejects))
-        self._tables, self._rejects, self._held = [], [], 0
+        self._tables = []
+        self._rejects = []
+        self._held = 0
 
     def _write(self, part: ConvertedPart, table: pa.Table) -> None:
         write_part(self.store, part, table)

@@ -114,7 +114,8 @@ def confirm_inputs(context: Context, job: Job, build: str) -> Job | None:
     No clock can show which of two runs is the newer, but the source can: it no longer gives the older one's inputs.
     """
     catalog = context.catalog(job.rebuild)
-    latest, last = catalog.latest(), catalog.last_run(job.partition)
+    latest = catalog.latest()
+    last = catalog.last_run(job.partition)
     entry = latest.partitions.get(job.partition) if latest else None
     judged_meanwhile = last is not None and last != job.last_run and last.build != build
     if entry is None and not judged_meanwhile:

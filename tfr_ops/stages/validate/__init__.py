@@ -80,7 +80,8 @@ def _open_attempt(context: Context, job: Job) -> _Attempt | None:
     if job.unchanged:
         return None
     build = check_input(context, job)
-    version, manifest = build.version, build.manifest
+    version = build.version
+    manifest = build.manifest
     held = version and version.holds(job.partition, manifest.stored, context.checks.key, manifest.contract)
     if version and held and build.catalog.can_keep(version.partitions[job.partition], manifest.build):
         return None

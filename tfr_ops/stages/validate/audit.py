@@ -45,7 +45,8 @@ def audit(checks: CheckSet, build: CheckInput, held_out: HeldOutSample | None, s
         failed = {failure.check for failure in failures}
         return [(name, observer) for name, observer in observers.items() if name not in failed]
 
-    first, observations = 0, {}
+    first = 0
+    observations = {}
     # Each batch costs some time for each feature, so a wide table gets larger ones.
     block_size = min(max(8 * 2**20, len(build.features) * 2**15), 48 * 2**20)
     try:
