@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 import pytest
 
 import tfr_ops
-from tests.together import known_faults
 from tests.together.reference import NAMED_CLASSES
 from tests.together.shards import read_examples
 from tests.together.steps import JoinLabels, PythonByGroup
@@ -243,6 +242,6 @@ class Check:
 
         for name, column in self.columns.items():
             only_grew = column.grown_by or column.classes == "grown"
-            if name not in alike and not only_grew and not known_faults.mix_overlooks_the_constants_of(column):
+            if name not in alike and not only_grew:
                 with pytest.raises(tfr_ops.UsageError):
                     load(["id", name])

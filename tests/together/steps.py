@@ -23,7 +23,6 @@ class Column:
     constants: tuple = ()
     """The (feature, operation) of each fitted step that it comes from."""
     is_joined: bool = False
-    is_computed_from_constants: bool = False
 
 
 class NothingToFitOn(Exception):
@@ -172,7 +171,7 @@ class Copy(Step):
 
     def columns(self, columns):
         column = columns[self.feature]
-        return columns | {self.output: replace(column, is_computed_from_constants=bool(column.constants))}
+        return columns | {self.output: column}
 
     def apply(self, records, side, constants):
         return [record | {self.output: record[self.feature]} for record in records]
@@ -213,7 +212,6 @@ class Derive(Step):
             optional=source.optional and for_null is None,
             constants=source.constants,
             is_joined=source.is_joined,
-            is_computed_from_constants=bool(source.constants),
         )
         return columns | {self.output: output}
 
@@ -300,16 +298,23 @@ class JoinUsers(Step):
         return [record | side.get(record["user"], unmatched) for record in kept]
 
 
+def all_constants(columns):
+    """What a function that is given every feature may have made use of."""
+    return tuple(constants for column in columns.values() for constants in column.constants)
+
+
 @dataclass(frozen=True)
 class Python(Step):
     """Adds 7 to a number."""
 
     feature: str
     output: str
+    names_its_input: bool
 
     def spec(self):
         features = {self.output: {"type": "float32", "optional": True}}
-        return {"python": {"function": f"functions:make_{self.output}", "features": features}}
+        reads = {"reads": self.feature} if self.names_its_input else {}
+        return {"python": {"function": f"functions:make_{self.output}", "features": features, **reads}}
 
     def code(self):
         return f"""
@@ -320,7 +325,8 @@ def make_{self.output}(table):
 
     def columns(self, columns):
         source = columns[self.feature]
-        output = replace(source, type="float32", optional=True, is_computed_from_constants=bool(source.constants))
+        constants = source.constants if self.names_its_input else all_constants(columns)
+        output = replace(source, type="float32", optional=True, constants=constants)
         return columns | {self.output: output}
 
     def value(self, value):
@@ -330,7 +336,8 @@ def make_{self.output}(table):
         return [record | {self.output: self.value(record[self.feature])} for record in records]
 
     def lets_a_join_bear_on_all(self, columns):
-        return any(column.is_joined for column in columns.values())
+        given = [columns[self.feature]] if self.names_its_input else columns.values()
+        return any(column.is_joined for column in given)
 
 
 @dataclass(frozen=True)
@@ -351,7 +358,7 @@ def make_{self.output}(table):
 """
 
     def columns(self, columns):
-        return columns | {self.output: Column("int64", is_joined=columns[self.by].is_joined)}
+        return columns | {self.output: Column("int64", constants=all_constants(columns), is_joined=columns[self.by].is_joined)}
 
     def apply(self, records, side, constants):
         groups = defaultdict(list)

@@ -109,7 +109,7 @@ def possible_steps(recipe):
         "sample": [] if recipe.step(steps.Sample) else [steps.Sample(None), steps.Sample(5)],
         "bucketize": [steps.Bucketize(name) for name in exact(to_change(*NUMBERS))],
         "hash": [steps.Hash(name) for name in to_hide(to_change("string", "int64"))],
-        "python": [steps.Python(name, output) for name in to_read(*NUMBERS)],
+        "python": [steps.Python(name, output, named) for name in to_read(*NUMBERS) for named in (False, True)],
         "python by group": [steps.PythonByGroup(name, output) for name in keys],
     }
 
