@@ -49,7 +49,8 @@ def cast_column(column: pa.Array | pa.ChunkedArray, feature: Feature) -> tuple[p
     values = plain(whole(column))
     faults: list[Fault]
     if values.null_count == len(values):
-        array, faults = pa.nulls(len(values), arrow_type(feature)), []
+        array = pa.nulls(len(values), arrow_type(feature))
+        faults = []
     elif feature.shape:
         array, faults = _cast_lists(values, feature)
     else:
@@ -101,7 +102,8 @@ def _cast_lists(values: pa.Array, feature: Feature) -> tuple[pa.Array, list[Faul
     faults = [Fault(row, f"not of the shape {shape}", message) for row, message in shape_errors.items()]
     faults += describe(values, problems)
     if array.null_count:
-        rows, has_null = np.repeat(np.arange(len(values)), counts), np.zeros(len(values), bool)
+        rows = np.repeat(np.arange(len(values)), counts)
+        has_null = np.zeros(len(values), bool)
         has_null[rows[~is_valid(array)]] = True
         faults += describe(elements, inner, rows) + describe(values, problem(has_null, "a list with a missing element"))
     faults = first_of_each_row(faults)

@@ -43,12 +43,15 @@ def _put_utf8(code: int, out: np.ndarray, to: int) -> int:
 def _unescape(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, out: np.ndarray, offsets: np.ndarray) -> None:
     to = 0
     for row in range(len(starts)):
-        at, end = starts[row], ends[row]
+        at = starts[row]
+        end = ends[row]
         quoted = end - at >= 2 and (data[at] == _QUOTE or data[at] == _APOSTROPHE)
         if quoted:
-            at, end = at + 1, end - 1
+            at = at + 1
+            end = end - 1
         while at < end:
-            byte, size = data[at], 1
+            byte = data[at]
+            size = 1
             if quoted and byte == _BACKSLASH and at + 1 < end:
                 letter = data[at + 1]
                 digits = 4 if letter == _U else 2 if letter == _X else 8 if letter == _U - 32 else 0
@@ -58,13 +61,16 @@ def _unescape(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, out: np.nd
                     if 0xD800 <= code < 0xDC00 and at + 1 < end and data[at] == _BACKSLASH and data[at + 1] == _U:
                         low = _hex(data, at + 2, 4, end)
                         if 0xDC00 <= low < 0xE000:
-                            code, at = 0x10000 + (code - 0xD800 << 10) + low - 0xDC00, at + 6
+                            code = 0x10000 + (code - 0xD800 << 10) + low - 0xDC00
+                            at = at + 6
                     to = _put_utf8(code, out, to)
                     continue
                 if _ESCAPED[letter]:
-                    byte, size = _ESCAPED[letter], 2
+                    byte = _ESCAPED[letter]
+                    size = 2
             out[to] = byte
-            at, to = at + size, to + 1
+            at = at + size
+            to = to + 1
         offsets[row + 1] = to
 
 

@@ -37,13 +37,17 @@ class FlatLists(NamedTuple):
 
 def flatten(values: pa.Array, shape: Sequence[int | None]) -> FlatLists:
     """Inner lists must have the inner dimensions of the shape. Whether the total fits is left to the caller."""
-    states, counts = np.zeros(len(values), np.int8), filled(pc.list_value_length(values)).astype(np.int64)
-    elements, depth = plain(values.flatten()), 1
+    states = np.zeros(len(values), np.int8)
+    counts = filled(pc.list_value_length(values)).astype(np.int64)
+    elements = plain(values.flatten())
+    depth = 1
     while is_list(elements.type):
-        rows, sizes = np.repeat(np.arange(len(values)), counts), filled(pc.list_value_length(elements))
+        rows = np.repeat(np.arange(len(values)), counts)
+        sizes = filled(pc.list_value_length(elements))
         states[rows[sizes != (shape[depth] if depth < len(shape) else -1)]] = WRONG_SHAPE
         counts = np.diff(offsets_of(sizes)[offsets_of(counts)])
-        elements, depth = plain(elements.flatten()), depth + 1
+        elements = plain(elements.flatten())
+        depth = depth + 1
     if 1 < depth < len(shape):
         states[counts > 0] = WRONG_SHAPE
     return FlatLists(elements, counts, states)
@@ -54,11 +58,14 @@ def split_cells(text: pa.Array, shape: Sequence[int | None], *, numeric: bool) -
 
     Arrow splits the cells that are written in a common way. The others are split one by one.
     """
-    unparsed, states = is_valid(text) & ~among(text, ["[]"]), np.zeros(len(text), np.int8)
-    parts, order = [pa.nulls(1, pa.list_(pa.string()))], np.zeros(len(text), np.int64)
+    unparsed = is_valid(text) & ~among(text, ["[]"])
+    states = np.zeros(len(text), np.int8)
+    parts = [pa.nulls(1, pa.list_(pa.string()))]
+    order = np.zeros(len(text), np.int64)
 
     def add(rows: np.ndarray, lists: pa.Array) -> None:
-        order[rows], unparsed[rows] = sum(map(len, parts)) + np.arange(len(rows)), False
+        order[rows] = sum(map(len, parts)) + np.arange(len(rows))
+        unparsed[rows] = False
         parts.append(lists)
 
     for pattern, split in _notations(shape, numeric):

@@ -29,13 +29,16 @@ _MAX_UINT64 = str(2**64 - 1)
 
 
 def to_integer(values: pa.Array, dtype: np.dtype) -> Cast:
-    target, limits = pa.from_numpy_dtype(dtype), np.iinfo(dtype)
+    target = pa.from_numpy_dtype(dtype)
+    limits = np.iinfo(dtype)
     if values.type == target:
         return values, []
     if pa.types.is_boolean(values.type):
         return values.cast(target), []
     if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
-        numbers, present, fractional = filled(values), is_valid(values), np.zeros(len(values), bool)
+        numbers = filled(values)
+        present = is_valid(values)
+        fractional = np.zeros(len(values), bool)
         if numbers.dtype.kind == "f":
             present = present & ~np.isnan(numbers)  # This is how pandas writes a missing integer.
             fractional = present & (numbers != np.floor(numbers))
@@ -65,18 +68,21 @@ def _cast_with_arrow(text: pa.Array, target: pa.DataType) -> pa.Array | None:
 
 
 def _parse_integers(text: pa.Array, dtype: np.dtype, problems: list[Problem]) -> Cast:
-    text, limits = _normalised(text), np.iinfo(dtype)
+    text = _normalised(text)
+    limits = np.iinfo(dtype)
     whole = matches(text, r"[-+]?\d+(?:\.0*)?")
     digits = pc.utf8_lpad(pc.replace_substring_regex(only(text, whole), r"^[-+]?0*|\.0*$", ""), len(_MAX_UINT64), "0")
     fits = whole & (filled(pc.binary_length(digits)) == len(_MAX_UINT64)) & ~filled(pc.greater(digits, _MAX_UINT64))
-    sizes, negative = filled(only(digits, fits).cast(pa.uint64())), filled(pc.starts_with(text, "-"))
+    sizes = filled(only(digits, fits).cast(pa.uint64()))
+    negative = filled(pc.starts_with(text, "-"))
     # An exponent is read through float64, which is exact for up to 15 digits, and checked for more.
     scientific = ~whole & matches(text, r"[-+]?(?:\d{1,3}(?:\.\d{0,15}0*)?|\d{1,15})[eE][-+]?\d{1,2}")
     if scientific.any():
         floats = np.abs(filled(_parse_floats(only(text, scientific), pa.float64())))
         exact = scientific & (floats == np.floor(floats)) & (floats < 2**53)
         sizes = np.where(exact, np.where(exact, floats, 0).astype(np.uint64), sizes)
-        whole, fits = whole | exact | (floats >= 2**63), fits | exact
+        whole = whole | exact | (floats >= 2**63)
+        fits = fits | exact
     fits &= sizes <= np.where(negative, np.uint64(-limits.min), np.uint64(limits.max))
     numbers = np.where(negative, ~sizes + np.uint64(1), sizes).astype(dtype)
     problems = problems + problem(whole & ~fits, f"out of the range of {dtype}")

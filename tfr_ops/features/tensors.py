@@ -19,8 +19,10 @@ _BY_ITEM_SIZE = {1: "uint8", 2: "float16 or int16", 4: "float32 or int32", 8: "f
 def from_bytes(flat: FlatLists, feature: Feature) -> tuple[FlatLists, dict[int, str]]:
     """The values, and a message for each row whose size or type is wrong."""
     data, starts, ends = spans_of(flat.elements)
-    rows, values_start = np.repeat(np.arange(len(flat.counts)), flat.counts), starts.copy()
-    dtype, shape_errors = np.dtype(feature.dtype), {}
+    rows = np.repeat(np.arange(len(flat.counts)), flat.counts)
+    values_start = starts.copy()
+    dtype = np.dtype(feature.dtype)
+    shape_errors = {}
     candidates = np.flatnonzero(ends - starts >= 4)
     for at in candidates[data[starts[candidates]] == FIRST_BYTE].tolist():
         header = read_tensor_header(data[starts[at] : min(ends[at], starts[at] + LONGEST_HEADER)].tobytes())
@@ -33,18 +35,17 @@ def from_bytes(flat: FlatLists, feature: Feature) -> tuple[FlatLists, dict[int, 
                 )
     if (values_start != starts).any():
         flat = flat._replace(elements=Spans(data, values_start, ends).gather(is_valid(flat.elements)))
-    sizes, step = np.diff(offsets_of(ends - values_start)[offsets_of(flat.counts)]), feature.size * dtype.itemsize
+    sizes = np.diff(offsets_of(ends - values_start)[offsets_of(flat.counts)])
+    step = feature.size * dtype.itemsize
     for row in np.flatnonzero((sizes % step > 0 if feature.variable else sizes != step) & (flat.counts > 0)).tolist():
         shape_errors.setdefault(row, raw_misfit(dtype.name, feature.shape, int(sizes[row])))
     return _from_raw(flat, rows, dtype), shape_errors
 
 
 def raw_misfit(dtype: str, shape: Sequence[int | None], size: int) -> str:
-    item, count, variable = (
-        np.dtype(dtype).itemsize,
-        math.prod(1 if side is None else side for side in shape),
-        None in shape,
-    )
+    item = np.dtype(dtype).itemsize
+    count = math.prod(1 if side is None else side for side in shape)
+    variable = None in shape
     needs = f"{'a multiple of ' if variable else ''}{count * item:,}"
     text = f"it has {size:,} bytes, and {dtype} values of the shape {json.dumps(shape)} take {needs}."
     if not variable and size % count == 0 and size // count in _BY_ITEM_SIZE:
@@ -59,7 +60,8 @@ def _fits(header: TensorHeader, feature: Feature) -> bool:
 
 
 def _from_raw(flat: FlatLists, rows: np.ndarray, dtype: np.dtype) -> FlatLists:
-    sizes, states = filled(pc.binary_length(flat.elements)), flat.states.copy()
+    sizes = filled(pc.binary_length(flat.elements))
+    states = flat.states.copy()
     uneven = sizes % dtype.itemsize > 0
     states[rows[uneven]] = WRONG_SHAPE
     raw = joined(flat.elements.filter(from_numpy(~uneven & (sizes > 0))))

@@ -75,7 +75,8 @@ def to_bool(values: pa.Array) -> Cast:
         return values, []
     text, problems = to_string(values)
     text = pc.ascii_lower(tidied(text, "nan"))
-    true, false = among(text, TRUE_WORDS), among(text, FALSE_WORDS)
+    true = among(text, TRUE_WORDS)
+    false = among(text, FALSE_WORDS)
     invalid = is_valid(text) & ~true & ~false
     return from_numpy(true, true | false), problems + problem(invalid, "not a bool", "Write true or false, or 1 or 0.")
 
@@ -134,7 +135,8 @@ def to_python(values: pa.Array) -> list[Any]:
         return to_numpy(values).tolist()
     if not is_list(values.type) or pa.types.is_map(values.type):
         return values.to_pylist()
-    items, ends = to_python(values.flatten()), np.cumsum(sizes := filled(pc.list_value_length(values)))
+    items = to_python(values.flatten())
+    ends = np.cumsum(sizes := filled(pc.list_value_length(values)))
     return [
         items[end - size : end] if ok else None for end, size, ok in zip(ends, sizes, is_valid(values), strict=True)
     ]

@@ -147,7 +147,8 @@ def _bare_numbers(values: pa.Array, numbers: np.ndarray) -> list[Problem]:
 
 
 def _from_text(text: pa.Array, pattern: str | None) -> Cast:
-    micros, unparsed = np.zeros(len(text), np.int64), is_valid(text).copy()
+    micros = np.zeros(len(text), np.int64)
+    unparsed = is_valid(text).copy()
     too_fine = np.zeros(len(text), bool)
     for regex in _DEFAULT_PATTERNS if pattern is None else (to_regex(pattern), _DEFAULT_PATTERNS[0]):
         if not unparsed.any():
@@ -157,7 +158,8 @@ def _from_text(text: pa.Array, pattern: str | None) -> Cast:
         if len(rows):
             names = [field.name for field in fields.type]
             found, valid, finer = _parse_fields(dict(zip(names, fields.drop_null().flatten(), strict=True)))
-            micros[rows], too_fine[rows[valid & finer]] = found, True
+            micros[rows] = found
+            too_fine[rows[valid & finer]] = True
             unparsed[rows[valid]] = False
         # ISO dates are accepted besides the format, unless it could match them too, as "%Y-%d-%m" would.
         if pattern is not None and re.match("%Y.%-?d", pattern):
@@ -167,10 +169,8 @@ def _from_text(text: pa.Array, pattern: str | None) -> Cast:
     if pattern is not None:
         return times, problems + problem(unparsed, "not a timestamp", f'Its format is "{pattern}".')
     if unparsed.any():
-        ambiguous, number = (
-            unparsed & matches(text, YEAR_LAST.replace("{4}", "{2,4}")),
-            unparsed & matches(text, f"{NUMBER}|{SERIAL_DATE}"),
-        )
+        ambiguous = unparsed & matches(text, YEAR_LAST.replace("{4}", "{2,4}"))
+        number = unparsed & matches(text, f"{NUMBER}|{SERIAL_DATE}")
         problems += problem(ambiguous, "a date whose day and month cannot be told apart", _order_fix(text, ambiguous))
         problems += _bare_numbers(text, number)
         fix = "Write it like 2024-01-31T14:30:00, or give the feature a `format`."
@@ -201,11 +201,13 @@ def _parse_fields(fields: dict[str, pa.Array]) -> tuple[np.ndarray, np.ndarray, 
         fields["b"] = choose(matches(fields["b"], "(?i)sept"), "sep", fields["b"])
     formats = [" ".join(parts) for parts in product(*(_ALTERNATIVES.get(name, [f"%{name}"]) for name in fields))]
     parsed = _strptime(pc.binary_join_element_wise(*fields.values(), " "), formats)
-    micros, valid = filled(parsed), is_valid(parsed)
+    micros = filled(parsed)
+    valid = is_valid(parsed)
     if "j" in fields:  # DuckDB 1.4 reads day 366 of a common year as 1 January.
         valid &= ~among(fields["j"], ["366"]) | (filled(pc.month(parsed.cast(TIMESTAMP))) == 12)
     if sign is not None:  # With %z, the result would pass through the calendar of the machine's locale.
-        hours, minutes = filled(hours.cast(pa.int64())), filled(minutes.cast(pa.int64()))
+        hours = filled(hours.cast(pa.int64()))
+        minutes = filled(minutes.cast(pa.int64()))
         valid &= (hours < 24) & (minutes < 60)
         micros = micros - np.where(among(sign, ["-"]), -1, 1) * (hours * 60 + minutes) * 60 * 10**6
     return micros, valid, too_fine

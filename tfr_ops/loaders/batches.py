@@ -34,7 +34,8 @@ class BatchDecoder:
 
     def split_label(self, batch: Mapping[str, Any]) -> Any:
         """Return the batch in its final form: a dict, or (inputs, label) if there is a label."""
-        inputs, label = dict(batch), self.options.label
+        inputs = dict(batch)
+        label = self.options.label
         if label is None:
             return inputs
         labels = {name: inputs.pop(name) for name in dict.fromkeys(self.options.labels)}

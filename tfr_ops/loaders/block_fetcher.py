@@ -43,11 +43,14 @@ class BlockFetcher:
     """A compressed shard is read forwards from where the last block ended, so ask for one block at a time, in order."""
 
     def __init__(self, store: Store, shard: Shard, cache: Cache, stop: threading.Event | None = None) -> None:
-        self.store, self.shard, self._cache = store, shard, cache
+        self.store = store
+        self.shard = shard
+        self._cache = cache
         self._stop = stop or threading.Event()
         self._offsets: dict[int, int] | None = None
         self._offsets_path = cache.path(shard).with_suffix(".offsets")
-        self._offsets_lock, self._stream_lock = threading.Lock(), threading.Lock()
+        self._offsets_lock = threading.Lock()
+        self._stream_lock = threading.Lock()
         self._stream: _Stream | None = None
 
     def open(self, rows: range) -> LocalBlock:
@@ -89,7 +92,9 @@ class BlockFetcher:
             yield self._read_range(rows)
         else:
             with self._stream_lock, shard_errors(self.store, self.shard):
-                stream, self._stream = self._stream, None  # One that fails or is abandoned is not used again.
+                # One that fails or is abandoned is not used again.
+                stream = self._stream
+                self._stream = None
                 if stream is None or stream.row > rows.start:
                     stream = _Stream(self.store, self.shard)
                 yield from stream.read(rows)
@@ -124,7 +129,9 @@ class BlockFetcher:
     def _read_offsets(self, edges: list[int]) -> list[int]:
         """Return the offsets of these rows. Only their lines of the index are parsed."""
         last_rows = np.array(edges[1:]) - 1
-        offsets, lines_before, tail = [0], 0, b""
+        offsets = [0]
+        lines_before = 0
+        tail = b""
         with suppress(ValueError):
             for part in self.store.stream(self.shard.index, block_size=_INDEX_REQUEST_BYTES):
                 line_ends = np.flatnonzero(as_bytes(part) == ord("\n"))
@@ -146,7 +153,8 @@ class _Stream:
     """A shard that is being read from its start."""
 
     def __init__(self, store: Store, shard: Shard) -> None:
-        self._batches, self._records = read_shard(store, shard, _STREAM_REQUEST_BYTES), shard.records
+        self._batches = read_shard(store, shard, _STREAM_REQUEST_BYTES)
+        self._records = shard.records
         self._unread = pa.nulls(0, pa.large_binary())  # pa.array would import pandas.
         self.row = 0
 

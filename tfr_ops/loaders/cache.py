@@ -43,8 +43,10 @@ class Cache:
             cache_dir=folder or os.environ.get("TFR_OPS_CACHE_DIR") or home,
             cache_size=size if size is not None else os.environ.get("TFR_OPS_CACHE_SIZE") or "20GiB",
         )
-        self.folder, self.size = Path(os.path.expanduser(settings.cache_dir)).absolute(), int(settings.cache_size)
-        self._staged, self._usage = self.folder / "staged", self.folder / "usage.lock"
+        self.folder = Path(os.path.expanduser(settings.cache_dir)).absolute()
+        self.size = int(settings.cache_size)
+        self._staged = self.folder / "staged"
+        self._usage = self.folder / "usage.lock"
         self._is_default = self.folder == Path(os.path.expanduser(home)).absolute()
         with suppress(OSError):  # The folder may be missing or read-only, and this job may not need it.
             self._close_to_others()

@@ -51,7 +51,9 @@ class BatchColumn:
     """Batches a feature of fixed shape."""
 
     def __init__(self, name: str, feature: Feature, options: LoaderOptions) -> None:
-        self.name, self.feature, self.options = name, feature, options
+        self.name = name
+        self.feature = feature
+        self.options = options
         self.dtype = np.dtype(feature.dtype or _DTYPES.get(feature.type, feature.type))
         self.fill = np.array(feature.fill_value(), self.dtype)
         is_label = name in options.labels
@@ -80,7 +82,8 @@ class BatchColumn:
     def add_dense_to(
         self, batches: Sequence[Batch], edges: Sequence[int], dense: Dense, describe_row: DescribeRow
     ) -> None:
-        values, present = dense.values.astype(self.dtype, copy=False), self._check_present(dense.present, describe_row)
+        values = dense.values.astype(self.dtype, copy=False)
+        present = self._check_present(dense.present, describe_row)
         if not present.all():
             values[~present] = self.fill
         shape: Any = (len(values), *self.feature.shape)
@@ -154,10 +157,14 @@ class SequenceColumn(BatchColumn):
 
         A missing value has no steps, unless the feature's default is a list.
         """
-        values, counts = self._elements(array.flatten()), np.diff(value_offsets(array)) * present
+        values = self._elements(array.flatten())
+        counts = np.diff(value_offsets(array)) * present
         if array.null_count and self.fill.ndim:
             counts = np.where(present, counts, len(self.fill))
-            found, values, stored = values, np.empty(counts.sum(), self.dtype), np.repeat(present, counts)
-            values[stored], values[~stored] = found, np.tile(self.fill, array.null_count)
+            found = values
+            values = np.empty(counts.sum(), self.dtype)
+            stored = np.repeat(present, counts)
+            values[stored] = found
+            values[~stored] = np.tile(self.fill, array.null_count)
         shape: Any = (len(values) // self.feature.size, *self.feature.shape[1:])
         return values.reshape(shape), counts // self.feature.size

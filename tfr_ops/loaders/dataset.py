@@ -59,7 +59,8 @@ def open_dataset(
     Shards from a bucket pass through a cache in `cache_dir` (~/.cache/tfr-ops) of at most `cache_size` ("20GiB").
     `storage_options` are the store's settings, as in a spec.
     """
-    cache, catalog = Cache(cache_dir, cache_size), Catalog.open(os.fspath(uri), options=storage_options)
+    cache = Cache(cache_dir, cache_size)
+    catalog = Catalog.open(os.fspath(uri), options=storage_options)
     chosen = catalog.version(version)
     if last is not None:
         if partitions is not None:
@@ -100,7 +101,8 @@ class Dataset:
         open_windows: bool = False,
         is_latest: bool = False,
     ) -> None:
-        self._catalog, self._cache = catalog, cache or Cache()
+        self._catalog = catalog
+        self._cache = cache or Cache()
         self._latest_since = version.created if is_latest else None
         self._spec = version.made_by.get("spec")
         self._shards: dict[str, list[Shard]] = {}
@@ -122,7 +124,8 @@ class Dataset:
                 raise UsageError("`partitions` is empty. Name some, or leave it out for all.")
             self._entries = {name: version.partitions[name] for name in names}
             self._splits = records_by_split(self._entries.values())
-        self._version, self._contract = version.version, version.contract
+        self._version = version.version
+        self._contract = version.contract
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{records:,} in {split}" for split, records in self.splits.items())
@@ -282,7 +285,8 @@ class Dataset:
     @cached_property
     def _has_object_class_0(self) -> bool:
         """As in YOLO. Padding with 0 would then add objects of that class."""
-        label, entry = self.features[COCO_LABEL], next(iter(self._entries.values()), None)
+        label = self.features[COCO_LABEL]
+        entry = next(iter(self._entries.values()), None)
         if entry is None or label.type != "int64" or not label.variable or label.default is not None:
             return False
         return 0 in (self._catalog.manifest(entry.build, entry.manifest_sha256).classes or {}).get(COCO_LABEL, ())

@@ -38,7 +38,9 @@ class ShardSlice(NamedTuple):
 class Epoch:
     def __init__(self, pieces: Pieces, span: range, seed: Seed | None) -> None:
         """Without a seed, the records keep their stored order. A span that passes their end starts over."""
-        self._pieces, self._span, self._seed = pieces, span, seed
+        self._pieces = pieces
+        self._span = span
+        self._seed = seed
         records = max(pieces.selection.records, 1)
         repeats = range(span.start // records, -(-span.stop // records))
         self.slices = [part for repeat in repeats for part in self._slices_of_pass(repeat)]
@@ -58,7 +60,8 @@ class Epoch:
         return slices[order], rows[order]
 
     def _slices_of_pass(self, repeat: int) -> Iterator[ShardSlice]:
-        pieces, selection = self._pieces, self._pieces.selection
+        pieces = self._pieces
+        selection = self._pieces.selection
         order = pieces.order(self._seed and (*self._seed, _PIECES), repeat)
         sizes = pieces.records[order]
         positions = repeat * selection.records + offsets_of(sizes)[:-1]

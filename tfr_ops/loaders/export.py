@@ -38,7 +38,8 @@ def export(catalog: Catalog, version: Version, shards: Sequence[Shard], target: 
         )
     if not shards:
         raise UsageError(f"Version {version.version} of {catalog.uri} holds no records. Export another.")
-    features, name = version.contract.features, catalog.uri.rpartition("/")[2]
+    features = version.contract.features
+    name = catalog.uri.rpartition("/")[2]
     fills = tfds.fills(features)
     copies = zip(shards, tfds.file_names(name, shards), strict=True)
     written = list(fetch_ahead(lambda copy: _copy(catalog.store, *copy, target, fills), copies, ahead=4))
@@ -52,7 +53,8 @@ def export(catalog: Catalog, version: Version, shards: Sequence[Shard], target: 
 
 
 def _copy(store: Store, shard: Shard, path: str, target: Store, fills: Mapping[str, bytes]) -> Shard:
-    hasher, sizes = hashlib.sha256(), []
+    hasher = hashlib.sha256()
+    sizes = []
     with target.spool() as file:
         with shard_errors(store, shard):
             for stored in read_shard(store, shard):
@@ -73,7 +75,8 @@ def _filled(frames: pa.Array, fills: Mapping[str, bytes]) -> pa.Array:
     """Append an Example with the fill value to each record that lacks a feature. Protobuf merges the two messages."""
     if not fills:
         return frames
-    examples, tails = Examples(payloads(frames), fills), []
+    examples = Examples(payloads(frames), fills)
+    tails = []
     for name, example in fills.items():
         if (missing := examples.shape(name).kinds == ABSENT).any():
             tails.append(pa.array([b"", example], pa.large_binary()).take(from_numpy(missing.astype(np.int8))))

@@ -14,7 +14,8 @@ class NumpyLoader:
     """An iterable of NumPy batches. Each iteration over it reads the next epoch."""
 
     def __init__(self, batches: Batches) -> None:
-        self._batches, self._world_size = batches, batches.options.world_size
+        self._batches = batches
+        self._world_size = batches.options.world_size
         self._loop: EpochLoop | None = None
         self._loops_started = 0
         self._next = batches.position(batches.options.epoch, batches.options.first_batch, self._world_size)

@@ -20,7 +20,8 @@ from tfr_ops.loaders.state import LoaderPosition
 
 
 def tf_dataset(batches: Batches, *, graph: bool) -> Any:
-    tf, options = require("tensorflow"), batches.options
+    tf = require("tensorflow")
+    options = batches.options
     batches.position(options.epoch, options.first_batch, options.world_size)  # It checks that the batch exists.
     _check_job(batches)
     length = batches.count(options.world_size) - options.first_batch
@@ -30,7 +31,8 @@ def tf_dataset(batches: Batches, *, graph: bool) -> Any:
         dataset = graph_dataset(batches)
     else:
         dataset = _python_dataset(tf, batches).apply(tf.data.experimental.assert_cardinality(length))
-    settings, policies = tf.data.Options(), tf.data.experimental.AutoShardPolicy
+    settings = tf.data.Options()
+    policies = tf.data.experimental.AutoShardPolicy
     settings.experimental_distribute.auto_shard_policy = policies.OFF if options.world_size > 1 else policies.DATA
     dataset = dataset.prefetch(tf.data.AUTOTUNE).with_options(settings)
     if graph:
@@ -68,12 +70,15 @@ class _FieldPacker:
     """Stacks one field of several batches in Python, and restores it in the TensorFlow graph."""
 
     def __init__(self, tf: Any, field: BatchField, rows: int | None) -> None:
-        self.tf, self.field, self.rows = tf, field, rows
+        self.tf = tf
+        self.field = field
+        self.rows = rows
         self.dtype = tf.string if field.dtype == object else tf.as_dtype(field.dtype)
         self.flat = None in field.shape
 
     def signature(self) -> tuple[Any, ...]:
-        spec, int64 = self.tf.TensorSpec, self.tf.int64
+        spec = self.tf.TensorSpec
+        int64 = self.tf.int64
         if not self.flat:
             return (spec((None, self.rows, *self.field.shape), self.dtype),)
         offsets = [spec((None, self.rows and self.rows + 1), int64)] if self.field.ragged else []
@@ -94,7 +99,8 @@ class _FieldPacker:
     def unpack(self, parts: Sequence[Any]) -> Any:
         if not self.flat:
             return parts[0]
-        tf, (values, shape, *offsets) = self.tf, parts
+        tf = self.tf
+        (values, shape, *offsets) = parts
         values = tf.reshape(values[: tf.reduce_prod(shape)], shape)
         if not self.field.ragged:
             return tf.ensure_shape(values, (self.rows, *self.field.shape))
@@ -109,8 +115,10 @@ class _StackGenerator:
     """The generator for `from_generator`. Each call yields the stacks of the next epoch."""
 
     def __init__(self, batches: Batches, packers: dict[str, _FieldPacker]) -> None:
-        self._batches, self._packers = batches, packers
-        self._epochs, self._finished = itertools.count(batches.options.epoch), False
+        self._batches = batches
+        self._packers = packers
+        self._epochs = itertools.count(batches.options.epoch)
+        self._finished = False
 
     def __call__(self) -> Iterator[dict[str, Any]]:
         options = self._batches.options

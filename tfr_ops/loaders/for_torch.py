@@ -46,7 +46,9 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
     """Each iteration over it, directly or through a DataLoader with batch_size=None, reads the next epoch."""
 
     def __init__(self, batches: Batches) -> None:
-        self._batches, self._shared, self._group = batches, SharedPositions(), _group_ranks()
+        self._batches = batches
+        self._shared = SharedPositions()
+        self._group = _group_ranks()
         self._loop: tuple[int, EpochLoop] | None = None
         """The latest loop in this process, with its number."""
         self._watched: _WatchedIterator | None = None
@@ -55,7 +57,9 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
         self._loop_of_new_workers: int | None = None
         self._counter_shift: int | None = None
         """What turns the epochs that a SamplerWrapper of torchdata counts into ours."""
-        self._loop_process, self._yielded_before, self._prepared = 0, 0, False
+        self._loop_process = 0
+        self._yielded_before = 0
+        self._prepared = False
         self._worker_state: dict[str, Any] | None = None
         _LOADERS.add(self)
         world_size = self._ranks(required=False)[1]
@@ -66,7 +70,8 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
 
         A position within that very epoch, from `first_batch` or a loaded state, stays in force.
         """
-        start, world_size = self._next_start(), self._ranks(required=False)[1]
+        start = self._next_start()
+        world_size = self._ranks(required=False)[1]
         if called_from("accelerate.data_loader"):
             self._prepared = True
             if world_size > 1:
@@ -99,7 +104,8 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
         position = self._batches.load(state)
         if info := torch.utils.data.get_worker_info():
             self._shared.set_next(LoopStart(position, state.get(_YIELDED, 0)), info.id, info.num_workers)
-            self._worker_state, self._set_for = dict(state), self._shared.started(info.id)
+            self._worker_state = dict(state)
+            self._set_for = self._shared.started(info.id)
             self._loop_of_new_workers = None
             return
         if called_from("lightning.pytorch", "pytorch_lightning"):
@@ -111,7 +117,8 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
         return self._batches.count(self._ranks(required=False)[1])
 
     def __iter__(self) -> Iterator[Any]:
-        info, positions = torch.utils.data.get_worker_info(), self._positions()
+        info = torch.utils.data.get_worker_info()
+        positions = self._positions()
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
         if not info:
             self._ranks(required=True)
@@ -196,7 +203,9 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
         if world_size > 1:
             self._batches.version_check.require()
         loop = EpochLoop(self._batches, position, rank, world_size)
-        self._loop, self._loop_process, self._worker_state = (number, loop), os.getpid(), None
+        self._loop = (number, loop)
+        self._loop_process = os.getpid()
+        self._worker_state = None
         in_worker = torch.utils.data.get_worker_info() is not None
         # A restored StatefulDataLoader first asks the worker whose turn it was.
         batches = loop.read((worker - self._yielded_before) % workers, workers)
@@ -225,8 +234,10 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
         return rank, world_size
 
     def _position(self) -> LoaderPosition:
-        positions, watched = self._positions(), self._watched
-        started, layout = positions.started(), self._batches.layout(self._ranks(required=False)[1])
+        positions = self._positions()
+        watched = self._watched
+        started = positions.started()
+        layout = self._batches.layout(self._ranks(required=False)[1])
         if positions.is_set_for(started) or (watched and watched.loop == started):
             return positions.start_of(started).position.after(0, layout)
         if self._loop and self._loop[0] == started - 1:
@@ -258,7 +269,8 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
         """Lightning counts the batches itself. It ends an epoch at len(loader), without asking for one more."""
         if not position.progress:
             return position
-        world_size, (saved, _) = self._ranks(required=False)[1], position.progress[-1]
+        world_size = self._ranks(required=False)[1]
+        (saved, _) = position.progress[-1]
         counted = sum(batches for _, batches in position.progress)
         finished = not self._batches.count_after(position, saved)
         left = self._batches.count_after(position, self._batches.layout(world_size))

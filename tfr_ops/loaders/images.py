@@ -44,7 +44,8 @@ class ImageColumn(BatchColumn):
 
     def __init__(self, name: str, feature: Feature, options: LoaderOptions) -> None:
         super().__init__(name, feature, options)
-        self.size, self.is_mask = options.image_size or feature.pixels, feature.type == "mask"
+        self.size = options.image_size or feature.pixels
+        self.is_mask = feature.type == "mask"
         frames = (options.padded_length(name),) if feature.variable else feature.shape
         self.extent = (*frames, *(self.size or (None, None)))
         self.channels = () if self.is_mask else (feature.channels or 3,)
@@ -68,7 +69,8 @@ class ImageColumn(BatchColumn):
             for row, image in images.items():
                 if len(image):
                     area: tuple[Any, ...] = row, *map(slice, image.shape)
-                    pixels[area], mask[area[: mask.ndim]] = image, True
+                    pixels[area] = image
+                    mask[area[: mask.ndim]] = True
             batch[self.name] = pixels
             if self.mask:
                 batch[self.name + MASK] = mask

@@ -11,20 +11,26 @@ import numpy as np
 
 def counts_before(quotas: Sequence[int], position: int) -> list[int]:
     """Return how many of the positions before this one each dataset has. `quotas` are their totals in the epoch."""
-    counts, total = [], sum(quotas)
+    counts = []
+    total = sum(quotas)
     for quota in quotas:
         counts.append(position * quota // max(total, 1))
-        position, total = position - counts[-1], total - quota
+        position = position - counts[-1]
+        total = total - quota
     return counts
 
 
 def datasets_at(quotas: Sequence[int], span: range) -> np.ndarray:
     """Return the number of the dataset at each position."""
-    datasets, free = np.full(len(span), len(quotas) - 1), np.arange(len(span))
-    position, total = span.start, sum(quotas)
+    datasets = np.full(len(span), len(quotas) - 1)
+    free = np.arange(len(span))
+    position = span.start
+    total = sum(quotas)
     for number, quota in enumerate(quotas[:-1]):
         before, carry = divmod(position * quota, max(total, 1))  # In Python, since this product may pass 64 bits.
         taken = np.diff((carry + np.arange(len(free) + 1) * quota) // max(total, 1)) > 0
-        datasets[free[taken]], free = number, free[~taken]
-        position, total = position - before, total - quota
+        datasets[free[taken]] = number
+        free = free[~taken]
+        position = position - before
+        total = total - quota
     return datasets

@@ -65,7 +65,8 @@ def was_launched() -> bool:
 
 def torchrun_ranks() -> tuple[int, int] | None:
     """Return RANK and WORLD_SIZE, if both are set and fit each other."""
-    rank, world_size = _number("RANK", -1), _number("WORLD_SIZE")
+    rank = _number("RANK", -1)
+    world_size = _number("WORLD_SIZE")
     return (rank, world_size) if 0 <= rank < world_size else None
 
 

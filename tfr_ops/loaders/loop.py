@@ -14,8 +14,12 @@ class EpochLoop:
     """It keeps no reference to its iterator, so leaving a loop early stops the threads and frees the shards."""
 
     def __init__(self, batches: Batches, start: LoaderPosition, rank: int, world_size: int) -> None:
-        self._batches, self.start, self._rank, self._world_size = batches, start, rank, world_size
-        self.consumed, self.finished = 0, False
+        self._batches = batches
+        self.start = start
+        self._rank = rank
+        self._world_size = world_size
+        self.consumed = 0
+        self.finished = False
 
     def read(self, worker: int = 0, workers: int = 1) -> Iterator[Batch]:
         """Yield one worker's batches. `consumed` includes the other workers' batches that come before them."""

@@ -15,7 +15,8 @@ from tfr_ops.records.arrays import Spans, as_bytes, offsets_of, to_numpy
 from tfr_ops.records.writing import BYTES, FLOAT, INT64
 from tfr_ops.spec import Feature
 
-_SKIP, _FLOAT64 = 0, 4
+_SKIP = 0
+_FLOAT64 = 4
 _ENCODINGS = {"float32": FLOAT, "float64": _FLOAT64, "string": BYTES, "bytes": BYTES}
 _ENCODINGS |= dict.fromkeys(("int64", "bool", "class_label", "timestamp"), INT64)
 _INVALID = -1
@@ -26,7 +27,9 @@ def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     value = shift = 0
     while at < end and shift < 70:
         byte = int(np.int64(data[np.uint64(at)]))
-        value, at, shift = value | (byte & 0x7F) << shift, at + 1, shift + 7
+        value = value | (byte & 0x7F) << shift
+        at = at + 1
+        shift = shift + 7
         if byte < 0x80:
             return value, at
     return 0, _INVALID
@@ -37,7 +40,8 @@ def _enter(data: np.ndarray, at: int, end: int, field: int) -> tuple[int, int]:
     """Return the start and end of the field at `at`. Both are _INVALID if it is another field or `at` is _INVALID."""
     if at < 0 or at + 2 > end or data[np.uint64(at)] != field << 3 | 2:
         return _INVALID, _INVALID
-    size, start = int(np.int64(data[np.uint64(at + 1)])), at + 2
+    size = int(np.int64(data[np.uint64(at + 1)]))
+    start = at + 2
     if size >= 0x80:
         size, start = _varint(data, at + 1, end)
     return (_INVALID, _INVALID) if start < 0 or size < 0 or size > end - start else (start, start + size)
@@ -73,11 +77,13 @@ def _read_values(data: np.ndarray, at: int, end: int, encoding: int, out: np.nda
         if encoding == INT64:
             out[np.uint64(first)], at = _varint(data, at, end)
         elif encoding == FLOAT:
-            out[np.uint64(first)], at = _bits(data, at, 4), at + 4
+            out[np.uint64(first)] = _bits(data, at, 4)
+            at = at + 4
         else:
             start, at = _enter(data, at, end, 1)
             if encoding == BYTES:
-                out[first], out[first + 1] = start, at
+                out[first] = start
+                out[first + 1] = at
                 first += 1
             elif at - start == 8:
                 out[first] = _bits(data, start, 8)
@@ -97,7 +103,8 @@ def _read(
     out: np.ndarray,
     present: np.ndarray,
 ) -> bool:
-    data, count = records.data, len(records.starts)
+    data = records.data
+    count = len(records.starts)
     for row in range(count):
         at, end = _enter(data, records.starts[row], records.ends[row], 1)
         if end != records.ends[row]:
@@ -133,19 +140,23 @@ class OnePass:
     def __init__(self, stored: Mapping[str, Feature], wanted: Collection[str]) -> None:
         """Prepare to decode the `wanted` features. `stored` must list every feature that a record may have."""
         self._names = sorted(stored)
-        encodings, widths = [], []
+        encodings = []
+        widths = []
         for name in self._names:
             feature = stored[name]
             encodings.append(_ENCODINGS.get(feature.type, _SKIP) if name in wanted and not feature.variable else _SKIP)
             widths.append(feature.size * {_SKIP: 0, BYTES: 2}.get(encodings[-1], 1))
         keys = [name.encode() for name in self._names]
-        self._keys, self._key_offsets = b"".join(keys), offsets_of(np.array([len(key) for key in keys]))
-        self._encodings, self._offsets = np.array(encodings), offsets_of(np.array(widths))
+        self._keys = b"".join(keys)
+        self._key_offsets = offsets_of(np.array([len(key) for key in keys]))
+        self._encodings = np.array(encodings)
+        self._offsets = offsets_of(np.array(widths))
 
     def decode(self, records: Spans) -> dict[str, Dense]:
         """Return the wanted features that this decoder supports, or {} if any record has an unexpected layout."""
         count = len(records.starts)
-        out, present = np.zeros(self._offsets[-1] * count, np.int64), np.zeros((len(self._names), count), bool)
+        out = np.zeros(self._offsets[-1] * count, np.int64)
+        present = np.zeros((len(self._names), count), bool)
         plan = as_bytes(self._keys), self._key_offsets, self._encodings, self._offsets
         if not len(out) or not _read(records, *plan, out, present):
             return {}

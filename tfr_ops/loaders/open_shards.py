@@ -31,13 +31,17 @@ class OpenShards:
     """
 
     def __init__(self, store: Store, cache: Cache, slices: Sequence[ShardSlice], worker: int, workers: int) -> None:
-        self._worker, self._workers = worker, workers
-        self._store, self._cache, self._slices = store, cache, slices
+        self._worker = worker
+        self._workers = workers
+        self._store = store
+        self._cache = cache
+        self._slices = slices
         self._cached = not all(is_read_in_place(store, part.shard) for part in slices)
         largest = max((expected_size(part.shard, part.block) for part in slices), default=1)
         room = min(_FETCHED_AHEAD_BYTES, cache.size // 4) if self._cached else _MAPPED_AHEAD_BYTES
         self._ahead = max(1, min(MIXED, room // largest))
-        self._pool, self._stop = ThreadPoolExecutor(_FETCH_THREADS, "tfr-ops-fetch"), threading.Event()
+        self._pool = ThreadPoolExecutor(_FETCH_THREADS, "tfr-ops-fetch")
+        self._stop = threading.Event()
         self._waiting_pool = ThreadPoolExecutor(_FETCH_THREADS, "tfr-ops-wait")
         self._is_patient = True
         self._last_use = {part.stored_number: at for at, part in enumerate(slices)}

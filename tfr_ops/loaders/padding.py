@@ -49,7 +49,8 @@ def _scale_objects(batch: Batch, images: list[bytes | None]) -> None:
     factors = {name: scales[:, at % 2] for at, name in enumerate(COCO_EDGES)}
     factors[COCO_KEYPOINTS] = np.hstack([scales, np.ones((len(scales), 1))])
     for name in factors.keys() & batch.keys():
-        values, factor = batch[name], factors[name]
+        values = batch[name]
+        factor = factors[name]
         if isinstance(values, Ragged):
             factor = np.repeat(factor, np.diff(values.offsets), axis=0)
             values = values.values

@@ -25,7 +25,8 @@ class Pieces:
 
     def __init__(self, selection: RecordSelection, quota: int, ranks: int, *, shuffle: bool) -> None:
         """`quota` is the number of records that the dataset gives to an epoch, which `ranks` divide."""
-        self.selection, self._quota = selection, quota
+        self.selection = selection
+        self._quota = quota
         by_shard = [blocks_of(shard) if shuffle else [range(shard.records)] for shard in selection.shards]
         self.blocks = [rows for blocks in by_shard for rows in blocks]
         self._blocks_in_shard = np.array([len(blocks) for blocks in by_shard], np.int64)

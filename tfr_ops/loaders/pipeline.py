@@ -27,7 +27,8 @@ from tfr_ops.loaders.shares import RankLayout, remaining, share_of
 from tfr_ops.loaders.state import LoaderIdentity, LoaderPosition, from_state, to_state
 from tfr_ops.records.arrays import offsets_of
 
-_CHUNK_RECORDS, _CHUNK_BYTES = 8192, 8 * 2**20
+_CHUNK_RECORDS = 8192
+_CHUNK_BYTES = 8 * 2**20
 
 
 class Batches:
@@ -37,8 +38,12 @@ class Batches:
         self, split: str, selections: Sequence[RecordSelection], quotas: Sequence[int], decoder: BatchDecoder
     ) -> None:
         """`quotas` are the numbers of records that each selection gives to an epoch."""
-        self.selections, self.quotas, self.decoder, self.options = selections, quotas, decoder, decoder.options
-        self._split, self.records = split, sum(quotas)
+        self.selections = selections
+        self.quotas = quotas
+        self.decoder = decoder
+        self.options = decoder.options
+        self._split = split
+        self.records = sum(quotas)
         self._transform = RecordTransform(self.options.transform, decoder) if self.options.transform else None
         reads_alone = self.options.names_share and self.options.world_size == 1 and not framework_divides()
         seed = self.options.seed if self.options.shuffle else None

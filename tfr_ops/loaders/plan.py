@@ -51,7 +51,8 @@ class DatasetStream:
     def extend(self, epoch: Epoch, start: int, stop: int) -> None:
         for window, (first, last) in enumerate(pairwise(epoch.edges)):
             if (length := min(stop, last) - max(start, first)) > 0:
-                skipped, known = max(start - first, 0), len(self.slices)
+                skipped = max(start - first, 0)
+                known = len(self.slices)
                 self.slices += [epoch.slices[at] for at in epoch.windows[window]]
                 kept = slice(skipped, skipped + length)
                 self._parts.append(_WindowPart(epoch, window, kept, range(known, len(self.slices))))
@@ -63,7 +64,8 @@ class DatasetStream:
 
     def read(self, spans: Sequence[range]) -> tuple[np.ndarray, np.ndarray, range]:
         """Return the slices and the rows of the records in these ascending spans, and the slices that they need."""
-        pieces, touched = [], []
+        pieces = []
+        touched = []
         for span in filter(None, spans):
             for at in range(bisect_right(self.edges, span.start) - 1, bisect_right(self.edges, span.stop - 1)):
                 part = slice(max(span.start - self.edges[at], 0), span.stop - self.edges[at])
@@ -93,7 +95,8 @@ class RankPlan:
         seed: tuple[int, ...] | None,
     ) -> None:
         """`quotas` are the numbers of records that each dataset gives to an epoch."""
-        self._quotas, total = quotas, sum(quotas)
+        self._quotas = quotas
+        total = sum(quotas)
         left = remaining(total, earlier)
         self.share = share = share_of(len(left), layout, rank, resumed=bool(earlier))
         own = left.cut(share.start, share.start + share.position(share.batches))
@@ -108,7 +111,8 @@ class RankPlan:
             Pieces(selection, quota, first.world_size, shuffle=seed is not None)
             for selection, quota in zip(selections, quotas, strict=True)
         ]
-        ranges, epochs = [], {}
+        ranges = []
+        epochs = {}
         for span in own:
             for at in range(bisect_right(bounds, span.start) - 1, bisect_right(bounds, span.stop - 1)):
                 ranges.append(range(max(span.start, bounds[at]), min(span.stop, bounds[at + 1])))
@@ -162,12 +166,15 @@ class RankPlan:
         found = [
             stream.read([range(start[i], stop[i]) for start, stop in bounds]) for i, stream in enumerate(self.streams)
         ]
-        needed, datasets = [needs for _, _, needs in found], np.zeros(sum(sizes), np.int64)
+        needed = [needs for _, _, needs in found]
+        datasets = np.zeros(sum(sizes), np.int64)
         if len(found) == 1 or not len(datasets):
             return DecodeChunk(sizes, datasets, found[0][0], found[0][1], needed)
         parts = (part for span in spans for part in self._positions.cut(span.start, span.stop))
         datasets = np.concatenate([datasets_at(self._quotas, part) for part in parts])
-        slices, rows = np.empty_like(datasets), np.empty_like(datasets)
+        slices = np.empty_like(datasets)
+        rows = np.empty_like(datasets)
         for i, (own_slices, own_rows, _) in enumerate(found):
-            slices[datasets == i], rows[datasets == i] = own_slices, own_rows
+            slices[datasets == i] = own_slices
+            rows[datasets == i] = own_rows
         return DecodeChunk(sizes, datasets, slices, rows, needed)

@@ -23,7 +23,9 @@ class RecordTransform:
                 "`transform` must take two arguments, as in `def transform(record, rng)`. "
                 "`rng` is a NumPy Generator that is seeded for the record."
             ) from None
-        self._function, self._inputs, self._labels = function, decoder.fields, decoder.options.labels
+        self._function = function
+        self._inputs = decoder.fields
+        self._labels = decoder.options.labels
         self._padding = {
             column.name: column.padding
             for column in decoder.columns
@@ -64,9 +66,11 @@ class RecordTransform:
 
     def fields(self, sample: Batch) -> dict[str, BatchField]:
         """Infer the fields from one batch. A dimension is unknown if that of the input is."""
-        any_varies, fields = any(None in field.shape for field in self._inputs.values()), {}
+        any_varies = any(None in field.shape for field in self._inputs.values())
+        fields = {}
         for name, values in sample.items():
-            array, known = values.rows()[0][None] if isinstance(values, Ragged) else values, self._inputs.get(name)
+            array = values.rows()[0][None] if isinstance(values, Ragged) else values
+            known = self._inputs.get(name)
             if known and len(known.shape) == array.ndim - 1:
                 varies = [size is None for size in known.shape]
             else:
@@ -76,7 +80,8 @@ class RecordTransform:
         return fields
 
     def _stack(self, name: str, arrays: list[np.ndarray]) -> Any:
-        first, shapes = arrays[0], {array.shape for array in arrays}
+        first = arrays[0]
+        shapes = {array.shape for array in arrays}
         for array in arrays:
             if (array.dtype, array.ndim) != (first.dtype, first.ndim):
                 raise UsageError(

@@ -70,7 +70,8 @@ class VersionCheck:
 
     def require(self) -> None:
         self.compare()
-        versions, seed = self._versions, self._seed
+        versions = self._versions
+        seed = self._seed
         if versions.agreed is None:
             self._require_older_than_job()
         elif versions.agreed != versions.value:

@@ -13,7 +13,8 @@ from tfr_ops.loaders.shard_file import ShardFile, take
 from tfr_ops.loaders.where import RecordFilter
 from tfr_ops.storage import Store, fetch_ahead
 
-_SCAN_THREADS, _SCAN_BYTES = 4, 16 * 2**20
+_SCAN_THREADS = 4
+_SCAN_BYTES = 16 * 2**20
 
 
 class RecordSelection:
@@ -29,7 +30,10 @@ class RecordSelection:
         latest_since: datetime | None = None,
     ) -> None:
         """With `where`, this reads every shard. Ranks can only be given equal shares of a known number of records."""
-        self.store, self.cache, self.version, self.shards = store, cache, version, shards
+        self.store = store
+        self.cache = cache
+        self.version = version
+        self.shards = shards
         self.latest_since = latest_since
         """When the version was published, if it was opened as the latest and not by its number or tag."""
         self.counts = np.array([shard.records for shard in shards], np.int64)

@@ -61,9 +61,11 @@ class _ShardContents(NamedTuple):
 class ShardFile:
     def __init__(self, fetcher: BlockFetcher, rows: range | None = None, offsets: np.ndarray | None = None) -> None:
         """Open these rows, or all. With the `offsets` of the index, only the records that are taken are read."""
-        self._fetcher, self._index_offsets = fetcher, offsets
+        self._fetcher = fetcher
+        self._index_offsets = offsets
         self.rows = rows or range(fetcher.shard.records)
-        self._refetches, self._lock = 0, threading.Lock()
+        self._refetches = 0
+        self._lock = threading.Lock()
         self.contents = self._open()
 
     def replace(self, damaged: _ShardContents) -> None:

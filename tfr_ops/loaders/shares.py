@@ -58,7 +58,8 @@ def share_of(records: int, layout: RankLayout, rank: int, *, resumed: bool = Fal
         return RankShare(rank * full * size, full, size, ())
     if rest < ranks:  # Some rank's last batch would be empty, so the last two steps share their records.
         if full and size > 1:
-            full, rest = full - 1, rest + size * ranks
+            full = full - 1
+            rest = rest + size * ranks
         elif not resumed:
             fix = "Use fewer ranks" if records < ranks else "Raise batch_size, or pass drop_remainder=True"
             raise UsageError(

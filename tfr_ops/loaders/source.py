@@ -21,7 +21,9 @@ from tfr_ops.records.framing import payloads, scan
 from tfr_ops.storage import fetch_ahead
 
 _RECORD_OPTIONS = "features", "label", "one_hot", "masks", "pad_to", "decode_images", "image_size", "where"
-_OPEN_FILES, _OPEN_CACHED_FILES, _KEPT_INDEXES = 256, 32, 1024
+_OPEN_FILES = 256
+_OPEN_CACHED_FILES = 32
+_KEPT_INDEXES = 1024
 """A mapped file takes a descriptor, and one in the cache cannot be evicted."""
 _MAX_GAP = 64 * 2**10
 """Records at most this far apart are fetched in one request."""
@@ -41,7 +43,10 @@ class RecordSource:
     """A sequence of records in the stored order. It is safe to share between threads, and can be forked and pickled."""
 
     def __init__(self, split: str, selection: RecordSelection, decoder: BatchDecoder, *, cache: bool) -> None:
-        self._split, self._selection, self._decoder, self._cache = split, selection, decoder, cache
+        self._split = split
+        self._selection = selection
+        self._decoder = decoder
+        self._cache = cache
         self._starts = offsets_of(selection.counts)
         self._reader: _ShardReader | None = None
 
@@ -90,8 +95,10 @@ class _ShardReader:
     """One process's recently used files and indexes."""
 
     def __init__(self, selection: RecordSelection, cache: bool) -> None:
-        store, shards = selection.store, selection.shards
-        self.process, self._selection = os.getpid(), selection
+        store = selection.store
+        shards = selection.shards
+        self.process = os.getpid()
+        self._selection = selection
         in_place = [is_read_in_place(store, shard) for shard in shards]
         self._ranged = not (cache or any(in_place) or any(shard.compression != "none" for shard in shards))
         self._all_in_place = all(in_place)
@@ -105,7 +112,9 @@ class _ShardReader:
             known = offsets(shard) if in_place[shard] else None
             return ShardFile(BlockFetcher(store, shards[shard], selection.cache), offsets=known)
 
-        self._offsets, self._file, self._rows = offsets, file, lru_cache(_KEPT_INDEXES)(selection.rows)
+        self._offsets = offsets
+        self._file = file
+        self._rows = lru_cache(_KEPT_INDEXES)(selection.rows)
 
     def read(self, shards: np.ndarray, numbers: np.ndarray) -> tuple[Spans, np.ndarray]:
         """Return the selected records with these numbers, sorted by shard and number, and their rows."""
@@ -124,7 +133,8 @@ class _ShardReader:
         return payloads(scan(np.concatenate([part.data for part in parts])).frames), rows
 
     def _fetch(self, groups: Mapping[int, np.ndarray], shards: np.ndarray) -> Spans:
-        store, requests = self._selection.store, []
+        store = self._selection.store
+        requests = []
         for (shard, rows), offsets in zip(groups.items(), _concurrently(self._offsets, list(groups)), strict=True):
             bounds = np.stack([offsets[rows], offsets[rows + 1]], axis=1)
             gaps = np.flatnonzero(bounds[1:, 0] - bounds[:-1, 1] > _MAX_GAP) + 1

@@ -32,7 +32,9 @@ def _name(dataset: str) -> str:
 
 
 def file_names(dataset: str, shards: Sequence[Shard]) -> list[str]:
-    totals, seen, names = Counter(shard.split for shard in shards), Counter[str](), []
+    totals = Counter(shard.split for shard in shards)
+    seen = Counter[str]()
+    names = []
     for split in totals:
         if not re.fullmatch(r"[\w-]+", split) or split == "all":
             raise UsageError(f'TensorFlow Datasets cannot name a split "{split}". Rename it in the spec, and rebuild.')

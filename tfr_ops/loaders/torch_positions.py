@@ -13,7 +13,8 @@ from tfr_ops.loaders.state import LoaderPosition
 
 torch = require("torch")
 
-_MAX_WORKERS, _SLOT_BYTES = 1024, 2**18
+_MAX_WORKERS = 1024
+_SLOT_BYTES = 2**18
 
 
 class LoopStart(NamedTuple):
@@ -55,7 +56,8 @@ class SharedPositions:
     def set_next(self, start: LoopStart, worker: int = 0, workers: int = 1) -> None:
         """Set the start of the next loop. If each worker sets one, the furthest counts."""
         loop = self.started(worker)
-        text, slot = json.dumps([loop, start.yielded, *start.position]).encode(), self._slot(worker, workers)
+        text = json.dumps([loop, start.yielded, *start.position]).encode()
+        slot = self._slot(worker, workers)
         if len(text) > len(slot):
             raise UsageError("The state has too many changes of layout for this many workers. Use fewer workers.")
         slot[:] = np.frombuffer(text.ljust(len(slot)), np.uint8)

@@ -48,7 +48,8 @@ def normalise_audio(data: bytes, rate: int | None) -> StoredAudio:
 
 
 def _decode(data: bytes, rate: int | None) -> tuple[np.ndarray, int]:
-    soundfile, kind = require("soundfile"), audio_format(data)
+    soundfile = require("soundfile")
+    kind = audio_format(data)
     if kind is None:
         raise BadMedia("not audio", "it is not a WAV, FLAC, Ogg or MP3 file. Convert it to one of those.")
     kind = "flac" if data.startswith(b"fLaC", after_tags(data)) else kind
@@ -56,7 +57,8 @@ def _decode(data: bytes, rate: int | None) -> tuple[np.ndarray, int]:
         raise _damaged(kind, cut)
     try:
         with soundfile.SoundFile(io.BytesIO(data)) as file:
-            samples, own_rate = _read_samples(file, rate), file.samplerate
+            samples = _read_samples(file, rate)
+            own_rate = file.samplerate
             if len(samples) < file.frames and kind != "mp3":  # The length of an MP3 may be an estimate.
                 raise _damaged(kind, f"it has {len(samples):,} of {file.frames:,} samples")
     except soundfile.LibsndfileError as error:

@@ -24,7 +24,9 @@ def find_cut(data: bytes, kind: str) -> str | None:
 def _wav_cut(data: bytes) -> str | None:
     at = 12
     while at + 8 <= len(data):
-        name, size, at = data[at : at + 4], int.from_bytes(data[at + 4 : at + 8], "little"), at + 8
+        name = data[at : at + 4]
+        size = int.from_bytes(data[at + 4 : at + 8], "little")
+        at = at + 8
         if name == b"data" and size not in _UNKNOWN_SIZES and at + size > len(data):
             return f"it has {len(data) - at:,} of {size:,} bytes of sound"
         if name == b"data":
@@ -38,7 +40,8 @@ def _ogg_cut(data: bytes) -> str | None:
     while data.startswith(b"OggS", at) and at + 27 <= len(data):
         if flags & _END_OF_STREAM:
             return "it holds several streams, and only the first would be decoded"
-        flags, segments = data[at + 5], data[at + 26]
+        flags = data[at + 5]
+        segments = data[at + 26]
         at += 27 + segments + sum(data[at + 27 : at + 27 + segments])
     return None if flags & _END_OF_STREAM and at <= len(data) else "its last page is missing"
 
@@ -57,7 +60,8 @@ def walk_mp3(data: bytes) -> tuple[int, int, int]:
     at = start = first.start() if first else start
     frames = 0
     while size := _frame_size(data[at : at + 3]):
-        at, frames = at + size, frames + 1
+        at = at + size
+        frames = frames + 1
     return start, at, frames
 
 

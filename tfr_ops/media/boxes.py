@@ -2,14 +2,16 @@
 
 import numpy as np
 
-COCO_IMAGE, COCO_KEYPOINTS = "image/encoded", "image/object/keypoints"
+COCO_IMAGE = "image/encoded"
+COCO_KEYPOINTS = "image/object/keypoints"
 COCO_LABEL = "image/object/class/label"
 COCO_EDGES = [f"image/object/bbox/{edge}" for edge in ("xmin", "ymin", "xmax", "ymax")]
 
 
 def upright(boxes: np.ndarray, orientation: int) -> np.ndarray:
     """Apply an EXIF orientation to boxes that were drawn on the unrotated pixels."""
-    xs, ys = boxes[:, 0::2], boxes[:, 1::2]
+    xs = boxes[:, 0::2]
+    ys = boxes[:, 1::2]
     if orientation >= 5:
         xs, ys = ys, xs
     if orientation in (2, 3, 6, 7):

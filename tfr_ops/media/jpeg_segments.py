@@ -6,9 +6,15 @@ from typing import NamedTuple
 
 from tfr_ops.media.formats import check_pixels, damaged
 
-_START, END, SCAN, TABLES, _JFIF, _EXIF = b"\xff\xd8", b"\xff\xd9", 0xDA, 0xC4, 0xE0, 0xE1
+_START = b"\xff\xd8"
+END = b"\xff\xd9"
+SCAN = 0xDA
+TABLES = 0xC4
+_JFIF = 0xE0
+_EXIF = 0xE1
 FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-SEQUENTIAL, PROGRESSIVE = (0xC0, 0xC1), 0xC2
+SEQUENTIAL = (0xC0, 0xC1)
+PROGRESSIVE = 0xC2
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
 
 
@@ -27,7 +33,8 @@ class JpegHeader(NamedTuple):
 
 
 def read_header(data: bytes) -> JpegHeader:
-    exif, header = b"", None
+    exif = b""
+    header = None
     for marker, start, end in segments(data):
         if marker == _EXIF and not exif and data.startswith(b"Exif\0", start + 4):
             exif = data[start + 4 : end]
@@ -53,7 +60,8 @@ def segments(data: bytes) -> Iterator[tuple[int, int, int]]:
 
 def fix_segments(data: bytes, header: JpegHeader) -> bytes:
     """Without bytes between segments, and with correct values in the fields that some cameras get wrong."""
-    parts, scan = [_START], None
+    parts = [_START]
+    scan = None
     for marker, start, end in segments(data):
         segment = data[start:end]
         if marker == SCAN and header.frame in SEQUENTIAL:

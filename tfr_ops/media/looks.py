@@ -58,17 +58,25 @@ def _reduced(pixels: np.ndarray, factor: int) -> np.ndarray:
 def _shades(pixels: np.ndarray) -> tuple[float, float, float]:
     """Of the grey values: the mean, the standard deviation, and the root mean square of the Laplacian."""
     height, width, channels = pixels.shape
-    grey, total, squares, edges = np.empty((height, width), np.int32), 0, 0, 0
-    green, blue = min(1, channels - 1), min(2, channels - 1)
+    grey = np.empty((height, width), np.int32)
+    total = 0
+    squares = 0
+    edges = 0
+    green = min(1, channels - 1)
+    blue = min(2, channels - 1)
     for y in range(height):
         for x in range(width):
             shade = (77 * pixels[y, x, 0] + 150 * pixels[y, x, green] + 29 * pixels[y, x, blue] + 128) >> 8
             grey[y, x] = shade
-            total, squares = total + shade, squares + shade * shade
+            total = total + shade
+            squares = squares + shade * shade
     for y in range(height - 2):
-        above, row, below = grey[y, 1:], grey[y + 1], grey[y + 2, 1:]
+        above = grey[y, 1:]
+        row = grey[y + 1]
+        below = grey[y + 2, 1:]
         for x in range(width - 2):
             edge = row[x] + row[x + 2] + above[x] + below[x] - 4 * row[x + 1]
             edges += edge * edge
-    mean, inner = total / grey.size, max(max(height - 2, 0) * (width - 2), 1)
+    mean = total / grey.size
+    inner = max(max(height - 2, 0) * (width - 2), 1)
     return mean, max(squares / grey.size - mean**2, 0.0) ** 0.5, (edges / inner) ** 0.5

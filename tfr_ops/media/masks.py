@@ -34,7 +34,8 @@ def normalise_mask(data: bytes, image: StoredImage | None = None) -> StoredMask:
     if image and orientation == 1 and image.orientation > 1:
         upright = image.height, image.width
         if ids.shape == (upright[::-1] if image.orientation > 4 else upright):
-            orientation, assumed = image.orientation, ids.shape == upright
+            orientation = image.orientation
+            assumed = ids.shape == upright
     ids = turned_ids(ids, orientation)
     if image:
         check_mask_size(ids, image.height, image.width)
@@ -67,7 +68,8 @@ def stretch_mask(ids: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 def place_mask(ids: np.ndarray, y: Axis, x: Axis) -> np.ndarray:
     """Scale, crop and pad as its image was. Padding is 0."""
-    (top, bottom), (left, right) = y.window(), x.window()
+    (top, bottom) = y.window()
+    (left, right) = x.window()
     shown = _as_picture(ids).resize((x.shown, y.shown), Image.Resampling.NEAREST, (left, top, right, bottom))
     return np.pad(np.asarray(shown), [y.margins, x.margins])
 

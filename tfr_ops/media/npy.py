@@ -29,7 +29,8 @@ def read_npy(data: bytes) -> np.ndarray:
     if dtype.kind not in "biuf" or dtype.itemsize > 8:
         what = "Python objects, which are never unpickled" if dtype.hasobject else f"values of the type {dtype}"
         raise BadMedia("unsupported .npy file", f"it holds {what}. Save an array of numbers.")
-    size, expected = len(data) - file.tell(), math.prod(shape) * dtype.itemsize
+    size = len(data) - file.tell()
+    expected = math.prod(shape) * dtype.itemsize
     if size != expected or min(shape, default=0) < 0:
         message = f"it has {size:,} bytes of values, and its header states {expected:,}. Write the file again."
         raise BadMedia("damaged .npy file", message)

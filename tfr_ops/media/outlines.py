@@ -41,7 +41,8 @@ def _unpacked(text: str) -> list[int]:
     runs: list[int] = []
     value = shift = 0
     for code in text.encode():
-        value, shift = value | ((code - 48) & 31) << shift, shift + 5
+        value = value | ((code - 48) & 31) << shift
+        shift = shift + 5
         if shift > 64:
             raise ValueError
         if not (code - 48) & 32:

@@ -75,7 +75,8 @@ class Resizer:
             if same and (kind, self.channels, self.quality) == (source, header.channels, None):
                 return Resized(data, kind, y, x)  # Encoding it again would only lose detail.
             if self.interpolation == "bilinear" and libjpeg.is_available():
-                decoded, zoom = self.decode_jpeg(data, header) if decoded is None else decoded, self.zoom(header)
+                decoded = self.decode_jpeg(data, header) if decoded is None else decoded
+                zoom = self.zoom(header)
                 if decoded is None:
                     jpeg.validate(data, header)  # Raises if the JPEG is damaged. Otherwise Pillow decodes it.
                 else:
@@ -121,7 +122,8 @@ class Resizer:
         return libjpeg.decode(data, 1 if self.channels == 1 else 4, size)
 
     def _resize(self, image: Image.Image, y: Axis, x: Axis) -> np.ndarray:
-        (top, bottom), (left, right) = y.window(), x.window()
+        (top, bottom) = y.window()
+        (left, right) = x.window()
         resampling = Image.Resampling[self.interpolation.upper()]
         return as_pixels(image.resize((x.shown, y.shown), resampling, (left, top, right, bottom)))
 
@@ -156,4 +158,5 @@ class EarlyResizer:
 
     def forget_older(self) -> None:
         """Drop what was held at the last call already, such as images that a filter has left out."""
-        self._older, self._newer = self._newer, {}
+        self._older = self._newer
+        self._newer = {}

@@ -35,19 +35,23 @@ def _transposed(pixels: np.ndarray) -> np.ndarray:
 
 @kernel
 def _mix_rows(rows: np.ndarray, count: int, start: float, extent: float) -> np.ndarray:
-    step, width = extent / count, rows.shape[1]
+    step = extent / count
+    width = rows.shape[1]
     reach = max(step, 1.0)
-    out, sums = np.empty((count, width), np.uint8), np.empty(width, np.int32)
+    out = np.empty((count, width), np.uint8)
+    sums = np.empty(width, np.int32)
     for number in range(count):
         middle = start + (number + 0.5) * step
-        first, end = max(int(middle - reach + 0.5), 0), min(int(middle + reach + 0.5), len(rows))
+        first = max(int(middle - reach + 0.5), 0)
+        end = min(int(middle + reach + 0.5), len(rows))
         total = 0.0
         for at in range(first, end):
             total += max(1 - abs(at - middle + 0.5) / reach, 0.0)
         sums[:] = 1 << (_BITS - 1)
         for at in range(first, end):
             share = max(1 - abs(at - middle + 0.5) / reach, 0.0)
-            weight, row = np.int32(share / total * (1 << _BITS) + 0.5 if share else 0), rows[at]
+            weight = np.int32(share / total * (1 << _BITS) + 0.5 if share else 0)
+            row = rows[at]
             for column in range(width):
                 sums[column] += np.int32(weight * np.int32(row[column]))
         mixed = out[number]
@@ -60,15 +64,22 @@ def _mix_rows(rows: np.ndarray, count: int, start: float, extent: float) -> np.n
 def _halve(rows: np.ndarray) -> np.ndarray:
     """An odd last row or column counts twice."""
     height, width = rows.shape
-    out, lanes, byte = np.empty(((height + 1) // 2, (width + 1) // 2), np.uint32), 0x00FF00FF, 8
-    even, odd = np.empty(width + 1, np.uint32), np.empty(width + 1, np.uint32)
+    out = np.empty(((height + 1) // 2, (width + 1) // 2), np.uint32)
+    lanes = 0x00FF00FF
+    byte = 8
+    even = np.empty(width + 1, np.uint32)
+    odd = np.empty(width + 1, np.uint32)
     for y in range(len(out)):
-        upper, lower, mixed = rows[2 * y], rows[min(2 * y + 1, height - 1)], out[y]
+        upper = rows[2 * y]
+        lower = rows[min(2 * y + 1, height - 1)]
+        mixed = out[y]
         for x in range(width):
             even[x] = (upper[x] & lanes) + (lower[x] & lanes)
             odd[x] = (upper[x] >> byte & lanes) + (lower[x] >> byte & lanes)
-        even[width], odd[width] = even[width - 1], odd[width - 1]
+        even[width] = even[width - 1]
+        odd[width] = odd[width - 1]
         for x in range(len(mixed)):
-            low, high = even[2 * x] + even[2 * x + 1] + 0x00020002, odd[2 * x] + odd[2 * x + 1] + 0x00020002
+            low = even[2 * x] + even[2 * x + 1] + 0x00020002
+            high = odd[2 * x] + odd[2 * x + 1] + 0x00020002
             mixed[x] = low >> 2 & lanes | (high >> 2 & lanes) << byte
     return out

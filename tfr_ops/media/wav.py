@@ -9,7 +9,9 @@ from tfr_ops.media.formats import BadMedia
 
 MEASURES = ("duration", "loudness", "silence", "clipping")
 _FULL_SCALE = 2**15
-_QUIETEST, _SILENT = -100, -60  # In dBFS.
+# In dBFS.
+_QUIETEST = -100
+_SILENT = -60
 _WINDOWS_A_SECOND = 50
 
 
@@ -34,7 +36,8 @@ def measure_audio(samples: np.ndarray, rate: int) -> tuple[float, float, float, 
     """The MEASURES: seconds, the RMS in dBFS, the share of silent 20 ms windows, and that of clipped samples."""
     if not len(samples):
         return 0, _QUIETEST, 1, 0
-    power, window = np.square(samples), max(1, min(len(samples), rate // _WINDOWS_A_SECOND))
+    power = np.square(samples)
+    window = max(1, min(len(samples), rate // _WINDOWS_A_SECOND))
     windows = power[: len(power) // window * window].reshape(-1, window).mean(axis=1)
     loudness = 10 * np.log10(max(float(power.mean()), 10 ** (_QUIETEST / 10)))
     return len(samples) / rate, loudness, np.mean(windows < 10 ** (_SILENT / 10)), np.mean(power > 0.98)

@@ -34,9 +34,13 @@ class ChunkedSpans:
         self.sizes = np.concatenate([np.zeros(0, np.int64), *(chunk.ends - chunk.starts for chunk in chunks)])
 
     def take(self, rows: np.ndarray) -> pa.LargeBinaryArray:
-        offsets, by_row = offsets_of(self.sizes[rows]), np.argsort(rows, kind="stable")
-        out, rows = np.empty(offsets[-1], np.uint8), rows[by_row]
-        starts, targets, target_ends = self._starts[rows], offsets[by_row], offsets[by_row + 1]
+        offsets = offsets_of(self.sizes[rows])
+        by_row = np.argsort(rows, kind="stable")
+        out = np.empty(offsets[-1], np.uint8)
+        rows = rows[by_row]
+        starts = self._starts[rows]
+        targets = offsets[by_row]
+        target_ends = offsets[by_row + 1]
         edges = np.searchsorted(rows, self._first_rows)
         for chunk in np.flatnonzero(np.diff(edges)).tolist():
             own = slice(edges[chunk], edges[chunk + 1])
@@ -47,7 +51,8 @@ class ChunkedSpans:
 @inline
 def copy_bytes(source: np.ndarray, start: int, target: np.ndarray, at: int, size: int) -> None:
     # Unsigned indexes let the compiler drop the checks for negative ones, and vectorise.
-    begin, to = np.uint64(start), np.uint64(at)
+    begin = np.uint64(start)
+    to = np.uint64(at)
     for i in range(np.uint64(size)):
         target[to + i] = source[begin + i]
 

@@ -73,7 +73,8 @@ def decode(records: Spans, features: Mapping[str, Feature], *, label_numbers: bo
     """Parse Examples into a table, reversing `encode`. Raise a DataError if a record does not match the features."""
     if label_numbers:
         features = {name: _as_numbers(feature) for name, feature in features.items()}
-    batches, schema = [], arrow_schema(features)
+    batches = []
+    schema = arrow_schema(features)
     for first in range(0, max(len(records.starts), 1), _BATCH_SIZE):
         rows = slice(first, first + _BATCH_SIZE)
         examples = Examples(Spans(records.data, records.starts[rows], records.ends[rows]), features)
@@ -96,11 +97,14 @@ def _to_column(array: pa.Array, name: str, feature: Feature) -> StoredColumn:
         raise TypeError(f'"{name}" is {array.type}, and its feature needs {arrow_type(feature)}')
     present = is_valid(array)
     if feature.shape:
-        values, offsets = array.flatten(), offsets_of(np.diff(value_offsets(array)) * present)
+        values = array.flatten()
+        offsets = offsets_of(np.diff(value_offsets(array)) * present)
     elif array.null_count:
-        values, offsets = array.drop_null(), offsets_of(present)
+        values = array.drop_null()
+        offsets = offsets_of(present)
     else:
-        values, offsets = array, np.arange(len(array) + 1)
+        values = array
+        offsets = np.arange(len(array) + 1)
     if feature.is_numbered:
         values = pc.index_in(values, pa.array(feature.names, pa.string()))
     if values.null_count:
@@ -128,9 +132,11 @@ def _decode_feature(examples: Examples, name: str, feature: Feature, first: int)
         present = counts > 0
     try:
         if feature.dtype is not None:
-            dtype, sizes = np.dtype(feature.dtype), np.diff(value_offsets(values)[offsets])
+            dtype = np.dtype(feature.dtype)
+            sizes = np.diff(value_offsets(values)[offsets])
             _raise_if_any((counts > 1) | (sizes % dtype.itemsize > 0), first, f'"{name}" is not raw {dtype} values')
-            counts, values = sizes // dtype.itemsize, _from_raw(joined(values), dtype)
+            counts = sizes // dtype.itemsize
+            values = _from_raw(joined(values), dtype)
         else:
             values = _from_stored(values, feature)
     except (pa.ArrowException, ValueError) as error:

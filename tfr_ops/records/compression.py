@@ -17,7 +17,9 @@ class StreamError(DataError):
 
     def __init__(self, file: str, fault: str, truncated: bool) -> None:
         super().__init__(f"{file}: {fault}.")
-        self.file, self.fault, self.truncated = file, fault, truncated
+        self.file = file
+        self.fault = fault
+        self.truncated = truncated
 
     def __reduce__(self) -> tuple[type, tuple[str, str, bool]]:
         return StreamError, (self.file, self.fault, self.truncated)
@@ -70,11 +72,13 @@ def decompress(blocks: Iterable[bytes], compression: str, file: str) -> Iterator
 
 def _up_to_damage(stream: Any, block: bytes) -> bytes:
     """Return the output before the damage. zlib discards the output of a failed call, so retry in smaller steps."""
-    parts, at = [], 0
+    parts = []
+    at = 0
     for step in (2**16, 2**8, 1):
         with suppress(zlib.error):
             while at < len(block):
                 attempt = stream.copy()
                 parts.append(attempt.decompress(block[at : at + step]))
-                stream, at = attempt, at + step
+                stream = attempt
+                at = at + step
     return b"".join(parts)

@@ -6,7 +6,9 @@ import pyarrow as pa
 from tfr_ops.compiled import inline, kernel
 from tfr_ops.records.arrays import from_numpy, is_valid, spans_of
 
-_K0, _K1, _K2 = np.uint64(0xC3A5C85C97CB3127), np.uint64(0xB492B66FBE98F273), np.uint64(0x9AE16A3B2F90404F)
+_K0 = np.uint64(0xC3A5C85C97CB3127)
+_K1 = np.uint64(0xB492B66FBE98F273)
+_K2 = np.uint64(0x9AE16A3B2F90404F)
 _U = np.uint64
 
 
@@ -43,33 +45,41 @@ def _pair(first: np.uint64, second: np.uint64, factor: np.uint64) -> np.uint64:
 def _up_to_16(data: np.ndarray, at: int, size: int) -> np.uint64:
     factor = _K2 + _U(2 * size)
     if size >= 8:
-        a, b = _word(data, at, 8) + _K2, _word(data, at + size - 8, 8)
+        a = _word(data, at, 8) + _K2
+        b = _word(data, at + size - 8, 8)
         return _pair(_rotate(b, 37) * factor + a, (_rotate(a, 25) + b) * factor, factor)
     if size >= 4:
         return _pair(_U(size) + (_word(data, at, 4) << _U(3)), _word(data, at + size - 4, 4), factor)
     if size == 0:
         return _K2
-    y, z = _U(data[at]) + (_U(data[at + size // 2]) << _U(8)), _U(size) + (_U(data[at + size - 1]) << _U(2))
+    y = _U(data[at]) + (_U(data[at + size // 2]) << _U(8))
+    z = _U(size) + (_U(data[at + size - 1]) << _U(2))
     return _fold(y * _K2 ^ z * _K0) * _K2
 
 
 @inline
 def _up_to_64(data: np.ndarray, at: int, size: int) -> np.uint64:
-    factor, end = _K2 + _U(2 * size), at + size
-    a, b = _word(data, at, 8) * (_K1 if size <= 32 else _K2), _word(data, at + 8, 8)
-    c, d = _word(data, end - 8, 8) * factor, _word(data, end - 16, 8) * _K2
+    factor = _K2 + _U(2 * size)
+    end = at + size
+    a = _word(data, at, 8) * (_K1 if size <= 32 else _K2)
+    b = _word(data, at + 8, 8)
+    c = _word(data, end - 8, 8) * factor
+    d = _word(data, end - 16, 8) * _K2
     y = _rotate(a + b, 43) + _rotate(c, 30) + d
     z = _pair(y, a + _rotate(b + _K2, 18) + c, factor)
     if size <= 32:
         return z
-    e, f = _word(data, at + 16, 8) * factor, _word(data, at + 24, 8)
-    g, h = (y + _word(data, end - 32, 8)) * factor, (z + _word(data, end - 24, 8)) * factor
+    e = _word(data, at + 16, 8) * factor
+    f = _word(data, at + 24, 8)
+    g = (y + _word(data, end - 32, 8)) * factor
+    h = (z + _word(data, end - 24, 8)) * factor
     return _pair(_rotate(e + f, 43) + _rotate(g, 30) + h, e + _rotate(f + a, 18) + g, factor)
 
 
 @inline
 def _of_32(data: np.ndarray, at: int, a: np.uint64, b: np.uint64) -> tuple[np.uint64, np.uint64]:
-    last, start = _word(data, at + 24, 8), a + _word(data, at, 8)
+    last = _word(data, at + 24, 8)
+    start = a + _word(data, at, 8)
     total = start + _word(data, at + 8, 8) + _word(data, at + 16, 8)
     return total + last, _rotate(b + start + last, 21) + _rotate(total, 44) + start
 
@@ -78,13 +88,18 @@ def _of_32(data: np.ndarray, at: int, a: np.uint64, b: np.uint64) -> tuple[np.ui
 def _longer(data: np.ndarray, start: int, size: int) -> np.uint64:
     """In blocks of 64 bytes. The last block overlaps the one before it, and is mixed with other factors."""
     y = _U(81) * _K1 + _U(113)
-    x, z = _U(81) * _K2 + _word(data, start, 8), _fold(y * _K2 + _U(113)) * _K2
+    x = _U(81) * _K2 + _word(data, start, 8)
+    z = _fold(y * _K2 + _U(113)) * _K2
     v0 = v1 = w0 = w1 = _U(0)
-    blocks, factor, weight = (size - 1) // 64, _K1, _U(1)
+    blocks = (size - 1) // 64
+    factor = _K1
+    weight = _U(1)
     for block in range(blocks + 1):
         at = start + 64 * block
         if block == blocks:
-            at, factor, weight = start + size - 64, _K1 + ((z & _U(0xFF)) << _U(1)), _U(9)
+            at = start + size - 64
+            factor = _K1 + ((z & _U(0xFF)) << _U(1))
+            weight = _U(9)
             w0 += _U((size - 1) & 63)
             v0 += w0
             w0 += v0
@@ -101,7 +116,8 @@ def _longer(data: np.ndarray, start: int, size: int) -> np.uint64:
 def _fingerprints(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     out = np.empty(len(starts), np.uint64)
     for row in range(len(starts)):
-        at, size = starts[row], ends[row] - starts[row]
+        at = starts[row]
+        size = ends[row] - starts[row]
         if size <= 16:
             out[row] = _up_to_16(data, at, size)
         else:

@@ -15,10 +15,13 @@ from tfr_ops.compiled import inline, kernel
 from tfr_ops.errors import DataError
 from tfr_ops.records.arrays import Spans, as_bytes, binary_array, copy_bytes, offsets_of, spans_of, value_offsets
 
-HEADER, FOOTER = 12, 4
+HEADER = 12
+FOOTER = 4
 MAX_RECORD_SIZE = 256 * 2**20
 
-_INCOMPLETE, _BAD_LENGTH, _TOO_LARGE = 0, 1, 2
+_INCOMPLETE = 0
+_BAD_LENGTH = 1
+_TOO_LARGE = 2
 
 
 def _crc_tables() -> np.ndarray:
@@ -49,7 +52,8 @@ def _write_uint(data: np.ndarray, at: int, size: int, value: int) -> None:
 
 
 def _add_word_by_tables(crc: np.uint64, word: np.uint64) -> np.uint64:
-    word, crc = word ^ crc, np.uint64(0)
+    word = word ^ crc
+    crc = np.uint64(0)
     for i in range(8):
         crc ^= np.uint64(_TABLES[7 - i, (word >> np.uint64(8 * i)) & np.uint64(0xFF)])
     return crc
@@ -89,7 +93,8 @@ def _matches(data: np.ndarray, start: int, end: int) -> bool:
 @kernel
 def _frame(data: np.ndarray, starts: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(starts)):
-        at, end = offsets[i], offsets[i + 1] - FOOTER
+        at = offsets[i]
+        end = offsets[i + 1] - FOOTER
         _write_uint(out, at, 8, end - at - HEADER)
         _write_uint(out, at + 8, 4, _masked_crc(out, at, at + 8))
         copy_bytes(data, starts[i], out, at + HEADER, end - at - HEADER)
@@ -138,7 +143,10 @@ class FrameScan(NamedTuple):
 class FrameError(DataError):
     def __init__(self, file: str, record: int, offset: int, fault: str) -> None:
         super().__init__(f"{file}, record {record} at byte {offset}: {fault}.")
-        self.file, self.record, self.offset, self.fault = file, record, offset, fault
+        self.file = file
+        self.record = record
+        self.offset = offset
+        self.fault = fault
 
     def __reduce__(self) -> tuple[type, tuple[str, int, int, str]]:
         return FrameError, (self.file, self.record, self.offset, self.fault)
@@ -170,7 +178,8 @@ def scan(buffer: object) -> FrameScan:
     """Split a buffer into frames and verify their checksums."""
     data = as_bytes(buffer)
     max_frames = len(data) // (HEADER + FOOTER)
-    offsets, valid = np.empty(max_frames + 1, np.int64), np.empty(max_frames, bool)
+    offsets = np.empty(max_frames + 1, np.int64)
+    valid = np.empty(max_frames, bool)
     count, status = _scan(data, offsets, valid)
     fault = {
         _BAD_LENGTH: "the length does not match its checksum",
@@ -192,16 +201,21 @@ def starts_with_header(data: bytes | memoryview) -> bool:
 
 def read_frames(blocks: Iterable[bytes], file: str) -> Iterator[pa.LargeBinaryArray]:
     """Yield the frames of a stream in batches. At the first fault, yield those before it and raise a FrameError."""
-    rest, records, offset = b"", 0, 0
+    rest = b""
+    records = 0
+    offset = 0
     for block in blocks:
         buffer = rest + block if rest else block
         frames, valid, end, fault = scan(buffer)
         if not valid.all():
             frames = frames[: int(valid.argmin())]
-            end, fault = int(value_offsets(frames)[-1]), "the data does not match its checksum"
+            end = int(value_offsets(frames)[-1])
+            fault = "the data does not match its checksum"
         if len(frames):
             yield frames
-        rest, records, offset = buffer[end:], records + len(frames), offset + end
+        rest = buffer[end:]
+        records = records + len(frames)
+        offset = offset + end
         if fault:
             raise FrameError(file, records, offset, fault)
     if rest:

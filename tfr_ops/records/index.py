@@ -11,7 +11,8 @@ from tfr_ops.records.arrays import from_numpy, offsets_of, to_numpy
 
 def format_index(frame_sizes: np.ndarray) -> bytes:
     columns = {"offset": from_numpy(offsets_of(frame_sizes)[:-1]), "size": from_numpy(frame_sizes)}
-    text, options = io.BytesIO(), pyarrow.csv.WriteOptions(include_header=False, delimiter=" ", batch_size=2**15)
+    text = io.BytesIO()
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter=" ", batch_size=2**15)
     pyarrow.csv.write_csv(pa.table(columns), text, options)
     return text.getvalue()
 

@@ -14,7 +14,9 @@ from tfr_ops.records import wire
 from tfr_ops.records.arrays import Spans, as_bytes, from_numpy, offsets_of
 from tfr_ops.records.writing import BYTES, INT64, NO_KIND, StoredColumn
 
-ABSENT, MALFORMED, MIXED = -1, wire.MALFORMED, wire.MIXED
+ABSENT = -1
+MALFORMED = wire.MALFORMED
+MIXED = wire.MIXED
 MAX_FEATURES = 20_000
 
 _MAX_LOCATIONS = 2**21  # Features times records: 32 MiB.
@@ -50,7 +52,8 @@ class Examples:
     def __init__(
         self, records: Spans, names: Iterable[str] | None = None, *, feature_lists: bool = False, discover: bool = False
     ) -> None:
-        self._records, self._steps = records, feature_lists
+        self._records = records
+        self._steps = feature_lists
         self.malformed = np.zeros(len(records.starts), bool)
         """A mask of the records that are not valid protobuf messages of this type."""
         keys = {name.encode(errors="surrogateescape") for name in names or ()}
@@ -105,7 +108,8 @@ class Examples:
 
         This is a fast path. It returns None unless every record that has the feature has exactly one short value.
         """
-        locations, out = self._locations[self._slots[name]], np.empty(len(self.malformed), np.int64)
+        locations = self._locations[self._slots[name]]
+        out = np.empty(len(self.malformed), np.int64)
         if self._steps or self.malformed.any() or not wire.read_singles(self._records.data, locations, kind, out):
             return None
         present = locations[:, 0] != wire.INVALID

@@ -39,7 +39,8 @@ def salvage(
     while source.fill(HEADER):
         frames, valid, end, fault = scan(source.data)
         if len(frames):
-            indexes, offsets = np.arange(record, record + len(frames)), value_offsets(frames)[:-1] + source.offset
+            indexes = np.arange(record, record + len(frames))
+            offsets = value_offsets(frames)[:-1] + source.offset
             yield from _separate_damage(Frames(frames, indexes, offsets), valid)
             record += len(frames)
             source.skip(end)
@@ -79,7 +80,8 @@ class _StreamBuffer:
     """The unread bytes of a stream. It grows only as data arrives, never to the length that a header claims."""
 
     def __init__(self, blocks: Iterator[bytes], offset: int) -> None:
-        self._blocks, self.data = blocks, memoryview(b"")
+        self._blocks = blocks
+        self.data = memoryview(b"")
         self.offset = offset
         self.error: StreamError | None = None
 
@@ -88,7 +90,8 @@ class _StreamBuffer:
         return len(self.data)
 
     def skip(self, size: int) -> None:
-        self.data, self.offset = self.data[size:], self.offset + size
+        self.data = self.data[size:]
+        self.offset = self.offset + size
 
     def fill(self, size: int) -> bool:
         """Read until `size` bytes are buffered. Return False if the stream ends first."""

@@ -40,7 +40,8 @@ class Survey:
         self._names: tuple[list[str], list[str]] = [], []
 
     def batches(self, records: Spans) -> Iterator[ExampleBatch]:
-        first, size = 0, _BATCH_SIZE
+        first = 0
+        size = _BATCH_SIZE
         while first < len(records.starts):
             rows = slice(first, min(first + size, len(records.starts)))
             spans = Spans(records.data, records.starts[rows], records.ends[rows])
@@ -49,7 +50,8 @@ class Survey:
                 lists = Examples(spans, self._names[1], discover=True, feature_lists=True)
             except TooManyFeatures:
                 if len(spans.starts) > 1:
-                    size, self._names = len(spans.starts) // 2, ([], [])
+                    size = len(spans.starts) // 2
+                    self._names = ([], [])
                     continue
                 fault = f"it has more than {MAX_FEATURES:,} features, the limit"
                 yield ExampleBatch(rows, Examples(spans, []), Examples(spans, [], feature_lists=True), {0: fault})

@@ -10,9 +10,13 @@ from tfr_ops.records.arrays import Spans
 from tfr_ops.records.writing import BYTES, FLOAT, INT64, NO_KIND
 
 INVALID = -1
-MALFORMED, MIXED = -2, -3
+MALFORMED = -2
+MIXED = -3
 
-_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+_VARINT = 0
+_FIXED64 = 1
+_DELIMITED = 2
+_FIXED32 = 5
 
 
 @inline
@@ -45,7 +49,8 @@ def _field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
     tag, start = _varint(data, at, end)
     if start == INVALID or not 8 <= tag < 2**32:
         return 0, 0, INVALID
-    wire_type, size = tag & 7, -1
+    wire_type = tag & 7
+    size = -1
     if wire_type == _DELIMITED:
         size, start = _varint(data, start, end)
     elif wire_type == _VARINT:
@@ -73,7 +78,8 @@ def _compare(data: np.ndarray, start: int, end: int, names: np.ndarray, offsets:
 
 @inline
 def _slot(data: np.ndarray, start: int, end: int, names: np.ndarray, offsets: np.ndarray, guess: int) -> int:
-    low, high = 0, len(offsets) - 1
+    low = 0
+    high = len(offsets) - 1
     while low < high:
         middle = guess if low <= guess < high else (low + high) // 2
         order = _compare(data, start, end, names, offsets, middle)
@@ -93,9 +99,11 @@ def _entry(data: np.ndarray, at: int, end: int) -> tuple[int, int, int, int]:
         if at == INVALID or (tag == 2 << 3 | _DELIMITED and value_end):
             return 0, 0, 0, INVALID
         if tag == 1 << 3 | _DELIMITED:
-            key_start, key_end = start, at
+            key_start = start
+            key_end = at
         elif tag == 2 << 3 | _DELIMITED:
-            value_start, value_end = start, at
+            value_start = start
+            value_end = at
     return key_start, key_end, value_start, value_end
 
 
@@ -138,10 +146,14 @@ def locate_features(
     unknown: np.ndarray,
 ) -> int:
     """Fill in `locations` and `malformed`. Store the spans of other names in `unknown`, and return their count."""
-    data, unknown_count, map_tag = records.data, 0, map_field << 3 | _DELIMITED
+    data = records.data
+    unknown_count = 0
+    map_tag = map_field << 3 | _DELIMITED
     successor = np.zeros(len(name_offsets), np.int64)  # Most writers repeat one order of keys.
     for row in range(len(records.starts)):
-        at, end, previous = records.starts[row], records.ends[row], len(name_offsets) - 1
+        at = records.starts[row]
+        end = records.ends[row]
+        previous = len(name_offsets) - 1
         while 0 <= at < end:
             tag, inner, at = _field(data, at, end)
             while tag == map_tag and inner < at:
@@ -150,8 +162,10 @@ def locate_features(
                     size = name_offsets[guess + 1] - name_offsets[guess]
                     entry_end = _expected_entry(data, inner, at, names, name_offsets[guess], size)
                     if entry_end != INVALID:
-                        locations[guess, row, 0], locations[guess, row, 1] = inner + size + 6, entry_end
-                        inner, previous = entry_end, guess
+                        locations[guess, row, 0] = inner + size + 6
+                        locations[guess, row, 1] = entry_end
+                        inner = entry_end
+                        previous = guess
                         continue
                 entry_tag, entry_start, inner = _field(data, inner, at)
                 key_start, key_end, value_start, value_end = _entry(data, entry_start, inner)
@@ -162,10 +176,12 @@ def locate_features(
                     continue
                 slot = _slot(data, key_start, key_end, names, name_offsets, guess)
                 if slot != INVALID:
-                    locations[slot, row, 0], locations[slot, row, 1] = value_start, value_end
+                    locations[slot, row, 0] = value_start
+                    locations[slot, row, 1] = value_end
                     successor[previous] = previous = slot
                 elif unknown_count < len(unknown):
-                    unknown[unknown_count, 0], unknown[unknown_count, 1] = key_start, key_end
+                    unknown[unknown_count, 0] = key_start
+                    unknown[unknown_count, 1] = key_end
                     unknown_count += 1
         malformed[row] = at == INVALID
     return unknown_count
@@ -181,7 +197,8 @@ def _read_list(data: np.ndarray, at: int, end: int, kind: int, out: np.ndarray, 
         packed = tag == 1 << 3 | _DELIMITED
         if kind == BYTES and packed:
             if count < capacity:
-                out[2 * count], out[2 * count + 1] = start, at
+                out[2 * count] = start
+                out[2 * count + 1] = at
             count += 1
         elif kind == FLOAT and (packed or tag == 1 << 3 | _FIXED32):
             if (at - start) % 4:
@@ -204,7 +221,8 @@ def _read_list(data: np.ndarray, at: int, end: int, kind: int, out: np.ndarray, 
 @inline
 def _read_feature(data: np.ndarray, at: int, end: int, wanted: int, out: np.ndarray, first: int) -> tuple[int, int]:
     """Return a Feature's kind and the updated count. As in protobuf, a later kind replaces an earlier one."""
-    kind, count = NO_KIND, first
+    kind = NO_KIND
+    count = first
     while at < end:
         tag, start, at = _field(data, at, end)
         if at != INVALID and tag & 7 == _DELIMITED and tag >> 3 <= INT64:
@@ -220,7 +238,8 @@ def _read_feature(data: np.ndarray, at: int, end: int, wanted: int, out: np.ndar
 @inline
 def _read_steps(data: np.ndarray, at: int, end: int, wanted: int, out: np.ndarray, first: int) -> tuple[int, int]:
     """Like `_read_feature`, for a SequenceExample's FeatureList. The values of its steps are concatenated."""
-    kind, count = NO_KIND, first
+    kind = NO_KIND
+    count = first
     while at < end:
         tag, start, at = _field(data, at, end)
         if at == INVALID:
@@ -276,26 +295,31 @@ def read_values(
     total = 0
     for row in range(len(rows)):
         if rows[row]:
-            start, end = locations[row, 0], locations[row, 1]
+            start = locations[row, 0]
+            end = locations[row, 1]
             kind, value = _single(data, start, end)
             if kind != INVALID and not steps:
-                kinds[row], after = kind, total + 1
+                kinds[row] = kind
+                after = total + 1
                 if wanted == BYTES and 2 * total < len(out):
-                    out[2 * total], out[2 * total + 1] = value, end
+                    out[2 * total] = value
+                    out[2 * total + 1] = end
                 elif wanted != BYTES and total < len(out):
                     out[total] = value
             elif steps:
                 kinds[row], after = _read_steps(data, start, end, wanted, out, total)
             else:
                 kinds[row], after = _read_feature(data, start, end, wanted, out, total)
-            counts[row], total = after - total, after
+            counts[row] = after - total
+            total = after
 
 
 @kernel
 def measure_steps(data: np.ndarray, locations: np.ndarray, out: np.ndarray) -> None:
     no_output = np.empty(0, np.int64)
     for row in range(len(locations)):
-        at, end = locations[row, 0], locations[row, 1]
+        at = locations[row, 0]
+        end = locations[row, 1]
         while 0 <= at < end:
             tag, start, at = _field(data, at, end)
             if tag == 1 << 3 | _DELIMITED:

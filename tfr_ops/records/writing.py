@@ -15,7 +15,10 @@ import pyarrow as pa
 from tfr_ops.compiled import inline, kernel
 from tfr_ops.records.arrays import as_bytes, binary_array, copy_bytes, offsets_of, spans_of, to_numpy, value_offsets
 
-NO_KIND, BYTES, FLOAT, INT64 = 0, 1, 2, 3
+NO_KIND = 0
+BYTES = 1
+FLOAT = 2
+INT64 = 3
 KINDS = {"bytes": BYTES, "float": FLOAT, "int64": INT64}
 
 _BLOCK_SIZE = 1024  # Records are visited once for each column, so a block should fit in the CPU cache.
@@ -98,7 +101,8 @@ def _copy_name(name: np.ndarray, out: np.ndarray, at: int) -> None:
             out[np.uint64(at + i)] = name[np.uint64(i)]
         return
     for start in range(0, len(name), 8):
-        start, word = min(start, len(name) - 8), 0
+        start = min(start, len(name) - 8)
+        word = 0
         for i in range(8):
             word |= np.int64(name[np.uint64(start + i)]) << 8 * i  # type: ignore[assignment]
         for i in range(8):
@@ -126,7 +130,8 @@ def _measure(
 
 @kernel
 def _begin(totals: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    offsets, cursors = np.zeros(len(totals) + 1, np.int64), np.empty(len(totals), np.int64)
+    offsets = np.zeros(len(totals) + 1, np.int64)
+    cursors = np.empty(len(totals), np.int64)
     for row in range(len(totals)):
         offsets[row + 1] = offsets[row] + _field_size(totals[row])
     out = np.empty(offsets[-1], np.uint8)
@@ -149,10 +154,12 @@ def _write(
     for row in range(len(cursors)):
         if not present[row]:
             continue
-        first, last = offsets[row], offsets[row + 1]
+        first = offsets[row]
+        last = offsets[row + 1]
         short = _short_size(kind, numbers, first, last, len(name))
         if short:
-            at, size = cursors[row], short - 1
+            at = cursors[row]
+            size = short - 1
             for i, byte in enumerate((0x0A, len(name) + size + 8, 0x0A, len(name))):
                 out[np.uint64(at + i)] = byte
             _copy_name(name, out, at + 4)

@@ -34,7 +34,8 @@ class GraphParser:
                 self._description[column.name] = tf.io.RaggedFeature(described.dtype, row_splits_dtype=tf.int64)
 
     def parse(self, records: Any) -> Any:
-        parsed, batch = tf.io.parse_example(records, self._description), {}
+        parsed = tf.io.parse_example(records, self._description)
+        batch = {}
         keys = _keys(records) if any(map(_needs_presence, self._decoder.columns)) else None
         for column in self._decoder.columns:
             present = tf.reduce_any(keys == column.name, axis=1) if _needs_presence(column) else None
@@ -102,16 +103,20 @@ def _sequence(column: SequenceColumn, stored: Any, present: Any) -> tuple[Any, A
         counts = tf.cast(tf.strings.length(stored), tf.int64) // column.dtype.itemsize
         values = _typed(column, tf.strings.reduce_join(stored))
     else:
-        counts, values = stored.row_lengths(), _typed(column, stored.values)
+        counts = stored.row_lengths()
+        values = _typed(column, stored.values)
         if column.fill.ndim:
             default = tf.RaggedTensor.from_row_lengths(_constant(column.fill), [len(column.fill)])
             rows = tf.concat([default, tf.RaggedTensor.from_row_lengths(values, counts, validate=False)], axis=0)
             rows = tf.gather(rows, tf.where(present, tf.range(tf.size(present)) + 1, 0))
-            counts, values = rows.row_lengths(), rows.values
-    lengths, steps = counts // column.feature.size, tf.reshape(values, [-1, *column.feature.shape[1:]])
+            counts = rows.row_lengths()
+            values = rows.values
+    lengths = counts // column.feature.size
+    steps = tf.reshape(values, [-1, *column.feature.shape[1:]])
     if column.field.ragged:
         return tf.RaggedTensor.from_row_lengths(_one_hot(column, steps), lengths, validate=False), present
-    longest, checks = tf.reduce_max(lengths), []
+    longest = tf.reduce_max(lengths)
+    checks = []
     if column.length:
         message = f"`{column.name}` is longer than pad_to, which is {column.length}. Raise pad_to to at least"
         checks = [tf.debugging.Assert(longest <= column.length, [message, longest])]

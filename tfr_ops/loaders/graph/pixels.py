@@ -10,7 +10,8 @@ tf = require("tensorflow")
 
 def decode_images(column: ImageColumn, encoded: Any) -> tuple[Any, Any]:
     """Return the pixels and, if they are padded, a mask of each image's area. A missing image is black."""
-    channels, size = column.field.shape[-1], column.size
+    channels = column.field.shape[-1]
+    size = column.size
 
     def decode(data: Any) -> Any:
         # This op also decodes a PNG.

@@ -26,20 +26,23 @@ tf = require("tensorflow")
 _not_converted = tf.autograph.experimental.do_not_convert
 
 _READ_BYTES = 2**18
-_BUFFER_RECORDS, _BUFFER_BYTES = 2**16, 128 * 2**20
+_BUFFER_RECORDS = 2**16
+_BUFFER_BYTES = 128 * 2**20
 """The limits of the shuffle buffer, which a checkpoint holds."""
 _PIECE_ORDER, _RECORD_ORDER = range(2)
 
 
 def record_batches(batches: Batches, staging: Staging) -> Any:
-    options, quotas = batches.options, batches.quotas
+    options = batches.options
+    quotas = batches.quotas
     share = share_of(batches.records, batches.layout(options.world_size), options.rank)
     span = range(share.start, share.start + share.position(share.batches))
     if not span:
         return _no_records().batch(options.batch_size, options.drop_remainder)
     if options.shuffle and options.drop_remainder:  # Then the shuffle decides which records an epoch drops.
         span = range(*(batches.records * rank // options.world_size for rank in (options.rank, options.rank + 1)))
-    starts, stops = counts_before(quotas, span.start), counts_before(quotas, span.stop)
+    starts = counts_before(quotas, span.start)
+    stops = counts_before(quotas, span.stop)
     streams = [
         _SelectionReader(selection, quotas[number], number, options, staging).records(starts[number], stops[number])
         for number, selection in enumerate(batches.selections)
@@ -82,7 +85,10 @@ class _SelectionReader:
     def __init__(
         self, selection: RecordSelection, quota: int, number: int, options: LoaderOptions, staging: Staging
     ) -> None:
-        self._selection, self._quota, self._options, self._staging = selection, quota, options, staging
+        self._selection = selection
+        self._quota = quota
+        self._options = options
+        self._staging = staging
         self._pieces = Pieces(selection, quota, options.world_size, shuffle=options.shuffle)
         self._seed = (options.seed, number) if options.shuffle else None
 
@@ -94,7 +100,8 @@ class _SelectionReader:
             slices = Epoch(self._pieces, range(start, stop), None).slices
             return self._files(slices).flat_map(self._reader(slices))
         total = self._selection.records
-        in_whole_passes, in_last_pass = self._quota - self._quota % total, self._quota % total
+        in_whole_passes = self._quota - self._quota % total
+        in_last_pass = self._quota % total
         parts = []
         if whole := range(start, min(stop, in_whole_passes)):
             parts.append(self._shuffled(whole, len(whole), self._seed))
@@ -189,13 +196,17 @@ def _choices(quotas: Sequence[int], span: range) -> Any:
 
     @_not_converted
     def choose(steps: Any) -> Any:
-        chosen, position, total = tf.fill(tf.shape(steps), np.int64(-1)), span.start, sum(quotas)
+        chosen = tf.fill(tf.shape(steps), np.int64(-1))
+        position = span.start
+        total = sum(quotas)
         for number, quota in enumerate(quotas):
             before, carry = divmod(position * quota, total)
             taken = (carry + steps * quota) // total
             is_own = (chosen < 0) & ((carry + (steps + 1) * quota) // total > taken)
-            chosen, steps = tf.where(is_own, np.int64(number), chosen), steps - taken
-            position, total = position - before, total - quota
+            chosen = tf.where(is_own, np.int64(number), chosen)
+            steps = steps - taken
+            position = position - before
+            total = total - quota
         return chosen
 
     return tf.data.Dataset.range(len(span)).batch(4096).map(choose).unbatch()

@@ -34,7 +34,8 @@ class Staging:
 
     def stage(self, selection: RecordSelection, slices: Sequence[ShardSlice]) -> list[BlockStart]:
         """Return where each slice's block starts, after fetching those that are missing or damaged."""
-        store, cache = selection.store, selection.cache
+        store = selection.store
+        cache = selection.cache
         blocks: dict[int, set[range]] = {}
         stored_sizes = {}
         for part in slices:
