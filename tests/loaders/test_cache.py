@@ -3,6 +3,7 @@
 import fcntl
 import multiprocessing
 import os
+import shutil
 import stat
 import threading
 from collections import Counter
@@ -111,6 +112,26 @@ def test_a_damaged_copy_is_fetched_again_without_ending_the_loop(open_on_s3, one
         assert copy.read_bytes() == sound
 
 
+@pytest.mark.parametrize("replace", [shutil.copyfile, os.replace])
+@pytest.mark.parametrize("reader", ["shards", "blocks", "source", pytest.param("graph", marks=pytest.mark.tensorflow)])
+def test_a_copy_that_was_swapped_for_another_shards_is_fetched_again(project, cache_dir, monkeypatch, reader, replace):
+    monkeypatch.setattr("tfr_ops.loaders.blocks.BLOCK_RECORDS", 5)
+    dataset = publish_ids(project, 20, shards=2, compression="gzip")
+    read = {
+        "shards": lambda: ids(dataset.to_numpy()),
+        "blocks": lambda: ids(dataset.to_numpy(shuffle=True)),
+        "source": lambda: [record["id"] for record in dataset.source()],
+        "graph": lambda: ids(dataset.to_tf(graph=True)),
+    }[reader]
+    read()
+    copies = sorted([*cache_dir.glob("*.shard"), *cache_dir.glob("staged/*.tfrecord")])
+    assert copies[0].stat().st_size == copies[-1].stat().st_size
+
+    replace(copies[0], copies[-1])
+
+    assert sorted(read()) == list(range(20))
+
+
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_training_starts_before_the_last_shard_arrives(open_on_s3, two_windows, on_fetch, shuffle):
     dataset = open_on_s3(two_windows)
@@ -162,7 +183,7 @@ def test_a_download_that_ends_during_an_eviction_is_counted(s3_project, cache_di
     fetch(second)
     fetch(third)
 
-    assert size_of(cache_dir) == second.size + third.size
+    assert set(cache_dir.glob("*.shard*")) == {cache.path(second), cache.path(third)}
 
 
 def test_a_loop_that_is_collected_during_an_eviction_does_not_wait_for_it(open_on_s3, one_shard, monkeypatch):

@@ -13,7 +13,7 @@ from tfr_ops.catalog import Shard
 from tfr_ops.catalog.shards import read_shard
 from tfr_ops.errors import DataError
 from tfr_ops.loaders.blocks import blocks_of
-from tfr_ops.loaders.cache import Cache, open_complete
+from tfr_ops.loaders.cache import Cache, contents_size, open_complete
 from tfr_ops.loaders.damage import raise_damaged, shard_errors
 from tfr_ops.records.arrays import as_bytes, binary_array
 from tfr_ops.records.framing import frame, payloads, scan
@@ -34,7 +34,7 @@ def is_read_in_place(store: Store, shard: Shard) -> bool:
 class LocalBlock(NamedTuple):
     file: IO[bytes]
     span: range | None
-    """The block's bytes, or None if they are the whole file."""
+    """The block's bytes, or None if they are the whole of a published shard."""
     cached_at: Path | None
     """None if the file is the published shard itself."""
 
@@ -67,7 +67,8 @@ class BlockFetcher:
             if file := open_complete(whole_copy):
                 return LocalBlock(file, span, whole_copy)
         path = self._cache.path(self.shard, rows)
-        return LocalBlock(self.copy_to(path, rows), None, path)
+        file = self.copy_to(path, rows)
+        return LocalBlock(file, range(contents_size(file)), path)
 
     def copy_to(self, path: Path, rows: range) -> IO[bytes]:
         """Open this file of the cache, after filling it with the rows if it is missing."""
@@ -118,7 +119,7 @@ class BlockFetcher:
 
         with self._cache.open_or_fill(self._offsets_path, 0, framed(), self._stop) as file:
             file.seek(0)
-            frames, valid, _, _ = scan(file.read())
+            frames, valid, _, _ = scan(file.read(contents_size(file)))
         if len(frames) == 1 and valid.all():
             data, [start], [end] = payloads(frames)
             if len(offsets := np.frombuffer(data[start:end].tobytes(), np.int64)) == len(edges):

@@ -1,12 +1,15 @@
 """A private, size-limited folder of verified, uncompressed shards and blocks, which one user's processes share.
 
-A file is named after its shard's hash, and gets that name only when it is complete. Its writer holds an exclusive lock
-on it and each reader a shared one, so eviction can detect which files are in use. TensorFlow opens files by their
-paths, so those in `staged/` are held by a lease: one locked file that lists their names. Locks are released when their
-process exits.
+A file is named after its shard's hash, and gets that name only when it is complete. It ends with a seal, the hash of
+that name, since the records' own checksums would not show that it was swapped for a copy of another shard.
+
+A file's writer holds an exclusive lock on it and each reader a shared one, so eviction can detect which files are in
+use. TensorFlow opens files by their paths, so those in `staged/` are held by a lease: one locked file that lists their
+names. Locks are released when their process exits.
 """
 
 import fcntl
+import hashlib
 import os
 import threading
 import uuid
@@ -28,6 +31,11 @@ from tfr_ops.records.arrays import joined
 
 _SUFFIXES = (".shard", ".shard-part", ".offsets", ".offsets-part")
 _STAGED_SUFFIXES = (".tfrecord", ".tfrecord-part")
+_DEFAULT_SIZE = "20GiB"
+_SEAL_BYTES = hashlib.sha256().digest_size
+_FULL_AFTER_EVICTION = 0.9
+"""An eviction frees more than it must, so that the next fetches need none."""
+_POLL_SECONDS = 0.02
 _this_thread = threading.local()
 
 
@@ -39,10 +47,10 @@ class CacheSettings(CallArguments):
 class Cache:
     def __init__(self, folder: str | os.PathLike[str] | None = None, size: int | str | None = None) -> None:
         home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "tfr-ops"
-        settings = CacheSettings.of_call(
-            cache_dir=folder or os.environ.get("TFR_OPS_CACHE_DIR") or home,
-            cache_size=size if size is not None else os.environ.get("TFR_OPS_CACHE_SIZE") or "20GiB",
-        )
+        folder = folder or os.environ.get("TFR_OPS_CACHE_DIR") or home
+        if size is None:
+            size = os.environ.get("TFR_OPS_CACHE_SIZE") or _DEFAULT_SIZE
+        settings = CacheSettings.of_call(cache_dir=folder, cache_size=size)
         self.folder = Path(os.path.expanduser(settings.cache_dir)).absolute()
         self.size = int(settings.cache_size)
         self._staged = self.folder / "staged"
@@ -67,10 +75,12 @@ class Cache:
         """Open a file, which is not evicted while it is open. If it is missing, write `contents` of about `size`."""
         with self._errors(), closing(contents):
             make_private_folder(self.folder)
-            while not (file := open_complete(path) or self._fill(path, size, contents, stop)):
-                if stop.wait(0.02):  # Another process is fetching it.
+            while True:
+                file = open_complete(path) or self._fill(path, size, contents, stop)
+                if file:
+                    return file
+                if stop.wait(_POLL_SECONDS):  # Another process is fetching it.
                     raise CancelledError
-            return file
 
     def lease(self, paths: Iterable[Path]) -> IO[bytes]:
         """Keep these staged files from eviction, whether they exist yet or not, until the result is closed."""
@@ -86,7 +96,7 @@ class Cache:
                 return lease
 
     def _close_to_others(self) -> None:
-        """A folder that the user named may have other uses, so there only our own entries change."""
+        """Make the cache private. A folder that the user named may have other uses, so it keeps its own mode."""
         if self._is_default:
             make_private(self.folder)
         if self._staged.exists():
@@ -95,10 +105,10 @@ class Cache:
             for entry in self._entries():
                 with suppress(FileNotFoundError):
                     make_private(Path(entry.path))
-            self._usage.write_bytes(b"")  # Such a total leaves out the staged files.
             make_private(self._usage)
 
     def _fill(self, path: Path, size: int, contents: Iterable[pa.Array], stop: threading.Event) -> IO[bytes] | None:
+        """Write the file and return it, open. Return None if another process is writing it, or has written it."""
         part = path.with_name(f"{path.name}-part")
         with ExitStack() as unless_fetched:
             file = unless_fetched.enter_context(open_private(part))
@@ -107,12 +117,14 @@ class Cache:
             unless_fetched.callback(part.unlink, missing_ok=True)
             if path.exists():
                 return None
-            self._grow(file, size)
+            self._grow(file, size + _SEAL_BYTES)
             for frames in contents:
                 if stop.is_set():
                     raise CancelledError
-                self._grow(file, file.tell() + len(joined(frames)))
-                file.write(joined(frames).data)
+                data = joined(frames)
+                self._grow(file, file.tell() + len(data) + _SEAL_BYTES)
+                file.write(data.data)
+            file.write(_seal(path))
             file.truncate()
             file.flush()
             with self._lock_usage():  # An eviction that had listed the old name would not count the file.
@@ -123,7 +135,8 @@ class Cache:
 
     def _grow(self, file: IO[bytes], size: int) -> None:
         """Reserve space and extend the file immediately, so that other writers count its full size."""
-        if (extra := size - os.fstat(file.fileno()).st_size) > 0:
+        extra = size - os.fstat(file.fileno()).st_size
+        if extra > 0:
             with self._reserve(extra):
                 file.truncate(size)
 
@@ -145,7 +158,7 @@ class Cache:
             total = usage.read().strip()
             used = int(total) if total.isdigit() else None
             if used is None or used + extra > self.size:
-                used = self._evict(down_to=int(0.9 * self.size) - extra)
+                used = self._evict(down_to=int(_FULL_AFTER_EVICTION * self.size) - extra)
             os.pwrite(usage.fileno(), b"%20d" % (used + extra), 0)
             yield
 
@@ -166,7 +179,8 @@ class Cache:
         files = []
         for entry in self._entries():
             with suppress(FileNotFoundError):
-                files.append((entry.stat().st_mtime_ns, entry.stat().st_size, Path(entry.path)))
+                status = entry.stat()
+                files.append((status.st_mtime_ns, status.st_size, Path(entry.path)))
         used = sum(size for _, size, _ in files)
         leased = self._leased_names()
         for _, size, path in sorted(files):
@@ -187,6 +201,7 @@ class Cache:
         return entries
 
     def _leased_names(self) -> set[str]:
+        """Return the names of the staged files that are in use, and remove the leases that have ended."""
         names = set()
         for name in os.listdir(self.folder):
             if name.endswith(".lease"):
@@ -216,15 +231,29 @@ def discard(path: Path, damaged: os.stat_result) -> None:
 
 
 def open_complete(path: Path) -> IO[bytes] | None:
+    """Open a file of the cache. Return None if it is missing, or if it lacks its seal, in which case it is removed."""
     try:
         file = open(path, "rb")  # noqa: SIM115
     except FileNotFoundError:
+        return None
+    if os.pread(file.fileno(), _SEAL_BYTES, contents_size(file)) != _seal(path):
+        with file:
+            discard(path, os.fstat(file.fileno()))
         return None
     with suppress(BlockingIOError):  # It is being evicted, and stays readable for as long as it is open.
         fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     with suppress(PermissionError):
         os.utime(file.fileno())
     return file
+
+
+def contents_size(file: IO[bytes]) -> int:
+    """Return the number of bytes that come before the seal in a file of the cache."""
+    return max(os.fstat(file.fileno()).st_size - _SEAL_BYTES, 0)
+
+
+def _seal(path: Path) -> bytes:
+    return hashlib.sha256(path.name.encode()).digest()
 
 
 def _try_lock(file: IO[bytes]) -> bool:

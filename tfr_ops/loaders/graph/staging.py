@@ -3,13 +3,12 @@
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from tfr_ops.errors import DataError, UsageError
 from tfr_ops.loaders.block_fetcher import BlockFetcher, is_read_in_place
-from tfr_ops.loaders.cache import Cache, discard, open_complete
+from tfr_ops.loaders.cache import Cache, contents_size, discard, open_complete
 from tfr_ops.loaders.damage import raise_damaged
 from tfr_ops.loaders.epoch import ShardSlice
 from tfr_ops.loaders.selection import RecordSelection
@@ -94,7 +93,9 @@ def _starts_in_place(fetcher: BlockFetcher, blocks: Sequence[range]) -> dict[ran
 
 def _holds(file: IO[bytes], records: int) -> bool:
     """Return whether the file has that many records, and all match their checksums."""
+    size = contents_size(file)
+    blocks = (file.read(min(_CHECK_BYTES, size - start)) for start in range(0, size, _CHECK_BYTES))
     try:
-        return sum(map(len, read_frames(iter(partial(file.read, _CHECK_BYTES), b""), file.name))) == records
+        return sum(len(frames) for frames in read_frames(blocks, file.name)) == records
     except DataError:
         return False
