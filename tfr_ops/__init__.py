@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from tfr_ops.doctor import diagnose
     from tfr_ops.loaders import Dataset, mix, open_dataset
     from tfr_ops.runner import run
-    from tfr_ops.spec import Spec, load_spec
+    from tfr_ops.spec import load_spec as load_spec
     from tfr_ops.stages.result import RunResult
 else:  # So that `import tfr_ops` costs nothing.
     __getattr__ = on_first_use(
@@ -18,7 +18,7 @@ else:  # So that `import tfr_ops` costs nothing.
         doctor="diagnose",
         loaders="Dataset mix open_dataset",
         runner="run RunResult",
-        spec="Spec load_spec",
+        spec="load_spec",
         airflow="airflow",
     )
 
@@ -26,12 +26,10 @@ __all__ = [
     "DataError",
     "Dataset",
     "RunResult",
-    "Spec",
     "StoreError",
     "TfrOpsError",
     "UsageError",
     "diagnose",
-    "load_spec",
     "mix",
     "open_dataset",
     "run",

@@ -64,7 +64,7 @@ def test_damage_is_an_error_that_names_the_file(any_project, damaged):
 def test_mistakes_are_explained(shared_ids):
     with pytest.raises(IndexError, match='no record 20: the split "train" has 20'):
         shared_ids(20).source()[20]
-    with pytest.raises(UsageError, match="`shuffle` is for the sampler"):
+    with pytest.raises(UsageError, match=r'`source` has no argument "shuffle"\. That is an option of to_tf'):
         shared_ids(20).source(shuffle=True)
 
 

@@ -1,30 +1,28 @@
 """One version of a dataset, opened for training."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import count
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from tfr_ops.catalog import Catalog, Partition, Shard, Version
+from tfr_ops.catalog import Catalog, Manifest, Partition, Shard, Version
 from tfr_ops.catalog.classes import merge_classes, source_class_names
 from tfr_ops.catalog.ids import UNDONE
 from tfr_ops.catalog.version import records_by_split
 from tfr_ops.errors import UsageError, require_known, suggest
 from tfr_ops.loaders.batches import BatchDecoder
 from tfr_ops.loaders.cache import Cache
-from tfr_ops.loaders.for_arrow import ArrowOptions, arrow_reader
-from tfr_ops.loaders.for_numpy import NumpyLoader
-from tfr_ops.loaders.for_tensorflow import tf_dataset
+from tfr_ops.loaders.for_arrow import arrow_reader
 from tfr_ops.loaders.images import common_size
-from tfr_ops.loaders.options import LoaderOptions
+from tfr_ops.loaders.loadable import Loadable
+from tfr_ops.loaders.options import LoaderOptions, explains_unknown_keywords
 from tfr_ops.loaders.pipeline import Batches
 from tfr_ops.loaders.selection import RecordSelection
-from tfr_ops.loaders.source import RecordSource, source_options
+from tfr_ops.loaders.source import RecordSource
 from tfr_ops.loaders.where import RecordFilter
 from tfr_ops.media.boxes import COCO_LABEL
 from tfr_ops.profiles.timeline import natural_key
@@ -39,6 +37,7 @@ _READ_AT_ONCE = 100
 """A longer list of partitions is read when it is first needed, so that opening takes only a few requests."""
 
 
+@explains_unknown_keywords
 def open_dataset(
     uri: str | os.PathLike[str],
     version: int | str | None = None,
@@ -52,44 +51,32 @@ def open_dataset(
 ) -> "Dataset":
     """Open the dataset at `<destination>/<name>`, in a folder or a bucket.
 
-    `version` is a number or a tag; without it, the latest at this moment. `partitions` keeps only those, and
-    `last` the newest that many, which are the last in the order of their names (day-9 before day-10).
-    A partition whose labels are still due, since the window of a join is open, is left out unless `partitions` names
-    it or `open_windows` is true.
-    Shards from a bucket pass through a cache in `cache_dir` (~/.cache/tfr-ops) of at most `cache_size` ("20GiB").
-    `storage_options` are the store's settings, as in a spec.
+    Args:
+        uri: The dataset's path, or its URI in a bucket.
+        version: A version's number, or a tag. By default the latest at this moment.
+        partitions: The names of the partitions to read. By default all.
+        last: Read only this many partitions: the last in the order of their names, with day-9 before day-10.
+        open_windows: Whether to include partitions whose labels are still due, since the window of a join is open.
+            One that `partitions` names is always included.
+        cache_dir: The folder that shards are fetched into. By default `TFR_OPS_CACHE_DIR`, or ~/.cache/tfr-ops.
+        cache_size: That folder's limit, in bytes or as text. By default `TFR_OPS_CACHE_SIZE`, or "20GiB".
+        storage_options: The store's settings, as in a spec.
     """
     cache = Cache(cache_dir, cache_size)
     catalog = Catalog.open(os.fspath(uri), options=storage_options)
-    chosen = catalog.version(version)
+    opened = catalog.version(version)
     if last is not None:
         if partitions is not None:
             raise UsageError("`last` and `partitions` both choose partitions. Give only one.")
         if isinstance(last, bool) or not isinstance(last, Integral) or last < 1:
             raise UsageError(f"last={last!r} is invalid. Give a number of partitions, at least 1.")
-        names = chosen.partitions if open_windows else chosen.closed_partitions
+        names = opened.partitions if open_windows else opened.closed_partitions
         partitions = sorted(names, key=natural_key)[-last:] or None
-    return Dataset(catalog, chosen, partitions, cache, open_windows=open_windows, is_latest=version is None)
+    return Dataset(catalog, opened, partitions, cache, open_windows=open_windows, is_latest=version is None)
 
 
-class Dataset:
-    """What `open_dataset` returns. It stays at its version, whatever is published later.
-
-    `to_tf`, `to_torch` and `to_numpy` give the same batches, and take the same options:
-
-    features, label      names to keep; with a label, batches are (features, label)
-    one_hot              a class_label label as a float32 vector
-    masks                add "<name>_mask", false where a value is a default or padding
-    pad_to, ragged       for variable lengths, instead of padding to the longest of the batch
-    image_size           (height, width) to resize to; decode_images=False gives the stored bytes
-    shuffle, seed        a new order in each epoch
-    epoch, first_batch   where to start
-    drop_remainder       only full batches
-    rank, world_size     this process's share; every rank gets the same number of batches
-    threads              how many decode
-    where                a SQL condition that records must meet
-    transform            a function (record, rng) -> record, for each record
-    """
+class Dataset(Loadable):
+    """One version of a dataset, as `open_dataset` returns it. It stays at that version, whatever is published later."""
 
     def __init__(
         self,
@@ -101,6 +88,16 @@ class Dataset:
         open_windows: bool = False,
         is_latest: bool = False,
     ) -> None:
+        """Programs call `open_dataset` instead.
+
+        Args:
+            catalog: The dataset's catalog.
+            version: The version to read.
+            partitions: The names of the partitions to read, or None for all.
+            cache: The cache that shards are fetched into. By default the user's.
+            open_windows: Whether to include the partitions whose join window is still open.
+            is_latest: Whether the version was chosen as the latest, so that another rank may have a different one.
+        """
         self._catalog = catalog
         self._cache = cache or Cache()
         self._latest_since = version.created if is_latest else None
@@ -133,23 +130,27 @@ class Dataset:
 
     @property
     def uri(self) -> str:
+        """The dataset's folder or its place in a bucket."""
         return self._catalog.uri
 
     @property
     def version(self) -> int:
+        """The number of the version."""
         return self._version
 
     @property
     def partitions(self) -> list[str]:
+        """The names of the partitions that are read."""
         return sorted(self._entries)
 
     @property
     def splits(self) -> dict[str, int]:
-        """The number of records in each."""
+        """The number of records in each split."""
         return dict(self._splits)
 
     @property
     def features(self) -> Features:
+        """The stored features by name, each with its type, shape and default."""
         return dict(self._contract.features)
 
     @cached_property
@@ -160,12 +161,16 @@ class Dataset:
         """
         constants: dict[str, dict[str, Any]] = {}
         steps = self._constants_by_step
-        for step in sorted(steps, key=lambda label: [part.zfill(9) for part in label.split(".")]):
+        for step in sorted(steps, key=natural_key):
             operation = step.rpartition(".")[2]
             for name, values in steps[step].items():
-                known = constants.setdefault(name, {})
-                keys = (f"{operation}_{number}" if number > 1 else operation for number in count(1))
-                known[next(key for key in keys if key not in known)] = values
+                by_operation = constants.setdefault(name, {})
+                key = operation
+                repeat = 1
+                while key in by_operation:
+                    repeat += 1
+                    key = f"{operation}_{repeat}"
+                by_operation[key] = values
         return constants
 
     @cached_property
@@ -174,22 +179,26 @@ class Dataset:
         return {label: step for label, step in constants.items() if label != UNDONE}
 
     def class_names(self, feature: str) -> list[str]:
-        """The classes of a class_label, in the order of their numbers."""
+        """Return the names of a label's classes, in the order of their numbers.
+
+        Args:
+            feature: A class_label, or the numbered label of a COCO, VOC or YOLO source.
+        """
         labels = {name: label.names for name, label in self.features.items() if label.names is not None}
         if feature not in labels and feature in self.features:  # COCO, VOC and YOLO number their classes themselves.
-            classes = merge_classes(
-                fetch_ahead(
-                    lambda entry: self._catalog.manifest(entry.build, entry.manifest_sha256).classes or {},
-                    self._entries.values(),
-                )
-            )
+            manifests = fetch_ahead(self._manifest, self._entries.values())
+            classes = merge_classes(manifest.classes or {} for manifest in manifests)
             if names := source_class_names(self._contract, feature, classes):
                 return names
         require_known(self.uri, "class_label", feature, labels)
         return list(labels[feature])
 
     def num_records(self, split: str | None = None) -> int:
-        """Of one split, or of all."""
+        """Return the number of records.
+
+        Args:
+            split: The split to count. By default all.
+        """
         if split is None:
             return sum(self.splits.values())
         if split not in self._known_splits:
@@ -200,65 +209,136 @@ class Dataset:
         return self.splits.get(split, 0)
 
     def feature_spec(self) -> dict[str, Any]:
-        """The description for `tf.io.parse_example` that the gate parsed every record with."""
+        """Return the description for `tf.io.parse_example` that the gate parsed every record with."""
         return feature_spec(self.features)
 
     def files(self, split: str = "train") -> list[str]:
-        """The paths or URIs of a split's shards, for other readers."""
+        """Return the paths or URIs of a split's shards, for other readers.
+
+        Args:
+            split: The split whose shards are listed.
+        """
         return [self._catalog.store.uri(shard.path) for shard in self.shards(split)]
 
+    def shards(self, split: str = "train") -> list[Shard]:
+        """Return a split's shards. Each has `path` and `index` below `uri`, `records`, `size`, `sha256`, `compression`.
+
+        Args:
+            split: The split whose shards are listed.
+        """
+        if split not in self._shards:
+            records = self.num_records(str(split))  # It also checks the name.
+            if not records and self._left_out:
+                raise UsageError(
+                    f'All records of the split "{split}" in version {self.version} of {self.uri} still wait for the '
+                    "window of a join to close. To load them without all their labels, pass open_windows=True."
+                )
+            entries = [entry for _, entry in sorted(self._entries.items()) if entry.splits.get(split)]
+            manifests = fetch_ahead(self._manifest, entries)
+            shards = (shard for manifest in manifests for shard in manifest.shards)
+            self._shards[split] = [shard for shard in shards if shard.split == split and shard.records]
+        return list(self._shards[split])
+
     def log_to_mlflow(self, context: str = "training", *, run_id: str | None = None) -> Any:
-        """Record this version as a dataset input of MLflow's active run, or of the one that is named."""
+        """Record this version as a dataset input of an MLflow run, and return MLflow's entity for it.
+
+        Args:
+            context: What the run uses the data for, such as "training" or "evaluation".
+            run_id: The id of the run. By default MLflow's active run.
+        """
         from tfr_ops.loaders.for_mlflow import log_input
 
         return log_input(self, [self._entries[name].content for name in self.partitions], context, run_id)
 
-    def to_tf(self, split: str = "train", batch_size: int = 32, *, graph: bool = False, **options: Any) -> Any:
-        """A tf.data.Dataset of known length and shapes. With `graph`, it has no call into Python."""
-        return tf_dataset(self._batches(split, batch_size, options), graph=graph)
+    @explains_unknown_keywords
+    def source(
+        self,
+        split: str = "train",
+        *,
+        features: Sequence[str] | str | None = None,
+        label: Sequence[str] | str | None = None,
+        one_hot: bool = False,
+        masks: bool = False,
+        pad_to: int | Mapping[str, int] | None = None,
+        decode_images: bool = True,
+        image_size: tuple[int, int] | int | None = None,
+        where: str | None = None,
+        cache: bool = False,
+    ) -> RecordSource:
+        """Return a sequence of single records, which is a Grain data source and a map-style PyTorch dataset.
 
-    def to_torch(self, split: str = "train", batch_size: int = 32, **options: Any) -> Any:
-        """An IterableDataset of whole batches. It finds `rank` and `world_size` when a loop starts."""
-        from tfr_ops.loaders.for_torch import TorchLoader
+        Shuffling and batching are left to the sampler or the pipeline that reads it.
 
-        return TorchLoader(self._batches(split, batch_size, options))
-
-    def to_numpy(self, split: str = "train", batch_size: int = 32, **options: Any) -> NumpyLoader:
-        """An iterable of batches of NumPy arrays. See `Dataset` for the options."""
-        return NumpyLoader(self._batches(split, batch_size, options))
-
-    def source(self, split: str = "train", *, cache: bool = False, **options: Any) -> RecordSource:
-        """Random access to single records, as a Grain data source and a map-style PyTorch dataset.
-
-        It takes the options that shape a record, and `where`. From a bucket it fetches only the records that are
-        asked for, or with `cache` their whole shards.
+        Args:
+            split: The split to read.
+            features: The features to decode. By default all.
+            label: A feature to return separately, so that a record is `(features, label)`. A list gives a dict.
+            one_hot: Whether a class_label label becomes float32 vectors.
+            masks: Whether to add a boolean `<name>_mask` for each optional or padded feature, true for real values.
+            pad_to: A static length for all features of variable length, or one for each name. By default no padding.
+            decode_images: Whether images become pixels. If false, they are the stored JPEG or PNG bytes.
+            image_size: The `(height, width)` that images are stretched to, or the side of a square.
+            where: A SQL condition on the stored values, which a record must meet.
+            cache: Whether to fetch whole shards from a bucket into the cache. Otherwise only the records are fetched.
         """
-        chosen = source_options(options)
-        decoder = BatchDecoder(self._sized_features(chosen), chosen, self.uri)
-        return RecordSource(split, self._selection(split, chosen.where), decoder, cache=cache)
+        options = LoaderOptions.of_locals(locals())
+        decoder = BatchDecoder(self._sized_features(options), options, self.uri)
+        return RecordSource(split, self._selection(split, options.where), decoder, cache=cache)
 
-    def to_arrow(self, split: str = "train", **options: Any) -> pa.RecordBatchReader:
-        """The stored values, with nulls, text, timestamps and class names as such. It takes `features` and `where`."""
-        chosen = ArrowOptions.of_call(**options)
-        return arrow_reader(self._catalog.store, self.shards(split), self.features, chosen)
+    @explains_unknown_keywords
+    def to_arrow(
+        self, split: str = "train", *, features: Sequence[str] | str | None = None, where: str | None = None
+    ) -> pa.RecordBatchReader:
+        """Return a stream of the stored values, in which nulls, text, timestamps and class names stay what they are.
 
+        Args:
+            split: The split to read.
+            features: The features to decode. By default all.
+            where: A SQL condition on the stored values, which a record must meet.
+        """
+        options = LoaderOptions.of_locals(locals())
+        return arrow_reader(self._catalog.store, self.shards(split), self.features, options)
+
+    @explains_unknown_keywords
     def preprocess(
         self,
         rows: Any,
         features: Iterable[str] | None = None,
         *,
         code: str | os.PathLike[str] | None = None,
-        **options: Any,
+        masks: bool = False,
+        pad_to: int | Mapping[str, int] | None = None,
+        ragged: bool = False,
+        decode_images: bool = True,
+        image_size: tuple[int, int] | int | None = None,
     ) -> dict[str, Any]:
-        """For raw records (dicts, a DataFrame or a table), the batch that `to_numpy` would give for the stored ones.
+        """Transform raw records, and return the batch that `to_numpy` would give if they were stored.
 
-        It needs only the inputs of `features`. `code` is the folder of the spec's Python modules, if that is not on
-        Python's path. The options are masks, pad_to, ragged, decode_images and image_size.
+        Args:
+            rows: The raw records: a dict, a list of dicts, a DataFrame or an Arrow table.
+            features: The features to compute, of which `rows` needs only the inputs. By default all.
+            code: The folder of the spec's Python modules, if that is not on Python's path.
+            masks: Whether to add a boolean `<name>_mask` for each optional or padded feature, true for real values.
+            pad_to: A static length for all features of variable length, or one for each name. By default the longest.
+            ragged: Whether variable lengths stay unpadded, as a list of arrays.
+            decode_images: Whether images become pixels. If false, they are JPEG or PNG bytes, as a shard holds them.
+            image_size: The `(height, width)` that images are stretched to, or the side of a square.
         """
+        options = {
+            "masks": masks,
+            "pad_to": pad_to,
+            "ragged": ragged,
+            "decode_images": decode_images,
+            "image_size": image_size,
+        }
         return self._requests.preprocess(rows, features, code, options)
 
     def preprocessing_layer(self, features: Iterable[str] | None = None) -> Any:
-        """The same as a Keras layer of TensorFlow ops, which takes a dict of tensors and exports in a SavedModel."""
+        """Return `preprocess` as a Keras layer of TensorFlow ops, which takes a dict of tensors and can be exported.
+
+        Args:
+            features: The features to compute, of which the layer needs only the inputs. By default all.
+        """
         return self._requests.layer(features)
 
     @cached_property
@@ -267,8 +347,10 @@ class Dataset:
 
         return Requests(served_version(self._catalog, self._contract, self._spec, self._entries))
 
-    def _batches(self, split: str, batch_size: int, arguments: dict[str, Any]) -> Batches:
-        options = LoaderOptions.of_call(batch_size=batch_size, **arguments)
+    def _manifest(self, entry: Partition) -> Manifest:
+        return self._catalog.manifest(entry.build, entry.manifest_sha256)
+
+    def _batches(self, split: str, options: LoaderOptions) -> Batches:
         decoder = BatchDecoder(self._sized_features(options), options, self.uri)
         selection = self._selection(split, options.where)
         return Batches(split, [selection], [selection.records], decoder)
@@ -284,39 +366,23 @@ class Dataset:
 
     @cached_property
     def _has_object_class_0(self) -> bool:
-        """As in YOLO. Padding with 0 would then add objects of that class."""
+        """Whether objects have a class 0, as in YOLO. Padding their labels with 0 would then add objects."""
         label = self.features[COCO_LABEL]
         entry = next(iter(self._entries.values()), None)
         if entry is None or label.type != "int64" or not label.variable or label.default is not None:
             return False
-        return 0 in (self._catalog.manifest(entry.build, entry.manifest_sha256).classes or {}).get(COCO_LABEL, ())
+        classes = self._manifest(entry).classes or {}
+        return 0 in classes.get(COCO_LABEL, ())
 
     def _sized_features(self, options: LoaderOptions) -> Features:
-        """The features, with `pixels` set where the images to be decoded all have one size, and with their padding."""
+        """Return the features, with their padding value, and with `pixels` where all images have one size."""
         features = self.features
-        if COCO_LABEL in options.select(features, self.uri) and self._has_object_class_0:
+        selected = options.select(features, self.uri)
+        if COCO_LABEL in selected and self._has_object_class_0:
             features[COCO_LABEL] = features[COCO_LABEL].model_copy(update={"default": -1})
-        for name, feature in options.select(features, self.uri).items():
-            if (
-                feature.type in ("image", "mask")
-                and options.decode_images
-                and not (feature.pixels or options.image_size)
-            ):
-                features[name] = feature.changed(
-                    pixels=common_size(self._catalog, self._entries.values(), feature.of or name)
-                )
+        for name, feature in selected.items():
+            is_size_known = feature.pixels or options.image_size
+            if options.decodes_pixels(feature) and not is_size_known:
+                size = common_size(self._catalog, self._entries.values(), feature.of or name)
+                features[name] = feature.changed(pixels=size)
         return features
-
-    def shards(self, split: str = "train") -> list[Shard]:
-        """Each with its `path` and `index` below `uri`, its `records`, `size`, `sha256` and `compression`."""
-        if split not in self._shards:
-            if not self.num_records(str(split)) and self._left_out:  # It also checks the name.
-                raise UsageError(
-                    f'All records of the split "{split}" in version {self.version} of {self.uri} still wait for the '
-                    "window of a join to close. To load them without all their labels, pass open_windows=True."
-                )
-            entries = [entry for _, entry in sorted(self._entries.items()) if entry.splits.get(split)]
-            manifests = fetch_ahead(lambda entry: self._catalog.manifest(entry.build, entry.manifest_sha256), entries)
-            shards = (shard for manifest in manifests for shard in manifest.shards)
-            self._shards[split] = [shard for shard in shards if shard.split == split and shard.records]
-        return list(self._shards[split])

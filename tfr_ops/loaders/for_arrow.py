@@ -7,25 +7,19 @@ import pyarrow as pa
 from tfr_ops.catalog import Shard
 from tfr_ops.catalog.shards import read_shard
 from tfr_ops.loaders.damage import shard_errors
-from tfr_ops.loaders.options import CallArguments, LoaderOptions
+from tfr_ops.loaders.options import LoaderOptions
 from tfr_ops.loaders.where import RecordFilter
 from tfr_ops.records.arrays import Spans
 from tfr_ops.records.codec import arrow_schema, decode
 from tfr_ops.records.framing import payloads
 from tfr_ops.spec import Features
-from tfr_ops.spec.base import Names
 from tfr_ops.storage import Store
 
 
-class ArrowOptions(CallArguments):
-    features: Names | None = None
-    where: str | None = None
-
-
 def arrow_reader(
-    store: Store, shards: Sequence[Shard], stored: Features, options: ArrowOptions
+    store: Store, shards: Sequence[Shard], stored: Features, options: LoaderOptions
 ) -> pa.RecordBatchReader:
-    features = LoaderOptions(batch_size=1, features=options.features).select(stored, store.uri())
+    features = options.select(stored, store.uri())
     where = None if options.where is None else RecordFilter(options.where, stored)
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -34,7 +28,8 @@ def arrow_reader(
             for records in _records(store, shard):
                 keep = where.matches(records, store.uri(shard.path), first_row) if where else slice(None)
                 first_row += len(records.starts)
-                yield from decode(Spans(records.data, records.starts[keep], records.ends[keep]), features).to_batches()
+                kept = Spans(records.data, records.starts[keep], records.ends[keep])
+                yield from decode(kept, features).to_batches()
 
     return pa.RecordBatchReader.from_batches(arrow_schema(features), batches())
 

@@ -22,7 +22,13 @@ class NumpyLoader:
         self._check_job()
 
     def set_epoch(self, epoch: int, first_batch: int | None = None) -> None:
-        """Set the position at which the next iteration starts. One within that very epoch stays in force."""
+        """Set the position at which the next loop starts.
+
+        Args:
+            epoch: The epoch, from 0.
+            first_batch: The number of batches to skip. By default none, but a position that is already set within
+                this very epoch stays in force.
+        """
         if first_batch is not None or epoch != self._next.epoch:
             self._next = self._batches.position(epoch, first_batch or 0, self._world_size)
         self._loop = None
@@ -33,7 +39,11 @@ class NumpyLoader:
         return self._batches.save(self._loop.position() if self._loop else self._next.after(0, layout))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next iteration the rest of the state's epoch. The ranks and the batch size may have changed."""
+        """Make the next loop the rest of a saved epoch. The number of ranks and the batch size may have changed.
+
+        Args:
+            state: What `state_dict` returned.
+        """
         self._next = self._batches.load(state)
         self._loop = None
 

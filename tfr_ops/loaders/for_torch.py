@@ -66,9 +66,12 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
         self._set_next(batches.position(batches.options.epoch, batches.options.first_batch, world_size))
 
     def set_epoch(self, epoch: int, first_batch: int | None = None) -> None:
-        """Set the position at which the next iteration starts. This also applies to persistent workers.
+        """Set the position at which the next loop starts. This also applies to persistent workers.
 
-        A position within that very epoch, from `first_batch` or a loaded state, stays in force.
+        Args:
+            epoch: The epoch, from 0.
+            first_batch: The number of batches to skip. By default none, but a position that is already set within
+                this very epoch stays in force.
         """
         start = self._next_start()
         world_size = self._ranks(required=False)[1]
@@ -100,7 +103,11 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
         return self._batches.save(self._position())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next iteration the rest of the state's epoch. The ranks and the batch size may have changed."""
+        """Make the next loop the rest of a saved epoch. The number of ranks and the batch size may have changed.
+
+        Args:
+            state: What `state_dict` returned.
+        """
         position = self._batches.load(state)
         if info := torch.utils.data.get_worker_info():
             self._shared.set_next(LoopStart(position, state.get(_YIELDED, 0)), info.id, info.num_workers)
@@ -133,14 +140,14 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
         return self._read(number, worker, workers)
 
     def __getstate__(self) -> dict[str, Any]:
-        self.before_new_process(starting_iterator())
+        self._before_new_process(starting_iterator())
         return vars(self) | {"_loop": None, "_watched": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         _LOADERS.add(self)
 
-    def before_new_process(self, iterator: Any) -> None:
+    def _before_new_process(self, iterator: Any) -> None:
         """Prepare to be copied. A spawned worker has no process group, so it needs the rank from here."""
         self._positions()  # A rank that inherited the loader takes its own copy before it hands it on.
         self._group = _group_ranks() or self._group
@@ -294,7 +301,7 @@ _LOADERS: weakref.WeakSet[TorchLoader] = weakref.WeakSet()
 def _before_fork() -> None:
     iterator = starting_iterator()
     for loader in list(_LOADERS):
-        loader.before_new_process(iterator)
+        loader._before_new_process(iterator)
 
 
 os.register_at_fork(before=_before_fork)

@@ -11,9 +11,8 @@ import numpy as np
 from tfr_ops.errors import UsageError
 from tfr_ops.loaders.batches import BatchDecoder
 from tfr_ops.loaders.dataset import Dataset
-from tfr_ops.loaders.for_numpy import NumpyLoader
-from tfr_ops.loaders.for_tensorflow import tf_dataset
-from tfr_ops.loaders.options import LoaderOptions
+from tfr_ops.loaders.loadable import Loadable
+from tfr_ops.loaders.options import LoaderOptions, explains_unknown_keywords
 from tfr_ops.loaders.pipeline import Batches
 from tfr_ops.spec import Feature, Features
 
@@ -23,14 +22,17 @@ _MAY_DIFFER = "optional", "column", "format", "pixels"
 _FIXED_IDS = "buckets", "boundaries"
 
 
+@explains_unknown_keywords
 def mix(
     datasets: Iterable[tuple[Dataset, float]], *, stop: Stop = "first_exhausted", own_constants: bool = False
 ) -> "Mixture":
     """Read the datasets as one. Each gives a share of the records in proportion to its weight, in every batch.
 
-    With "first_exhausted", an epoch ends when one dataset has given all its records, and none is repeated.
-    With "all_exhausted", it ends when every dataset has, and those that run out sooner start over.
-    With `own_constants`, a feature may be scaled or filled by constants that each dataset fitted for itself.
+    Args:
+        datasets: Pairs of a dataset from `open_dataset` and its weight, a number above 0.
+        stop: When an epoch ends. With "first_exhausted" it is when one dataset has given all its records, so none is
+            repeated. With "all_exhausted" it is when every dataset has, and those that run out sooner start over.
+        own_constants: Whether a feature may be scaled or filled by constants that each dataset fitted for itself.
     """
     pairs = list(datasets) if isinstance(datasets, Iterable) else []
     if not pairs or not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in pairs):
@@ -47,36 +49,30 @@ def mix(
     return Mixture([dataset for dataset, _ in pairs], weights, stop, own_constants)
 
 
-class Mixture:
-    """What `mix` returns. Its loaders take the options of a `Dataset`'s."""
+class Mixture(Loadable):
+    """Several datasets with their weights, as `mix` returns them."""
 
     def __init__(
         self, datasets: Sequence[Dataset], weights: Sequence[Fraction], stop: Stop, own_constants: bool
     ) -> None:
+        self._datasets = datasets
+        self._weights = weights
+        self._stop = stop
         self._own_constants = own_constants
-        self._datasets, self._weights, self._stop = datasets, weights, stop
 
-    def to_tf(self, split: str = "train", batch_size: int = 32, *, graph: bool = False, **options: Any) -> Any:
-        return tf_dataset(self._batches(split, batch_size, options), graph=graph)
-
-    def to_torch(self, split: str = "train", batch_size: int = 32, **options: Any) -> Any:
-        from tfr_ops.loaders.for_torch import TorchLoader
-
-        return TorchLoader(self._batches(split, batch_size, options))
-
-    def to_numpy(self, split: str = "train", batch_size: int = 32, **options: Any) -> NumpyLoader:
-        return NumpyLoader(self._batches(split, batch_size, options))
-
-    def _batches(self, split: str, batch_size: int, arguments: dict[str, Any]) -> Batches:
-        options = LoaderOptions.of_call(batch_size=batch_size, **arguments)
+    def _batches(self, split: str, options: LoaderOptions) -> Batches:
         decoder = BatchDecoder(self._features(options), options, self._datasets[0].uri)
         selections = [dataset._selection(split, options.where) for dataset in self._datasets]
         for dataset, selection in zip(self._datasets, selections, strict=True):
             if not selection.records:
                 raise UsageError(f'{dataset.uri} has no records to give to the split "{split}". Leave it out.')
-        lengths = [selection.records / weight for selection, weight in zip(selections, self._weights, strict=True)]
-        length = min(lengths) if self._stop == "first_exhausted" else max(lengths)
-        return Batches(split, selections, [max(1, round(length * weight)) for weight in self._weights], decoder)
+        return Batches(split, selections, self._quotas([selection.records for selection in selections]), decoder)
+
+    def _quotas(self, sizes: Sequence[int]) -> list[int]:
+        """Return how many records each dataset gives to an epoch. `sizes` are the numbers of records that they have."""
+        records_per_weight = [size / weight for size, weight in zip(sizes, self._weights, strict=True)]
+        scale = min(records_per_weight) if self._stop == "first_exhausted" else max(records_per_weight)
+        return [max(1, round(scale * weight)) for weight in self._weights]
 
     def _features(self, options: LoaderOptions) -> Features:
         """Return every feature that a record may have. Those that are read must mean the same in all datasets."""

@@ -9,34 +9,21 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from tfr_ops.errors import UsageError
 from tfr_ops.loaders.batches import BatchDecoder
 from tfr_ops.loaders.block_fetcher import BlockFetcher, is_read_in_place
 from tfr_ops.loaders.damage import raise_damaged, shard_errors
-from tfr_ops.loaders.options import LoaderOptions
 from tfr_ops.loaders.selection import RecordSelection
 from tfr_ops.loaders.shard_file import ShardFile, read_offsets, take
 from tfr_ops.records.arrays import Spans, offsets_of
 from tfr_ops.records.framing import payloads, scan
 from tfr_ops.storage import fetch_ahead
 
-_RECORD_OPTIONS = "features", "label", "one_hot", "masks", "pad_to", "decode_images", "image_size", "where"
 _OPEN_FILES = 256
 _OPEN_CACHED_FILES = 32
 _KEPT_INDEXES = 1024
 """A mapped file takes a descriptor, and one in the cache cannot be evicted."""
 _MAX_GAP = 64 * 2**10
 """Records at most this far apart are fetched in one request."""
-
-
-def source_options(arguments: Mapping[str, Any]) -> LoaderOptions:
-    for name in arguments:
-        if name in LoaderOptions.model_fields and name not in _RECORD_OPTIONS:
-            raise UsageError(
-                f"A source gives single records, so `{name}` is for the sampler or the pipeline that reads it. "
-                f"It takes: {', '.join(_RECORD_OPTIONS)}, cache."
-            )
-    return LoaderOptions.of_call(batch_size=1, **arguments)
 
 
 class RecordSource:

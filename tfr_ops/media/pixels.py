@@ -14,7 +14,12 @@ MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
 def decode_image(data: bytes, channels: int | None = None) -> np.ndarray:
-    """Decode to 1, 3 or 4 channels, or the image's own. As in TensorFlow, alpha is dropped and EXIF is not applied."""
+    """Return an image's pixels, as uint8 (height, width, channels). As in TensorFlow, EXIF is not applied.
+
+    Args:
+        data: The encoded image, such as the bytes of a JPEG or a PNG.
+        channels: 1 for grey, 3 for RGB or 4 for RGBA. With 1 or 3, alpha is dropped. By default the image's own.
+    """
     if require_format(data) == "jpeg" and (header := read_header(data)).is_standard and libjpeg.is_available():
         if (pixels := libjpeg.decode(data, channels or header.channels)) is not None:
             return pixels
@@ -24,7 +29,12 @@ def decode_image(data: bytes, channels: int | None = None) -> np.ndarray:
 
 
 def resize_pixels(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Stretch to (height, width), with antialiased bilinear interpolation."""
+    """Return the pixels stretched to a size, with antialiased bilinear interpolation.
+
+    Args:
+        pixels: An image as uint8 (height, width, channels).
+        size: The new `(height, width)`.
+    """
     height, width = size
     if pixels.shape[:2] == (height, width):
         return pixels
