@@ -26,8 +26,10 @@ class AudioColumn(SequenceColumn):
     ) -> None:
         clips = [np.zeros(0, np.float32)] * len(array)
         for row, data in enumerate(array.to_pylist()):
+            if data is None:
+                continue
             try:
-                clips[row] = clips[row] if data is None else decode_wav(data)
+                clips[row] = decode_wav(data)
             except BadMedia as fault:
                 raise DataError(f'{describe_row(row)}, feature "{self.name}": {fault}') from None
         offsets = offsets_of(np.array([len(clip) for clip in clips]))

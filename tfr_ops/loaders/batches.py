@@ -27,10 +27,13 @@ class BatchDecoder:
         self.decodes_images = any(isinstance(column, ImageColumn) for column in self.columns)
         self.fields: dict[str, BatchField] = {column.name: column.field for column in self.columns}
         for column in self.columns:
-            if column.mask and self.fields.setdefault(column.name + MASK, column.mask) is not column.mask:
+            if not column.mask:
+                continue
+            if column.name + MASK in self.fields:
                 raise UsageError(
                     f'The mask of "{column.name}" has the same name as a feature. Leave one out of `features`.'
                 )
+            self.fields[column.name + MASK] = column.mask
 
     def split_label(self, batch: Mapping[str, Any]) -> Any:
         """Return the batch in its final form: a dict, or (inputs, label) if there is a label."""
@@ -39,7 +42,9 @@ class BatchDecoder:
         if label is None:
             return inputs
         labels = {name: inputs.pop(name) for name in dict.fromkeys(self.options.labels)}
-        return inputs, labels[label] if isinstance(label, str) else labels
+        if isinstance(label, str):
+            return inputs, labels[label]
+        return inputs, labels
 
     def batches(self, records: Spans, edges: Sequence[int], describe_row: DescribeRow) -> list[Batch]:
         """Batch i gets the records from edges[i] to edges[i + 1]."""
@@ -48,20 +53,23 @@ class BatchDecoder:
     def records(self, records: Spans, describe_row: DescribeRow) -> list[Record]:
         """Return each record as a batch of it alone would hold it, so nothing is padded to fit another record."""
         count = len(records.starts)
-        varying = [column for column in self.columns if None in column.field.shape]
+        varying = [column for column in self.columns if column.field.varies]
         fixed = [column for column in self.columns if column not in varying]
-        [shared] = self._decode(fixed, records, [0, count], describe_row)
-        columns = {name: list(values) for name, values in shared.items()}
-        for single in self._decode(varying, records, range(count + 1), describe_row) if varying else ():
-            for name, values in single.items():
-                columns.setdefault(name, []).append(values.values if isinstance(values, Ragged) else values[0])
+        [batch_of_all] = self._decode(fixed, records, [0, count], describe_row)
+        columns = {name: list(values) for name, values in batch_of_all.items()}
+        if varying:
+            for batch_of_one in self._decode(varying, records, range(count + 1), describe_row):
+                for name, values in batch_of_one.items():
+                    value = values.values if isinstance(values, Ragged) else values[0]
+                    columns.setdefault(name, []).append(value)
         names = list(columns)
         return [dict(zip(names, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
     def _decode(
         self, columns: Sequence[BatchColumn], records: Spans, edges: Sequence[int], describe_row: DescribeRow
     ) -> list[Batch]:
-        dense = self._one_pass.decode(records) if any(None not in column.field.shape for column in columns) else {}
+        has_fixed_shapes = not all(column.field.varies for column in columns)
+        dense = self._one_pass.decode(records) if has_fixed_shapes else {}
         others = {column.name: column.feature for column in columns if column.name not in dense}
         table = decode(records, others, label_numbers=True) if others else {}
         batches: list[Batch] = [{} for _ in edges[1:]]
@@ -75,8 +83,10 @@ class BatchDecoder:
 
 
 def batch_column(name: str, feature: Feature, options: LoaderOptions) -> BatchColumn:
-    if feature.type in ("image", "mask") and options.decode_images:
+    if options.decodes_pixels(feature):
         return ImageColumn(name, feature, options)
     if feature.type == "audio":
         return AudioColumn(name, feature, options)
-    return (SequenceColumn if feature.variable else BatchColumn)(name, feature, options)
+    if feature.variable:
+        return SequenceColumn(name, feature, options)
+    return BatchColumn(name, feature, options)

@@ -54,7 +54,7 @@ class BlockFetcher:
         self._stream: _Stream | None = None
 
     def open(self, rows: range) -> LocalBlock:
-        """`rows` are a block or the whole shard."""
+        """Open a local file with these rows, which are a block or the whole shard. Fetch it if it is missing."""
         is_whole = len(rows) == self.shard.records
         if is_read_in_place(self.store, self.shard):
             with shard_errors(self.store, self.shard):
@@ -93,7 +93,7 @@ class BlockFetcher:
             yield self._read_range(rows)
         else:
             with self._stream_lock, shard_errors(self.store, self.shard):
-                # One that fails or is abandoned is not used again.
+                # The stream is put back only after the read, so one that fails or is abandoned is not used again.
                 stream = self._stream
                 self._stream = None
                 if stream is None or stream.row > rows.start:
@@ -111,7 +111,7 @@ class BlockFetcher:
         return frames
 
     def _cached_offsets(self, edges: list[int]) -> list[int]:
-        """An index can be a quarter of its shard's size, so the processes of a machine share what one found in it."""
+        """Return `_read_offsets` through the cache, since an index can be a quarter of its shard's size."""
 
         def framed() -> Generator[pa.Array, None, None]:
             data = np.array(self._read_offsets(edges), np.int64).view(np.uint8)
@@ -122,7 +122,8 @@ class BlockFetcher:
             frames, valid, _, _ = scan(file.read(contents_size(file)))
         if len(frames) == 1 and valid.all():
             data, [start], [end] = payloads(frames)
-            if len(offsets := np.frombuffer(data[start:end].tobytes(), np.int64)) == len(edges):
+            offsets = np.frombuffer(data[start:end].tobytes(), np.int64)
+            if len(offsets) == len(edges):
                 return offsets.tolist()
         self._offsets_path.unlink(missing_ok=True)
         return self._read_offsets(edges)
@@ -138,14 +139,17 @@ class BlockFetcher:
                 line_ends = np.flatnonzero(as_bytes(part) == ord("\n"))
                 wanted = last_rows[(last_rows >= lines_before) & (last_rows < lines_before + len(line_ends))]
                 for end in line_ends[wanted - lines_before].tolist():
-                    text = tail + part[:end] if end < _MAX_INDEX_LINE else part[end - _MAX_INDEX_LINE : end]
-                    offset, size = map(int, text.rpartition(b"\n")[2].split())
+                    may_span_parts = end < _MAX_INDEX_LINE
+                    text = tail + part[:end] if may_span_parts else part[end - _MAX_INDEX_LINE : end]
+                    line = text.rpartition(b"\n")[2]
+                    offset, size = map(int, line.split())
                     offsets.append(offset + size)
                 lines_before += len(line_ends)
                 tail = part[-_MAX_INDEX_LINE:]
         is_complete = len(offsets) == len(edges) and lines_before == self.shard.records
         fits_the_shard = self.shard.compression != "none" or offsets[-1] == self.shard.size
-        if not (is_complete and fits_the_shard and offsets == sorted(set(offsets))):
+        is_ascending = offsets == sorted(set(offsets))
+        if not (is_complete and fits_the_shard and is_ascending):
             raise DataError(f"{self.store.uri(self.shard.index)} does not match its shard.")
         return offsets
 

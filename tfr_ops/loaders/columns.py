@@ -46,6 +46,11 @@ class BatchField(NamedTuple):
     """The shape of one record. A dimension is None if it differs between batches."""
     ragged: bool = False
 
+    @property
+    def varies(self) -> bool:
+        """Whether the shape differs between batches."""
+        return None in self.shape
+
 
 class BatchColumn:
     """Batches a feature of fixed shape."""
@@ -59,6 +64,7 @@ class BatchColumn:
         is_label = name in options.labels
         self.is_required_label = is_label and feature.default is None
         self.classes = len(feature.names or ()) if is_label and options.one_hot else 0
+        """The length of a one-hot vector, or 0 if the feature stays as it is."""
         self.mask: BatchField | None = None
         if options.masks and feature.optional:
             self.mask = BatchField(np.dtype(bool), ())
@@ -74,9 +80,9 @@ class BatchColumn:
     ) -> None:
         """Add the feature to each batch. Batch i gets the rows from edges[i] to edges[i + 1] of `array`."""
         present = is_valid(array)
-        found = self._elements(array.flatten() if self.feature.shape else array.drop_null())
+        elements = self._elements(array.flatten() if self.feature.shape else array.drop_null())
         values = np.zeros((len(array), self.feature.size), self.dtype)
-        values[present] = found.reshape(-1, self.feature.size)
+        values[present] = elements.reshape(-1, self.feature.size)
         self.add_dense_to(batches, edges, Dense(values, present), describe_row)
 
     def add_dense_to(
@@ -94,7 +100,8 @@ class BatchColumn:
                 batch[self.name + MASK] = present[start:stop]
 
     def _check_present(self, present: np.ndarray, describe_row: DescribeRow) -> np.ndarray:
-        if (self.is_required_label or not self.feature.optional) and not present.all():
+        is_required = self.is_required_label or not self.feature.optional
+        if is_required and not present.all():
             where = describe_row(int(present.argmin()))
             if not self.feature.optional:
                 raise DataError(f'{where}: the required feature "{self.name}" is missing.')
@@ -108,10 +115,14 @@ class BatchColumn:
         """Return the values as a copy, since Arrow's memory is read-only and PyTorch's tensors must be writable."""
         if self.dtype == object:
             return to_numpy(values.cast(pa.binary()))
-        return to_numpy(values.cast(pa.int64()) if self.feature.type == "timestamp" else values).astype(self.dtype)
+        if self.feature.type == "timestamp":
+            values = values.cast(pa.int64())
+        return to_numpy(values).astype(self.dtype)
 
     def _one_hot(self, values: np.ndarray) -> np.ndarray:
-        return (values[..., None] == np.arange(self.classes)).astype(np.float32) if self.classes else values
+        if not self.classes:
+            return values
+        return (values[..., None] == np.arange(self.classes)).astype(np.float32)
 
 
 class SequenceColumn(BatchColumn):
@@ -123,8 +134,9 @@ class SequenceColumn(BatchColumn):
         self.field = self._field((self.length, *feature.shape[1:]), ragged=options.ragged and not self.length)
         if options.masks and not self.field.ragged:
             self.mask = BatchField(np.dtype(bool), (self.length,))
-        plain = feature.changed(default=None) if self.fill.ndim else feature
-        self.padding = np.array(plain.fill_value(), self.dtype)
+        self.has_list_default = self.fill.ndim > 0
+        padded_like = feature.changed(default=None) if self.has_list_default else feature
+        self.padding = np.array(padded_like.fill_value(), self.dtype)
 
     def add_to(
         self, batches: Sequence[Batch], edges: Sequence[int], array: pa.Array, describe_row: DescribeRow
@@ -143,7 +155,8 @@ class SequenceColumn(BatchColumn):
                 mask = present[start:stop]
                 batch[self.name] = Ragged(self._one_hot(steps), offsets[start : stop + 1] - offsets[start])
             else:
-                mask = np.arange(self.length or lengths[start:stop].max()) < lengths[start:stop, None]
+                padded_length = self.length or lengths[start:stop].max()
+                mask = np.arange(padded_length) < lengths[start:stop, None]
                 padded = np.full(mask.shape + steps.shape[1:], self.padding, self.dtype)
                 padded[mask] = steps
                 batch[self.name] = self._one_hot(padded)
@@ -159,12 +172,12 @@ class SequenceColumn(BatchColumn):
         """
         values = self._elements(array.flatten())
         counts = np.diff(value_offsets(array)) * present
-        if array.null_count and self.fill.ndim:
+        if array.null_count and self.has_list_default:
             counts = np.where(present, counts, len(self.fill))
-            found = values
-            values = np.empty(counts.sum(), self.dtype)
-            stored = np.repeat(present, counts)
-            values[stored] = found
-            values[~stored] = np.tile(self.fill, array.null_count)
+            is_stored = np.repeat(present, counts)
+            with_defaults = np.empty(counts.sum(), self.dtype)
+            with_defaults[is_stored] = values
+            with_defaults[~is_stored] = np.tile(self.fill, array.null_count)
+            values = with_defaults
         shape: Any = (len(values) // self.feature.size, *self.feature.shape[1:])
         return values.reshape(shape), counts // self.feature.size

@@ -26,9 +26,17 @@ _CONTEXT = {
     "dataType": {"@id": "cr:dataType", "@type": "@vocab"},
     **{term: f"cr:{term}" for term in _TERMS.split()},
 }
-_TYPES = {"bool": "sc:Boolean", "float32": "sc:Float", "float64": "sc:Float", "image": "sc:ImageObject"}
-_TYPES |= {"mask": "sc:ImageObject", "audio": "sc:AudioObject"}
-_TYPES |= dict.fromkeys(("int64", "timestamp", "class_label"), "sc:Integer")
+_TYPES = {
+    "bool": "sc:Boolean",
+    "int64": "sc:Integer",
+    "timestamp": "sc:Integer",
+    "class_label": "sc:Integer",
+    "float32": "sc:Float",
+    "float64": "sc:Float",
+    "image": "sc:ImageObject",
+    "mask": "sc:ImageObject",
+    "audio": "sc:AudioObject",
+}
 _MEDIA_TYPE = "application/x-tfrecord"
 _STORED_AS = {
     "timestamp": "microseconds since 1970, UTC",
@@ -39,7 +47,9 @@ _STORED_AS = {
 
 def croissant(name: str, version: Version, shards: Sequence[Shard]) -> dict[str, Any]:
     """Return the description. Each shard is a FileObject with its hash, and each split a FileSet and a RecordSet."""
-    splits = list(dict.fromkeys(shard.split for shard in shards))
+    by_split: dict[str, list[Shard]] = {}
+    for shard in shards:
+        by_split.setdefault(shard.split, []).append(shard)
     files = [
         {
             "@type": "cr:FileObject",
@@ -57,19 +67,19 @@ def croissant(name: str, version: Version, shards: Sequence[Shard]) -> dict[str,
             "@type": "cr:FileSet",
             "@id": f"{split}-shards",
             "encodingFormat": _MEDIA_TYPE,
-            "includes": next(shard.path for shard in shards if shard.split == split).rpartition(".")[0] + ".tfrecord-*",
+            "includes": split_shards[0].path.rpartition(".")[0] + ".tfrecord-*",
         }
-        for split in splits
+        for split, split_shards in by_split.items()
     ]
     record_sets = [
         {
             "@type": "cr:RecordSet",
             "@id": split,
             "name": split,
-            "description": f"{sum(shard.records for shard in shards if shard.split == split):,} tf.train.Examples.",
+            "description": f"{sum(shard.records for shard in split_shards):,} tf.train.Examples.",
             "field": [_field(split, *item) for item in version.contract.features.items()],
         }
-        for split in splits
+        for split, split_shards in by_split.items()
     ]
     return {
         "@context": _CONTEXT,

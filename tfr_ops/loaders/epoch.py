@@ -16,6 +16,7 @@ from tfr_ops.loaders.orders import Seed, permutation
 from tfr_ops.loaders.pieces import MIXED, Pieces
 from tfr_ops.records.arrays import offsets_of
 
+# These keep apart the random orders that come from one seed.
 _PIECES, _SHARED_PIECE, _WINDOW = range(3)
 
 
@@ -42,7 +43,9 @@ class Epoch:
         self._span = span
         self._seed = seed
         records = max(pieces.selection.records, 1)
-        repeats = range(span.start // records, -(-span.stop // records))
+        first_pass = span.start // records
+        last_pass = (span.stop - 1) // records
+        repeats = range(first_pass, last_pass + 1)
         self.slices = [part for repeat in repeats for part in self._slices_of_pass(repeat)]
         self.windows = self._windows()
         offsets = offsets_of(np.array([len(part.taken) for part in self.slices], np.int64))
@@ -51,7 +54,7 @@ class Epoch:
 
     def window(self, window: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the window's records in order: each one's slice within the window, and its number in the shard."""
-        by_slice = [self._rows(self.slices[at]) for at in self.windows[window]]
+        by_slice = [self._rows(self.slices[number]) for number in self.windows[window]]
         slices = np.repeat(range(len(by_slice)), list(map(len, by_slice)))
         rows = np.concatenate(by_slice)
         if self._seed is None:
@@ -62,13 +65,14 @@ class Epoch:
     def _slices_of_pass(self, repeat: int) -> Iterator[ShardSlice]:
         pieces = self._pieces
         selection = self._pieces.selection
-        order = pieces.order(self._seed and (*self._seed, _PIECES), repeat)
+        seed = None if self._seed is None else (*self._seed, _PIECES)
+        order = pieces.order(seed, repeat)
         sizes = pieces.records[order]
         positions = repeat * selection.records + offsets_of(sizes)[:-1]
         starts = np.clip(self._span.start - positions, 0, sizes)
         stops = np.clip(self._span.stop - positions, 0, sizes)
         inside = starts < stops
-        columns = [column[order] for column in (pieces.shard, pieces.block, pieces.start)] + [sizes, starts, stops]
+        columns = [pieces.shard[order], pieces.block[order], pieces.start[order], sizes, starts, stops]
         for shard, block, first, size, start, stop in np.column_stack(columns)[inside].tolist():
             piece = range(first, first + size)
             yield ShardSlice(selection.shards[shard], shard, repeat, pieces.blocks[block], piece, piece[start:stop])
@@ -80,15 +84,16 @@ class Epoch:
         # Otherwise drop_remainder, and a mix that takes a part, would leave out the same records in each epoch.
         seed = (*self._seed, _SHARED_PIECE, part.repeat, part.stored_number, part.block.start, part.piece.start)
         first = part.piece.start
-        return rows[first + permutation(len(part.piece), seed)[part.taken.start - first : part.taken.stop - first]]
+        shuffled = first + permutation(len(part.piece), seed)
+        return rows[shuffled[part.taken.start - first : part.taken.stop - first]]
 
     def _windows(self) -> list[range]:
-        """Give the windows about equal numbers of new blocks, since a small last one would be poorly shuffled."""
+        """Return each window's slices. All open about as many blocks, since a small last one would mix poorly."""
         if not self.slices:
             return []
         first_use: dict[tuple[int, int, int], int] = {}
-        for at, part in enumerate(self.slices):
-            first_use.setdefault((part.repeat, part.stored_number, part.block.start), at)
+        for number, part in enumerate(self.slices):
+            first_use.setdefault((part.repeat, part.stored_number, part.block.start), number)
         openings = list(first_use.values())
         count = math.ceil(len(openings) / MIXED) if self._seed else len(openings)
         starts = [openings[window * len(openings) // count] for window in range(count)]

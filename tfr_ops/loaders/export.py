@@ -14,12 +14,14 @@ from tfr_ops.catalog.shards import read_shard
 from tfr_ops.errors import UsageError
 from tfr_ops.loaders import tfds
 from tfr_ops.loaders.croissant import croissant
-from tfr_ops.loaders.shard_file import shard_errors
+from tfr_ops.loaders.damage import shard_errors
 from tfr_ops.records.arrays import from_numpy, joined, value_offsets
 from tfr_ops.records.framing import frame, payloads
 from tfr_ops.records.index import format_index
 from tfr_ops.records.parsing import ABSENT, Examples
 from tfr_ops.storage import Store, fetch_ahead
+
+_COPY_THREADS = 4
 
 
 class Exported(NamedTuple):
@@ -42,7 +44,7 @@ def export(catalog: Catalog, version: Version, shards: Sequence[Shard], target: 
     name = catalog.uri.rpartition("/")[2]
     fills = tfds.fills(features)
     copies = zip(shards, tfds.file_names(name, shards), strict=True)
-    written = list(fetch_ahead(lambda copy: _copy(catalog.store, *copy, target, fills), copies, ahead=4))
+    written = list(fetch_ahead(lambda copy: _copy(catalog.store, *copy, target, fills), copies, ahead=_COPY_THREADS))
     for path, text in tfds.class_files(features).items():
         target.write(path, text.encode())
     target.write("croissant.json", _json(croissant(name, version, written)))
@@ -63,8 +65,10 @@ def _copy(store: Store, shard: Shard, path: str, target: Store, fills: Mapping[s
                 hasher.update(joined(frames).data)
                 file.write(joined(frames).data)
         size = file.tell()
-        if not target.create_from(path, file) and getattr(target.stat(path), "size", None) != size:
-            raise UsageError(f"Another process wrote {target.uri(path)} during the export. Export to a new folder.")
+        if not target.create_from(path, file):  # A retried request may have found its own first attempt.
+            existing = target.stat(path)
+            if existing is None or existing.size != size:
+                raise UsageError(f"Another process wrote {target.uri(path)} during the export. Export to a new folder.")
     index = f"indexes/{path}.index"
     target.write(index, format_index(np.concatenate(sizes)))
     changes = {"path": path, "index": index, "size": size, "sha256": hasher.hexdigest(), "compression": "none"}
@@ -78,11 +82,14 @@ def _filled(frames: pa.Array, fills: Mapping[str, bytes]) -> pa.Array:
     examples = Examples(payloads(frames), fills)
     tails = []
     for name, example in fills.items():
-        if (missing := examples.shape(name).kinds == ABSENT).any():
-            tails.append(pa.array([b"", example], pa.large_binary()).take(from_numpy(missing.astype(np.int8))))
+        missing = examples.shape(name).kinds == ABSENT
+        if missing.any():
+            nothing_or_fill = pa.array([b"", example], pa.large_binary())
+            tails.append(nothing_or_fill.take(from_numpy(missing.astype(np.int8))))
     if not tails:
         return frames
-    return frame(pc.binary_join_element_wise(payloads(frames).gather(), *tails, pa.scalar(b"", pa.large_binary())))
+    no_separator = pa.scalar(b"", pa.large_binary())
+    return frame(pc.binary_join_element_wise(payloads(frames).gather(), *tails, no_separator))
 
 
 def _json(document: Any) -> bytes:

@@ -12,21 +12,27 @@ if TYPE_CHECKING:
 
 
 def log_input(dataset: "Dataset", contents: list[str], context: str, run_id: str | None) -> Any:
-    """MLflow takes inputs of one name and digest for the same, so the digest covers the place and the partitions."""
+    """Log the dataset. `contents` identify the data of its partitions.
+
+    To MLflow, inputs with one name and one digest are the same, so the digest covers the place and the partitions.
+    """
     mlflow = require("mlflow")
     if run_id is None:
-        if (active := mlflow.active_run()) is None:
+        active = mlflow.active_run()
+        if active is None:
             raise UsageError("MLflow has no active run. Call this inside `with mlflow.start_run():`, or give run_id.")
         run_id = active.info.run_id
     names = dataset.partitions
     source = {"uri": dataset.uri, "version": dataset.version, "partitions": len(names)}
-    source |= {"first_partition": names[0], "last_partition": names[-1]} if any(names) else {}
+    if any(names):
+        source |= {"first_partition": names[0], "last_partition": names[-1]}
+    types = {name: feature.describe_type() for name, feature in dataset.features.items()}
     entity = mlflow.entities.Dataset(
         name=dataset.uri.rstrip("/").rpartition("/")[2],
         digest=f"v{dataset.version}-{digest(dataset.uri, names, contents)[:12]}",
         source_type="tfr-ops",
         source=json.dumps(source),
-        schema=json.dumps({"features": {name: own.describe_type() for name, own in dataset.features.items()}}),
+        schema=json.dumps({"features": types}),
         profile=json.dumps({"num_rows": dataset.num_records(), "splits": dataset.splits}),
     )
     tags = {"mlflow.data.context": context, "tfr_ops.version": str(dataset.version)}

@@ -35,8 +35,9 @@ class NumpyLoader:
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position after the batches consumed so far, as JSON values. It is the same on every rank."""
-        layout = self._batches.layout(self._world_size)
-        return self._batches.save(self._loop.position() if self._loop else self._next.after(0, layout))
+        if self._loop:
+            return self._batches.save(self._loop.position())
+        return self._batches.save(self._next.after(0, self._batches.layout(self._world_size)))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next loop the rest of a saved epoch. The number of ranks and the batch size may have changed.
@@ -54,8 +55,9 @@ class NumpyLoader:
     def __iter__(self) -> Iterator[Any]:
         self._check_job()  # A process group may have been started since.
         if self._world_size > 1 and self._loops_started == 1 and self._loop and self._loop.is_peek:
-            self._next = self._loop.start
-        self._loop = loop = EpochLoop(self._batches, self._next, self._batches.options.rank, self._world_size)
+            self._next = self._loop.start  # One look at a batch does not count as an epoch.
+        loop = EpochLoop(self._batches, self._next, self._batches.options.rank, self._world_size)
+        self._loop = loop
         self._next = LoaderPosition(self._next.epoch + 1)
         self._loops_started += 1
         return (self._batches.decoder.split_label(with_ragged_rows(batch)) for batch in loop.read())

@@ -62,8 +62,9 @@ def _python_dataset(tf: Any, batches: Batches) -> Any:
 
     dataset = tf.data.Dataset.from_generator(_StackGenerator(batches, packers), output_signature=signature)
     # If nothing is flattened, unpacking only separates the label, and can be done once for a whole stack.
-    any_flat = any(packer.flat for packer in packers.values())
-    return dataset.unbatch().map(unpack) if any_flat else dataset.map(unpack).unbatch()
+    if not any(packer.flat for packer in packers.values()):
+        return dataset.map(unpack).unbatch()
+    return dataset.unbatch().map(unpack)
 
 
 class _FieldPacker:
@@ -74,41 +75,51 @@ class _FieldPacker:
         self.field = field
         self.rows = rows
         self.dtype = tf.string if field.dtype == object else tf.as_dtype(field.dtype)
-        self.flat = None in field.shape
+        self.flat = field.varies
 
     def signature(self) -> tuple[Any, ...]:
+        """Return the specs of what `stack` returns."""
         spec = self.tf.TensorSpec
-        int64 = self.tf.int64
         if not self.flat:
             return (spec((None, self.rows, *self.field.shape), self.dtype),)
-        offsets = [spec((None, self.rows and self.rows + 1), int64)] if self.field.ragged else []
-        return spec((None, None), self.dtype), spec((None, 1 + len(self.field.shape) - len(offsets)), int64), *offsets
+        values = spec((None, None), self.dtype)
+        dimensions = len(self.field.shape)
+        if not self.field.ragged:
+            return values, spec((None, 1 + dimensions), self.tf.int64)
+        offsets_per_batch = self.rows + 1 if self.rows else None
+        return values, spec((None, dimensions), self.tf.int64), spec((None, offsets_per_batch), self.tf.int64)
 
     def stack(self, values: list[Any]) -> tuple[np.ndarray, ...]:
+        """Return the batches' values. Flattened ones are followed by their shapes, and ragged ones by their offsets."""
         if not self.flat:
             return (_stack(values),)
         arrays = [ragged.values for ragged in values] if self.field.ragged else values
-        flat = np.full(
-            (len(arrays), max(array.size for array in arrays)), b"" if self.dtype == "string" else 0, self.field.dtype
-        )
+        largest = max(array.size for array in arrays)
+        padding = b"" if self.dtype == "string" else 0
+        flat = np.full((len(arrays), largest), padding, self.field.dtype)
         for row, array in zip(flat, arrays, strict=True):
             row[: array.size] = array.ravel()
-        offsets = [_stack([ragged.offsets for ragged in values])] if self.field.ragged else []
-        return flat, np.array([array.shape for array in arrays], np.int64), *offsets
+        shapes = np.array([array.shape for array in arrays], np.int64)
+        if not self.field.ragged:
+            return flat, shapes
+        return flat, shapes, _stack([ragged.offsets for ragged in values])
 
     def unpack(self, parts: Sequence[Any]) -> Any:
         if not self.flat:
             return parts[0]
         tf = self.tf
-        (values, shape, *offsets) = parts
+        values, shape = parts[:2]
         values = tf.reshape(values[: tf.reduce_prod(shape)], shape)
         if not self.field.ragged:
             return tf.ensure_shape(values, (self.rows, *self.field.shape))
-        return tf.RaggedTensor.from_row_splits(tf.ensure_shape(values, self.field.shape), *offsets, validate=False)
+        offsets = parts[2]
+        return tf.RaggedTensor.from_row_splits(tf.ensure_shape(values, self.field.shape), offsets, validate=False)
 
 
 def _stack(arrays: list[np.ndarray]) -> np.ndarray:
-    return arrays[0][None] if len(arrays) == 1 else np.concatenate(arrays).reshape(len(arrays), *arrays[0].shape)
+    if len(arrays) == 1:
+        return arrays[0][None]
+    return np.concatenate(arrays).reshape(len(arrays), *arrays[0].shape)
 
 
 class _StackGenerator:
@@ -128,11 +139,12 @@ class _StackGenerator:
                 f"With first_batch, this dataset is the rest of epoch {options.epoch}, which has already been read. "
                 f"Continue with to_tf(..., epoch={options.epoch + 1})."
             )
-        position = LoaderPosition(options.epoch if options.first_batch else next(self._epochs), (), options.first_batch)
+        epoch = options.epoch if options.first_batch else next(self._epochs)
+        position = LoaderPosition(epoch, first_batch=options.first_batch)
         for chunk in self._batches.read(position, options.rank, options.world_size):
             if options.transform:
                 self._check_transformed(chunk)
-            for _, group in itertools.groupby(chunk, self._records):
+            for _, group in itertools.groupby(chunk, self._count_records):
                 same_size = list(group)
                 yield {
                     name: packer.stack([batch[name] for batch in same_size]) for name, packer in self._packers.items()
@@ -152,6 +164,6 @@ class _StackGenerator:
                         f"{shape} from the first record. Return the same for all records."
                     )
 
-    def _records(self, batch: Batch) -> int:
+    def _count_records(self, batch: Batch) -> int:
         name, packer = next(iter(self._packers.items()))
         return len(batch[name].offsets) - 1 if packer.field.ragged else len(batch[name])

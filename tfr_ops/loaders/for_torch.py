@@ -36,10 +36,22 @@ class _WatchedIterator(NamedTuple):
     """Its __dict__. Unlike the iterator, this can be kept after a loop without keeping the workers alive."""
 
     @property
+    def can_count(self) -> bool:
+        """Whether it has the counters that we know, and hands out the loader's batches unchanged and in order."""
+        has_counters = self.attributes.keys() >= {"_num_yielded", "_rcvd_idx", "_send_idx"}
+        batches_again = self.attributes.get("_auto_collation")
+        return has_counters and not batches_again and self.attributes.get("_in_order") is not False
+
+    @property
     def handed_out(self) -> int | None:
         """The number of batches so far, or None if the loop has ended."""
         has_ended = self.attributes.get("_rcvd_idx") == self.attributes.get("_send_idx")
         return None if has_ended else self.attributes.get("_num_yielded")
+
+
+class _NumberedLoop(NamedTuple):
+    number: int
+    loop: EpochLoop
 
 
 class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-defined]
@@ -49,21 +61,22 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
         self._batches = batches
         self._shared = SharedPositions()
         self._group = _group_ranks()
-        self._loop: tuple[int, EpochLoop] | None = None
+        self._latest: _NumberedLoop | None = None
         """The latest loop in this process, with its number."""
         self._watched: _WatchedIterator | None = None
         self._set_for: int | None = None
         """The number of the loop that starts at a position which was set or loaded."""
         self._loop_of_new_workers: int | None = None
+        """The number of the loop that the workers which are starting now must read."""
         self._counter_shift: int | None = None
         """What turns the epochs that a SamplerWrapper of torchdata counts into ours."""
         self._loop_process = 0
         self._yielded_before = 0
         self._prepared = False
+        """Whether the loader went through Accelerate's `prepare`."""
         self._worker_state: dict[str, Any] | None = None
         _LOADERS.add(self)
-        world_size = self._ranks(required=False)[1]
-        self._set_next(batches.position(batches.options.epoch, batches.options.first_batch, world_size))
+        self._set_next(batches.position(batches.options.epoch, batches.options.first_batch, self._world_size()))
 
     def set_epoch(self, epoch: int, first_batch: int | None = None) -> None:
         """Set the position at which the next loop starts. This also applies to persistent workers.
@@ -74,7 +87,7 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
                 this very epoch stays in force.
         """
         start = self._next_start()
-        world_size = self._ranks(required=False)[1]
+        world_size = self._world_size()
         if called_from("accelerate.data_loader"):
             self._prepared = True
             if world_size > 1:
@@ -121,19 +134,23 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
 
     def __len__(self) -> int:
         """Return the number of batches in a full epoch."""
-        return self._batches.count(self._ranks(required=False)[1])
+        return self._batches.count(self._world_size())
 
     def __iter__(self) -> Iterator[Any]:
         info = torch.utils.data.get_worker_info()
         positions = self._positions()
-        worker, workers = (info.id, info.num_workers) if info else (0, 1)
-        if not info:
-            self._ranks(required=True)
-            self._correct_next_start()
-        resumes = self._set_for == positions.started(worker)
-        if resumes and not info:
+        if info:
+            return self._start_in_worker(info.id, info.num_workers)
+        self._ranks(required=True)
+        self._correct_next_start()
+        if self._set_for == positions.started():
             return self._resume()
-        number = positions.begin(worker, workers, self._loop_of_new_workers if info else None)
+        self._loop_of_new_workers = None
+        return self._read(positions.begin(), 0, 1)
+
+    def _start_in_worker(self, worker: int, workers: int) -> Iterator[Any]:
+        resumes = self._set_for == self._shared.started(worker)
+        number = self._shared.begin(worker, workers, self._loop_of_new_workers)
         self._loop_of_new_workers = None
         if resumes and self._worker_state:
             return self._resume_worker(number, worker, workers)
@@ -141,7 +158,7 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
 
     def __getstate__(self) -> dict[str, Any]:
         self._before_new_process(starting_iterator())
-        return vars(self) | {"_loop": None, "_watched": None}
+        return vars(self) | {"_latest": None, "_watched": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -151,13 +168,13 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
         """Prepare to be copied. A spawned worker has no process group, so it needs the rank from here."""
         self._positions()  # A rank that inherited the loader takes its own copy before it hands it on.
         self._group = _group_ranks() or self._group
-        if iterator is not None and self._ranks(required=False)[1] > 1:
+        if iterator is not None and self._world_size() > 1:
             self._batches.version_check.compare()  # A forked worker must not use the group's connection.
             self._batches.version_check.note_use()
-        known = self._watched and self._watched.attributes is getattr(iterator, "__dict__", None)
+        is_watched = self._watched and self._watched.attributes is getattr(iterator, "__dict__", None)
         if getattr(iterator, "_dataset", None) is not self:
             self._loop_of_new_workers = None
-        elif not known:
+        elif not is_watched:
             self._loop_of_new_workers = self._number_next_loop()
             self._watched = _WatchedIterator(self._loop_of_new_workers, vars(iterator))
 
@@ -168,19 +185,20 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
     def _set_next(self, position: LoaderPosition, yielded: int = 0) -> None:
         self._positions().set_next(LoopStart(position, yielded))
         self._set_for = self._shared.started()
-        self._loop = None
+        self._latest = None
 
     def _correct_next_start(self) -> None:
-        """Runs in the main process, just before a loop starts."""
+        """Undo a look at one batch, and follow Lightning's epoch. It runs in the main process just before a loop."""
         if self._set_for != self._positions().started() and self._has_only_peeked():
             self._set_next(*self._shared.start_of(0))
         # Lightning restores no loader at the end of an epoch, and may ask for a new one in each.
         start = self._next_start().position
-        if not (start.progress or start.first_batch) and (epoch := lightning_epoch()) > start.epoch:
+        is_within_epoch = start.progress or start.first_batch
+        if not is_within_epoch and (epoch := lightning_epoch()) > start.epoch:
             self._set_next(LoaderPosition(epoch))
 
     def _number_next_loop(self) -> int:
-        """Workers whose batches nobody took have not used up their loop. Lightning starts such ones."""
+        """Return the next loop's number. Workers whose batches nobody took, as under Lightning, do not use one up."""
         watched = self._watched
         if watched and watched.handed_out == 0:
             is_latest = watched.loop >= self._shared.started() - 1 and watched.loop >= (self._set_for or 0)
@@ -190,14 +208,14 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
         return self._shared.started()
 
     def _has_only_peeked(self) -> bool:
-        if self._shared.started() != 1 or self._ranks(required=False)[1] == 1:
+        if self._shared.started() != 1 or self._world_size() == 1:
             return False
-        if self._loop:
-            return self._loop[1].is_peek
+        if self._latest:
+            return self._latest.loop.is_peek
         return self._watched is not None and self._watched.handed_out == PEEKED_BATCHES
 
     def _resume(self) -> Iterator[Any]:
-        """A position is used up only by reading. StatefulDataLoader and Lightning discard unread iterators."""
+        """Begin the loop only at the first request, since StatefulDataLoader and Lightning discard unread iterators."""
         yield from self._read(self._shared.begin(), 0, 1)
 
     def _resume_worker(self, number: int, worker: int, workers: int) -> Iterator[Any]:
@@ -210,7 +228,7 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
         if world_size > 1:
             self._batches.version_check.require()
         loop = EpochLoop(self._batches, position, rank, world_size)
-        self._loop = (number, loop)
+        self._latest = _NumberedLoop(number, loop)
         self._loop_process = os.getpid()
         self._worker_state = None
         in_worker = torch.utils.data.get_worker_info() is not None
@@ -222,7 +240,10 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
         converted = self._batches.decoder.split_label({name: tensors(values) for name, values in batch.items()})
         if not in_worker:
             return converted
-        return (WorkerBatch(converted[0]), converted[1]) if isinstance(converted, tuple) else WorkerBatch(converted)
+        if isinstance(converted, tuple):
+            inputs, label = converted
+            return WorkerBatch(inputs), label
+        return WorkerBatch(converted)
 
     def _positions(self) -> SharedPositions:
         if not torch.utils.data.get_worker_info():
@@ -232,56 +253,65 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[name-define
     def _ranks(self, *, required: bool) -> tuple[int, int]:
         """Return the rank and the world size. If they are not `required` yet, unknown ones are a lone process's."""
         options = self._batches.options
-        found = None if options.names_share else _group_ranks() or self._group or torchrun_ranks()
-        if not found and (required or options.names_share):
+        detected = None
+        if not options.names_share:
+            detected = _group_ranks() or self._group or torchrun_ranks()
+        if not detected and (required or options.names_share):
             require_rank(options, "to_torch")
-        rank, world_size = found or (options.rank, options.world_size)
+        rank, world_size = detected or (options.rank, options.world_size)
         if required and world_size > 1:
             refuse_second_division()
         return rank, world_size
+
+    def _world_size(self) -> int:
+        """Return the world size as far as it is known yet."""
+        _, world_size = self._ranks(required=False)
+        return world_size
 
     def _position(self) -> LoaderPosition:
         positions = self._positions()
         watched = self._watched
         started = positions.started()
-        layout = self._batches.layout(self._ranks(required=False)[1])
+        layout = self._batches.layout(self._world_size())
         if positions.is_set_for(started) or (watched and watched.loop == started):
             return positions.start_of(started).position.after(0, layout)
-        if self._loop and self._loop[0] == started - 1:
-            return self._loop[1].position()
-        seen = watched.attributes if watched else {}
-        is_current = watched and (watched.loop == started - 1 or seen.get("_persistent_workers"))
-        has_counters = seen.keys() >= {"_num_yielded", "_rcvd_idx", "_send_idx"}
-        if not (is_current and has_counters) or seen.get("_auto_collation") or seen.get("_in_order") is False:
+        if self._latest and self._latest.number == started - 1:
+            return self._latest.loop.position()
+        is_current = watched and (watched.loop == started - 1 or watched.attributes.get("_persistent_workers"))
+        if not (watched and is_current and watched.can_count):
             raise UsageError(
                 "The loader cannot see how many batches its workers' DataLoader has handed out. Give the loader itself "
                 "to the DataLoader, with batch_size=None and in_order=True, or use torchdata's StatefulDataLoader."
             )
         position, yielded_before = positions.start_of(started - 1)
-        if seen["_rcvd_idx"] == seen["_send_idx"]:  # The loop has ended.
+        handed_out = watched.handed_out
+        if handed_out is None:  # The loop has ended.
             return LoaderPosition(position.epoch + 1)
-        return position.after(seen["_num_yielded"] - yielded_before, layout)
+        return position.after(handed_out - yielded_before, layout)
 
     def _state_in_worker(self, worker: int) -> dict[str, Any]:
         """StatefulDataLoader asks each worker after each batch, and keeps the states of the batches that it yields."""
         if self._worker_state:
             return self._worker_state
-        if not self._loop or self._loop_process != os.getpid():  # A wrapper has not started its loop yet.
+        if not self._latest or self._loop_process != os.getpid():  # A wrapper has not started its loop yet.
             start = self._shared.start_of(self._shared.started(worker)).position
-            return self._batches.save(start.after(0, self._batches.layout(self._ranks(required=True)[1])))
-        loop = self._loop[1]
+            _, world_size = self._ranks(required=True)
+            return self._batches.save(start.after(0, self._batches.layout(world_size)))
+        loop = self._latest.loop
         return self._batches.save(loop.position_in_epoch()) | {_YIELDED: self._yielded_before + loop.consumed}
 
     def _for_lightning(self, position: LoaderPosition) -> LoaderPosition:
-        """Lightning counts the batches itself. It ends an epoch at len(loader), without asking for one more."""
+        """Return where to resume under Lightning, which counts batches itself and ends an epoch at len(loader)."""
         if not position.progress:
             return position
-        world_size = self._ranks(required=False)[1]
-        (saved, _) = position.progress[-1]
+        world_size = self._world_size()
+        saved = position.progress[-1].layout
         counted = sum(batches for _, batches in position.progress)
         finished = not self._batches.count_after(position, saved)
         left = self._batches.count_after(position, self._batches.layout(world_size))
-        if counted != len(self) if finished else counted + left > len(self):
+        miscounts_finished_epoch = finished and counted != len(self)
+        stops_before_the_end = not finished and counted + left > len(self)
+        if miscounts_finished_epoch or stops_before_the_end:
             raise UsageError(
                 "Lightning would cut an epoch short, since the number of batches has changed since this checkpoint. "
                 f"Resume on {saved.world_size} processes with batch_size={saved.batch_size}, "

@@ -19,7 +19,7 @@ from tfr_ops.storage import fetch_ahead
 
 
 def common_size(catalog: Catalog, entries: Iterable[Partition], name: str) -> tuple[int, int] | None:
-    """The height and width of all images of a feature, if the gate's statistics show that they have only one."""
+    """Return the height and width of all images of a feature, if the gate's statistics show that they have one size."""
     from tfr_ops.profiles.stored import load_profile
 
     sizes = set()
@@ -48,11 +48,12 @@ class ImageColumn(BatchColumn):
         self.is_mask = feature.type == "mask"
         frames = (options.padded_length(name),) if feature.variable else feature.shape
         self.extent = (*frames, *(self.size or (None, None)))
+        """The shape of one record without its channels. A dimension that varies is None."""
         self.channels = () if self.is_mask else (feature.channels or 3,)
         self.field = BatchField(np.dtype(np.int32 if self.is_mask else np.uint8), (*self.extent, *self.channels))
         if options.masks and (feature.variable or not self.size):
             self.mask = BatchField(np.dtype(bool), frames if self.size else self.extent)
-        self._warned = self.is_mask
+        self._warned = self.is_mask  # Its image gives the warning.
 
     def add_to(
         self, batches: Sequence[Batch], edges: Sequence[int], array: pa.Array, describe_row: DescribeRow
@@ -63,9 +64,9 @@ class ImageColumn(BatchColumn):
             shapes = [image.shape[: len(self.extent)] for image in images.values() if len(image)]
             if len({shape[-2:] for shape in shapes}) > 1 and not self.mask:
                 self._warn()
-            extent = [side or max((shape[at] for shape in shapes), default=1) for at, side in enumerate(self.extent)]
-            pixels = np.zeros((stop - start, *extent, *self.channels), self.field.dtype)
-            mask = np.zeros(pixels.shape[: 1 + len(self.mask.shape if self.mask else ())], bool)
+            pixels = np.zeros((stop - start, *self._padded_extent(shapes), *self.channels), self.field.dtype)
+            mask_dimensions = len(self.mask.shape) if self.mask else 0
+            mask = np.zeros(pixels.shape[: 1 + mask_dimensions], bool)
             for row, image in images.items():
                 if len(image):
                     area: tuple[Any, ...] = row, *map(slice, image.shape)
@@ -75,11 +76,16 @@ class ImageColumn(BatchColumn):
             if self.mask:
                 batch[self.name + MASK] = mask
 
+    def _padded_extent(self, shapes: Sequence[tuple[int, ...]]) -> list[int]:
+        """Return the extent, with the largest size among these shapes for each dimension that varies."""
+        return [size or max((shape[axis] for shape in shapes), default=1) for axis, size in enumerate(self.extent)]
+
     def _record(self, array: pa.Array, row: int, describe_row: DescribeRow) -> np.ndarray:
         value = array[row].as_py()
-        if self.feature.shape and len(value) > (self.extent[0] or len(value)):
+        max_frames = self.extent[0] if self.feature.shape else None
+        if max_frames and len(value) > max_frames:
             raise UsageError(
-                f'{describe_row(row)}: "{self.name}" has {len(value)} frames, but pad_to is {self.extent[0]}. Raise it.'
+                f'{describe_row(row)}: "{self.name}" has {len(value)} frames, but pad_to is {max_frames}. Raise it.'
             )
         try:
             return np.array([self._pixels(data) for data in value]) if self.feature.shape else self._pixels(value)

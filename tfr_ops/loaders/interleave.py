@@ -15,8 +15,8 @@ def counts_before(quotas: Sequence[int], position: int) -> list[int]:
     total = sum(quotas)
     for quota in quotas:
         counts.append(position * quota // max(total, 1))
-        position = position - counts[-1]
-        total = total - quota
+        position -= counts[-1]
+        total -= quota
     return counts
 
 
@@ -28,9 +28,10 @@ def datasets_at(quotas: Sequence[int], span: range) -> np.ndarray:
     total = sum(quotas)
     for number, quota in enumerate(quotas[:-1]):
         before, carry = divmod(position * quota, max(total, 1))  # In Python, since this product may pass 64 bits.
-        taken = np.diff((carry + np.arange(len(free) + 1) * quota) // max(total, 1)) > 0
+        running_counts = (carry + np.arange(len(free) + 1) * quota) // max(total, 1)
+        taken = np.diff(running_counts) > 0
         datasets[free[taken]] = number
         free = free[~taken]
-        position = position - before
-        total = total - quota
+        position -= before
+        total -= quota
     return datasets

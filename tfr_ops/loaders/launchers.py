@@ -48,7 +48,8 @@ def launched_job() -> LaunchedJob | None:
             return LaunchedJob(rank + 1, f"{name} is {rank}, so there may be more")
     # sbatch gives its script SLURM_NTASKS and a SLURM_PROCID of 0 too, but runs it only once.
     is_in_step = 0 <= _number("SLURM_STEP_ID", -1) < _FIRST_SPECIAL_SLURM_STEP
-    if (tasks := _number("SLURM_NTASKS")) and (is_in_step or _number("SLURM_PROCID") > 0):
+    tasks = _number("SLURM_NTASKS")
+    if tasks and (is_in_step or _number("SLURM_PROCID") > 0):
         return LaunchedJob(tasks, f"SLURM_NTASKS is {tasks}")
     return None
 

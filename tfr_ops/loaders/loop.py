@@ -11,7 +11,7 @@ PEEKED_BATCHES = 1
 
 
 class EpochLoop:
-    """It keeps no reference to its iterator, so leaving a loop early stops the threads and frees the shards."""
+    """One rank's loop. It does not hold its iterator, so leaving early stops the threads and frees the shards."""
 
     def __init__(self, batches: Batches, start: LoaderPosition, rank: int, world_size: int) -> None:
         self._batches = batches
@@ -36,7 +36,7 @@ class EpochLoop:
         return self.consumed <= PEEKED_BATCHES and not self.finished
 
     def position(self) -> LoaderPosition:
-        """After the last batch the position is still in this epoch. It moves to the next when the loop has ended."""
+        """Return the position. After the last batch it is still in this epoch, until the loop has ended."""
         return LoaderPosition(self.start.epoch + 1) if self.finished else self.position_in_epoch()
 
     def position_in_epoch(self) -> LoaderPosition:

@@ -19,17 +19,21 @@ _SKIP = 0
 _FLOAT64 = 4
 _ENCODINGS = {"float32": FLOAT, "float64": _FLOAT64, "string": BYTES, "bytes": BYTES}
 _ENCODINGS |= dict.fromkeys(("int64", "bool", "class_label", "timestamp"), INT64)
+_NUMBERS_PER_VALUE = {_SKIP: 0, INT64: 1, FLOAT: 1, _FLOAT64: 1, BYTES: 2}
+"""A string is decoded as its start and its end."""
 _INVALID = -1
+_LENGTH_DELIMITED = 2
+_MAX_VARINT_BITS = 70
 
 
 @inline
 def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     value = shift = 0
-    while at < end and shift < 70:
+    while at < end and shift < _MAX_VARINT_BITS:
         byte = int(np.int64(data[np.uint64(at)]))
-        value = value | (byte & 0x7F) << shift
-        at = at + 1
-        shift = shift + 7
+        value |= (byte & 0x7F) << shift
+        at += 1
+        shift += 7
         if byte < 0x80:
             return value, at
     return 0, _INVALID
@@ -38,13 +42,15 @@ def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
 @inline
 def _enter(data: np.ndarray, at: int, end: int, field: int) -> tuple[int, int]:
     """Return the start and end of the field at `at`. Both are _INVALID if it is another field or `at` is _INVALID."""
-    if at < 0 or at + 2 > end or data[np.uint64(at)] != field << 3 | 2:
+    if at < 0 or at + 2 > end or data[np.uint64(at)] != (field << 3 | _LENGTH_DELIMITED):
         return _INVALID, _INVALID
     size = int(np.int64(data[np.uint64(at + 1)]))
     start = at + 2
     if size >= 0x80:
         size, start = _varint(data, at + 1, end)
-    return (_INVALID, _INVALID) if start < 0 or size < 0 or size > end - start else (start, start + size)
+    if start < 0 or size < 0 or size > end - start:
+        return _INVALID, _INVALID
+    return start, start + size
 
 
 @inline
@@ -78,7 +84,7 @@ def _read_values(data: np.ndarray, at: int, end: int, encoding: int, out: np.nda
             out[np.uint64(first)], at = _varint(data, at, end)
         elif encoding == FLOAT:
             out[np.uint64(first)] = _bits(data, at, 4)
-            at = at + 4
+            at += 4
         else:
             start, at = _enter(data, at, end, 1)
             if encoding == BYTES:
@@ -103,6 +109,7 @@ def _read(
     out: np.ndarray,
     present: np.ndarray,
 ) -> bool:
+    """Fill `out`, feature by feature, and `present`. Return False if a record does not have our own layout."""
     data = records.data
     count = len(records.starts)
     for row in range(count):
@@ -144,8 +151,11 @@ class OnePass:
         widths = []
         for name in self._names:
             feature = stored[name]
-            encodings.append(_ENCODINGS.get(feature.type, _SKIP) if name in wanted and not feature.variable else _SKIP)
-            widths.append(feature.size * {_SKIP: 0, BYTES: 2}.get(encodings[-1], 1))
+            encoding = _SKIP
+            if name in wanted and not feature.variable:
+                encoding = _ENCODINGS.get(feature.type, _SKIP)
+            encodings.append(encoding)
+            widths.append(feature.size * _NUMBERS_PER_VALUE[encoding])
         keys = [name.encode() for name in self._names]
         self._keys = b"".join(keys)
         self._key_offsets = offsets_of(np.array([len(key) for key in keys]))
@@ -162,8 +172,8 @@ class OnePass:
             return {}
         parts = np.split(out, self._offsets[1:-1] * count)
         return {
-            name: Dense(_typed(part, encoding, records.data).reshape(count, -1), found)
-            for name, encoding, part, found in zip(self._names, self._encodings, parts, present, strict=True)
+            name: Dense(_typed(part, encoding, records.data).reshape(count, -1), has_value)
+            for name, encoding, part, has_value in zip(self._names, self._encodings, parts, present, strict=True)
             if encoding != _SKIP
         }
 

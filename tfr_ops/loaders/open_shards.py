@@ -15,6 +15,8 @@ from tfr_ops.storage import Store
 
 _FETCH_THREADS = 8
 _FETCHED_AHEAD_BYTES = 2**30
+_CACHE_TO_FETCHED_AHEAD = 4
+"""The cache is at least this many times as large as what is fetched ahead, which leaves room for what is in use."""
 _MAPPED_AHEAD_BYTES = MIXED * BLOCK_BYTES
 _PATIENCE_SECONDS = 20
 """After waiting this long for another worker's block, a worker fetches all that it needs by itself."""
@@ -38,13 +40,13 @@ class OpenShards:
         self._slices = slices
         self._cached = not all(is_read_in_place(store, part.shard) for part in slices)
         largest = max((expected_size(part.shard, part.block) for part in slices), default=1)
-        room = min(_FETCHED_AHEAD_BYTES, cache.size // 4) if self._cached else _MAPPED_AHEAD_BYTES
+        room = min(_FETCHED_AHEAD_BYTES, cache.size // _CACHE_TO_FETCHED_AHEAD) if self._cached else _MAPPED_AHEAD_BYTES
         self._ahead = max(1, min(MIXED, room // largest))
         self._pool = ThreadPoolExecutor(_FETCH_THREADS, "tfr-ops-fetch")
         self._stop = threading.Event()
         self._waiting_pool = ThreadPoolExecutor(_FETCH_THREADS, "tfr-ops-wait")
         self._is_patient = True
-        self._last_use = {part.stored_number: at for at, part in enumerate(slices)}
+        self._last_use = {part.stored_number: number for number, part in enumerate(slices)}
         self._fetchers: dict[int, BlockFetcher] = {}
         self._latest_opened: dict[int, threading.Event] = {}
         """For each compressed shard, what is set once the block that was last asked for is open."""
@@ -55,13 +57,15 @@ class OpenShards:
         files = {}
         ahead = [part for part in self._slices[needed.stop : needed.stop + self._ahead] if self._is_ours(part)]
         for part in [*self._slices[needed.start : needed.stop], *ahead]:
-            if (key := _key(part)) not in files:
+            key = _key(part)
+            if key not in files:
                 files[key] = self._files.get(key) or self._submit(part)
         self._files = files
-        for shard in [shard for shard in self._fetchers if self._last_use[shard] < needed.start]:
+        finished = [shard for shard in self._fetchers if self._last_use[shard] < needed.start]
+        for shard in finished:
             del self._fetchers[shard]
             self._latest_opened.pop(shard, None)
-        return {at: files[_key(self._slices[at])] for at in needed}
+        return {number: files[_key(self._slices[number])] for number in needed}
 
     def close(self) -> None:
         self._stop.set()
@@ -80,16 +84,18 @@ class OpenShards:
             return self._pool.submit(ShardFile, self._fetchers[shard], part.block)
         pool = self._pool if self._is_ours(part) else self._waiting_pool
         future = pool.submit(self._open_in_turn, self._fetchers[shard], part, self._latest_opened.get(shard))
-        opened = self._latest_opened[shard] = threading.Event()
+        opened = threading.Event()
+        self._latest_opened[shard] = opened
         future.add_done_callback(lambda _: opened.set())  # Also if it fails or is cancelled.
         return future
 
     def _is_ours(self, part: ShardSlice) -> bool:
+        """Return whether this worker fetches the block itself, instead of waiting for another worker to."""
         is_streamed = part.shard.compression != "none" and len(part.block) < part.shard.records
         return not is_streamed or part.stored_number % self._workers == self._worker
 
     def _open_in_turn(self, fetcher: BlockFetcher, part: ShardSlice, previous: threading.Event | None) -> ShardFile:
-        """A pool starts its tasks in order, so the previous one is running or done."""
+        """Open a block after the previous one of its shard. A pool starts tasks in order, so that one has started."""
         if previous:
             previous.wait()
         if not self._is_ours(part):

@@ -18,5 +18,5 @@ def hashes(count: int, seed: Seed) -> np.ndarray:
 def permutation(count: int, seed: Seed) -> np.ndarray:
     # With each index in the low bits of its hash, a plain sort replaces the slower argsort.
     low_bits = np.uint64(2 ** count.bit_length() - 1)
-    keys = hashes(count, seed) & ~low_bits | np.arange(count, dtype=np.uint64)
+    keys = (hashes(count, seed) & ~low_bits) | np.arange(count, dtype=np.uint64)
     return (np.sort(keys) & low_bits).astype(np.int64)

@@ -19,9 +19,14 @@ def follow_padding(
     table: pa.Table | dict[str, pa.Array],
     columns: Sequence[BatchColumn],
 ) -> None:
-    """`table` has the encoded images. Batch i holds its rows from edges[i] to edges[i + 1]."""
+    """Pad the masks and scale the boxes of padded images, in place.
+
+    `table` has the encoded images. Batch i holds its rows from edges[i] to edges[i + 1].
+    """
     padded = {column.name: column for column in columns if isinstance(column, ImageColumn) and not column.size}
-    for batch, start, stop in zip(batches if padded else (), edges, edges[1:], strict=False):
+    if not padded:
+        return
+    for batch, start, stop in zip(batches, edges, edges[1:], strict=False):
         for column in padded.values():
             if column.feature.of in padded:
                 _pad_mask(batch, column, batch[column.feature.of].shape[-3:-1])
@@ -35,24 +40,30 @@ def has_objects(names: Collection[str]) -> bool:
 
 
 def _pad_mask(batch: Batch, column: ImageColumn, size: tuple[int, int]) -> None:
-    """The batch's largest image may have no mask."""
-    for name in [column.name, column.name + MASK] if column.mask else [column.name]:
-        missing = [(0, max(0, wanted - own)) for wanted, own in zip(size, batch[name].shape[-2:], strict=True)]
-        batch[name] = np.pad(batch[name], [(0, 0)] * (batch[name].ndim - 2) + missing)
+    """Pad the masks to the size of the batch's images, since the largest image may have no mask."""
+    names = [column.name, column.name + MASK] if column.mask else [column.name]
+    for name in names:
+        *leading, height, width = batch[name].shape
+        margins = [(0, max(0, size[0] - height)), (0, max(0, size[1] - width))]
+        batch[name] = np.pad(batch[name], [(0, 0)] * len(leading) + margins)
 
 
 def _scale_objects(batch: Batch, images: list[bytes | None]) -> None:
-    """Fractions of each image become fractions of the padded one."""
-    size = batch[COCO_IMAGE].shape[2:0:-1]
+    """Turn fractions of each image into fractions of the padded one."""
+    height, width = batch[COCO_IMAGE].shape[1:3]
     with quietly():
-        scales = np.array([Image.open(io.BytesIO(data)).size if data else size for data in images]) / size
-    factors = {name: scales[:, at % 2] for at, name in enumerate(COCO_EDGES)}
-    factors[COCO_KEYPOINTS] = np.hstack([scales, np.ones((len(scales), 1))])
+        sizes = [Image.open(io.BytesIO(data)).size if data else (width, height) for data in images]
+    scales = np.array(sizes) / (width, height)
+    x_scales, y_scales = scales.T
+    factors = dict(zip(COCO_EDGES, (x_scales, y_scales, x_scales, y_scales), strict=True))
+    factors[COCO_KEYPOINTS] = np.hstack([scales, np.ones((len(scales), 1))])  # The third number is the visibility.
     for name in factors.keys() & batch.keys():
         values = batch[name]
         factor = factors[name]
         if isinstance(values, Ragged):
             factor = np.repeat(factor, np.diff(values.offsets), axis=0)
             values = values.values
-        if values.dtype.kind == "f" and (factor.ndim == 1 or values.shape[-1] == 3):
-            values *= np.expand_dims(factor, tuple(range(1, 1 + values.ndim - factor.ndim)))
+        has_expected_shape = name != COCO_KEYPOINTS or values.shape[-1] == 3
+        if values.dtype.kind == "f" and has_expected_shape:
+            object_axes = tuple(range(1, 1 + values.ndim - factor.ndim))
+            values *= np.expand_dims(factor, object_axes)

@@ -17,6 +17,8 @@ MIXED = 32
 _MAX_TIMES_AVERAGE = 2
 """A piece has at most this many times the records of an average shard, so that it cannot fill a window alone."""
 _MAX_EXTRA_PIECES = 2**16
+"""Cutting blocks adds at most this many pieces, which keeps the planning of an epoch quick."""
+# These keep apart the random orders that come from one seed.
 _SHARD_ORDER, _BLOCK_ORDER, _PIECE_ORDER, _FIRST_BLOCK, _JITTER = range(5)
 
 
@@ -33,7 +35,7 @@ class Pieces:
         shard_of_block = np.repeat(np.arange(len(by_shard)), self._blocks_in_shard)
         selected = np.array(list(map(selection.count, shard_of_block.tolist(), self.blocks)), np.int64)
         limit = self._largest_piece(ranks) if shuffle else max(selection.records, 1)
-        parts = -(-selected // limit)
+        parts = (selected + limit - 1) // limit
 
         self.block = np.repeat(np.arange(len(self.blocks)), parts)
         self.shard = shard_of_block[self.block]
@@ -63,7 +65,7 @@ class Pieces:
         """Return keys that sort each shard's blocks: at random, but a compressed shard can only be read forwards."""
         counts = self._blocks_in_shard
         forwards = _numbers_within(counts)
-        if is_cut_short:  # Or no epoch would reach the shard's end.
+        if is_cut_short:  # Start at a random block, or no epoch would reach the shard's end.
             first = hashes(len(counts), (*seed, _FIRST_BLOCK)) % counts.astype(np.uint64)
             forwards = (forwards - np.repeat(first.astype(np.int64), counts)) % np.repeat(counts, counts)
         compressed = np.array([shard.compression != "none" for shard in self.selection.shards], bool)

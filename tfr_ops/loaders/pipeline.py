@@ -29,6 +29,8 @@ from tfr_ops.records.arrays import offsets_of
 
 _CHUNK_RECORDS = 8192
 _CHUNK_BYTES = 8 * 2**20
+_MAX_TABLE_THREADS = 4
+_MAX_IMAGE_THREADS = 16
 
 
 class Batches:
@@ -51,10 +53,11 @@ class Batches:
 
     @cached_property
     def fields(self) -> dict[str, BatchField]:
-        """With a transform, this reads one record to see what it returns."""
+        """The dtype and shape of each entry of a batch. With a transform, one record is read to see what it returns."""
         if not self._transform or not self.records:
             return self.decoder.fields
-        plan = RankPlan(self.selections, self.quotas, (), RankLayout(1, 1, False), 0, None)
+        one_by_one = RankLayout(world_size=1, batch_size=1, drop_remainder=False)
+        plan = RankPlan(self.selections, self.quotas, earlier=(), layout=one_by_one, rank=0, seed=None)
         with closing(self._run(plan, range(1), self.options.epoch, 1)) as chunks:
             return self._transform.fields(next(chunks)[0])
 
@@ -68,9 +71,11 @@ class Batches:
     def count_after(self, position: LoaderPosition, layout: RankLayout) -> int:
         """Return the number of batches that each rank has left in the position's epoch."""
         _, earlier, first_batch = position.under(layout)
-        return share_of(len(remaining(self.records, earlier)), layout, 0, resumed=bool(earlier)).batches - first_batch
+        records_left = len(remaining(self.records, earlier))
+        return share_of(records_left, layout, 0, resumed=bool(earlier)).batches - first_batch
 
     def position(self, epoch: int, first_batch: int, world_size: int) -> LoaderPosition:
+        """Return the position at this batch of this epoch, after checking that the batch exists."""
         if epoch < 0 or not 0 <= first_batch <= self.count(world_size):
             raise UsageError(
                 f"There is no batch {first_batch} of epoch {epoch}: both count from 0, and an epoch has "
@@ -105,11 +110,12 @@ class Batches:
         """Yield one worker's batches of the rest of an epoch, in lists of several."""
         if not position.progress:
             self.position(position.epoch, position.first_batch, world_size)
-        epoch, earlier, first_batch = position.under(layout := self.layout(world_size))
+        layout = self.layout(world_size)
+        epoch, earlier, first_batch = position.under(layout)
         seed = (self.options.seed, epoch) if self.options.shuffle else None
         plan = RankPlan(self.selections, self.quotas, earlier, layout, rank, seed)
-        most = 16 if self.decoder.decodes_images else 4
-        threads = self.options.threads or max(1, min(loky.cpu_count() // workers, most))
+        max_threads = _MAX_IMAGE_THREADS if self.decoder.decodes_images else _MAX_TABLE_THREADS
+        threads = self.options.threads or max(1, min(loky.cpu_count() // workers, max_threads))
         yield from self._run(plan, range(first_batch + worker, plan.share.batches, workers), epoch, threads)
 
     def _run(self, plan: RankPlan, batches: range, epoch: int, threads: int) -> Generator[list[Batch], None, None]:
@@ -138,7 +144,9 @@ class Batches:
         if self.decoder.decodes_images or self._transform:  # The stored size is a poor guide to the decoded size.
             return 1
         sizes = (shard.size // shard.records for selection in self.selections for shard in selection.shards)
-        return max(1, min(_CHUNK_RECORDS, _CHUNK_BYTES // max(1, max(sizes, default=0))) // self.options.batch_size)
+        record_size = max(1, max(sizes, default=0))
+        records = min(_CHUNK_RECORDS, _CHUNK_BYTES // record_size)
+        return max(1, records // self.options.batch_size)
 
     def _decode(
         self, chunk: DecodeChunk, plan: RankPlan, opening: dict[int, Future[ShardFile]], epoch: int
@@ -152,7 +160,8 @@ class Batches:
             return [self._empty_batch()]
         files = {key: file.result() for key, file in opening.items()}
         opening.clear()  # The pool keeps its last arguments alive, which would prevent evicting these files.
-        records = take(files, chunk.slices * len(self.selections) + chunk.datasets, chunk.rows)
+        file_keys = chunk.slices * len(self.selections) + chunk.datasets  # As `_open` makes them.
+        records = take(files, file_keys, chunk.rows)
         edges = offsets_of(np.array(chunk.sizes)).tolist()
         if not self._transform:
             return self.decoder.batches(records, edges, describe_row)
@@ -178,9 +187,9 @@ class Batches:
 
 def _open(shards: Sequence[OpenShards], chunk: DecodeChunk) -> dict[int, Future[ShardFile]]:
     """Return the chunk's files, each under a key that combines its slice and its dataset."""
-    return {
-        at * len(shards) + dataset: file
-        for dataset, needed in enumerate(chunk.needed)
-        if needed
-        for at, file in shards[dataset].advance(needed).items()
-    }
+    files = {}
+    for dataset, needed in enumerate(chunk.needed):
+        if needed:
+            for slice_number, file in shards[dataset].advance(needed).items():
+                files[slice_number * len(shards) + dataset] = file
+    return files

@@ -4,6 +4,7 @@ The epoch's first layout fixes the record at each position. Later layouts only d
 The workers of a rank take its batches in turn, so the number of workers does not change the order.
 """
 
+import operator
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -13,6 +14,7 @@ import numpy as np
 
 from tfr_ops.loaders.epoch import Epoch, ShardSlice
 from tfr_ops.loaders.interleave import counts_before, datasets_at
+from tfr_ops.loaders.orders import Seed
 from tfr_ops.loaders.pieces import Pieces
 from tfr_ops.loaders.selection import RecordSelection
 from tfr_ops.loaders.shares import LayoutProgress, RangeList, RankLayout, remaining, share_of
@@ -39,52 +41,72 @@ class _WindowPart(NamedTuple):
     slices: range
 
 
+class _StreamRecords(NamedTuple):
+    slices: np.ndarray
+    """The index of each record's shard in the stream's `slices`."""
+    rows: np.ndarray
+    """Each record's number within its shard."""
+    needed: range
+    """The slices of all windows that these records touch."""
+
+
 class DatasetStream:
     """The records that a rank reads from one dataset, as a sequence of windows or parts of them."""
 
     def __init__(self) -> None:
         self.slices: list[ShardSlice] = []
         self.edges = [0]
+        """The position in the stream at which each part starts, and the end of the last."""
         self._parts: list[_WindowPart] = []
         self._current: tuple[int, np.ndarray, np.ndarray] | None = None
+        """The number, the slices and the rows of the part that was read last."""
 
     def extend(self, epoch: Epoch, start: int, stop: int) -> None:
-        for window, (first, last) in enumerate(pairwise(epoch.edges)):
-            if (length := min(stop, last) - max(start, first)) > 0:
-                skipped = max(start - first, 0)
-                known = len(self.slices)
-                self.slices += [epoch.slices[at] for at in epoch.windows[window]]
-                kept = slice(skipped, skipped + length)
-                self._parts.append(_WindowPart(epoch, window, kept, range(known, len(self.slices))))
-                self.edges.append(self.edges[-1] + length)
+        """Append the records from `start` to `stop` of the epoch's range."""
+        for window, (window_start, window_stop) in enumerate(pairwise(epoch.edges)):
+            length = min(stop, window_stop) - max(start, window_start)
+            if length <= 0:
+                continue
+            skipped = max(start - window_start, 0)
+            first_slice = len(self.slices)
+            self.slices += [epoch.slices[number] for number in epoch.windows[window]]
+            kept = slice(skipped, skipped + length)
+            self._parts.append(_WindowPart(epoch, window, kept, range(first_slice, len(self.slices))))
+            self.edges.append(self.edges[-1] + length)
 
     def window_end(self, stop: int) -> int:
         """Return the end of the window that holds the record before `stop`."""
-        return self.edges[min(bisect_right(self.edges, max(stop - 1, 0)), len(self.edges) - 1)]
+        next_edge = bisect_right(self.edges, max(stop - 1, 0))
+        return self.edges[min(next_edge, len(self.edges) - 1)]
 
-    def read(self, spans: Sequence[range]) -> tuple[np.ndarray, np.ndarray, range]:
-        """Return the slices and the rows of the records in these ascending spans, and the slices that they need."""
-        pieces = []
+    def read(self, spans: Sequence[range]) -> _StreamRecords:
+        """Return the records in these ascending spans."""
+        slices = []
+        rows = []
         touched = []
         for span in filter(None, spans):
-            for at in range(bisect_right(self.edges, span.start) - 1, bisect_right(self.edges, span.stop - 1)):
-                part = slice(max(span.start - self.edges[at], 0), span.stop - self.edges[at])
-                pieces.append([values[part] for values in self._window(at)])
-                touched.append(self._parts[at].slices)
-        if not pieces:
-            return np.zeros(0, np.int64), np.zeros(0, np.int64), range(0)
-        slices, rows = map(np.concatenate, zip(*pieces, strict=True))
-        return slices, rows, range(touched[0].start, touched[-1].stop)
+            for number in _overlapped(self.edges, span):
+                part_slices, part_rows = self._records_of_part(number)
+                part_start = self.edges[number]
+                in_span = slice(max(span.start - part_start, 0), span.stop - part_start)
+                slices.append(part_slices[in_span])
+                rows.append(part_rows[in_span])
+                touched.append(self._parts[number].slices)
+        if not touched:
+            return _StreamRecords(np.zeros(0, np.int64), np.zeros(0, np.int64), range(0))
+        return _StreamRecords(np.concatenate(slices), np.concatenate(rows), range(touched[0].start, touched[-1].stop))
 
-    def _window(self, at: int) -> tuple[np.ndarray, np.ndarray]:
-        if self._current is None or self._current[0] != at:
-            part = self._parts[at]
+    def _records_of_part(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        if self._current is None or self._current[0] != number:
+            part = self._parts[number]
             slices, rows = part.epoch.window(part.window)
-            self._current = at, slices[part.kept] + part.slices.start, rows[part.kept]
+            self._current = number, slices[part.kept] + part.slices.start, rows[part.kept]
         return self._current[1:]
 
 
 class RankPlan:
+    """The records of one rank, in order, as one stream for each dataset."""
+
     def __init__(
         self,
         selections: Sequence[RecordSelection],
@@ -92,42 +114,47 @@ class RankPlan:
         earlier: Sequence[LayoutProgress],
         layout: RankLayout,
         rank: int,
-        seed: tuple[int, ...] | None,
+        seed: Seed | None,
     ) -> None:
         """`quotas` are the numbers of records that each dataset gives to an epoch."""
         self._quotas = quotas
-        total = sum(quotas)
-        left = remaining(total, earlier)
-        self.share = share = share_of(len(left), layout, rank, resumed=bool(earlier))
-        own = left.cut(share.start, share.start + share.position(share.batches))
-        first = earlier[0].layout if earlier else layout
-        # Each rank of the first layout shuffles its own range. What drop_remainder leaves is one more range.
-        shares = [share_of(total, first, number) for number in range(first.world_size)]
-        bounds = [*(one.start for one in shares), shares[-1].start + shares[-1].position(shares[-1].batches), total]
-        self.streams = [DatasetStream() for _ in selections]
-        self._counts: list[list[int]] = []
-        """For each of the rank's ranges, what turns an epoch's counts by dataset into positions in the streams."""
-        pieces = [
-            Pieces(selection, quota, first.world_size, shuffle=seed is not None)
+        self._seed = seed
+        unread = remaining(sum(quotas), earlier)
+        self.share = share_of(len(unread), layout, rank, resumed=bool(earlier))
+        first_layout = earlier[0].layout if earlier else layout
+        self._pieces = [
+            Pieces(selection, quota, first_layout.world_size, shuffle=seed is not None)
             for selection, quota in zip(selections, quotas, strict=True)
         ]
+        self.streams = [DatasetStream() for _ in selections]
+        self._shifts: list[list[int]] = []
+        """For each of the rank's ranges, what turns an epoch's counts by dataset into positions in the streams."""
+        self._epochs: dict[tuple[range, int], Epoch] = {}
+
+        edges = _edges_of_shares(sum(quotas), first_layout)
         ranges = []
-        epochs = {}
-        for span in own:
-            for at in range(bisect_right(bounds, span.start) - 1, bisect_right(bounds, span.stop - 1)):
-                ranges.append(range(max(span.start, bounds[at]), min(span.stop, bounds[at + 1])))
-                low, high, start, stop = (
-                    counts_before(quotas, position)
-                    for position in (bounds[at], bounds[at + 1], ranges[-1].start, ranges[-1].stop)
-                )
-                if not ranges[-1]:
-                    continue
-                self._counts.append([stream.edges[-1] - start[i] for i, stream in enumerate(self.streams)])
-                for i, stream in enumerate(self.streams):
-                    if (at, i) not in epochs:
-                        epochs[at, i] = Epoch(pieces[i], range(low[i], high[i]), seed and (*seed, i))
-                    stream.extend(epochs[at, i], start[i] - low[i], stop[i] - low[i])
+        for span in unread.cut(self.share.start, self.share.stop):
+            for number in _overlapped(edges, span):
+                first_share = range(edges[number], edges[number + 1])
+                if common := range(max(span.start, first_share.start), min(span.stop, first_share.stop)):
+                    ranges.append(common)
+                    self._append(common, first_share)
         self._positions = RangeList(ranges)
+
+    def _append(self, span: range, first_share: range) -> None:
+        """Add these positions of the epoch to the streams. They lie within one share of the first layout."""
+        share_starts = counts_before(self._quotas, first_share.start)
+        share_stops = counts_before(self._quotas, first_share.stop)
+        starts = counts_before(self._quotas, span.start)
+        stops = counts_before(self._quotas, span.stop)
+        self._shifts.append([stream.edges[-1] - start for stream, start in zip(self.streams, starts, strict=True)])
+        for dataset, stream in enumerate(self.streams):
+            records = range(share_starts[dataset], share_stops[dataset])
+            if (first_share, dataset) not in self._epochs:
+                seed = None if self._seed is None else (*self._seed, dataset)
+                self._epochs[first_share, dataset] = Epoch(self._pieces[dataset], records, seed)
+            epoch = self._epochs[first_share, dataset]
+            stream.extend(epoch, starts[dataset] - records.start, stops[dataset] - records.start)
 
     def chunks(self, batches: range, limit: int) -> Iterator[DecodeChunk]:
         """Group batches into chunks of up to `limit`.
@@ -135,15 +162,16 @@ class RankPlan:
         A chunk ends with its window, so it never waits for a later shard. An empty batch is a chunk of its own.
         """
         spans: list[range] = []
-        ends: list[int] = []
+        window_ends: list[int] = []
         for batch in batches:
             span = range(self.share.position(batch), self.share.position(batch + 1))
             stops = self._stream_positions(span.stop)
-            if spans and (len(spans) == limit or not span or any(map(int.__gt__, stops, ends))):
+            passes_a_window = any(map(operator.gt, stops, window_ends))
+            if spans and (len(spans) == limit or not span or passes_a_window):
                 yield self._chunk(spans)
                 spans = []
             if not spans:
-                ends = [stream.window_end(stop) for stream, stop in zip(self.streams, stops, strict=True)]
+                window_ends = [stream.window_end(stop) for stream, stop in zip(self.streams, stops, strict=True)]
             spans.append(span)
         if spans:
             yield self._chunk(spans)
@@ -154,27 +182,40 @@ class RankPlan:
             return [position]
         if position == len(self._positions):
             return [stream.edges[-1] for stream in self.streams]
-        at = bisect_right(self._positions.offsets, position) - 1
-        counts = counts_before(self._quotas, self._positions.ranges[at][position - self._positions.offsets[at]])
-        return [count + shift for count, shift in zip(counts, self._counts[at], strict=True)]
+        number = bisect_right(self._positions.offsets, position) - 1
+        position_in_epoch = self._positions.ranges[number][position - self._positions.offsets[number]]
+        counts = counts_before(self._quotas, position_in_epoch)
+        return [count + shift for count, shift in zip(counts, self._shifts[number], strict=True)]
 
     def _chunk(self, spans: list[range]) -> DecodeChunk:
-        sizes = list(map(len, spans))
-        if sum(sizes) == spans[-1].stop - spans[0].start:
+        sizes = [len(span) for span in spans]
+        are_adjacent = sum(sizes) == spans[-1].stop - spans[0].start
+        if are_adjacent:
             spans = [range(spans[0].start, spans[-1].stop)]
         bounds = [(self._stream_positions(span.start), self._stream_positions(span.stop)) for span in spans]
-        found = [
-            stream.read([range(start[i], stop[i]) for start, stop in bounds]) for i, stream in enumerate(self.streams)
+        by_dataset = [
+            stream.read([range(starts[dataset], stops[dataset]) for starts, stops in bounds])
+            for dataset, stream in enumerate(self.streams)
         ]
-        needed = [needs for _, _, needs in found]
-        datasets = np.zeros(sum(sizes), np.int64)
-        if len(found) == 1 or not len(datasets):
-            return DecodeChunk(sizes, datasets, found[0][0], found[0][1], needed)
-        parts = (part for span in spans for part in self._positions.cut(span.start, span.stop))
-        datasets = np.concatenate([datasets_at(self._quotas, part) for part in parts])
+        needed = [records.needed for records in by_dataset]
+        if len(by_dataset) == 1 or not sum(sizes):
+            return DecodeChunk(sizes, np.zeros(sum(sizes), np.int64), by_dataset[0].slices, by_dataset[0].rows, needed)
+        in_epoch = (part for span in spans for part in self._positions.cut(span.start, span.stop))
+        datasets = np.concatenate([datasets_at(self._quotas, part) for part in in_epoch])
         slices = np.empty_like(datasets)
         rows = np.empty_like(datasets)
-        for i, (own_slices, own_rows, _) in enumerate(found):
-            slices[datasets == i] = own_slices
-            rows[datasets == i] = own_rows
+        for dataset, records in enumerate(by_dataset):
+            slices[datasets == dataset] = records.slices
+            rows[datasets == dataset] = records.rows
         return DecodeChunk(sizes, datasets, slices, rows, needed)
+
+
+def _edges_of_shares(records: int, layout: RankLayout) -> list[int]:
+    """Return the edges of the ranges that are shuffled apart: each rank's share, and what drop_remainder leaves."""
+    shares = [share_of(records, layout, rank) for rank in range(layout.world_size)]
+    return [*(share.start for share in shares), shares[-1].stop, records]
+
+
+def _overlapped(edges: Sequence[int], span: range) -> range:
+    """Return the numbers of the intervals between these edges that the span reaches."""
+    return range(bisect_right(edges, span.start) - 1, bisect_right(edges, span.stop - 1))

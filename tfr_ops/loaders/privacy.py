@@ -11,7 +11,7 @@ _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
 def make_private_folder(folder: Path) -> None:
-    """A folder that exists keeps its mode."""
+    """Create the folder if it is missing. One that exists keeps its mode."""
     folder.mkdir(_FOLDER_MODE, parents=True, exist_ok=True)
 
 

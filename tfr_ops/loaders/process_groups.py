@@ -36,7 +36,9 @@ def process_group() -> ProcessGroup | None:
 def is_inherited() -> bool:
     """Return whether this process shares its group's connection with a parent, and so must not use it."""
     data = sys.modules.get("torch.utils.data")
-    return bool(_group_owners - {os.getpid()}) or bool(data and data.get_worker_info())
+    is_dataloader_worker = bool(data and data.get_worker_info())
+    was_forked_from_a_member = bool(_group_owners - {os.getpid()})
+    return was_forked_from_a_member or is_dataloader_worker
 
 
 def torch_group() -> ProcessGroup | None:
@@ -51,7 +53,7 @@ def torch_group() -> ProcessGroup | None:
 
 
 def torchrun_agent() -> ProcessGroup | None:
-    """The ranks of torchrun before they start a group, or without one. Its agent has a store for them."""
+    """Return the ranks of torchrun as a group, through its agent's store. They need not have started a group."""
     ranks = torchrun_ranks()
     if ranks is None or ranks[1] == 1 or os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True":
         return None
@@ -79,7 +81,7 @@ def jax_group() -> ProcessGroup | None:
 
 
 def tensorflow_group() -> ProcessGroup | None:
-    """The workers of a MultiWorkerMirroredStrategy."""
+    """Return the group of the workers of a MultiWorkerMirroredStrategy."""
     module = sys.modules.get("tensorflow.python.eager.context")
     context = module.context_safe() if module else None
     server = getattr(context, "_collective_ops_server_def", None)

@@ -17,7 +17,8 @@ def current_job() -> LaunchedJob | None:
 
 def require_rank(options: LoaderOptions, loader: str) -> None:
     """Refuse to guess whether one of several processes wants its share, or all records as an evaluation may."""
-    if "rank" in options.model_fields_set or (options.names_share and options.world_size == 1):
+    asks_for_all_records = options.names_share and options.world_size == 1
+    if "rank" in options.model_fields_set or asks_for_all_records:
         return
     if job := current_job():
         if options.names_share:
@@ -44,7 +45,7 @@ def keras_divides() -> bool:
 
 
 def refuse_second_division() -> None:
-    """For a loader that reads one rank's share."""
+    """Raise an error if Keras would divide the share of one rank again."""
     if keras_divides():
         raise UsageError(
             "This loader reads one rank's share, and keras.distribution would divide that again, so half or more of "

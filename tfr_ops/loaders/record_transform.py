@@ -13,6 +13,9 @@ from tfr_ops.loaders.padding import has_objects
 from tfr_ops.media.boxes import COCO_IMAGE
 from tfr_ops.records.arrays import offsets_of
 
+_NUMERIC_KINDS = "biufc"
+"""NumPy's codes for bools, signed and unsigned integers, floats and complex numbers."""
+
 
 class RecordTransform:
     def __init__(self, function: Callable[..., Any], decoder: BatchDecoder) -> None:
@@ -54,10 +57,8 @@ class RecordTransform:
                     f"`transform` returned {sorted(records[0])} for one record and {sorted(record)} for another. "
                     "Return the same names for all."
                 )
-        if (
-            has_objects(records[0])
-            and len({record[COCO_IMAGE].shape for record in records if COCO_IMAGE in record}) > 1
-        ):
+        image_shapes = {record[COCO_IMAGE].shape for record in records if COCO_IMAGE in record}
+        if has_objects(records[0]) and len(image_shapes) > 1:
             raise UsageError(
                 "`transform` returned images of several sizes, and padding them would move their boxes. "
                 "Return one size, or pass image_size=(height, width)."
@@ -66,13 +67,13 @@ class RecordTransform:
 
     def fields(self, sample: Batch) -> dict[str, BatchField]:
         """Infer the fields from one batch. A dimension is unknown if that of the input is."""
-        any_varies = any(None in field.shape for field in self._inputs.values())
+        any_varies = any(field.varies for field in self._inputs.values())
         fields = {}
         for name, values in sample.items():
             array = values.rows()[0][None] if isinstance(values, Ragged) else values
-            known = self._inputs.get(name)
-            if known and len(known.shape) == array.ndim - 1:
-                varies = [size is None for size in known.shape]
+            input_field = self._inputs.get(name)
+            if input_field and len(input_field.shape) == array.ndim - 1:
+                varies = [size is None for size in input_field.shape]
             else:
                 varies = [any_varies] * (array.ndim - 1)
             shape = tuple(None if unknown else size for size, unknown in zip(array.shape[1:], varies, strict=True))
@@ -95,16 +96,17 @@ class RecordTransform:
         padding = self._padding.get(name)
         if padding is None or padding.dtype != first.dtype:
             padding = np.array(b"" if first.dtype == object else 0, first.dtype)
-        padded = np.full((len(arrays), *map(max, zip(*shapes, strict=True))), padding, first.dtype)
+        largest = [max(sizes) for sizes in zip(*shapes, strict=True)]
+        padded = np.full((len(arrays), *largest), padding, first.dtype)
         for row, array in zip(padded, arrays, strict=True):
             row[tuple(map(slice, array.shape))] = array
         return padded
 
 
 def _as_array(name: str, value: Any) -> np.ndarray:
-    """Text becomes `bytes` objects, as in any batch. NumPy's own string types would drop trailing zero bytes."""
+    """Return the value as an array. Text becomes `bytes` objects, since NumPy's strings drop trailing zero bytes."""
     array = np.asarray(value)
-    if array.dtype.kind in "biufc":
+    if array.dtype.kind in _NUMERIC_KINDS:
         return array
     array = np.array(value, object)
     if not all(isinstance(item, str | bytes) for item in array.flat):

@@ -18,7 +18,7 @@ _IMPORTED_AT = time.time()
 _START_TIME_FIELD = 19
 """In /proc/self/stat, among the fields after the program's name."""
 _CHOICES: defaultdict[str, list["_Choice"]] = defaultdict(list)
-"""For each subject, those of this process that count."""
+"""For each subject, the choices of this process that are compared with the other ranks'."""
 _ADVICE = "Give every rank the same number, as open_dataset(..., version=N)."
 
 
@@ -33,7 +33,10 @@ class _Choice:
 
     @classmethod
     def make(cls, subject: str, value: str) -> "_Choice":
-        """One rank may make a further loader just to look at a batch. The next one that is like it takes its place."""
+        """Return a new choice, or the last one if that has the same value and is still unused.
+
+        One rank may make a further loader just to look at a batch, which must not shift its later choices.
+        """
         name = sha256(subject.encode())
         earlier = _CHOICES[name]
         if not earlier or earlier[-1].is_used or earlier[-1].value != value:
@@ -56,19 +59,23 @@ class VersionCheck:
         versions = " and ".join(str(selection.version) for selection in selections)
         self._versions = _Choice.make(f"{self._datasets} {split}", versions)
         self._seed = None if seed is None else _Choice.make(f"{self._datasets} {split} seed", str(seed))
+        self._choices = [choice for choice in (self._versions, self._seed) if choice]
 
     def note_use(self) -> None:
-        """Call it once the loader has been read beyond a first look."""
-        for choice in filter(None, [self._versions, self._seed]):
+        """Record that the loader has been read beyond a first look."""
+        for choice in self._choices:
             choice.is_used = True
 
     def compare(self) -> None:
         """Ask the other ranks, if they can be reached. This raises nothing, so it can run just before a fork."""
-        if self._selections and not is_inherited() and (group := process_group() or torchrun_agent()):
-            for choice in filter(None, [self._versions, self._seed]):
+        if not self._selections or is_inherited():
+            return
+        if group := process_group() or torchrun_agent():
+            for choice in self._choices:
                 choice.compare(group)
 
     def require(self) -> None:
+        """Raise an error if another rank has, or may have, another version or seed."""
         self.compare()
         versions = self._versions
         seed = self._seed
@@ -86,7 +93,7 @@ class VersionCheck:
             )
 
     def _require_older_than_job(self) -> None:
-        """A launcher starts its ranks together, so all have seen a version that was published before they started."""
+        """Refuse a latest version that is newer than this process. All ranks have seen one that is older."""
         for selection in self._selections:
             is_new = selection.latest_since and selection.latest_since.timestamp() > self._process_start
             if is_new and selection.version > 1 and current_job() and was_launched():
@@ -97,6 +104,7 @@ class VersionCheck:
 
 
 def _process_start() -> float:
+    """Return when this process started, in seconds since 1970."""
     with suppress(OSError):
         fields = Path("/proc/self/stat").read_text().rpartition(")")[2].split()
         after_boot = int(fields[_START_TIME_FIELD]) / os.sysconf("SC_CLK_TCK")

@@ -9,7 +9,7 @@ from tfr_ops.catalog import Shard
 from tfr_ops.document import sha256
 from tfr_ops.loaders.block_fetcher import BlockFetcher
 from tfr_ops.loaders.cache import Cache
-from tfr_ops.loaders.shard_file import ShardFile, take
+from tfr_ops.loaders.shard_file import ShardFile
 from tfr_ops.loaders.where import RecordFilter
 from tfr_ops.storage import Store, fetch_ahead
 
@@ -18,7 +18,7 @@ _SCAN_BYTES = 16 * 2**20
 
 
 class RecordSelection:
-    """It holds no open files, so it can be forked and pickled."""
+    """The shards, and which of their records are read. It holds no open files, so it can be forked and pickled."""
 
     def __init__(
         self,
@@ -55,7 +55,10 @@ class RecordSelection:
         return np.flatnonzero(bits[first_bit:]) + block.start
 
     def count(self, shard: int, block: range) -> int:
-        return len(block if self.matches is None else self.rows(shard, block))
+        """Return the number of selected records in a block of the shard at this position."""
+        if self.matches is None:
+            return len(block)
+        return len(self.rows(shard, block))
 
     def digest(self) -> str:
         """Identify the records by their content, so that a copy of the dataset has the same digest."""
@@ -65,6 +68,7 @@ class RecordSelection:
     def _scan(self, shard: Shard, where: RecordFilter) -> np.ndarray:
         file = ShardFile(BlockFetcher(self.store, shard, self.cache))
         uri = self.store.uri(shard.path)
-        parts = np.array_split(np.arange(shard.records), min(shard.records, len(file.contents.data) // _SCAN_BYTES + 1))
-        found = [where.matches(take({0: file}, np.zeros_like(rows), rows), uri, rows[0]) for rows in parts]
-        return np.packbits(np.concatenate(found))
+        count = min(shard.records, len(file.contents.data) // _SCAN_BYTES + 1)
+        parts = np.array_split(np.arange(shard.records), count)
+        matches = [where.matches(file.take(rows), uri, rows[0]) for rows in parts]
+        return np.packbits(np.concatenate(matches))

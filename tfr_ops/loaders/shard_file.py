@@ -29,14 +29,16 @@ _MAX_REFETCHES = 3
 @kernel
 def _find_offsets(data: np.ndarray, offsets: np.ndarray) -> bool:
     """Fill `offsets` with the start of each frame. Return False unless that many frames fill the data exactly."""
-    at = offsets[0] = 0
+    at = 0
+    offsets[0] = 0
     for row in range(1, len(offsets)):
         if at + HEADER > len(data):
             return False
         length = 0
         for i in range(4):  # A valid length fits in 4 bytes, and `take` verifies the checksums.
             length |= int(np.int64(data[at + i])) << (8 * i)
-        at = offsets[row] = at + HEADER + length + FOOTER
+        at += HEADER + length + FOOTER
+        offsets[row] = at
     return at == len(data)
 
 
@@ -54,7 +56,7 @@ class _ShardContents(NamedTuple):
     status: os.stat_result
 
     def has_shrunk(self) -> bool:
-        """Reading a map beyond the end of its file would kill the process."""
+        """Return whether the file is now shorter than its map. Reading beyond its end would kill the process."""
         return self.mapped is not None and self.mapped.size() < self.status.st_size
 
 
@@ -67,6 +69,10 @@ class ShardFile:
         self._refetches = 0
         self._lock = threading.Lock()
         self.contents = self._open()
+
+    def take(self, rows: np.ndarray) -> Spans:
+        """Return the records with these numbers in the shard, after verifying their checksums."""
+        return take({0: self}, np.zeros_like(rows), rows)
 
     def replace(self, damaged: _ShardContents) -> None:
         """Fetch a damaged copy again. Damage in the published shard itself is an error."""
@@ -116,7 +122,7 @@ def read_offsets(store: Store, shard: Shard) -> np.ndarray:
 
 
 def _read_or_map(file: IO[bytes], span: range, *, read_ahead: bool) -> tuple[np.ndarray, mmap.mmap | None]:
-    """A map duplicates the descriptor, so it holds the cache's lock until its arrays are freed."""
+    """Return these bytes, and their map if they have one. A map holds the cache's lock until its arrays are freed."""
     if len(span) < _MIN_MAPPED_BYTES:
         file.seek(span.start)
         return as_bytes(file.read(len(span))), None
@@ -132,7 +138,7 @@ def take(files: Mapping[int, ShardFile], sources: np.ndarray, rows: np.ndarray) 
     lowest = int(sources.min())
     used = np.flatnonzero(np.bincount(sources - lowest)) + lowest
     positions = {source: np.flatnonzero(sources == source) for source in used.tolist()}
-    rows_in_file = {source: rows[at] - files[source].rows.start for source, at in positions.items()}
+    rows_in_file = {source: rows[places] - files[source].rows.start for source, places in positions.items()}
     while True:
         contents = {source: files[source].contents for source in positions}
         damaged = next((source for source in positions if contents[source].has_shrunk()), None)
@@ -140,8 +146,13 @@ def take(files: Mapping[int, ShardFile], sources: np.ndarray, rows: np.ndarray) 
             frames, valid, _, _ = scan(_gather(contents, positions, rows_in_file))
             if len(frames) == len(rows) and valid.all():
                 return payloads(frames)
-            damaged = int(sources[np.append(valid, False)[: len(rows)].argmin()])
+            damaged = int(sources[first_damaged(valid, len(rows))])
         files[damaged].replace(contents[damaged])
+
+
+def first_damaged(valid: np.ndarray, expected: int) -> int:
+    """Return the first of the expected records that failed its checksum or was not found by the scan."""
+    return int(np.append(valid, False)[:expected].argmin())
 
 
 def _gather(
@@ -149,11 +160,11 @@ def _gather(
 ) -> np.ndarray:
     """Copy each file's `rows` to their `positions` among the frames of one buffer."""
     sizes = np.empty(sum(map(len, positions.values())), np.int64)
-    for source, at in positions.items():
+    for source, places in positions.items():
         offsets = contents[source].offsets
-        sizes[at] = offsets[rows[source] + 1] - offsets[rows[source]]
+        sizes[places] = offsets[rows[source] + 1] - offsets[rows[source]]
     targets = offsets_of(sizes)
     out = np.empty(targets[-1], np.uint8)
-    for source, at in positions.items():
-        _copy(contents[source].data, contents[source].offsets, rows[source], out, targets[at])
+    for source, places in positions.items():
+        _copy(contents[source].data, contents[source].offsets, rows[source], out, targets[places])
     return out

@@ -41,6 +41,11 @@ class RankShare(NamedTuple):
     def batches(self) -> int:
         return self.full_batches + len(self.last_sizes)
 
+    @property
+    def stop(self) -> int:
+        """The position after the rank's last record."""
+        return self.start + self.position(self.batches)
+
     def position(self, batch: int) -> int:
         """Return the number of this rank's records that come before the batch."""
         full = min(batch, self.full_batches)
@@ -58,17 +63,20 @@ def share_of(records: int, layout: RankLayout, rank: int, *, resumed: bool = Fal
         return RankShare(rank * full * size, full, size, ())
     if rest < ranks:  # Some rank's last batch would be empty, so the last two steps share their records.
         if full and size > 1:
-            full = full - 1
-            rest = rest + size * ranks
+            full -= 1
+            rest += size * ranks
         elif not resumed:
             fix = "Use fewer ranks" if records < ranks else "Raise batch_size, or pass drop_remainder=True"
             raise UsageError(
                 f"{records:,} records in batches of {size} cannot give {ranks} ranks the same number of batches. {fix}."
             )
-    each, extra = divmod(rest, ranks)
-    own_records = each + (rank < extra)
-    last_sizes = (own_records,) if rest < size * ranks else (own_records - own_records // 2, own_records // 2)
-    return RankShare(rank * (full * size + each) + min(rank, extra), full, size, last_sizes)
+    rest_per_rank, ranks_with_one_more = divmod(rest, ranks)
+    start = rank * (full * size + rest_per_rank) + min(rank, ranks_with_one_more)
+    last_records = rest_per_rank + 1 if rank < ranks_with_one_more else rest_per_rank
+    if rest < size * ranks:
+        return RankShare(start, full, size, (last_records,))
+    half = last_records // 2
+    return RankShare(start, full, size, (last_records - half, half))
 
 
 class RangeList:
@@ -83,10 +91,11 @@ class RangeList:
 
     def cut(self, start: int, stop: int) -> Iterator[range]:
         """Yield the ranges that hold items `start` to `stop` of the sequence."""
-        at = bisect_right(self.offsets, start) - 1
-        while start < stop and at < len(self.ranges) and self.offsets[at] < stop:
-            yield self.ranges[at][max(start - self.offsets[at], 0) : stop - self.offsets[at]]
-            at += 1
+        number = bisect_right(self.offsets, start) - 1
+        while start < stop and number < len(self.ranges) and self.offsets[number] < stop:
+            offset = self.offsets[number]
+            yield self.ranges[number][max(start - offset, 0) : stop - offset]
+            number += 1
 
 
 def remaining(records: int, progress: Sequence[LayoutProgress]) -> RangeList:
@@ -100,9 +109,8 @@ def remaining(records: int, progress: Sequence[LayoutProgress]) -> RangeList:
                 "Pass what `state_dict` returned, unchanged."
             )
         stops = [*(share.start for share in shares[1:]), len(left)]
-        left = RangeList(
-            span
-            for share, stop in zip(shares, stops, strict=True)
-            for span in left.cut(share.start + share.position(batches), stop)
-        )
+        unread: list[range] = []
+        for share, stop in zip(shares, stops, strict=True):
+            unread += left.cut(share.start + share.position(batches), stop)
+        left = RangeList(unread)
     return left

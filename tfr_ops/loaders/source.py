@@ -13,15 +13,15 @@ from tfr_ops.loaders.batches import BatchDecoder
 from tfr_ops.loaders.block_fetcher import BlockFetcher, is_read_in_place
 from tfr_ops.loaders.damage import raise_damaged, shard_errors
 from tfr_ops.loaders.selection import RecordSelection
-from tfr_ops.loaders.shard_file import ShardFile, read_offsets, take
+from tfr_ops.loaders.shard_file import ShardFile, first_damaged, read_offsets, take
 from tfr_ops.records.arrays import Spans, offsets_of
 from tfr_ops.records.framing import payloads, scan
 from tfr_ops.storage import fetch_ahead
 
 _OPEN_FILES = 256
 _OPEN_CACHED_FILES = 32
-_KEPT_INDEXES = 1024
 """A mapped file takes a descriptor, and one in the cache cannot be evicted."""
+_KEPT_INDEXES = 1024
 _MAX_GAP = 64 * 2**10
 """Records at most this far apart are fetched in one request."""
 
@@ -67,7 +67,7 @@ class RecordSource:
             return f"{self._selection.store.uri(self._selection.shards[shards[row]].path)}, record {rows[row]}"
 
         decoded = self._decoder.records(records, describe_row)
-        return [self._decoder.split_label(decoded[at]) for at in np.argsort(order).tolist()]
+        return [self._decoder.split_label(decoded[place]) for place in np.argsort(order).tolist()]
 
     _getitems = __getitems__  # Grain's name for it.
 
@@ -87,7 +87,8 @@ class _ShardReader:
         self.process = os.getpid()
         self._selection = selection
         in_place = [is_read_in_place(store, shard) for shard in shards]
-        self._ranged = not (cache or any(in_place) or any(shard.compression != "none" for shard in shards))
+        any_compressed = any(shard.compression != "none" for shard in shards)
+        self._ranged = not (cache or any(in_place) or any_compressed)
         self._all_in_place = all(in_place)
 
         @lru_cache(_KEPT_INDEXES)
@@ -96,8 +97,8 @@ class _ShardReader:
 
         @lru_cache(_OPEN_FILES if self._all_in_place else _OPEN_CACHED_FILES)
         def file(shard: int) -> ShardFile:
-            known = offsets(shard) if in_place[shard] else None
-            return ShardFile(BlockFetcher(store, shards[shard], selection.cache), offsets=known)
+            from_index = offsets(shard) if in_place[shard] else None
+            return ShardFile(BlockFetcher(store, shards[shard], selection.cache), offsets=from_index)
 
         self._offsets = offsets
         self._file = file
@@ -108,7 +109,7 @@ class _ShardReader:
         edges = [0, *(np.flatnonzero(np.diff(shards)) + 1).tolist(), len(shards)]
         groups = {int(shards[start]): numbers[start:stop] for start, stop in pairwise(edges)}
         if self._selection.matches is not None:
-            groups = {shard: self._rows(shard)[own] for shard, own in groups.items()}
+            groups = {shard: self._rows(shard)[selected] for shard, selected in groups.items()}
         rows = np.concatenate(list(groups.values()))
         if self._ranged:
             return self._fetch(groups, shards), rows
@@ -116,10 +117,11 @@ class _ShardReader:
             files = list(map(self._file, groups)) if self._all_in_place else _concurrently(self._file, list(groups))
             return take(dict(zip(groups, files, strict=True)), shards, rows), rows
         # One file at a time, since a batch may span more shards than a process can keep open.
-        parts = [take({0: self._file(shard)}, np.zeros_like(own), own) for shard, own in groups.items()]
+        parts = [self._file(shard).take(shard_rows) for shard, shard_rows in groups.items()]
         return payloads(scan(np.concatenate([part.data for part in parts])).frames), rows
 
     def _fetch(self, groups: Mapping[int, np.ndarray], shards: np.ndarray) -> Spans:
+        """Return each shard's rows by ranged requests. `shards` has the shard of each record."""
         store = self._selection.store
         requests = []
         for (shard, rows), offsets in zip(groups.items(), _concurrently(self._offsets, list(groups)), strict=True):
@@ -129,13 +131,14 @@ class _ShardReader:
 
         def fetch(request: Any) -> bytes:
             shard, bounds = request
+            first = bounds[0][0]
             with shard_errors(store, shard):
-                data = store.read(shard.path, first := bounds[0][0], bounds[-1][1])
+                data = store.read(shard.path, first, bounds[-1][1])
             return b"".join(data[start - first : end - first] for start, end in bounds)
 
         frames, valid, _, _ = scan(b"".join(_concurrently(fetch, requests)))
         if len(frames) != len(shards) or not valid.all():
-            damaged = min(int(np.append(valid, False).argmin()), len(shards) - 1)
+            damaged = first_damaged(valid, len(shards))
             raise_damaged(store, self._selection.shards[shards[damaged]])
         return payloads(frames)
 

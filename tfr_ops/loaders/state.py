@@ -29,7 +29,9 @@ class LoaderPosition(NamedTuple):
         """Return the position after that many more batches. Its `first_batch` is 0."""
         epoch, earlier, first_batch = self.under(layout)
         batches += first_batch
-        return LoaderPosition(epoch, (*earlier, LayoutProgress(layout, batches)) if batches else earlier)
+        if not batches:
+            return LoaderPosition(epoch, earlier)
+        return LoaderPosition(epoch, (*earlier, LayoutProgress(layout, batches)))
 
 
 class LoaderIdentity(BaseModel):
@@ -65,8 +67,9 @@ def from_state(identity: LoaderIdentity, state: Mapping[str, Any]) -> LoaderPosi
         saved = _SavedState.model_validate(state)
     except ValidationError as error:
         first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "state"
         raise UsageError(
-            f"This is not a loader's state ({'.'.join(map(str, first['loc'])) or 'state'}: {first['msg'].lower()}). "
+            f"This is not a loader's state ({place}: {first['msg'].lower()}). "
             "Pass what `state_dict` of this loader returned."
         ) from None
     if saved.format < FORMAT and saved.shuffle and saved.progress:
@@ -76,7 +79,9 @@ def from_state(identity: LoaderIdentity, state: Mapping[str, Any]) -> LoaderPosi
             f"or leave out the state and pass epoch={saved.epoch} to start the epoch again."
         )
     for name in ("version", "split", "seed", "shuffle"):
-        if (then := getattr(saved, name)) != (now := getattr(identity, name)):
+        then = getattr(saved, name)
+        now = getattr(identity, name)
+        if then != now:
             fix = "Open that version" if name == "version" else f"Pass {name}={then!r}"
             raise UsageError(
                 f"The state was saved with {name} {then!r}, and this loader has {name} {now!r}. "

@@ -23,7 +23,16 @@ _CLASSES = {
     "image": "image_feature.Image",
     "text": "text_feature.Text",
 }
-_DTYPES = {"timestamp": "int64", "bytes": "string", "image": "string", "mask": "string", "audio": "string"}
+_DTYPES = {
+    "class_label": "int64",
+    "timestamp": "int64",
+    "bytes": "string",
+    "image": "string",
+    "mask": "string",
+    "audio": "string",
+}
+_STORED_TYPES = {"int64": pa.int64(), "float": pa.float32(), "bytes": pa.binary()}
+_MIN_SHARD_DIGITS = 5
 
 
 def _name(dataset: str) -> str:
@@ -39,7 +48,7 @@ def file_names(dataset: str, shards: Sequence[Shard]) -> list[str]:
         if not re.fullmatch(r"[\w-]+", split) or split == "all":
             raise UsageError(f'TensorFlow Datasets cannot name a split "{split}". Rename it in the spec, and rebuild.')
     for shard in shards:
-        width = max(5, len(str(totals[shard.split])))
+        width = max(_MIN_SHARD_DIGITS, len(str(totals[shard.split])))
         position = f"{seen[shard.split]:0{width}d}-of-{totals[shard.split]:0{width}d}"
         names.append(f"{_name(dataset)}-{shard.split}.tfrecord-{position}")
         seen[shard.split] += 1
@@ -56,9 +65,13 @@ def dataset_info(dataset: str, version: int, shards: Sequence[Shard]) -> dict[st
         }
         for split in dict.fromkeys(shard.split for shard in shards)
     ]
-    description = f"Version {version} of {dataset}."
-    about = {"name": _name(dataset), "version": f"{version}.0.0", "description": description}
-    return about | {"fileFormat": "tfrecord", "splits": splits}
+    return {
+        "name": _name(dataset),
+        "version": f"{version}.0.0",
+        "description": f"Version {version} of {dataset}.",
+        "fileFormat": "tfrecord",
+        "splits": splits,
+    }
 
 
 def features_json(features: Features) -> dict[str, Any]:
@@ -74,7 +87,7 @@ def _dimensions(shape: Sequence[int | None]) -> dict[str, Any]:
 
 
 def _describe(feature: Feature) -> dict[str, Any]:
-    if feature.type == "image" and not feature.shape:
+    if _is_single_image(feature):
         shape = _dimensions([*(feature.pixels or (None, None)), feature.channels or 3])
         image = _connector("image", shape=shape, dtype="uint8")
         return _connector("sequence", feature=image, length="-1") if feature.optional else image
@@ -87,33 +100,34 @@ def _describe(feature: Feature) -> dict[str, Any]:
     elif feature.type == "string" and not feature.shape and not _can_stay_missing(feature):
         element = _connector("text")
     else:
-        dtype = "int64" if feature.type == "class_label" else _DTYPES.get(feature.type, feature.type)
+        dtype = _DTYPES.get(feature.type, feature.type)
         shape = _dimensions(feature.shape)
         return _connector("tensor", shape=shape, dtype=dtype, encoding="none", optional=_can_stay_missing(feature))
     length = -1 if feature.variable else feature.size
     return _connector("sequence", feature=element, length=str(length)) if feature.shape else element
 
 
+def _is_single_image(feature: Feature) -> bool:
+    return feature.type == "image" and not feature.shape
+
+
 def _can_stay_missing(feature: Feature) -> bool:
     """Return whether TFDS can read records that lack the feature. It fails for bytes that it must decode."""
-    plain = feature.type not in ("float64", "tensor", "class_label", "image") and not feature.variable
-    return plain and feature.optional and feature.default is None
+    is_undecoded = feature.type not in ("float64", "tensor", "class_label", "image") and not feature.variable
+    return is_undecoded and feature.optional and feature.default is None
 
 
 def fills(features: Features) -> dict[str, bytes]:
     """Return an Example with the fill value of each feature that TFDS would misread where it is missing."""
     examples = {}
     for name, feature in features.items():
-        if feature.optional and (feature.type != "image" or feature.shape) and not _can_stay_missing(feature):
-            values = stored_values(
-                feature, _tfds_missing_value(feature) if feature.default is None else feature.fill_value()
-            )
-            if values:
-                array = pa.array(
-                    values, {"int64": pa.int64(), "float": pa.float32(), "bytes": pa.binary()}[feature.kind]
-                )
-                column = StoredColumn(array, offsets_of(np.array([len(values)])), np.ones(1, bool))
-                examples[name] = write_examples({name: column}, 1)[0].as_py()
+        if not feature.optional or _is_single_image(feature) or _can_stay_missing(feature):
+            continue
+        fill = _tfds_missing_value(feature) if feature.default is None else feature.fill_value()
+        if values := stored_values(feature, fill):
+            array = pa.array(values, _STORED_TYPES[feature.kind])
+            column = StoredColumn(array, offsets_of(np.array([len(values)])), np.ones(1, bool))
+            examples[name] = write_examples({name: column}, 1)[0].as_py()
     return examples
 
 
@@ -138,25 +152,28 @@ def class_files(features: Features) -> dict[str, str]:
     }
 
 
+def _fills_otherwise(feature: Feature) -> bool:
+    """Return whether TFDS gives another value than the loaders where the feature is missing."""
+    if not feature.optional or feature.default is not None or feature.variable:
+        return False
+    return _tfds_missing_value(feature) != feature.fill_value()
+
+
 def notes(features: Features) -> list[str]:
     """Return a note for each way in which TFDS reads these features differently from the loaders."""
     cases = {
-        "These have no `default`, so TFDS returns the smallest value of their type if missing": lambda feature: (
-            feature.optional
-            and feature.default is None
-            and not feature.variable
-            and _tfds_missing_value(feature) != feature.fill_value()
-        ),
+        "These have no `default`, so TFDS returns the smallest value of their type if missing": _fills_otherwise,
         "TFDS returns these as a sequence of one image or none": lambda feature: (
-            feature.optional and feature.type == "image" and not feature.shape
+            feature.optional and _is_single_image(feature)
         ),
-        "TFDS returns these as encoded files": lambda feature: (
-            feature.is_media and (feature.type != "image" or bool(feature.shape))
-        ),
+        "TFDS returns these as encoded files": lambda feature: feature.is_media and not _is_single_image(feature),
         "TFDS returns these flattened": lambda feature: feature.type == "float64" and len(feature.shape) > 1,
         "TFDS cannot store the class names of these, but croissant.json has them": lambda feature: (
             not _has_plain_names(feature)
         ),
     }
-    found = {text: [name for name, feature in features.items() if applies(feature)] for text, applies in cases.items()}
-    return [f"{text}: {', '.join(names)}." for text, names in found.items() if names]
+    lines = []
+    for text, applies in cases.items():
+        if names := [name for name, feature in features.items() if applies(feature)]:
+            lines.append(f"{text}: {', '.join(names)}.")
+    return lines

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from tfr_ops.extras import require
 from tfr_ops.loaders.columns import Ragged
 
@@ -11,6 +9,10 @@ torch = require("torch")
 
 _MIN_SHARED_BYTES = 128 * 2**10
 """A smaller tensor is sent from a worker faster through the pipe than through its own shared-memory file."""
+_NUMPY_TYPES = {
+    torch.bool, torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64,
+    torch.float16, torch.float32, torch.float64,
+}  # fmt: skip
 
 
 def tensors(values: Any) -> Any:
@@ -36,10 +38,7 @@ class WorkerBatch(dict[str, Any]):
 def _is_small(value: Any) -> bool:
     # A collate_fn may have added anything, such as a type that NumPy lacks.
     plain = type(value) is torch.Tensor and value.is_cpu and value.layout == torch.strided and not value.requires_grad
-    return plain and value.dtype in _PLAIN_TYPES and value.nbytes < _MIN_SHARED_BYTES
-
-
-_PLAIN_TYPES = {torch.from_numpy(np.zeros(0, code)).dtype for code in "?bBhiqefd"}
+    return plain and value.dtype in _NUMPY_TYPES and value.nbytes < _MIN_SHARED_BYTES
 
 
 def _unpack(batch: dict[str, Any], small: list[str]) -> dict[str, Any]:

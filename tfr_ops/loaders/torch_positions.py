@@ -23,6 +23,16 @@ class LoopStart(NamedTuple):
     """The number of batches that a restored StatefulDataLoader had yielded in the epoch."""
 
 
+class _SetStart(NamedTuple):
+    """What a slot holds, as JSON: a loop's number and its `LoopStart`."""
+
+    loop: int
+    yielded: int
+    epoch: int
+    progress: Any
+    first_batch: int
+
+
 class SharedPositions:
     """Counts the loops that have started, and holds the start of one of them. Each later loop is the next epoch.
 
@@ -39,12 +49,12 @@ class SharedPositions:
     def detach_from_parent(self) -> None:
         """Take a private copy in a rank that inherited the loader, so that ranks do not advance each other's epochs."""
         if self._owner != os.getpid() or not self._counters.is_shared():
-            self._counters, self._slots = (
-                torch.from_numpy(tensor.numpy().copy()).share_memory_() for tensor in (self._counters, self._slots)
-            )
+            self._counters = _shared_copy(self._counters)
+            self._slots = _shared_copy(self._slots)
             self._owner = os.getpid()
 
     def started(self, worker: int = 0) -> int:
+        """Return the number of loops that this worker has started."""
         return int(self._counters.numpy()[worker])
 
     def begin(self, worker: int = 0, workers: int = 1, loop: int | None = None) -> int:
@@ -56,7 +66,7 @@ class SharedPositions:
     def set_next(self, start: LoopStart, worker: int = 0, workers: int = 1) -> None:
         """Set the start of the next loop. If each worker sets one, the furthest counts."""
         loop = self.started(worker)
-        text = json.dumps([loop, start.yielded, *start.position]).encode()
+        text = json.dumps(_SetStart(loop, start.yielded, *start.position)).encode()
         slot = self._slot(worker, workers)
         if len(text) > len(slot):
             raise UsageError("The state has too many changes of layout for this many workers. Use fewer workers.")
@@ -66,20 +76,24 @@ class SharedPositions:
 
     def start_of(self, loop: int) -> LoopStart:
         """Return the start of the loop with this number, or the start that has been set for a later one."""
-        first_loop, yielded, epoch, progress, first_batch = self._furthest()
-        if loop > first_loop:
-            return LoopStart(LoaderPosition(epoch + loop - first_loop))
-        progress = tuple(LayoutProgress(RankLayout(*layout), batches) for layout, batches in progress)
-        return LoopStart(LoaderPosition(epoch, progress, first_batch), yielded)
+        start = self._furthest()
+        if loop > start.loop:
+            return LoopStart(LoaderPosition(start.epoch + loop - start.loop))
+        progress = tuple(LayoutProgress(RankLayout(*layout), batches) for layout, batches in start.progress)
+        return LoopStart(LoaderPosition(start.epoch, progress, start.first_batch), start.yielded)
 
     def is_set_for(self, loop: int) -> bool:
-        return self._furthest()[0] == loop
+        return self._furthest().loop == loop
 
-    def _furthest(self) -> list[Any]:
+    def _furthest(self) -> _SetStart:
         workers = int(self._counters.numpy()[-1])
         slots = (json.loads(self._slot(worker, workers).tobytes().rstrip()) for worker in range(workers))
-        return max(slots, key=lambda slot: slot[1])
+        return max((_SetStart(*slot) for slot in slots), key=lambda start: start.yielded)
 
     def _slot(self, worker: int, workers: int) -> np.ndarray:
         size = _SLOT_BYTES // workers
         return self._slots.numpy()[worker * size : (worker + 1) * size]
+
+
+def _shared_copy(tensor: Any) -> Any:
+    return torch.from_numpy(tensor.numpy().copy()).share_memory_()

@@ -21,7 +21,7 @@ class GraphParser:
     def __init__(self, decoder: BatchDecoder) -> None:
         self._decoder = decoder
         self._description = feature_spec({column.name: column.feature for column in decoder.columns})
-        if COCO_IMAGE in decoder.fields and None in decoder.fields[COCO_IMAGE].shape and has_objects(decoder.fields):
+        if COCO_IMAGE in decoder.fields and decoder.fields[COCO_IMAGE].varies and has_objects(decoder.fields):
             raise UsageError("graph=True cannot keep boxes on images that it pads. Pass image_size=(height, width).")
         for column in decoder.columns:
             is_single_image = column.feature.type == "image" and not column.feature.shape
@@ -30,7 +30,8 @@ class GraphParser:
                     f'graph=True cannot decode "{column.name}", which is a mask, audio or a list of images. '
                     "Leave it out of `features`, or leave out graph=True."
                 )
-            if isinstance(described := self._description[column.name], tf.io.VarLenFeature):
+            described = self._description[column.name]
+            if isinstance(described, tf.io.VarLenFeature):
                 self._description[column.name] = tf.io.RaggedFeature(described.dtype, row_splits_dtype=tf.int64)
 
     def parse(self, records: Any) -> Any:
@@ -49,7 +50,7 @@ class GraphParser:
 
 
 def _needs_presence(column: BatchColumn) -> bool:
-    has_default_steps = isinstance(column, SequenceColumn) and column.fill.ndim > 0
+    has_default_steps = isinstance(column, SequenceColumn) and column.has_list_default
     return column.feature.optional and bool(column.mask or column.is_required_label or has_default_steps)
 
 
@@ -57,9 +58,11 @@ def _keys(records: Any) -> Any:
     """Return the names in each record, padded with "". parse_example cannot tell a missing list from an empty one."""
 
     def field(messages: Any, message_type: str, name: str) -> Any:
-        return tf.io.decode_proto(messages, f"tensorflow.{message_type}", [name], [tf.string])[1][0]
+        _, [values] = tf.io.decode_proto(messages, f"tensorflow.{message_type}", [name], [tf.string])
+        return values
 
-    entries = field(field(records, "Example", "features")[:, 0], "Features", "feature")
+    features = field(records, "Example", "features")[:, 0]
+    entries = field(features, "Features", "feature")
     return field(entries, "Features.FeatureEntry", "key")[..., 0]
 
 
@@ -76,7 +79,7 @@ def _column(column: BatchColumn, stored: Any, present: Any) -> tuple[Any, Any]:
     """Return the values and their mask."""
     if isinstance(column, ImageColumn):
         pixels, area = decode_images(column, stored)
-        return pixels, present if column.size else area
+        return pixels, (present if column.size else area)
     if isinstance(column, SequenceColumn):
         return _sequence(column, stored, present)
     if column.feature.dtype:
@@ -105,9 +108,10 @@ def _sequence(column: SequenceColumn, stored: Any, present: Any) -> tuple[Any, A
     else:
         counts = stored.row_lengths()
         values = _typed(column, stored.values)
-        if column.fill.ndim:
+        if column.has_list_default:
             default = tf.RaggedTensor.from_row_lengths(_constant(column.fill), [len(column.fill)])
             rows = tf.concat([default, tf.RaggedTensor.from_row_lengths(values, counts, validate=False)], axis=0)
+            # Row 0 is the default, and the records follow it.
             rows = tf.gather(rows, tf.where(present, tf.range(tf.size(present)) + 1, 0))
             counts = rows.row_lengths()
             values = rows.values
@@ -140,6 +144,6 @@ def _one_hot(column: BatchColumn, values: Any) -> Any:
 
 def _with_shape(values: Any, rows: int | None, shape: tuple[int | None, ...]) -> Any:
     if isinstance(values, tf.RaggedTensor):
-        splits = tf.ensure_shape(values.row_splits, [rows and rows + 1])
+        splits = tf.ensure_shape(values.row_splits, [rows + 1 if rows else None])
         return tf.RaggedTensor.from_row_splits(tf.ensure_shape(values.values, shape), splits, validate=False)
     return values if values.shape == (rows, *shape) else tf.ensure_shape(values, (rows, *shape))

@@ -26,22 +26,23 @@ def decode_images(column: ImageColumn, encoded: Any) -> tuple[Any, Any]:
     if size:
         return tf.map_fn(decode_if_present, encoded, fn_output_signature=tf.uint8), None
 
-    def add(at: Any, images: Any, sizes: Any) -> tuple[Any, ...]:
-        pixels = decode_if_present(encoded[at])
-        return at + 1, images.write(at, pixels), sizes.write(at, tf.shape(pixels)[:2])
+    def add(row: Any, images: Any, sizes: Any) -> tuple[Any, ...]:
+        pixels = decode_if_present(encoded[row])
+        return row + 1, images.write(row, pixels), sizes.write(row, tf.shape(pixels)[:2])
 
     count = tf.size(encoded)
     arrays = tf.TensorArray(tf.uint8, count, infer_shape=False), tf.TensorArray(tf.int32, count)
-    _, images, sizes = tf.while_loop(lambda at, *_: at < count, add, (0, *arrays))
+    _, images, sizes = tf.while_loop(lambda row, *_: row < count, add, (0, *arrays))
     sizes = sizes.stack()
     largest = tf.maximum(tf.reduce_max(sizes, axis=0), 1)
 
-    def pad(at: Any) -> Any:
-        missing = largest - sizes[at]
-        return tf.pad(images.read(at), [[0, missing[0]], [0, missing[1]], [0, 0]])
+    def pad(row: Any) -> Any:
+        missing = largest - sizes[row]
+        return tf.pad(images.read(row), [[0, missing[0]], [0, missing[1]], [0, 0]])
 
     rows, columns = (tf.sequence_mask(sizes[:, axis], largest[axis]) for axis in (0, 1))
-    return tf.map_fn(pad, tf.range(count), fn_output_signature=tf.uint8), rows[:, :, None] & columns[:, None, :]
+    areas = rows[:, :, None] & columns[:, None, :]
+    return tf.map_fn(pad, tf.range(count), fn_output_signature=tf.uint8), areas
 
 
 def _resize(pixels: Any, size: tuple[int, int]) -> Any:

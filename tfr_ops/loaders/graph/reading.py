@@ -29,6 +29,8 @@ _READ_BYTES = 2**18
 _BUFFER_RECORDS = 2**16
 _BUFFER_BYTES = 128 * 2**20
 """The limits of the shuffle buffer, which a checkpoint holds."""
+_CHOICES_AT_ONCE = 4096
+# These keep apart the random orders that come from one seed.
 _PIECE_ORDER, _RECORD_ORDER = range(2)
 
 
@@ -36,11 +38,13 @@ def record_batches(batches: Batches, staging: Staging) -> Any:
     options = batches.options
     quotas = batches.quotas
     share = share_of(batches.records, batches.layout(options.world_size), options.rank)
-    span = range(share.start, share.start + share.position(share.batches))
+    span = range(share.start, share.stop)
     if not span:
         return _no_records().batch(options.batch_size, options.drop_remainder)
     if options.shuffle and options.drop_remainder:  # Then the shuffle decides which records an epoch drops.
-        span = range(*(batches.records * rank // options.world_size for rank in (options.rank, options.rank + 1)))
+        start = batches.records * options.rank // options.world_size
+        stop = batches.records * (options.rank + 1) // options.world_size
+        span = range(start, stop)
     starts = counts_before(quotas, span.start)
     stops = counts_before(quotas, span.stop)
     streams = [
@@ -107,22 +111,22 @@ class _SelectionReader:
             parts.append(self._shuffled(whole, len(whole), self._seed))
         if drawn := range(max(start, in_whole_passes), stop):
             # A pass that is cut short divides all records among its ranks. Each epoch draws anew from them.
-            first, last = (
-                in_whole_passes + (position - in_whole_passes) * total // in_last_pass
-                for position in (drawn.start, drawn.stop)
-            )
+            first = in_whole_passes + (drawn.start - in_whole_passes) * total // in_last_pass
+            last = in_whole_passes + (drawn.stop - in_whole_passes) * total // in_last_pass
             parts.append(self._shuffled(range(first, last), len(drawn), self._seed).take(len(drawn)))
         return reduce(tf.data.Dataset.concatenate, parts)
 
     def _shuffled(self, span: range, used: int, seed: Seed) -> Any:
-        """`used` is the number of the span's records that one epoch takes."""
+        """Return the span's records in a new order for each epoch, which takes only `used` of them."""
         slices = Epoch(self._pieces, span, seed).slices
         record_size = max(expected_size(part.shard, range(1)) for part in slices)
         buffer = max(1, min(len(span), _BUFFER_RECORDS, _BUFFER_BYTES // max(record_size, 1)))
         width = MIXED
         if used < len(span):  # An epoch must reach the ends of the slices that it begins.
-            width = min(MIXED, max(1, (used + buffer) // max(len(part.taken) for part in slices)))
-        width = math.ceil(len(slices) / math.ceil(len(slices) / width))  # A small last window would be poorly mixed.
+            longest_slice = max(len(part.taken) for part in slices)
+            width = min(MIXED, max(1, (used + buffer) // longest_slice))
+        windows = math.ceil(len(slices) / width)
+        width = math.ceil(len(slices) / windows)  # A small last window would be poorly mixed.
         read = self._reader(slices)
 
         # With `interleave` directly after `shuffle`, the service's dynamic sharding gives each worker every file.
@@ -134,7 +138,7 @@ class _SelectionReader:
         return self._reshuffled(files.batch(width).flat_map(read_window), buffer, (*seed, span.start, _RECORD_ORDER))
 
     def _reshuffled(self, dataset: Any, buffer: int, seed: Seed) -> Any:
-        """`Dataset.shuffle` also follows tf.random.set_seed, but workers that divide one order must all have it."""
+        """Shuffle by `seed` alone. `Dataset.shuffle` also follows tf.random.set_seed, in which workers may differ."""
         specs = tf.nest.flatten(dataset.element_spec)
         shuffled = tf.raw_ops.ShuffleDatasetV3(
             input_dataset=tf.data.experimental.to_variant(dataset),
@@ -186,7 +190,9 @@ class _SelectionReader:
 
 
 def _masked(records: Any, mask: Any) -> Any:
-    bits = tf.bitwise.bitwise_and(tf.io.decode_raw(mask, tf.uint8)[:, None], 128 >> np.arange(8, dtype=np.uint8))
+    """Keep the records whose bit is set in `mask`, which `np.packbits` made."""
+    bit_values = 128 >> np.arange(8, dtype=np.uint8)
+    bits = tf.bitwise.bitwise_and(tf.io.decode_raw(mask, tf.uint8)[:, None], bit_values)
     pairs = tf.data.Dataset.zip(records, tf.data.Dataset.from_tensor_slices(tf.reshape(bits, [-1]) > 0))
     return pairs.filter(_not_converted(lambda _, keep: keep)).map(_not_converted(lambda record, _: record))
 
@@ -202,11 +208,12 @@ def _choices(quotas: Sequence[int], span: range) -> Any:
         for number, quota in enumerate(quotas):
             before, carry = divmod(position * quota, total)
             taken = (carry + steps * quota) // total
-            is_own = (chosen < 0) & ((carry + (steps + 1) * quota) // total > taken)
-            chosen = tf.where(is_own, np.int64(number), chosen)
+            taken_after = (carry + (steps + 1) * quota) // total
+            is_its_turn = (chosen < 0) & (taken_after > taken)
+            chosen = tf.where(is_its_turn, np.int64(number), chosen)
             steps = steps - taken
-            position = position - before
-            total = total - quota
+            position -= before
+            total -= quota
         return chosen
 
-    return tf.data.Dataset.range(len(span)).batch(4096).map(choose).unbatch()
+    return tf.data.Dataset.range(len(span)).batch(_CHOICES_AT_ONCE).map(choose).unbatch()

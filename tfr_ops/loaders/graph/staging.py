@@ -64,10 +64,10 @@ class Staging:
 
     def _copy(self, fetcher: BlockFetcher, cache: Cache, block: range) -> BlockStart:
         path = cache.staged_path(fetcher.shard, block)
-        if known := open_complete(path):
-            with known:
-                if not _holds(known, len(block)):
-                    discard(path, os.fstat(known.fileno()))
+        if existing := open_complete(path):
+            with existing:
+                if not _holds(existing, len(block)):
+                    discard(path, os.fstat(existing.fileno()))
         with fetcher.copy_to(path, block) as file:
             self._sizes[path] = os.fstat(file.fileno()).st_size
         if fetcher.shard.compression != "none":  # Only now is its size known.
@@ -75,7 +75,8 @@ class Staging:
         return BlockStart(str(path), 0)
 
     def _require_room(self, cache: Cache) -> None:
-        if (needed := sum(self._sizes.values())) > cache.size:
+        needed = sum(self._sizes.values())
+        if needed > cache.size:
             raise UsageError(
                 f"graph=True needs all of this rank's records on disk: at least {needed:,} bytes, and cache_size is "
                 f"{cache.size:,}. Give open_dataset a larger cache_size, or leave out graph=True to stream them."
@@ -84,8 +85,8 @@ class Staging:
 
 def _starts_in_place(fetcher: BlockFetcher, blocks: Sequence[range]) -> dict[range, BlockStart]:
     shard = fetcher.shard
-    found = fetcher.store.stat(shard.path)
-    if found is None or found.size != shard.size:
+    stored = fetcher.store.stat(shard.path)
+    if stored is None or stored.size != shard.size:
         raise_damaged(fetcher.store, shard)
     path = fetcher.store.uri(shard.path)
     return {block: BlockStart(path, fetcher.byte_span(block).start if block.start else 0) for block in blocks}
