@@ -24,11 +24,13 @@ Cast = tuple[pa.Array, list[Problem]]
 
 
 def problem(flags: np.ndarray, reason: str, fix: str = "") -> list[Problem]:
+    """Return one problem for the flagged rows, or an empty list if none is flagged."""
     return [Problem(np.flatnonzero(flags), reason, fix)] if flags.any() else []
 
 
 def not_a(name: object) -> str:
-    return f"not {'an' if str(name)[0] == 'i' else 'a'} {name}"
+    article = "an" if str(name).startswith("i") else "a"
+    return f"not {article} {name}"
 
 
 def reject_all(values: pa.Array, target: pa.DataType, reason: str, fix: str = "") -> Cast:
@@ -36,7 +38,7 @@ def reject_all(values: pa.Array, target: pa.DataType, reason: str, fix: str = ""
 
 
 def truth(flags: pa.Array) -> np.ndarray:
-    """Booleans as a NumPy array, with false for null."""
+    """Return booleans as a NumPy array, with false for null."""
     return to_numpy(flags.fill_null(False) if flags.null_count else flags)
 
 
@@ -49,16 +51,17 @@ def among(text: pa.Array, words: Iterable[str]) -> np.ndarray:
 
 
 def only(values: pa.Array, keep: np.ndarray) -> pa.Array:
-    """The values where `keep` is true, and null elsewhere."""
+    """Return the values where `keep` is true, and null elsewhere."""
     return values if keep.all() else values.take(from_numpy(np.arange(len(values)), keep))
 
 
 def choose(flags: np.ndarray, first: pa.Array, second: pa.Array) -> pa.Array:
+    """Return `first` where a flag is true, and `second` elsewhere."""
     return pc.if_else(from_numpy(flags), first, second) if flags.any() else second
 
 
 def filled(values: pa.Array) -> np.ndarray:
-    """Numbers, with 0 for null."""
+    """Return numbers as a NumPy array, with 0 for null."""
     return to_numpy(values.fill_null(pa.scalar(0).cast(values.type)) if values.null_count else values)
 
 
@@ -69,9 +72,11 @@ def tidied(text: pa.Array, *missing_words: str) -> pa.Array:
 
 
 def bytes_of(text: pa.Array) -> np.ndarray:
-    """The bytes of a string or binary array, concatenated. Unlike `joined`, it does not copy the offsets."""
+    """Return the concatenated bytes of a string or binary array. Unlike `joined`, it does not copy the offsets."""
+    if not len(text):
+        return as_bytes(b"")
     _, offsets, data = text.buffers()
-    ends = np.frombuffer(offsets, np.int32, text.offset + len(text) + 1) if len(text) else (0,) * (text.offset + 1)
+    ends = np.frombuffer(offsets, np.int32, text.offset + len(text) + 1)
     return as_bytes(data)[ends[text.offset] : ends[-1]]
 
 
@@ -98,10 +103,9 @@ def plain(values: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(values.type):
         return plain(values.dictionary).take(values.indices)
     if pa.types.is_float16(values.type):
-        halves = filled(values.view(pa.uint16())).view(np.float16)
-        return from_numpy(halves.astype(np.float32), is_valid(values))
-    if pa.types.is_large_string(values.type) or str(values.type) == "string_view":
+        return values.cast(pa.float32())
+    if pa.types.is_large_string(values.type) or pa.types.is_string_view(values.type):
         return values.cast(pa.string())
-    if is_binary(values.type) or str(values.type) == "binary_view":
+    if is_binary(values.type) or pa.types.is_binary_view(values.type):
         return values.cast(pa.binary())
     return values

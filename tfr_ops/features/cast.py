@@ -24,7 +24,7 @@ from tfr_ops.features.base import (
     problem,
     tidied,
 )
-from tfr_ops.features.lists import NOT_A_LIST, WRONG_SHAPE, FlatLists, flatten, split_cells
+from tfr_ops.features.lists import NOT_A_LIST, VALID, WRONG_SHAPE, FlatLists, flatten, split_cells
 from tfr_ops.features.numbers import NUMBER, to_float, to_integer
 from tfr_ops.features.tensors import from_bytes
 from tfr_ops.features.text import to_bool, to_bytes, to_class, to_json, to_python, to_string
@@ -34,18 +34,19 @@ from tfr_ops.records.arrays import from_numpy, is_valid, joined, list_array, off
 from tfr_ops.records.codec import arrow_type, element_type
 from tfr_ops.spec import Feature
 
+_NUMERIC_TYPES = ("int64", "float32", "float64", "tensor", "bool")
 _MISSING = "the value is missing. If that may happen, declare the feature `optional: true`."
 
 
 class Fault(NamedTuple):
     row: int
     reason: str
-    """It contains no values, so that faults can be counted by it."""
+    """The reason contains no values, so that faults can be counted by it."""
     message: str
 
 
 def cast_column(column: pa.Array | pa.ChunkedArray, feature: Feature) -> tuple[pa.Array, list[Fault]]:
-    """The column in the feature's Arrow type, null where a value is missing or invalid. At most one fault per row."""
+    """Return the column in the feature's Arrow type, with null for invalid values, and at most one fault per row."""
     values = plain(whole(column))
     faults: list[Fault]
     if values.null_count == len(values):
@@ -61,17 +62,21 @@ def cast_column(column: pa.Array | pa.ChunkedArray, feature: Feature) -> tuple[p
 
 
 def first_of_each_row(faults: list[Fault]) -> list[Fault]:
-    return sorted({fault.row: fault for fault in reversed(faults)}.values())
+    first_by_row = {fault.row: fault for fault in reversed(faults)}
+    return sorted(first_by_row.values())
 
 
 def describe(values: pa.Array, problems: Iterable[Problem], rows: np.ndarray | None = None) -> list[Fault]:
-    """`rows` gives the row of each value, where values are the elements of lists."""
+    """Turn problems into faults that quote the values. If those are elements of lists, `rows` gives each one's row."""
     faults = []
-    for at, reason, fix in problems:
+    for positions, reason, fix in problems:
+        bad_rows = positions
         if rows is not None:
-            at = at[np.unique(rows[at], return_index=True)[1]]
-        places = zip((at if rows is None else rows[at]).tolist(), to_python(values.take(from_numpy(at))), strict=True)
-        faults += [Fault(row, reason, f"{quoted(value)} is {reason}. {fix}".rstrip()) for row, value in places]
+            bad_rows, first_in_row = np.unique(rows[positions], return_index=True)
+            positions = positions[first_in_row]
+        bad_values = to_python(values.take(from_numpy(positions)))
+        for row, value in zip(bad_rows.tolist(), bad_values, strict=True):
+            faults.append(Fault(row, reason, f"{quoted(value)} is {reason}. {fix}".rstrip()))
     return first_of_each_row(faults)
 
 
@@ -93,19 +98,21 @@ def _cast_lists(values: pa.Array, feature: Feature) -> tuple[pa.Array, list[Faul
         flat, shape_errors = from_bytes(flat, feature)
     elements, counts, states = flat
     if not feature.variable:
-        present = present & ((counts > 0) | (states > 0))
-    wrong_size = (states == WRONG_SHAPE) | (counts % feature.size > 0 if feature.variable else counts != feature.size)
+        present = present & ((counts > 0) | (states != VALID))
+    wrong_count = counts % feature.size > 0 if feature.variable else counts != feature.size
+    wrong_size = (states == WRONG_SHAPE) | wrong_count
     shape = feature.describe_shape()
     problems = problem(present & (states == NOT_A_LIST), "not a list", 'Write it like [1, 2] or ["a", "b"].')
     problems += problem(present & wrong_size, f"not of the shape {shape}")
-    array, inner = _cast_elements(elements, feature)
+    array, element_problems = _cast_elements(elements, feature)
     faults = [Fault(row, f"not of the shape {shape}", message) for row, message in shape_errors.items()]
     faults += describe(values, problems)
     if array.null_count:
         rows = np.repeat(np.arange(len(values)), counts)
         has_null = np.zeros(len(values), bool)
         has_null[rows[~is_valid(array)]] = True
-        faults += describe(elements, inner, rows) + describe(values, problem(has_null, "a list with a missing element"))
+        faults += describe(elements, element_problems, rows)
+        faults += describe(values, problem(has_null, "a list with a missing element"))
     faults = first_of_each_row(faults)
     valid = present.copy()
     valid[[fault.row for fault in faults]] = False
@@ -115,14 +122,12 @@ def _cast_lists(values: pa.Array, feature: Feature) -> tuple[pa.Array, list[Faul
 
 
 def _elements_of(values: pa.Array, feature: Feature) -> tuple[FlatLists, np.ndarray]:
-    """The elements, and which rows have a value."""
+    """Return the elements, and which rows have a value."""
     if is_text(values.type):
         text = tidied(values)
-        flat = split_cells(
-            text, feature.shape, numeric=feature.type in ("int64", "float32", "float64", "tensor", "bool")
-        )
-        # As binary, the text would be read as a tensor's raw bytes.
-        return flat._replace(elements=to_string(flat.elements)[0]), is_valid(text)
+        flat = split_cells(text, feature.shape, numeric=feature.type in _NUMERIC_TYPES)
+        elements, _ = to_string(flat.elements)  # As binary, the text would be read as a tensor's raw bytes.
+        return flat._replace(elements=elements), is_valid(text)
     present = is_valid(values)
     if is_list(values.type):
         flat = flatten(values, feature.shape)
@@ -148,11 +153,13 @@ def _cast_elements(values: pa.Array, feature: Feature) -> Cast:
             return to_timestamp(values, feature.format)
         case "float64" if is_binary(values.type):
             return _stored_floats(values)
-    return (to_float if kind.startswith("float") else to_integer)(values, np.dtype(kind))
+        case "float16" | "float32" | "float64":
+            return to_float(values, np.dtype(kind))
+    return to_integer(values, np.dtype(kind))
 
 
 def _stored_floats(values: pa.Array) -> Cast:
-    """Shards hold a float64 as its 8 bytes. Other writers put its digits there."""
+    """Read float64 values from bytes: the 8 raw ones that shards hold, or the digits that other writers store."""
     raw = (filled(pc.binary_length(values)) == 8) & ~matches(values, NUMBER)
     numbers = np.zeros(len(values))
     numbers[raw] = joined(values.filter(from_numpy(raw))).view("<f8")

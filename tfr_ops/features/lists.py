@@ -21,10 +21,11 @@ QUOTED_ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _QUOTED_WITHOUT_COMMA = r""""(?:[^"\\,]|\\[^,])*"|'(?:[^'\\,]|\\[^,])*'"""
 _BARE_NUMBER = r"""[^ \t\r\n,\[\]()"'{][^ \t\r\n,\[\]()]*"""
 _BARE_TEXT = r"""[^ \t\r\n,\[\]()"'{](?:[^,\[\]()]*[^ \t\r\n,\[\]()])?"""
-_NUMBER_ITEM, _TEXT_ITEM = (re.compile(f"({QUOTED_ITEM}|{bare})", re.S) for bare in (_BARE_NUMBER, _BARE_TEXT))
+_NUMBER_ITEM = re.compile(f"({QUOTED_ITEM}|{_BARE_NUMBER})", re.S)
+_TEXT_ITEM = re.compile(f"({QUOTED_ITEM}|{_BARE_TEXT})", re.S)
 _WITHOUT_BRACKETS = re.compile(rf"{_BARE_NUMBER}(?:[ \t\r\n]+{_BARE_NUMBER})*")
 _AS_JSON = str.maketrans("()", "[]", " \t\r\n")
-_MAX_CACHED = 20_000
+_MAX_CACHED_OUTLINE = 20_000  # In characters. Longer ones would fill the memory.
 _MAX_NESTED_ITEMS = 64  # Larger patterns are slow to match.
 
 
@@ -33,10 +34,11 @@ class FlatLists(NamedTuple):
     counts: np.ndarray
     """The number of elements in each row."""
     states: np.ndarray
+    """VALID, WRONG_SHAPE or NOT_A_LIST, for each row."""
 
 
 def flatten(values: pa.Array, shape: Sequence[int | None]) -> FlatLists:
-    """Inner lists must have the inner dimensions of the shape. Whether the total fits is left to the caller."""
+    """Flatten lists, whose inner lists must have the shape's inner dimensions. The caller checks the total."""
     states = np.zeros(len(values), np.int8)
     counts = filled(pc.list_value_length(values)).astype(np.int64)
     elements = plain(values.flatten())
@@ -44,10 +46,12 @@ def flatten(values: pa.Array, shape: Sequence[int | None]) -> FlatLists:
     while is_list(elements.type):
         rows = np.repeat(np.arange(len(values)), counts)
         sizes = filled(pc.list_value_length(elements))
-        states[rows[sizes != (shape[depth] if depth < len(shape) else -1)]] = WRONG_SHAPE
+        is_too_deep = depth >= len(shape)
+        wrong_rows = rows if is_too_deep else rows[sizes != shape[depth]]
+        states[wrong_rows] = WRONG_SHAPE
         counts = np.diff(offsets_of(sizes)[offsets_of(counts)])
         elements = plain(elements.flatten())
-        depth = depth + 1
+        depth += 1
     if 1 < depth < len(shape):
         states[counts > 0] = WRONG_SHAPE
     return FlatLists(elements, counts, states)
@@ -61,7 +65,7 @@ def split_cells(text: pa.Array, shape: Sequence[int | None], *, numeric: bool) -
     unparsed = is_valid(text) & ~among(text, ["[]"])
     states = np.zeros(len(text), np.int8)
     parts = [pa.nulls(1, pa.list_(pa.string()))]
-    order = np.zeros(len(text), np.int64)
+    order = np.zeros(len(text), np.int64)  # Each row's position among the parts. Position 0 is the null above.
 
     def add(rows: np.ndarray, lists: pa.Array) -> None:
         order[rows] = sum(map(len, parts)) + np.arange(len(rows))
@@ -69,9 +73,14 @@ def split_cells(text: pa.Array, shape: Sequence[int | None], *, numeric: bool) -
         parts.append(lists)
 
     for pattern, split in _notations(shape, numeric):
-        if unparsed.any() and (found := matches(only(text, unparsed), pattern)).any():
-            add(np.flatnonzero(found), split(text if found.all() else text.filter(from_numpy(found))))
-    if len(rows := np.flatnonzero(unparsed)):
+        if not unparsed.any():
+            break
+        matched = matches(only(text, unparsed), pattern)
+        if matched.any():
+            matched_text = text if matched.all() else text.filter(from_numpy(matched))
+            add(np.flatnonzero(matched), split(matched_text))
+    rows = np.flatnonzero(unparsed)
+    if len(rows):
         cells = [_split_cell(cell, tuple(shape), numeric) for cell in text.take(from_numpy(rows)).to_pylist()]
         states[rows] = [state for state, _ in cells]
         add(rows, pa.array([items for _, items in cells], parts[0].type))
@@ -83,7 +92,7 @@ def split_cells(text: pa.Array, shape: Sequence[int | None], *, numeric: bool) -
 
 
 def _notations(shape: Sequence[int | None], numeric: bool) -> Iterator[tuple[str, Callable[[pa.Array], pa.Array]]]:
-    """A pattern for whole cells, and how to split those. Brackets and spaces may stay around the items."""
+    """Yield patterns for whole cells, and how to split each. Brackets and spaces may stay around the items."""
     item = f" *(?:{_QUOTED_WITHOUT_COMMA}|{_BARE_NUMBER if numeric else _BARE_TEXT}) *"
     yield rf"\[{item}(?:,{item})*\]", lambda cells: pc.split_pattern(cells, ",")
     inner = [size or 0 for size in shape[1:]]
@@ -105,25 +114,28 @@ def _split_cell(cell: str, shape: tuple[int | None, ...], numeric: bool) -> tupl
         cell = f"[{cell}]"
     parts = (_NUMBER_ITEM if numeric else _TEXT_ITEM).split(cell)
     outline = "0".join(parts[::2])
-    state = (_check_outline if len(outline) > _MAX_CACHED else _check_short_outline)(outline, shape)
-    return state, parts[1::2] if state == VALID else []
+    check = _check_outline if len(outline) > _MAX_CACHED_OUTLINE else _check_short_outline
+    state = check(outline, shape)
+    items = parts[1::2] if state == VALID else []
+    return state, items
 
 
 def _check_outline(outline: str, shape: tuple[int | None, ...]) -> int:
-    """The state of a cell, from its text with 0 in place of each item."""
+    """Return the state of a cell, from its text with 0 in place of each item."""
     outline = outline.translate(_AS_JSON)
     # As in [1,5 2,5] or [1 000, 2 000], where either the commas or the spaces are inside the numbers.
     mixed_separators = "00" in outline and "0,0" in outline
     if mixed_separators or not re.fullmatch(r"\[[][,0]*", outline) or "[," in outline:
         return NOT_A_LIST
+    without_trailing_commas = outline.replace(",]", "]")
+    with_all_commas = re.sub(r"(?<=[]0])(?=[0[])", ",", without_trailing_commas)
     try:
-        nested = json.loads(re.sub(r"(?<=[]0])(?=[0[])", ",", outline.replace(",]", "]")))
-        found = np.shape(nested)
+        written_shape = np.shape(json.loads(with_all_commas))
     except json.JSONDecodeError:
         return NOT_A_LIST
     except (ValueError, RecursionError):  # Ragged, or nested very deeply.
         return WRONG_SHAPE
-    return VALID if len(found) == 1 or found[1:] == shape[1:] else WRONG_SHAPE
+    return VALID if len(written_shape) == 1 or written_shape[1:] == shape[1:] else WRONG_SHAPE
 
 
 _check_short_outline = lru_cache(1024)(_check_outline)

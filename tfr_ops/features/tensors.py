@@ -14,16 +14,18 @@ from tfr_ops.records.tensor_proto import FIRST_BYTE, LONGEST_HEADER, TensorHeade
 from tfr_ops.spec import Feature
 
 _BY_ITEM_SIZE = {1: "uint8", 2: "float16 or int16", 4: "float32 or int32", 8: "float64 or int64"}
+_SHORTEST_SERIALISED = 4
+"""The bytes of a dtype and an empty shape."""
 
 
 def from_bytes(flat: FlatLists, feature: Feature) -> tuple[FlatLists, dict[int, str]]:
-    """The values, and a message for each row whose size or type is wrong."""
+    """Return the values, and a message for each row whose size or type is wrong."""
     data, starts, ends = spans_of(flat.elements)
     rows = np.repeat(np.arange(len(flat.counts)), flat.counts)
     values_start = starts.copy()
     dtype = np.dtype(feature.dtype)
     shape_errors = {}
-    candidates = np.flatnonzero(ends - starts >= 4)
+    candidates = np.flatnonzero(ends - starts >= _SHORTEST_SERIALISED)
     for at in candidates[data[starts[candidates]] == FIRST_BYTE].tolist():
         header = read_tensor_header(data[starts[at] : min(ends[at], starts[at] + LONGEST_HEADER)].tobytes())
         if header and header.end == ends[at] - starts[at]:
@@ -37,24 +39,28 @@ def from_bytes(flat: FlatLists, feature: Feature) -> tuple[FlatLists, dict[int, 
         flat = flat._replace(elements=Spans(data, values_start, ends).gather(is_valid(flat.elements)))
     sizes = np.diff(offsets_of(ends - values_start)[offsets_of(flat.counts)])
     step = feature.size * dtype.itemsize
-    for row in np.flatnonzero((sizes % step > 0 if feature.variable else sizes != step) & (flat.counts > 0)).tolist():
+    wrong_size = sizes % step > 0 if feature.variable else sizes != step
+    for row in np.flatnonzero(wrong_size & (flat.counts > 0)).tolist():
         shape_errors.setdefault(row, raw_misfit(dtype.name, feature.shape, int(sizes[row])))
     return _from_raw(flat, rows, dtype), shape_errors
 
 
 def raw_misfit(dtype: str, shape: Sequence[int | None], size: int) -> str:
+    """Return the message for `size` raw bytes that do not fit the dtype and shape, with a likely fix."""
     item = np.dtype(dtype).itemsize
     count = math.prod(1 if side is None else side for side in shape)
     variable = None in shape
-    needs = f"{'a multiple of ' if variable else ''}{count * item:,}"
+    needs = f"a multiple of {count * item:,}" if variable else f"{count * item:,}"
     text = f"it has {size:,} bytes, and {dtype} values of the shape {json.dumps(shape)} take {needs}."
     if not variable and size % count == 0 and size // count in _BY_ITEM_SIZE:
         return f"{text} That size fits {_BY_ITEM_SIZE[size // count]}: change the dtype."
-    return text + (f" That is {size // item:,} values: change the shape." if size % item == 0 else "")
+    if size % item == 0:
+        return f"{text} That is {size // item:,} values: change the shape."
+    return text
 
 
 def _fits(header: TensorHeader, feature: Feature) -> bool:
-    """As with lists, flat values fill any shape. Whether their number fits is left to the caller."""
+    """Return whether the dtype and the inner dimensions fit. Flat values fill any shape; the caller counts them."""
     same_inside = header.shape[1:] == feature.shape[1:]
     return header.dtype == feature.dtype and (same_inside or len(header.shape) < 2)
 
@@ -66,5 +72,6 @@ def _from_raw(flat: FlatLists, rows: np.ndarray, dtype: np.dtype) -> FlatLists:
     states[rows[uneven]] = WRONG_SHAPE
     raw = joined(flat.elements.filter(from_numpy(~uneven & (sizes > 0))))
     numbers = raw.view(np.uint8 if dtype == np.bool_ else dtype.newbyteorder("<"))
-    counts = np.diff(offsets_of(sizes * ~uneven // dtype.itemsize)[offsets_of(flat.counts)])
+    values_per_element = np.where(uneven, 0, sizes // dtype.itemsize)
+    counts = np.diff(offsets_of(values_per_element)[offsets_of(flat.counts)])
     return FlatLists(plain(from_numpy(numbers)), counts, states)

@@ -26,13 +26,17 @@ from tfr_ops.features.base import (
     reject_all,
     tidied,
 )
-from tfr_ops.records.arrays import from_numpy, is_valid, to_numpy, whole
+from tfr_ops.records.arrays import from_numpy, is_valid, offsets_of, to_numpy, whole
 
 TRUE_WORDS = ("true", "t", "yes", "y", "1", "1.0")
 FALSE_WORDS = ("false", "f", "no", "n", "0", "0.0")
 
 _NEW_CLASS = "If it is a new class, append it to them, or give the feature `grow: true`."
+_MAX_LISTED_NAMES = 10
 _WHOLE = r"^(-?\d+)\.0*$"
+_FIRST_WITH_EXPONENT = 1e9
+"""From about here on, Arrow writes a float with an exponent."""
+_LAST_EXACT_INTEGER = 2**53
 # On binary values Arrow's regular expressions match single bytes.
 _UTF8 = (
     r"(?:[\x00-\x7F]|[\xC2-\xDF][\x80-\xBF]|(?:\xE0[\xA0-\xBF]|[\xE1-\xEC\xEE\xEF][\x80-\xBF]|\xED[\x80-\x9F])[\x80-\xBF]"
@@ -51,16 +55,19 @@ def to_string(values: pa.Array) -> Cast:
             fix = "If it is not text, declare the feature as bytes."
             return only(values, valid).cast(pa.string()), problem(~valid & is_valid(values), "not UTF-8", fix)
     if pa.types.is_timestamp(values.type) and values.type.tz:
-        return pc.binary_join_element_wise(values.cast(pa.timestamp(values.type.unit)).cast(pa.string()), "Z", ""), []
+        in_utc = values.cast(pa.timestamp(values.type.unit)).cast(pa.string())
+        return pc.binary_join_element_wise(in_utc, "Z", ""), []
     if pa.types.is_float64(values.type):  # pandas makes floats of ids that have gaps. Arrow would write 1.7e+10.
         numbers = filled(values)
-        large = (np.abs(numbers) >= 1e9) & (np.abs(numbers) <= 2**53) & (numbers == np.floor(numbers))
-        return choose(large, only(values, large).cast(pa.int64()).cast(pa.string()), values.cast(pa.string())), []
+        sizes = np.abs(numbers)
+        large = (sizes >= _FIRST_WITH_EXPONENT) & (sizes <= _LAST_EXACT_INTEGER) & (numbers == np.floor(numbers))
+        as_integers = only(values, large).cast(pa.int64()).cast(pa.string())
+        return choose(large, as_integers, values.cast(pa.string())), []
     if pa.types.is_nested(values.type):
         return reject_all(values, pa.string(), "not a string", "To keep it as JSON text, add `format: json`.")
     try:
         return values.cast(pa.string()), []
-    except pa.ArrowNotImplementedError:  # Decimals, in pyarrow 10.
+    except pa.ArrowNotImplementedError:  # An interval, for example.
         return pa.array([None if value is None else str(value) for value in values.to_pylist()], pa.string()), []
 
 
@@ -82,32 +89,36 @@ def to_bool(values: pa.Array) -> Cast:
 
 
 def to_class(values: pa.Array, names: Sequence[str] | None, *, grow: bool = False) -> Cast:
-    """A number is an index into `names`, unless the names are numbers themselves."""
+    """Cast to the names of classes. A number is an index into `names`, unless the names are numbers themselves."""
     text, problems = to_string(values)
     trimmed = _composed(pc.utf8_trim_whitespace(text))
     if names is None:
         if b"." in bytes_of(trimmed).tobytes():  # pandas writes 1.0 in those files where a label is missing.
             trimmed = pc.replace_substring_regex(trimmed, _WHOLE, r"\1")
-        return only(trimmed, ~among(trimmed, ["", "nan"] if pa.types.is_floating(values.type) else [""])), problems
+        missing_words = ["", "nan"] if pa.types.is_floating(values.type) else [""]
+        return only(trimmed, ~among(trimmed, missing_words)), problems
     known = pa.array(names, pa.string())
-    found = pc.index_in(text, known)
-    if found.null_count > text.null_count:
-        text = pc.replace_substring_regex(tidied(text, "nan"), _WHOLE, r"\1")
-        found = pc.coalesce(found, pc.index_in(trimmed, _composed(known)), pc.index_in(text, known))
-        if not any(name.lstrip("-").isdigit() for name in names):
-            numbers = only(text, matches(text, r"\d{1,9}")).cast(pa.int32())
-            found = choose(~is_valid(found) & (filled(numbers) < len(names)), numbers, found)
-        if grow:
-            return pc.coalesce(known.take(found), only(to_class(values, None)[0], is_valid(text))), problems
-        listed = ", ".join(names[:10]) + (", ..." if len(names) > 10 else "")
-        problems += problem(
-            is_valid(text) & ~is_valid(found), "not a known class", f"The `names` are: {listed}. {_NEW_CLASS}"
-        )
-    return known.take(found), problems
+    indexes = pc.index_in(text, known)
+    if indexes.null_count == text.null_count:
+        return known.take(indexes), problems
+    text = pc.replace_substring_regex(tidied(text, "nan"), _WHOLE, r"\1")
+    indexes = pc.coalesce(indexes, pc.index_in(trimmed, _composed(known)), pc.index_in(text, known))
+    if not any(name.lstrip("-").isdigit() for name in names):
+        numbers = only(text, matches(text, r"\d{1,9}")).cast(pa.int32())
+        indexes = choose(~is_valid(indexes) & (filled(numbers) < len(names)), numbers, indexes)
+    if grow:
+        new_names, _ = to_class(values, None)
+        return pc.coalesce(known.take(indexes), only(new_names, is_valid(text))), problems
+    listed = ", ".join(names[:_MAX_LISTED_NAMES])
+    if len(names) > _MAX_LISTED_NAMES:
+        listed += ", ..."
+    unknown = is_valid(text) & ~is_valid(indexes)
+    problems += problem(unknown, "not a known class", f"The `names` are: {listed}. {_NEW_CLASS}")
+    return known.take(indexes), problems
 
 
 def _composed(text: pa.Array) -> pa.Array:
-    """macOS writes é as two characters, which must not make a second class."""
+    """Return the text in Unicode's NFC. macOS writes é as two characters, which must not make a second class."""
     if is_ascii(text):
         return text
     encoded = pc.dictionary_encode(text)
@@ -116,7 +127,7 @@ def _composed(text: pa.Array) -> pa.Array:
 
 
 def to_json(values: pa.Array) -> pa.Array:
-    """For nested values that no shape describes. Text is assumed to be JSON already."""
+    """Write nested values that no shape describes as JSON text. Text is assumed to be JSON already."""
     if not pa.types.is_nested(values.type):
         return values
     texts = [
@@ -127,7 +138,7 @@ def to_json(values: pa.Array) -> pa.Array:
 
 
 def to_python(values: pa.Array) -> list[Any]:
-    """Unlike `to_pylist`, this accepts times that Python's datetime cannot hold."""
+    """Return the values as Python objects. Times become text, since Python's datetime cannot hold all of them."""
     values = plain(values)
     if pa.types.is_temporal(values.type):
         return to_string(values)[0].to_pylist()
@@ -136,10 +147,9 @@ def to_python(values: pa.Array) -> list[Any]:
     if not is_list(values.type) or pa.types.is_map(values.type):
         return values.to_pylist()
     items = to_python(values.flatten())
-    ends = np.cumsum(sizes := filled(pc.list_value_length(values)))
-    return [
-        items[end - size : end] if ok else None for end, size, ok in zip(ends, sizes, is_valid(values), strict=True)
-    ]
+    offsets = offsets_of(filled(pc.list_value_length(values)))
+    rows = zip(offsets[:-1], offsets[1:], is_valid(values), strict=True)
+    return [items[start:end] if present else None for start, end, present in rows]
 
 
 def _json_default(value: object) -> str:
@@ -147,7 +157,7 @@ def _json_default(value: object) -> str:
 
 
 def to_records(table: pa.Table) -> list[dict[str, Any]]:
-    """As `to_pylist`. A column with a time that Python's datetime cannot hold is given as text."""
+    """Return a dict for each row. A column with a time that Python's datetime cannot hold is given as text."""
     columns = {}
     for name, values in zip(table.column_names, table.columns, strict=True):
         try:

@@ -20,5 +20,5 @@ __all__ = [
 
 
 def named_as_media(name: str) -> bool:
-    """Whether it is named as an image, a clip or an array: what a table may name, and what is never a table."""
+    """Whether a file is named as an image, a clip or an array. A table may refer to such a file, but is never one."""
     return named_as_image(name) or named_as_audio(name) or name.lower().endswith(".npy")

@@ -1,9 +1,17 @@
 """Detects sound files that are cut short. libsndfile decodes what is left of a WAV, Ogg or MP3 without an error."""
 
 import re
+from typing import NamedTuple
 
 _UNKNOWN_SIZES = (0x7FFFF000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF)  # What programs state when they write to a pipe.
+_RIFF_HEADER = 12
+_CHUNK_HEADER = 8
+_OGG_HEADER = 27  # Its last byte is the number of segments, whose sizes follow.
+_OGG_FLAGS_AT = 5
 _END_OF_STREAM = 4
+_ID3_HEADER = 10  # Its last four bytes are the tag's size, in seven bits each.
+_XING_REACH = 56  # A Xing header ends within this many bytes of the first frame's start.
+_RESERVED_RATE = 3
 _MPEG_1 = 3
 _KILOBITS = {
     True: (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0),
@@ -13,74 +21,94 @@ _KILOBITS = {
 _RATES = {_MPEG_1: (44100, 48000, 32000), 2: (22050, 24000, 16000), 0: (11025, 12000, 8000)}
 _MP3_FRAME = re.compile(rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb]")
 _MP3_TAG = re.compile(rb"\0*(TAG|APETAGEX|LYRICS|ID3|$)")
+_XING_HEADER = re.compile(rb"(?:Xing|Info)\0\0\0[\3\7\13\17](....)(....)", re.S)
+"""An encoder's statement of the number of frames, with or without this header's own, and of the number of bytes."""
+
+
+class Mp3Frames(NamedTuple):
+    start: int
+    end: int
+    frames: int
 
 
 def find_cut(data: bytes, kind: str) -> str | None:
-    """What shows that a part is missing, if anything does."""
+    """Return the evidence that a part of the file is missing, or None if there is none."""
     check = {"wav": _wav_cut, "ogg": _ogg_cut, "mp3": _mp3_cut}.get(kind)
     return check(data) if check else None
 
 
 def _wav_cut(data: bytes) -> str | None:
-    at = 12
-    while at + 8 <= len(data):
+    at = _RIFF_HEADER
+    while at + _CHUNK_HEADER <= len(data):
         name = data[at : at + 4]
         size = int.from_bytes(data[at + 4 : at + 8], "little")
-        at = at + 8
-        if name == b"data" and size not in _UNKNOWN_SIZES and at + size > len(data):
-            return f"it has {len(data) - at:,} of {size:,} bytes of sound"
+        at += _CHUNK_HEADER
         if name == b"data":
-            break
-        at += size + size % 2
+            is_cut = size not in _UNKNOWN_SIZES and at + size > len(data)
+            return f"it has {len(data) - at:,} of {size:,} bytes of sound" if is_cut else None
+        at += size + size % 2  # A chunk is padded to an even size.
     return None
 
 
 def _ogg_cut(data: bytes) -> str | None:
     at = flags = 0
-    while data.startswith(b"OggS", at) and at + 27 <= len(data):
+    while data.startswith(b"OggS", at) and at + _OGG_HEADER <= len(data):
         if flags & _END_OF_STREAM:
             return "it holds several streams, and only the first would be decoded"
-        flags = data[at + 5]
-        segments = data[at + 26]
-        at += 27 + segments + sum(data[at + 27 : at + 27 + segments])
-    return None if flags & _END_OF_STREAM and at <= len(data) else "its last page is missing"
+        flags = data[at + _OGG_FLAGS_AT]
+        at += _OGG_HEADER
+        segments = data[at - 1]
+        at += segments + sum(data[at : at + segments])
+    is_complete = flags & _END_OF_STREAM and at <= len(data)
+    return None if is_complete else "its last page is missing"
 
 
 def after_tags(data: bytes) -> int:
-    """Where the sound begins. An MP3, and sometimes a FLAC, has ID3 tags before it."""
+    """Return where the sound begins. An MP3, and sometimes a FLAC, has ID3 tags before it."""
     at = 0
     while data.startswith(b"ID3", at):
-        at += 10 + sum(byte << 7 * place for place, byte in enumerate(data[at + 6 : at + 10][::-1]))
+        at += _ID3_HEADER
+        size_bytes = data[at - 4 : at]
+        at += sum(byte << (7 * place) for place, byte in enumerate(reversed(size_bytes)))
     return at
 
 
-def walk_mp3(data: bytes) -> tuple[int, int, int]:
-    """Where its frames begin and end, and their number. Each begins where the one before it ends."""
-    first = _MP3_FRAME.search(data, start := after_tags(data))
-    at = start = first.start() if first else start
+def walk_mp3(data: bytes) -> Mp3Frames:
+    """Return where the frames begin and end, and their number. Each begins where the one before it ends."""
+    start = after_tags(data)
+    if first := _MP3_FRAME.search(data, start):
+        start = first.start()
+    end = start
     frames = 0
-    while size := _frame_size(data[at : at + 3]):
-        at = at + size
-        frames = frames + 1
-    return start, at, frames
+    while size := _frame_size(data[end : end + 3]):
+        end += size
+        frames += 1
+    return Mp3Frames(start, end, frames)
 
 
 def _mp3_cut(data: bytes) -> str | None:
-    """An encoder's Xing header states the number of frames, with or without its own, and then that of bytes."""
     start, end, frames = walk_mp3(data)
-    if stated := re.search(rb"(?:Xing|Info)\0\0\0[\3\7\13\17](....)(....)", data[start : start + 56], re.S):
-        count, size = map(int.from_bytes, stated.groups())
-        if frames < count or (frames == count and end - start < size):
-            return f"it has {max(0, frames - 1):,} of {count:,} frames"
+    stated = _XING_HEADER.search(data[start : start + _XING_REACH])
+    if stated:
+        stated_frames, stated_size = map(int.from_bytes, stated.groups())
+        if frames < stated_frames or (frames == stated_frames and end - start < stated_size):
+            return f"it has {max(0, frames - 1):,} of {stated_frames:,} frames"
     if end > len(data):
         return "it ends inside a frame"
-    return None if stated or _MP3_TAG.match(data, end) else f"there is no Layer III frame at byte {end:,}"
+    if stated or _MP3_TAG.match(data, end):
+        return None
+    return f"there is no Layer III frame at byte {end:,}"
 
 
 def _frame_size(header: bytes) -> int:
-    if len(header) < 3 or not _MP3_FRAME.match(header) or (rate := header[2] >> 2 & 3) == 3:
+    """Return the size of the frame that begins with these three bytes, or 0 if none does."""
+    if len(header) < 3 or not _MP3_FRAME.match(header):
         return 0
-    version = header[1] >> 3 & 3
+    version = (header[1] >> 3) & 3
     kilobits = _KILOBITS[version == _MPEG_1][header[2] >> 4]
-    size = (144_000 if version == _MPEG_1 else 72_000) * kilobits // _RATES[version][rate]
-    return size and size + (header[2] >> 1 & 1)
+    rate_code = (header[2] >> 2) & 3
+    padding = (header[2] >> 1) & 1
+    if rate_code == _RESERVED_RATE or not kilobits:
+        return 0
+    samples = 1152 if version == _MPEG_1 else 576
+    return samples // 8 * 1000 * kilobits // _RATES[version][rate_code] + padding

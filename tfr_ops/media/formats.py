@@ -12,6 +12,7 @@ from tfr_ops.media.pillow_warnings import quietly
 MAX_BYTES = 256 * 2**20
 MAX_PIXELS = 120_000_000
 MAX_SIDE = 65_500  # libjpeg's own limit.
+_BASE64_HEAD = 96  # Enough for the prefix of a data URL and any format's signature.
 
 _SIGNATURES = re.compile(
     rb"(?P<jpeg>\xff\xd8\xff)|(?P<png>\x89PNG\r\n\x1a\n)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)"
@@ -34,7 +35,7 @@ class BadMedia(DataError):
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(reason, message)
         self.reason = reason
-        """It contains no values, so that files can be counted by it."""
+        """The reason contains no values, so that files can be counted by it."""
         self.message = message
 
     def __str__(self) -> str:
@@ -46,21 +47,23 @@ class BadImage(BadMedia):
 
 
 def image_format(data: bytes) -> str | None:
-    """Detected from the first bytes: "jpeg", "png", "gif", "webp", "bmp", "tiff", "avif", "ppm" or "jpeg2000"."""
+    """Return "jpeg", "png", "gif", "webp", "bmp", "tiff", "avif", "ppm" or "jpeg2000" by the first bytes, or None."""
     match = _SIGNATURES.match(data)
     return match.lastgroup if match else None
 
 
 def from_base64(value: bytes) -> bytes:
-    """Either alphabet, with or without padding, line breaks or the prefix of a data URL."""
+    """Decode Base64 in either alphabet, with or without padding, line breaks or the prefix of a data URL."""
     digits = re.sub(rb"^data:[^,]*,|[\s=]", b"", value).translate(bytes.maketrans(b"-_", b"+/"))
-    return base64.b64decode(digits[: len(digits) - (len(digits) % 4 == 1)] + b"==")
+    if len(digits) % 4 == 1:  # One digit alone is less than a byte.
+        digits = digits[:-1]
+    return base64.b64decode(digits + b"==")
 
 
 def base64_image(value: bytes) -> bytes | None:
-    """The image that this text encodes in base64, if any."""
+    """Return the image that this text encodes in Base64, or None."""
     with suppress(ValueError):
-        if value.isascii() and image_format(from_base64(value[:96])):
+        if value.isascii() and image_format(from_base64(value[:_BASE64_HEAD])):
             return from_base64(value)
     return None
 
@@ -100,7 +103,7 @@ def damaged(kind: str, cause: object) -> BadImage:
 
 @contextmanager
 def reading(kind: str) -> Iterator[None]:
-    """Pillow reports bad bytes with exceptions of almost any class, and with warnings."""
+    """Turn Pillow's errors, which are of almost any class, into BadImage, and silence its warnings."""
     from PIL import Image
 
     try:

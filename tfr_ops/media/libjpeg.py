@@ -1,5 +1,6 @@
 """libjpeg through simplejpeg, which is not installed on a Python for which it has no wheel."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ except ModuleNotFoundError:
     simplejpeg = None
 
 _LAYOUTS = {1: "GRAY", 3: "RGB", 4: "RGBA"}
+_MAX_REDUCTION = 8
 
 
 def is_available() -> bool:
@@ -21,7 +23,7 @@ def is_available() -> bool:
 
 
 def decode_error(data: bytes, header: JpegHeader) -> str | None:
-    """The strict decoder's error, if any. At 1/8 of the size it still decodes every coefficient, in half the time."""
+    """Return the strict decoder's error, or None. At 1/8 of the size it reads every coefficient in half the time."""
     _require("Checking a JPEG for damage")
     try:
         simplejpeg.decode_jpeg(data, "CMYK" if header.channels == 4 else "GRAY", min_height=1, min_width=1)
@@ -33,10 +35,13 @@ def decode_error(data: bytes, header: JpegHeader) -> str | None:
 
 
 def preview(data: bytes, header: JpegHeader, reduction: int) -> np.ndarray | None:
-    """As strict as `decode_error`, and keeps the pixels, smaller by a power of two up to 8. None on any defect."""
-    size = (-(-side // min(reduction, 8)) for side in (header.height, header.width))
+    """Return the pixels, smaller by a power of two, or None on any defect that `decode_error` would find."""
+    if not (header.is_standard and is_available()):
+        return None
+    factor = min(reduction, _MAX_REDUCTION)
+    size = math.ceil(header.height / factor), math.ceil(header.width / factor)
     channels = 1 if header.channels == 1 else 4
-    return decode(data, channels, (next(size), next(size))) if header.is_standard and is_available() else None
+    return decode(data, channels, size)
 
 
 def decode(data: bytes, channels: int, at_least: tuple[int, int] = (0, 0)) -> np.ndarray | None:
@@ -49,7 +54,7 @@ def decode(data: bytes, channels: int, at_least: tuple[int, int] = (0, 0)) -> np
 
 
 def encode(pixels: np.ndarray, quality: int, subsampling: str = "420") -> bytes:
-    """A fourth channel is ignored."""
+    """Return the pixels as a JPEG. A fourth channel is ignored."""
     _require("Encoding a JPEG")
     layout = {1: "GRAY", 3: "RGB", 4: "RGBX"}[pixels.shape[2]]
     return simplejpeg.encode_jpeg(pixels, quality, layout, "Gray" if layout == "GRAY" else subsampling)

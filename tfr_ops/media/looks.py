@@ -19,31 +19,52 @@ LOOKS = np.dtype(
 """`exact` is a hash of the bytes. `near` has 128 bits, of which few change when an image is scaled or saved again."""
 
 THUMBNAIL = 32
-_COSINES = np.cos(np.pi * np.outer(np.arange(16), np.arange(THUMBNAIL) + 0.5) / THUMBNAIL)
-_LOWEST_FREQUENCIES = np.argsort(np.hypot(*np.indices((16, 16))).ravel(), kind="stable")[1:129]
+_FREQUENCIES = 16
+_HASH_BITS = 128
+_COSINES = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), np.arange(THUMBNAIL) + 0.5) / THUMBNAIL)
+_BY_FREQUENCY = np.argsort(np.hypot(*np.indices((_FREQUENCIES, _FREQUENCIES))).ravel(), kind="stable")
+_HASHED_WAVES = _BY_FREQUENCY[1 : 1 + _HASH_BITS]
+"""The lowest frequencies of the cosine transform, without the first, which is the mean."""
+_LEVELS_PER_PERCENT = 2.55
+_MIN_CONTRAST = 4
+"""Sharpness is relative to the contrast, and without this floor a blank image's noise would count as sharp."""
 
 
 def reduction(height: int, width: int) -> int:
-    return 1 << max((min(height, width) // SIDE).bit_length() - 1, 0)
+    """Return the power of two that an image of this size is reduced by before it is measured."""
+    halvings = (min(height, width) // SIDE).bit_length() - 1
+    return 2 ** max(halvings, 0)
 
 
 def measure(pixels: np.ndarray, size: tuple[int, int], data: bytes) -> bytes:
-    """One LOOKS record. `data` is the encoded image, and `size` its width and height.
+    """Return one LOOKS record. `data` is the encoded image, and `size` its width and height.
 
     The pixels may have been decoded smaller. They have one channel, or four, of which the last is ignored.
     """
-    if (factor := reduction(*pixels.shape[:2])) > 1:
+    factor = reduction(*pixels.shape[:2])
+    if factor > 1:
         pixels = _reduced(np.ascontiguousarray(pixels), factor)
     brightness, contrast, edges = _shades(np.ascontiguousarray(pixels))
-    small = scale(pixels, (THUMBNAIL, THUMBNAIL)).transpose(2, 0, 1).astype(np.float32, order="C")
-    red, green, blue = small[:3] if len(small) > 1 else [small[0]] * 3
+    sharpness = round(100 * edges / max(contrast, _MIN_CONTRAST), 1)
+    planes = scale(pixels, (THUMBNAIL, THUMBNAIL)).transpose(2, 0, 1).astype(np.float32, order="C")
+    red, green, blue = planes[:3] if len(planes) > 1 else [planes[0]] * 3
     colour = (np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)).mean()
-    waves = (_COSINES @ (0.3 * red + 0.59 * green + 0.11 * blue) @ _COSINES.T).ravel()[_LOWEST_FREQUENCIES]
-    near = np.packbits(waves > np.sort(waves)[63]).view("<u8")
+    warmth = (red - blue).mean()
     exact = int.from_bytes(hashlib.sha1(data, usedforsecurity=False).digest()[:8], "little")
-    shades = [round(float(value) / 2.55, 1) for value in (brightness, contrast, colour, (red - blue).mean())]
-    sharpness = round(100 * edges / max(contrast, 4), 1)
-    return np.array((*size, *shades[:2], sharpness, *shades[2:], exact, near), LOOKS).tobytes()
+    near = _perceptual_hash(0.3 * red + 0.59 * green + 0.11 * blue)
+    measures = _percent(brightness), _percent(contrast), sharpness, _percent(colour), _percent(warmth)
+    return np.array((*size, *measures, exact, near), LOOKS).tobytes()
+
+
+def _percent(level: float) -> float:
+    return round(float(level) / _LEVELS_PER_PERCENT, 1)
+
+
+def _perceptual_hash(grey: np.ndarray) -> np.ndarray:
+    """Return one bit for each of the thumbnail's lowest frequencies: whether it is above their median."""
+    waves = (_COSINES @ grey @ _COSINES.T).ravel()[_HASHED_WAVES]
+    median = np.sort(waves)[_HASH_BITS // 2 - 1]
+    return np.packbits(waves > median).view("<u8")
 
 
 def _reduced(pixels: np.ndarray, factor: int) -> np.ndarray:
@@ -56,7 +77,7 @@ def _reduced(pixels: np.ndarray, factor: int) -> np.ndarray:
 
 @kernel
 def _shades(pixels: np.ndarray) -> tuple[float, float, float]:
-    """Of the grey values: the mean, the standard deviation, and the root mean square of the Laplacian."""
+    """Return the grey values' mean, their standard deviation, and the root mean square of their Laplacian."""
     height, width, channels = pixels.shape
     grey = np.empty((height, width), np.int32)
     total = 0
@@ -66,10 +87,11 @@ def _shades(pixels: np.ndarray) -> tuple[float, float, float]:
     blue = min(2, channels - 1)
     for y in range(height):
         for x in range(width):
+            # The weights of BT.601, in 256ths.
             shade = (77 * pixels[y, x, 0] + 150 * pixels[y, x, green] + 29 * pixels[y, x, blue] + 128) >> 8
             grey[y, x] = shade
-            total = total + shade
-            squares = squares + shade * shade
+            total += shade
+            squares += shade * shade
     for y in range(height - 2):
         above = grey[y, 1:]
         row = grey[y + 1]

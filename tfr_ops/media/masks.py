@@ -8,13 +8,17 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, TiffImagePlugin
 
+from tfr_ops.media.boxes import SIDEWAYS
 from tfr_ops.media.formats import BadImage, check_bytes, check_pixels, require_format
 from tfr_ops.media.npy import is_npy, read_npy
 from tfr_ops.media.pixels import encode_png, open_image
 from tfr_ops.media.resizing import Axis
-from tfr_ops.media.stored import PNG_BIT_DEPTH, StoredImage, exif_orientation, turned
+from tfr_ops.media.stored import PNG_BIT_DEPTH, UPRIGHT, StoredImage, exif_orientation, turned
 
 MAX_ID = 2**16 - 1
+_PNG_GREY = 0
+_PNG_PALETTE = 3
+_TIFF_WHITE_IS_ZERO = 0
 _FIX = "Save it as a grey or palette PNG."
 
 
@@ -27,13 +31,18 @@ class StoredMask(NamedTuple):
 
 
 def normalise_mask(data: bytes, image: StoredImage | None = None) -> StoredMask:
-    """The mask as it is stored, laid over its upright image if it has one. Raises BadMedia."""
+    """Return the mask as it is stored, laid over its upright image if it has one, or raise BadMedia."""
     check_bytes(len(data))
-    ids, orientation = (_from_array(read_npy(data)), 1) if is_npy(data) else _from_picture(data)
+    if is_npy(data):
+        ids = _from_array(read_npy(data))
+        orientation = UPRIGHT
+    else:
+        ids, orientation = _from_picture(data)
     assumed = False
-    if image and orientation == 1 and image.orientation > 1:
+    if image and orientation == UPRIGHT and image.orientation != UPRIGHT:
         upright = image.height, image.width
-        if ids.shape == (upright[::-1] if image.orientation > 4 else upright):
+        before_turning = upright[::-1] if image.orientation in SIDEWAYS else upright
+        if ids.shape == before_turning:
             orientation = image.orientation
             assumed = ids.shape == upright
     ids = turned_ids(ids, orientation)
@@ -49,7 +58,7 @@ def check_mask_size(ids: np.ndarray, height: int, width: int) -> None:
 
 
 def turned_ids(ids: np.ndarray, orientation: int) -> np.ndarray:
-    return ids if orientation == 1 else np.asarray(turned(_as_picture(ids), orientation))
+    return ids if orientation == UPRIGHT else np.asarray(turned(_as_picture(ids), orientation))
 
 
 def encode_mask(ids: np.ndarray) -> bytes:
@@ -57,7 +66,7 @@ def encode_mask(ids: np.ndarray) -> bytes:
 
 
 def decode_mask(data: bytes) -> np.ndarray:
-    """The ids of a stored mask, as int32 of the shape (height, width)."""
+    """Return the ids of a stored mask, as int32 of the shape (height, width)."""
     return _from_picture(data)[0].astype(np.int32)
 
 
@@ -68,8 +77,8 @@ def stretch_mask(ids: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 def place_mask(ids: np.ndarray, y: Axis, x: Axis) -> np.ndarray:
     """Scale, crop and pad as its image was. Padding is 0."""
-    (top, bottom) = y.window()
-    (left, right) = x.window()
+    top, bottom = y.window()
+    left, right = x.window()
     shown = _as_picture(ids).resize((x.shown, y.shown), Image.Resampling.NEAREST, (left, top, right, bottom))
     return np.pad(np.asarray(shown), [y.margins, x.margins])
 
@@ -77,7 +86,8 @@ def place_mask(ids: np.ndarray, y: Axis, x: Axis) -> np.ndarray:
 def holds_ids(data: bytes) -> bool:
     """Whether it is a palette PNG or a grey one of 16 bits, whose values change when it is decoded as a picture."""
     depth, colour_type = data[PNG_BIT_DEPTH : PNG_BIT_DEPTH + 2].ljust(2)
-    return data.startswith(b"\x89PNG") and (colour_type == 3 or (depth, colour_type) == (16, 0))
+    is_deep_grey = colour_type == _PNG_GREY and depth == 16
+    return data.startswith(b"\x89PNG") and (colour_type == _PNG_PALETTE or is_deep_grey)
 
 
 def _as_picture(ids: np.ndarray) -> Image.Image:
@@ -85,7 +95,7 @@ def _as_picture(ids: np.ndarray) -> Image.Image:
 
 
 def _from_picture(data: bytes) -> tuple[np.ndarray, int]:
-    """The ids, and the file's own EXIF orientation."""
+    """Return the ids, and the file's own EXIF orientation."""
     kind = require_format(data)
     if kind not in ("png", "tiff", "bmp", "gif"):
         raise BadImage("unsupported mask", f"it is a {kind.upper()}, whose values may not be the exact ids. {_FIX}")
@@ -97,9 +107,7 @@ def _from_picture(data: bytes) -> tuple[np.ndarray, int]:
     if getattr(image, "is_animated", False):
         raise BadImage("unsupported mask", f"it has several frames or pages. {_FIX}")
     if ids.ndim == 3:
-        colours = ids[..., : 1 if image.mode == "LA" else 3]
-        in_alpha = image.mode.endswith("A") and ids[..., -1].min() < 255
-        if depth == 16 or in_alpha or image.mode not in ("LA", "RGB", "RGBA") or (colours != ids[..., :1]).any():
+        if depth == 16 or not _is_opaque_grey(ids, image.mode):  # Pillow keeps only 8 bits of a colour.
             raise BadImage("mask in colour", f"it holds colours or transparency, not one id for each pixel. {_FIX}")
         ids = ids[..., 0]
     elif image.mode == "L" and depth < 8:  # Pillow spreads such values over 0 to 255.
@@ -107,18 +115,30 @@ def _from_picture(data: bytes) -> tuple[np.ndarray, int]:
     return _from_array(ids), exif_orientation(image.info.get("exif", b""))
 
 
+def _is_opaque_grey(pixels: np.ndarray, mode: str) -> bool:
+    if mode not in ("LA", "RGB", "RGBA"):
+        return False
+    has_alpha = mode.endswith("A")
+    if has_alpha and pixels[..., -1].min() < 255:
+        return False
+    colours = pixels[..., :-1] if has_alpha else pixels
+    return bool((colours == pixels[..., :1]).all())
+
+
 def _is_exact_tiff(image: TiffImagePlugin.TiffImageFile) -> bool:
     bits = image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (1,))
     rescaled = (image.mode == "L" and bits[0] < 8) or (len(bits) > 1 and bits[0] > 8)
-    inverted = image.tag_v2.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0
+    inverted = image.tag_v2.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == _TIFF_WHITE_IS_ZERO
     return not (rescaled or inverted or "jpeg" in image.info.get("compression", ""))
 
 
 def _from_array(ids: np.ndarray) -> np.ndarray:
-    ids = ids[..., 0] if ids.ndim == 3 and ids.shape[2] == 1 else ids
+    if ids.ndim == 3 and ids.shape[2] == 1:
+        ids = ids[..., 0]
     if ids.ndim != 2 or not ids.size:
         raise BadImage("unsupported mask", f"it has the shape {list(ids.shape)}, and a mask has [height, width].")
     check_pixels(*ids.shape)
-    if not 0 <= ids.min() <= ids.max() <= MAX_ID or (ids.dtype.kind == "f" and (ids % 1).any()):
+    is_in_range = ids.min() >= 0 and ids.max() <= MAX_ID
+    if not is_in_range or (ids.dtype.kind == "f" and (ids % 1).any()):
         raise BadImage("unsupported mask", f"its ids are not all whole numbers from 0 to {MAX_ID:,}. Renumber them.")
     return ids

@@ -15,15 +15,15 @@ def is_npy(data: bytes) -> bool:
 
 
 def read_npy(data: bytes) -> np.ndarray:
-    """The header is checked against the file's size first, so a false one allocates nothing. Raises BadMedia."""
+    """Return the array, or raise BadMedia. A false header allocates nothing, as it is checked against the size."""
     if not is_npy(data):
         raise BadMedia("not a .npy file", "it is not a .npy file. Write one array to each file, with numpy.save.")
     file = io.BytesIO(data)
     try:
-        is_first = npy_format.read_magic(file) == (1, 0)
-        shape, fortran, dtype = (npy_format.read_array_header_1_0 if is_first else npy_format.read_array_header_2_0)(
-            file
-        )
+        if npy_format.read_magic(file) == (1, 0):
+            shape, fortran, dtype = npy_format.read_array_header_1_0(file)
+        else:
+            shape, fortran, dtype = npy_format.read_array_header_2_0(file)
     except (ValueError, TypeError, SyntaxError, tokenize.TokenError):
         raise BadMedia("damaged .npy file", "its header cannot be read. Write the file again.") from None
     if dtype.kind not in "biuf" or dtype.itemsize > 8:

@@ -8,10 +8,12 @@ from tfr_ops.extras import require
 from tfr_ops.media.formats import BadMedia, check_pixels
 
 _MAX_POINTS = 100_000
+_MAX_REACH = 4
+"""How far a polygon's coordinates may go, in multiples of the image's longer side."""
 
 
 def fill_outline(outline: Any, height: int, width: int) -> np.ndarray:
-    """1 inside a `segmentation`, and 0 elsewhere. Raises BadMedia."""
+    """Return a mask that is 1 inside a `segmentation` and 0 elsewhere, or raise BadMedia."""
     check_pixels(height, width)
     try:
         if isinstance(outline, dict):
@@ -19,16 +21,18 @@ def fill_outline(outline: Any, height: int, width: int) -> np.ndarray:
         polygons = [np.array(polygon, float).reshape(-1, 2) for polygon in outline or ()]
     except (ValueError, TypeError, KeyError, OverflowError):
         raise BadMedia("bad annotation", "a segmentation is neither a list of polygons nor RLE of its size.") from None
-    if not all(len(points) <= _MAX_POINTS and (np.abs(points) <= 4 * max(height, width)).all() for points in polygons):
+    reach = _MAX_REACH * max(height, width)
+    if not all(len(points) <= _MAX_POINTS and (np.abs(points) <= reach).all() for points in polygons):
         raise BadMedia("bad annotation", f"a polygon lies far outside the image, or has over {_MAX_POINTS:,} points.")
-    if not (filled := [points.ravel().tolist() for points in polygons if len(points) > 2]):
+    filled = [points.ravel().tolist() for points in polygons if len(points) > 2]
+    if not filled:
         return np.zeros((height, width), np.uint8)
     tools = require("pycocotools.mask")
     return tools.decode(tools.merge(tools.frPyObjects(filled, height, width)))
 
 
 def _from_runs(outline: dict[str, Any], height: int, width: int) -> np.ndarray:
-    """Runs of 0 and 1 alternate, column by column. pycocotools leaves pixels unset where they cover too few."""
+    """Decode runs of 0 and 1, column by column. pycocotools would leave pixels unset where they cover too few."""
     counts = outline["counts"]
     runs = _unpacked(counts) if isinstance(counts, str) else [int(count) for count in counts]
     if list(outline["size"]) != [height, width] or sum(runs) != height * width or min(runs) < 0:
@@ -37,15 +41,21 @@ def _from_runs(outline: dict[str, Any], height: int, width: int) -> np.ndarray:
 
 
 def _unpacked(text: str) -> list[int]:
-    """Each run is signed, in characters of 5 bits. From the fourth on, it is added to the last run of its value."""
+    """Decode COCO's compressed runs: signed numbers, in characters that hold 5 bits and a flag that more follow."""
     runs: list[int] = []
     value = shift = 0
-    for code in text.encode():
-        value = value | ((code - 48) & 31) << shift
-        shift = shift + 5
+    for character in text.encode():
+        code = character - ord("0")
+        value |= (code & 0b11111) << shift
+        shift += 5
         if shift > 64:
             raise ValueError
-        if not (code - 48) & 32:
-            runs.append(value - ((value >> shift - 1) << shift) + (runs[-2] if len(runs) > 2 else 0))
-            value = shift = 0
+        if code & 0b100000:
+            continue
+        if code & 0b10000:  # The highest bit is the sign.
+            value -= 1 << shift
+        if len(runs) > 2:  # From the fourth on, a run is stored as its difference from the last run of its value.
+            value += runs[-2]
+        runs.append(value)
+        value = shift = 0
     return runs

@@ -14,7 +14,7 @@ from importlib import import_module
 from typing import Any
 
 _MODULES = "Image", "JpegImagePlugin", "PngImagePlugin", "TiffImagePlugin"
-"""Those that warn of the formats that we read."""
+"""The modules of Pillow that give warnings about the formats that we read."""
 _is_quiet = ContextVar("is_quiet", default=False)
 
 

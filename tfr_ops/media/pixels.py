@@ -20,8 +20,10 @@ def decode_image(data: bytes, channels: int | None = None) -> np.ndarray:
         data: The encoded image, such as the bytes of a JPEG or a PNG.
         channels: 1 for grey, 3 for RGB or 4 for RGBA. With 1 or 3, alpha is dropped. By default the image's own.
     """
-    if require_format(data) == "jpeg" and (header := read_header(data)).is_standard and libjpeg.is_available():
-        if (pixels := libjpeg.decode(data, channels or header.channels)) is not None:
+    header = read_header(data) if require_format(data) == "jpeg" else None
+    if header and header.is_standard and libjpeg.is_available():
+        pixels = libjpeg.decode(data, channels or header.channels)
+        if pixels is not None:
             return pixels
         data = jpeg.validate(data, header) or data
     image = eight_bit(open_image(data))
@@ -50,7 +52,7 @@ def as_pixels(image: Image.Image) -> np.ndarray:
 
 
 def open_image(data: bytes) -> Image.Image:
-    """The first frame, fully decoded."""
+    """Return the first frame, fully decoded."""
     kind = require_format(data)
     with reading(kind):
         image = Image.open(io.BytesIO(data), formats=[kind.upper()])
@@ -79,7 +81,12 @@ def eight_bit(image: Image.Image) -> Image.Image:
     """Convert to one of MODES."""
     if is_high_bit_depth(image):
         return Image.fromarray((sixteen_bit(image) >> 8).astype(np.uint8))
-    mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
+    if image.has_transparency_data:
+        mode = "RGBA"
+    elif image.mode in ("1", "L"):
+        mode = "L"
+    else:
+        mode = "RGB"
     with reading(image.format or "image"):
         return image if image.mode == mode else image.convert(mode)
 

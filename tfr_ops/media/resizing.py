@@ -17,6 +17,7 @@ Mode = Literal["stretch", "fit", "crop", "pad"]
 Interpolation = Literal["bilinear", "bicubic", "lanczos", "nearest"]
 
 _QUALITY = 95
+_LIBJPEG_ZOOMS = (1 / 8, 1 / 4, 1 / 2)
 
 
 class Axis(NamedTuple):
@@ -40,7 +41,7 @@ class Axis(NamedTuple):
         return before, self.after - self.shown - before
 
     def window(self, zoom: float = 1) -> tuple[float, float]:
-        """Where the part that is kept begins and ends, in the picture as decoded at this zoom."""
+        """Return where the part that is kept begins and ends, in the picture as decoded at this zoom."""
         whole = self.before * zoom
         cut = max(0, -self.start) / self.length * whole
         return cut, whole - cut
@@ -64,15 +65,16 @@ class Resizer:
     interpolation: Interpolation = "bilinear"
 
     def __call__(self, data: bytes, decoded: np.ndarray | None = None) -> Resized:
-        """Raises BadImage. `decoded` is what `decode_jpeg` gave for the same bytes."""
+        """Resize an encoded image, or raise BadImage. `decoded` is what `decode_jpeg` gave for the same bytes."""
         source = require_format(data)
         kind = self.format or ("jpeg" if source == "jpeg" and self.channels != 4 else "png")
         header = read_header(data) if source == "jpeg" else None
         pixels = None
         if header and header.is_standard:
             y, x = self.axes(header.height, header.width)
-            same = all(axis.before == axis.after == axis.length for axis in (y, x))
-            if same and (kind, self.channels, self.quality) == (source, header.channels, None):
+            keeps_size = all(axis.before == axis.after == axis.length for axis in (y, x))
+            keeps_encoding = kind == source and self.channels == header.channels and self.quality is None
+            if keeps_size and keeps_encoding:
                 return Resized(data, kind, y, x)  # Encoding it again would only lose detail.
             if self.interpolation == "bilinear" and libjpeg.is_available():
                 decoded = self.decode_jpeg(data, header) if decoded is None else decoded
@@ -102,28 +104,26 @@ class Resizer:
                 length = max(after, before * max(scales))
                 return Axis(before, after, (after - length) / 2, length)
             inner = max(1, round(before * min(scales)))
-            return (
-                Axis(before, inner, 0, inner)
-                if self.mode == "fit"
-                else Axis(before, after, (after - inner) // 2, inner)
-            )
+            if self.mode == "fit":
+                return Axis(before, inner, 0, inner)
+            return Axis(before, after, (after - inner) // 2, inner)
 
         return axis(height, wanted[0]), axis(width, wanted[1])
 
     def zoom(self, header: JpegHeader) -> float:
-        """libjpeg decodes at 1/2, 1/4 or 1/8 of the size in less time, and antialiases as it does."""
+        """Return the smallest zoom that is enough. libjpeg decodes a reduced picture faster, and antialiases it."""
         needed = max(axis.length / axis.before for axis in self.axes(header.height, header.width))
-        return next((zoom for zoom in (1 / 8, 1 / 4, 1 / 2) if zoom >= needed), 1)
+        return next((zoom for zoom in _LIBJPEG_ZOOMS if zoom >= needed), 1)
 
     def decode_jpeg(self, data: bytes, header: JpegHeader) -> np.ndarray | None:
-        """At the smallest zoom that is enough. None if the strict decoder fails."""
+        """Return the pixels at `zoom`, or None if the strict decoder fails."""
         zoom = self.zoom(header)
         size = math.ceil(header.height * zoom), math.ceil(header.width * zoom)
         return libjpeg.decode(data, 1 if self.channels == 1 else 4, size)
 
     def _resize(self, image: Image.Image, y: Axis, x: Axis) -> np.ndarray:
-        (top, bottom) = y.window()
-        (left, right) = x.window()
+        top, bottom = y.window()
+        left, right = x.window()
         resampling = Image.Resampling[self.interpolation.upper()]
         return as_pixels(image.resize((x.shown, y.shown), resampling, (left, top, right, bottom)))
 
@@ -143,13 +143,18 @@ class EarlyResizer:
         self._newer: dict[bytes, Resized] = {}
 
     def decode(self, data: bytes, header: JpegHeader) -> np.ndarray | None:
-        """None on any defect, and where the resizer's pixels would be too few to measure or are not libjpeg's."""
+        """Return the decoded pixels, and keep the resized image for later.
+
+        Return None on any defect, and where the resizer's pixels would be too few to measure or are not libjpeg's.
+        """
         resizer = self.resizer
         if not (resizer.interpolation == "bilinear" and header.is_standard and libjpeg.is_available()):
             return None
-        if (zoom := resizer.zoom(header)) < 1 and zoom * min(header.height, header.width) < looks.THUMBNAIL:
+        zoom = resizer.zoom(header)
+        if zoom < 1 and zoom * min(header.height, header.width) < looks.THUMBNAIL:
             return None
-        if (pixels := resizer.decode_jpeg(data, header)) is not None:
+        pixels = resizer.decode_jpeg(data, header)
+        if pixels is not None:
             self._newer[data] = resizer(data, pixels)
         return pixels
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from tfr_ops.compiled import kernel
 
-_BITS = 22  # Of a weight. With the 8 of a pixel, sums fit an int32.
+_BITS = 22  # The precision of a weight. With the 8 bits of a pixel, sums fit an int32.
 
 Window = tuple[float, float]
 
 
 def scale(pixels: np.ndarray, size: tuple[int, int], y: Window | None = None, x: Window | None = None) -> np.ndarray:
-    """For pixels of 1 or 4 bytes. The windows choose a part of the picture, and may lie between pixels."""
+    """Resize pixels of 1 or 4 bytes. The windows choose a part of the picture, and may lie between pixels."""
     for length, window in ((size[1], x), (size[0], y)):
         pixels = _transposed(pixels)
         start, end = np.array(window or (0, len(pixels)), np.float32)
@@ -24,17 +24,19 @@ def scale(pixels: np.ndarray, size: tuple[int, int], y: Window | None = None, x:
 
 
 def halve(pixels: np.ndarray) -> np.ndarray:
-    """The mean of each 2x2 block, for pixels of 4 bytes."""
-    return _halve(np.require(pixels, requirements=["C", "W"]).view(np.uint32)[..., 0])[..., None].view(np.uint8)
+    """Return the mean of each 2x2 block, for pixels of 4 bytes."""
+    words = np.require(pixels, requirements=["C", "W"]).view(np.uint32)[..., 0]
+    return _halve(words)[..., None].view(np.uint8)
 
 
 def _transposed(pixels: np.ndarray) -> np.ndarray:
-    whole = np.ascontiguousarray(pixels).view(f"u{pixels.shape[2]}")[..., 0]
-    return np.array(whole.T, order="C")[..., None].view(np.uint8)
+    words = np.ascontiguousarray(pixels).view(f"u{pixels.shape[2]}")[..., 0]
+    return np.array(words.T, order="C")[..., None].view(np.uint8)
 
 
 @kernel
 def _mix_rows(rows: np.ndarray, count: int, start: float, extent: float) -> np.ndarray:
+    """Resample the rows from `start` to `start + extent` into `count` rows, with a triangle filter."""
     step = extent / count
     width = rows.shape[1]
     reach = max(step, 1.0)
@@ -62,11 +64,11 @@ def _mix_rows(rows: np.ndarray, count: int, start: float, extent: float) -> np.n
 
 @kernel
 def _halve(rows: np.ndarray) -> np.ndarray:
-    """An odd last row or column counts twice."""
+    """Average blocks of 2x2 pixels, two channels at a time in the lanes of one word. An odd edge counts twice."""
     height, width = rows.shape
     out = np.empty(((height + 1) // 2, (width + 1) // 2), np.uint32)
     lanes = 0x00FF00FF
-    byte = 8
+    rounding = 0x00020002
     even = np.empty(width + 1, np.uint32)
     odd = np.empty(width + 1, np.uint32)
     for y in range(len(out)):
@@ -75,11 +77,11 @@ def _halve(rows: np.ndarray) -> np.ndarray:
         mixed = out[y]
         for x in range(width):
             even[x] = (upper[x] & lanes) + (lower[x] & lanes)
-            odd[x] = (upper[x] >> byte & lanes) + (lower[x] >> byte & lanes)
+            odd[x] = ((upper[x] >> 8) & lanes) + ((lower[x] >> 8) & lanes)
         even[width] = even[width - 1]
         odd[width] = odd[width - 1]
         for x in range(len(mixed)):
-            low = even[2 * x] + even[2 * x + 1] + 0x00020002
-            high = odd[2 * x] + odd[2 * x + 1] + 0x00020002
-            mixed[x] = low >> 2 & lanes | (high >> 2 & lanes) << byte
+            low = even[2 * x] + even[2 * x + 1] + rounding
+            high = odd[2 * x] + odd[2 * x + 1] + rounding
+            mixed[x] = ((low >> 2) & lanes) | (((high >> 2) & lanes) << 8)
     return out

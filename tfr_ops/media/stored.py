@@ -21,7 +21,10 @@ _TRANSPOSES = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-PNG_BIT_DEPTH = 24  # Its offset in the file.
+UPRIGHT = 1
+"""The EXIF orientation of a picture that needs no turning."""
+PNG_BIT_DEPTH = 24
+"""The offset of the bit depth in a PNG file."""
 
 
 class StoredImage(NamedTuple):
@@ -30,7 +33,7 @@ class StoredImage(NamedTuple):
     height: int
     width: int
     channels: int
-    orientation: int = 1
+    orientation: int = UPRIGHT
     """The EXIF orientation that was applied."""
     animated: bool = False
     """The source had more frames or pages than this one."""
@@ -39,7 +42,7 @@ class StoredImage(NamedTuple):
 
 
 def normalise(data: bytes, *, measured: bool = False, resizer: EarlyResizer | None = None) -> StoredImage:
-    """Decodes the whole image, and raises BadImage. Bytes that need no conversion are returned unchanged."""
+    """Decode the whole image and return its stored form, or raise BadImage. Bytes that need no conversion stay."""
     check_bytes(len(data))
     stored, pixels = _from_jpeg(data, measured, resizer) if require_format(data) == "jpeg" else _from_other(data)
     check_bytes(len(stored.data))
@@ -52,14 +55,14 @@ def normalise(data: bytes, *, measured: bool = False, resizer: EarlyResizer | No
 
 
 def looks_of(data: bytes) -> bytes | None:
-    """For an image that was not measured when it was converted. None if it does not decode."""
+    """Measure an image that was not measured when it was converted. Return None if it does not decode."""
     with suppress(BadImage):
         return normalise(data, measured=True).looks
     return None
 
 
 def image_fault(data: bytes) -> BadImage | None:
-    """What is wrong with these bytes as an image of any known format, with a `reason` and a `message`."""
+    """Return what is wrong with these bytes as an image of any known format, or None."""
     try:
         if require_format(data) != "jpeg" or jpeg.validate(data, read_header(data)) is None:
             open_image(data)
@@ -71,21 +74,21 @@ def image_fault(data: bytes) -> BadImage | None:
 def _from_jpeg(
     data: bytes, measured: bool, resizer: EarlyResizer | None
 ) -> tuple[StoredImage, Image.Image | np.ndarray | None]:
-    """With whatever pixels the check has decoded."""
+    """Return the stored image, and its pixels if the check has decoded them."""
     header = read_header(data)
     orientation = exif_orientation(header.exif)
-    pixels = resizer.decode(data, header) if resizer and orientation == 1 else None
+    pixels = resizer.decode(data, header) if resizer and orientation == UPRIGHT else None
     if measured and pixels is None:
         pixels = libjpeg.preview(data, header, looks.reduction(header.height, header.width))
     fixed = jpeg.validate(data, header, decodes=pixels is not None)
-    image: Image.Image | None = None
-    if fixed is None or orientation != 1 or not header.is_standard:
-        image = eight_bit(open_image(fixed or data))
-        if orientation != 1 or not header.is_standard:
-            image = turned(image, orientation)
-            data = libjpeg.encode(as_pixels(image), quality=95, subsampling="444")
-            return StoredImage(data, "jpeg", image.height, image.width, len(image.getbands()), orientation), image
-    return StoredImage(fixed or data, "jpeg", header.height, header.width, header.channels), image or pixels
+    if orientation != UPRIGHT or not header.is_standard:
+        image = turned(eight_bit(open_image(fixed or data)), orientation)
+        data = libjpeg.encode(as_pixels(image), quality=95, subsampling="444")
+        return StoredImage(data, "jpeg", image.height, image.width, len(image.getbands()), orientation), image
+    stored = StoredImage(fixed or data, "jpeg", header.height, header.width, header.channels)
+    if fixed is None:  # The strict decoder cannot check it, so Pillow does.
+        return stored, eight_bit(open_image(data))
+    return stored, pixels
 
 
 def _from_other(data: bytes) -> tuple[StoredImage, Image.Image]:
@@ -94,11 +97,17 @@ def _from_other(data: bytes) -> tuple[StoredImage, Image.Image]:
     image = Image.fromarray(sixteen_bit(source)) if is_high_bit_depth(source) else eight_bit(source)
     with reading(source.format or "image"):
         animated = getattr(source, "is_animated", False)
-    plain = source.format == "PNG" and source.mode != "LA" and (source.mode == "P" or data[PNG_BIT_DEPTH] >= 8)
-    if not plain or animated or orientation != 1 or (source.mode != "P" and "transparency" in source.info):
+    if not _is_plain_png(source, data) or animated or orientation != UPRIGHT:
         image = turned(image, orientation)
         data = encode_png(image)
     return StoredImage(data, "png", image.height, image.width, len(image.getbands()), orientation, animated), image
+
+
+def _is_plain_png(image: Image.Image, data: bytes) -> bool:
+    """Whether it is a PNG whose pixels can be stored as they are encoded."""
+    if image.format != "PNG" or image.mode == "LA":
+        return False
+    return image.mode == "P" or (data[PNG_BIT_DEPTH] >= 8 and "transparency" not in image.info)
 
 
 def exif_orientation(exif: bytes) -> int:
@@ -106,9 +115,10 @@ def exif_orientation(exif: bytes) -> int:
         with suppress(BadImage), reading("exif"):  # As in image viewers, broken metadata is ignored.
             tags = Image.Exif()
             tags.load(exif)
-            if (orientation := tags.get(ExifTags.Base.Orientation)) in _TRANSPOSES:
+            orientation = tags.get(ExifTags.Base.Orientation)
+            if orientation in _TRANSPOSES:
                 return int(orientation)
-    return 1
+    return UPRIGHT
 
 
 def turned(image: Image.Image, orientation: int) -> Image.Image:

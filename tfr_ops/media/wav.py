@@ -9,22 +9,25 @@ from tfr_ops.media.formats import BadMedia
 
 MEASURES = ("duration", "loudness", "silence", "clipping")
 _FULL_SCALE = 2**15
-# In dBFS.
-_QUIETEST = -100
-_SILENT = -60
+_QUIETEST_DBFS = -100
+_SILENT_DBFS = -60
+_CLIPPED_POWER = 0.98  # The square of 99% of full scale.
 _WINDOWS_A_SECOND = 50
 
 
 def encode_wav(samples: np.ndarray, rate: int) -> bytes:
     out = io.BytesIO()
     with wave.open(out, "wb") as file:
-        file.setparams((1, 2, rate, len(samples), "NONE", ""))
-        file.writeframes((samples * _FULL_SCALE).round().clip(-_FULL_SCALE, _FULL_SCALE - 1).astype("<i2").tobytes())
+        file.setnchannels(1)
+        file.setsampwidth(2)
+        file.setframerate(rate)
+        levels = (samples * _FULL_SCALE).round().clip(-_FULL_SCALE, _FULL_SCALE - 1)
+        file.writeframes(levels.astype("<i2").tobytes())
     return out.getvalue()
 
 
 def decode_wav(data: bytes) -> np.ndarray:
-    """The float32 samples of a stored clip, from -1 to 1. It needs no extra."""
+    """Return the float32 samples of a stored clip, from -1 to 1. It needs no extra."""
     try:
         with wave.open(io.BytesIO(data)) as file:
             return np.frombuffer(file.readframes(file.getnframes()), "<i2").astype(np.float32) / _FULL_SCALE
@@ -33,11 +36,13 @@ def decode_wav(data: bytes) -> np.ndarray:
 
 
 def measure_audio(samples: np.ndarray, rate: int) -> tuple[float, float, float, float]:
-    """The MEASURES: seconds, the RMS in dBFS, the share of silent 20 ms windows, and that of clipped samples."""
+    """Return the MEASURES: seconds, the RMS in dBFS, the share of silent 20 ms windows, and that of clipped samples."""
     if not len(samples):
-        return 0, _QUIETEST, 1, 0
+        return 0, _QUIETEST_DBFS, 1, 0
     power = np.square(samples)
     window = max(1, min(len(samples), rate // _WINDOWS_A_SECOND))
     windows = power[: len(power) // window * window].reshape(-1, window).mean(axis=1)
-    loudness = 10 * np.log10(max(float(power.mean()), 10 ** (_QUIETEST / 10)))
-    return len(samples) / rate, loudness, np.mean(windows < 10 ** (_SILENT / 10)), np.mean(power > 0.98)
+    loudness = 10 * np.log10(max(float(power.mean()), 10 ** (_QUIETEST_DBFS / 10)))
+    silence = np.mean(windows < 10 ** (_SILENT_DBFS / 10))
+    clipping = np.mean(power > _CLIPPED_POWER)
+    return len(samples) / rate, loudness, silence, clipping

@@ -43,8 +43,8 @@ class ChunkedSpans:
         target_ends = offsets[by_row + 1]
         edges = np.searchsorted(rows, self._first_rows)
         for chunk in np.flatnonzero(np.diff(edges)).tolist():
-            own = slice(edges[chunk], edges[chunk + 1])
-            _copy_spans(self._data[chunk], starts[own], out, targets[own], target_ends[own])
+            in_chunk = slice(edges[chunk], edges[chunk + 1])
+            _copy_spans(self._data[chunk], starts[in_chunk], out, targets[in_chunk], target_ends[in_chunk])
         return binary_array(out, offsets)
 
 

@@ -43,6 +43,8 @@ _ELEMENT_TYPES = {
     "audio": pa.binary(),
 }
 _BATCH_SIZE = 4096  # Decoding reads the records once for each column, so a batch should fit in the CPU cache.
+_ENCODING_BATCH_SIZE = 16 * _BATCH_SIZE  # The writer divides a batch into blocks that fit.
+_FLOAT64_BYTES = 8
 
 
 def element_type(feature: Feature) -> pa.DataType:
@@ -62,10 +64,10 @@ def arrow_schema(features: Mapping[str, Feature]) -> pa.Schema:
 
 def encode(table: pa.Table, features: Mapping[str, Feature]) -> pa.LargeBinaryArray:
     """Serialise each row as an Example. Each feature's column must have its `arrow_type`."""
-    batches = [
-        write_examples({name: _to_column(batch[name], name, feature) for name, feature in features.items()}, len(batch))
-        for batch in table.to_batches(16 * _BATCH_SIZE)
-    ]
+    batches = []
+    for batch in table.to_batches(_ENCODING_BATCH_SIZE):
+        columns = {name: _to_column(batch[name], name, feature) for name, feature in features.items()}
+        batches.append(write_examples(columns, len(batch)))
     return whole(pa.chunked_array(batches, pa.large_binary()))
 
 
@@ -85,11 +87,9 @@ def decode(records: Spans, features: Mapping[str, Feature], *, label_numbers: bo
 
 
 def _as_numbers(feature: Feature) -> Feature:
-    return (
-        feature.changed(type="int64", names=None, default=None, grow=False)
-        if feature.type == "class_label"
-        else feature
-    )
+    if feature.type != "class_label":
+        return feature
+    return feature.changed(type="int64", names=None, default=None, grow=False)
 
 
 def _to_column(array: pa.Array, name: str, feature: Feature) -> StoredColumn:
@@ -114,18 +114,21 @@ def _to_column(array: pa.Array, name: str, feature: Feature) -> StoredColumn:
         ends = np.concatenate([offsets[:1], offsets[1:][present]]) * raw.itemsize
         return StoredColumn(binary_array(as_bytes(raw), ends), offsets_of(present), present)
     if feature.type == "float64":
-        values = binary_array(as_bytes(to_numpy(values)), np.arange(len(values) + 1) * 8)
+        values = binary_array(as_bytes(to_numpy(values)), np.arange(len(values) + 1) * _FLOAT64_BYTES)
     return StoredColumn(values.cast(pa.int64()) if feature.kind == "int64" else values, offsets, present)
 
 
 def _decode_feature(examples: Examples, name: str, feature: Feature, first: int) -> pa.Array:
     kind = KINDS[feature.kind]
-    if not feature.shape and feature.type != "float64" and (singles := examples.singles(name, kind)) is not None:
+    has_fast_path = not feature.shape and feature.type != "float64"
+    singles = examples.singles(name, kind) if has_fast_path else None
+    if singles is not None:
         with suppress(pa.ArrowException):  # The slow path finds the same fault, and explains it.
             return _from_stored(singles, feature)
     shape = examples.shape(name)
     wrong_kind = (shape.kinds != kind) & (shape.kinds != ABSENT) & (shape.kinds != NO_KIND)
-    _raise_if_any(wrong_kind, first, f'"{name}" is not {"an" if feature.kind == "int64" else "a"} {feature.kind}_list')
+    article = "an" if feature.kind == "int64" else "a"
+    _raise_if_any(wrong_kind, first, f'"{name}" is not {article} {feature.kind}_list')
     values, offsets, present = examples.column(name, kind, shape)
     counts = np.diff(offsets)
     if feature.dtype is not None or not feature.variable:
@@ -158,7 +161,7 @@ def _from_stored(values: pa.Array, feature: Feature) -> pa.Array:
         return pa.array(feature.names, pa.string()).take(values)
     if feature.type != "float64":
         return values if values.type == element_type(feature) else values.cast(element_type(feature))
-    if (np.diff(value_offsets(values)) != 8).any():
+    if (np.diff(value_offsets(values)) != _FLOAT64_BYTES).any():
         raise ValueError("a value is not 8 bytes long")
     return _from_raw(joined(values), np.dtype(np.float64))
 

@@ -10,6 +10,7 @@ from tfr_ops.records.framing import HEADER, starts_with_header
 
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _BLOCK_SIZE = 4 * 2**20
+_RETRY_STEPS = (2**16, 2**8, 1)
 
 
 class StreamError(DataError):
@@ -62,23 +63,27 @@ def decompress(blocks: Iterable[bytes], compression: str, file: str) -> Iterator
                 yield stream.decompress(block, _BLOCK_SIZE)
             except zlib.error as error:
                 yield _up_to_damage(before, block)
-                raise StreamError(file, f"the {compression} stream is damaged ({error})", False) from None
-            block, stream = (stream.unused_data, None) if stream.eof else (stream.unconsumed_tail, stream)
+                raise StreamError(file, f"the {compression} stream is damaged ({error})", truncated=False) from None
+            if stream.eof:  # Another stream may follow.
+                block = stream.unused_data
+                stream = None
+            else:
+                block = stream.unconsumed_tail
     if stream is not None:
         yield stream.flush()
         if not stream.eof:
-            raise StreamError(file, f"the {compression} stream is truncated", True)
+            raise StreamError(file, f"the {compression} stream is truncated", truncated=True)
 
 
 def _up_to_damage(stream: Any, block: bytes) -> bytes:
     """Return the output before the damage. zlib discards the output of a failed call, so retry in smaller steps."""
     parts = []
     at = 0
-    for step in (2**16, 2**8, 1):
+    for step in _RETRY_STEPS:
         with suppress(zlib.error):
             while at < len(block):
                 attempt = stream.copy()
                 parts.append(attempt.decompress(block[at : at + step]))
                 stream = attempt
-                at = at + step
+                at += step
     return b"".join(parts)

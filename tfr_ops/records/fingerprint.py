@@ -1,4 +1,7 @@
-"""FarmHash's Fingerprint64, which TensorFlow hashes strings with. Its Python bindings take one string at a time."""
+"""FarmHash's Fingerprint64, which TensorFlow hashes strings with. Its Python bindings take one string at a time.
+
+The one-letter names and the numbers are those of farmhashna::Hash64, so that the two can be read side by side.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +16,7 @@ _U = np.uint64
 
 
 def hash_buckets(values: pa.Array, buckets: int) -> pa.Array:
-    """As `tf.strings.to_hash_bucket_fast`. An integer is hashed as its decimal text, and a null stays one."""
+    """Hash as `tf.strings.to_hash_bucket_fast` does. An integer is hashed as its decimal text. Nulls stay null."""
     text = values.cast(pa.string()) if pa.types.is_integer(values.type) else values
     return from_numpy((_fingerprints(*spans_of(text)) % _U(buckets)).astype(np.int64), is_valid(values))
 
@@ -86,7 +89,7 @@ def _of_32(data: np.ndarray, at: int, a: np.uint64, b: np.uint64) -> tuple[np.ui
 
 @inline
 def _longer(data: np.ndarray, start: int, size: int) -> np.uint64:
-    """In blocks of 64 bytes. The last block overlaps the one before it, and is mixed with other factors."""
+    """Hash in blocks of 64 bytes. The last block overlaps the one before it, and is mixed with other factors."""
     y = _U(81) * _K1 + _U(113)
     x = _U(81) * _K2 + _word(data, start, 8)
     z = _fold(y * _K2 + _U(113)) * _K2
@@ -120,6 +123,8 @@ def _fingerprints(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.
         size = ends[row] - starts[row]
         if size <= 16:
             out[row] = _up_to_16(data, at, size)
+        elif size <= 64:
+            out[row] = _up_to_64(data, at, size)
         else:
-            out[row] = _up_to_64(data, at, size) if size <= 64 else _longer(data, at, size)
+            out[row] = _longer(data, at, size)
     return out

@@ -22,6 +22,14 @@ MAX_RECORD_SIZE = 256 * 2**20
 _INCOMPLETE = 0
 _BAD_LENGTH = 1
 _TOO_LARGE = 2
+_FAULTS = {
+    _BAD_LENGTH: "the length does not match its checksum",
+    _TOO_LARGE: f"the record is larger than the limit of {MAX_RECORD_SIZE >> 20} MiB",
+}
+
+_CRC32C_POLYNOMIAL = 0x82F63B78
+_MASK_DELTA = 0xA282EAD8
+"""TFRecord stores a checksum rotated by 15 bits, with this added."""
 
 
 def _crc_tables() -> np.ndarray:
@@ -29,7 +37,7 @@ def _crc_tables() -> np.ndarray:
     tables = np.empty((8, 256), np.uint32)
     crc = np.arange(256, dtype=np.uint32)
     for step in range(64):
-        crc = (crc >> 1) ^ ((crc & 1) * np.uint32(0x82F63B78))
+        crc = (crc >> 1) ^ ((crc & 1) * np.uint32(_CRC32C_POLYNOMIAL))
         tables[step // 8] = crc
     return tables
 
@@ -81,7 +89,7 @@ def _masked_crc(data: np.ndarray, start: int, end: int) -> int:
     for at in range(start, end):
         crc = np.uint64(_TABLES[0, (crc ^ np.uint64(data[at])) & np.uint64(0xFF)]) ^ (crc >> np.uint64(8))
     value = np.int64(crc) ^ 0xFFFFFFFF
-    return (((value >> 15) | (value << 17)) + 0xA282EAD8) & 0xFFFFFFFF  # type: ignore[return-value]
+    return (((value >> 15) | (value << 17)) + _MASK_DELTA) & 0xFFFFFFFF  # type: ignore[return-value]
 
 
 @inline
@@ -103,7 +111,9 @@ def _frame(data: np.ndarray, starts: np.ndarray, offsets: np.ndarray, out: np.nd
 
 @kernel
 def _scan(data: np.ndarray, offsets: np.ndarray, valid: np.ndarray) -> tuple[int, int]:
-    count = at = offsets[0] = 0
+    """Fill `offsets` and `valid`. Return the number of complete frames, and why the scan ended."""
+    count = at = 0
+    offsets[0] = 0
     while at + HEADER <= len(data):
         if not _matches(data, at, at + 8):
             return count, _BAD_LENGTH
@@ -115,7 +125,8 @@ def _scan(data: np.ndarray, offsets: np.ndarray, valid: np.ndarray) -> tuple[int
             break
         valid[count] = _matches(data, at + HEADER, end)
         count += 1
-        at = offsets[count] = end + FOOTER
+        at = end + FOOTER
+        offsets[count] = at
     return count, _INCOMPLETE
 
 
@@ -181,11 +192,8 @@ def scan(buffer: object) -> FrameScan:
     offsets = np.empty(max_frames + 1, np.int64)
     valid = np.empty(max_frames, bool)
     count, status = _scan(data, offsets, valid)
-    fault = {
-        _BAD_LENGTH: "the length does not match its checksum",
-        _TOO_LARGE: f"the record is larger than the limit of {MAX_RECORD_SIZE >> 20} MiB",
-    }.get(status)
-    return FrameScan(binary_array(data, offsets[: count + 1].copy()), valid[:count].copy(), int(offsets[count]), fault)
+    frames = binary_array(data, offsets[: count + 1].copy())
+    return FrameScan(frames, valid[:count].copy(), int(offsets[count]), _FAULTS.get(status))
 
 
 def find_header(buffer: object, start: int) -> int | None:
@@ -195,7 +203,8 @@ def find_header(buffer: object, start: int) -> int | None:
 
 
 def starts_with_header(data: bytes | memoryview) -> bool:
-    """A valid length ends in four zero bytes. Looking at those first spares a text file the loading of the kernels."""
+    """Return whether the data begins with a valid frame header."""
+    # A valid length ends in four zero bytes. Looking at those first spares a text file the loading of the kernels.
     return bytes(data[4:8]) == bytes(4) and find_header(data[:HEADER], 0) is not None
 
 
@@ -214,8 +223,8 @@ def read_frames(blocks: Iterable[bytes], file: str) -> Iterator[pa.LargeBinaryAr
         if len(frames):
             yield frames
         rest = buffer[end:]
-        records = records + len(frames)
-        offset = offset + end
+        records += len(frames)
+        offset += end
         if fault:
             raise FrameError(file, records, offset, fault)
     if rest:

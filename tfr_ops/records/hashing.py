@@ -10,6 +10,9 @@ from tfr_ops.records.arrays import is_valid, offsets_of, spans_of, to_numpy, val
 
 _NULL = np.uint64(0x6A09E667F3BCC908)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_FNV_OFFSET_BASIS = np.uint64(0xCBF29CE484222325)
+_FNV_PRIME = np.uint64(0x100000001B3)
+_FLOAT64_PRECISION = 53
 
 
 def mix(values: np.ndarray, seed: int | np.ndarray = 0) -> np.ndarray:
@@ -20,7 +23,7 @@ def mix(values: np.ndarray, seed: int | np.ndarray = 0) -> np.ndarray:
 
 @kernel
 def _scramble(values: np.ndarray) -> np.ndarray:
-    """In place."""
+    """Scramble the bits of each value in place, and return the array."""
     for at in range(len(values)):
         bits = values[at] + _GOLDEN
         bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -31,16 +34,16 @@ def _scramble(values: np.ndarray) -> np.ndarray:
 
 def to_fraction(hashes: np.ndarray) -> np.ndarray:
     """Map hashes uniformly to [0, 1)."""
-    return (hashes >> np.uint64(11)).astype(np.float64) / 2**53
+    return (hashes >> np.uint64(64 - _FLOAT64_PRECISION)).astype(np.float64) / 2**_FLOAT64_PRECISION
 
 
 @kernel
 def _fnv1a(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     out = np.empty(len(starts), np.uint64)
     for row in range(len(starts)):
-        state = np.uint64(0xCBF29CE484222325)
+        state = _FNV_OFFSET_BASIS
         for at in range(starts[row], ends[row]):
-            state = (state ^ np.uint64(data[at])) * np.uint64(0x100000001B3)
+            state = (state ^ np.uint64(data[at])) * _FNV_PRIME
         out[row] = state
     return out
 
@@ -50,11 +53,13 @@ def hash_column(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     valid = is_valid(array)
     if pa.types.is_dictionary(array.type):
         hashes = np.append(hash_column(array.dictionary), _NULL)
-        return hashes[to_numpy(array.indices.cast(pa.int64()).fill_null(-1) if array.null_count else array.indices)]
+        indices = array.indices.cast(pa.int64()).fill_null(-1) if array.null_count else array.indices
+        return hashes[to_numpy(indices)]
     if pa.types.is_list(array.type) or pa.types.is_large_list(array.type):
         offsets = offsets_of(np.diff(value_offsets(array)) * valid)
         places = np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))
-        sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(mix(hash_column(array.flatten()), places))])
+        elements = mix(hash_column(array.flatten()), places)
+        sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(elements)])
         bits = np.diff(sums[offsets])
     elif array.type in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary()):
         bits = _fnv1a(*spans_of(array))

@@ -20,6 +20,8 @@ MIXED = wire.MIXED
 MAX_FEATURES = 20_000
 
 _MAX_LOCATIONS = 2**21  # Features times records: 32 MiB.
+_FEATURES_FIELD = 1
+_FEATURE_LISTS_FIELD = 2
 
 
 class Shape(NamedTuple):
@@ -57,18 +59,21 @@ class Examples:
         self.malformed = np.zeros(len(records.starts), bool)
         """A mask of the records that are not valid protobuf messages of this type."""
         keys = {name.encode(errors="surrogateescape") for name in names or ()}
-        while new_names := self._find(keys, max_new_names=MAX_FEATURES if discover or names is None else 0):
+        max_new_names = MAX_FEATURES if discover or names is None else 0
+        while new_names := self._find(keys, max_new_names):
             keys |= new_names
-            if len(keys) > (limit := min(MAX_FEATURES, _MAX_LOCATIONS // len(self.malformed))):
+            limit = min(MAX_FEATURES, _MAX_LOCATIONS // len(self.malformed))
+            if len(keys) > limit:
                 raise TooManyFeatures(f"The records have more than {limit:,} different feature names, the limit.")
 
     def _find(self, keys: set[bytes], max_new_names: int) -> set[bytes]:
+        """Locate these features in each record, and return other names that occur."""
         ordered = sorted(keys, key=lambda key: (len(key), key))
         self._slots = {key.decode(errors="surrogateescape"): slot for slot, key in enumerate(ordered)}
         self._locations = np.full((len(ordered), len(self.malformed), 2), wire.INVALID, np.int64)
         unknown = np.empty((max_new_names, 2), np.int64)
         names = as_bytes(b"".join(ordered)), offsets_of(np.array([len(key) for key in ordered], np.int64))
-        map_field = 2 if self._steps else 1
+        map_field = _FEATURE_LISTS_FIELD if self._steps else _FEATURES_FIELD
         count = wire.locate_features(self._records, map_field, *names, self._locations, self.malformed, unknown)
         return {self._records.data[start:end].tobytes() for start, end in unknown[:count].tolist()}
 
@@ -97,10 +102,7 @@ class Examples:
         offsets = offsets_of(np.where(kinds == kind, counts, 0))
         out = np.empty(offsets[-1] * (2 if kind == BYTES else 1), np.int64)
         self._walk(name, kinds == kind, kind, out)
-        if kind == BYTES:
-            values = Spans(self._records.data, out[::2], out[1::2]).gather()
-        else:
-            values = from_numpy(out if kind == INT64 else out.astype(np.uint32).view(np.float32))
+        values = Spans(self._records.data, out[::2], out[1::2]).gather() if kind == BYTES else _numbers(out, kind)
         return StoredColumn(values, offsets, (kinds == kind) | (kinds == NO_KIND))
 
     def singles(self, name: str, kind: int) -> pa.Array | None:
@@ -116,9 +118,14 @@ class Examples:
         valid = None if present.all() else present
         if kind == BYTES:
             return Spans(self._records.data, out, np.maximum(locations[:, 1], 0)).gather(valid)
-        return from_numpy(out if kind == INT64 else out.astype(np.uint32).view(np.float32), valid)
+        return _numbers(out, kind, valid)
 
     def _walk(self, name: str, rows: np.ndarray, kind: int, out: np.ndarray) -> Shape:
         shape = Shape(np.full(len(rows), ABSENT, np.int8), np.zeros(len(rows), np.int64))
         wire.read_values(self._records.data, self._locations[self._slots[name]], self._steps, rows, kind, out, *shape)
         return shape
+
+
+def _numbers(bits: np.ndarray, kind: int, valid: np.ndarray | None = None) -> pa.Array:
+    """Return what a kernel has stored as int64, which for floats is their bits."""
+    return from_numpy(bits if kind == INT64 else bits.astype(np.uint32).view(np.float32), valid)

@@ -46,12 +46,14 @@ def salvage(
             source.skip(end)
         elif fault:
             began = source.offset
-            found = source.skip_to_header()
-            skipped = f"{source.offset - began:,} bytes up to {'the next record' if found else 'the end'}"
+            reached = "the next record" if source.skip_to_header() else "the end"
+            skipped = f"{source.offset - began:,} bytes up to {reached}"
             yield FileDamage("unreadable", record, began, f"{fault}, so the {skipped} cannot be read")
             record += 1
-        elif not source.fill(HEADER + int.from_bytes(source.data[:8], "little") + FOOTER):
-            break
+        else:
+            length = int.from_bytes(source.data[:8], "little")
+            if not source.fill(HEADER + length + FOOTER):
+                break
     if source.error is not None:
         yield FileDamage(
             "cut short" if source.error.truncated else "unreadable", record, source.offset, source.error.fault
@@ -91,7 +93,7 @@ class _StreamBuffer:
 
     def skip(self, size: int) -> None:
         self.data = self.data[size:]
-        self.offset = self.offset + size
+        self.offset += size
 
     def fill(self, size: int) -> bool:
         """Read until `size` bytes are buffered. Return False if the stream ends first."""

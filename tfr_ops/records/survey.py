@@ -37,7 +37,8 @@ class Survey:
     """
 
     def __init__(self) -> None:
-        self._names: tuple[list[str], list[str]] = [], []
+        self._context_names: list[str] = []
+        self._list_names: list[str] = []
 
     def batches(self, records: Spans) -> Iterator[ExampleBatch]:
         first = 0
@@ -46,18 +47,20 @@ class Survey:
             rows = slice(first, min(first + size, len(records.starts)))
             spans = Spans(records.data, records.starts[rows], records.ends[rows])
             try:
-                context = Examples(spans, self._names[0], discover=True)
-                lists = Examples(spans, self._names[1], discover=True, feature_lists=True)
+                context = Examples(spans, self._context_names, discover=True)
+                lists = Examples(spans, self._list_names, discover=True, feature_lists=True)
             except TooManyFeatures:
                 if len(spans.starts) > 1:
                     size = len(spans.starts) // 2
-                    self._names = ([], [])
+                    self._context_names = []
+                    self._list_names = []
                     continue
                 fault = f"it has more than {MAX_FEATURES:,} features, the limit"
                 yield ExampleBatch(rows, Examples(spans, []), Examples(spans, [], feature_lists=True), {0: fault})
             else:
-                few = len(context.names) + len(lists.names) <= _MAX_CACHED_NAMES
-                self._names = (context.names, lists.names) if few else ([], [])
+                are_few = len(context.names) + len(lists.names) <= _MAX_CACHED_NAMES
+                self._context_names = context.names if are_few else []
+                self._list_names = lists.names if are_few else []
                 yield ExampleBatch(rows, context, lists, _faults(context, lists))
             first = rows.stop
 

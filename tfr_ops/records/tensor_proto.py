@@ -7,9 +7,10 @@ from typing import NamedTuple
 FIRST_BYTE = 0x08
 LONGEST_HEADER = 144
 
-_DTYPES = {1: "float32", 2: "float64", 3: "int32", 4: "uint8", 5: "int16", 6: "int8", 7: "string", 8: "complex64"}
-_DTYPES |= {9: "int64", 10: "bool", 14: "bfloat16", 17: "uint16", 18: "complex128", 19: "float16", 22: "uint32"}
-_DTYPES |= {23: "uint64"}
+_DTYPES = {
+    1: "float32", 2: "float64", 3: "int32", 4: "uint8", 5: "int16", 6: "int8", 7: "string", 8: "complex64",
+    9: "int64", 10: "bool", 14: "bfloat16", 17: "uint16", 18: "complex128", 19: "float16", 22: "uint32", 23: "uint64",
+}  # fmt: skip
 _VARINT = rb"[\x80-\xff]{0,9}[\0-\x7f]"
 _DIMENSION = rb"\x12\0|\x12[\x02-\x06]\x08" + _VARINT
 _HEADER = re.compile(rb"\x08(.)\x12([\0-\x7f])((?:%b)*)(?:\x22(%b))?" % (_DIMENSION, _VARINT), re.S)
@@ -26,7 +27,7 @@ class TensorHeader(NamedTuple):
 
 def read_tensor_header(value: bytes) -> TensorHeader | None:
     match = _HEADER.match(value)
-    return match and _parse(match[0])
+    return _parse(match[0]) if match else None
 
 
 @lru_cache(maxsize=1024)
@@ -39,4 +40,4 @@ def _parse(header: bytes) -> TensorHeader | None:
 
 
 def _number(varint: bytes) -> int:
-    return sum((byte & 0x7F) << 7 * place for place, byte in enumerate(varint))
+    return sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(varint))

@@ -30,7 +30,10 @@ def _default(feature: Feature) -> Any:
 
 def stored_values(feature: Feature, fill: Any) -> list[Any]:
     """Return the values that an Example stores for `fill`, which is a flat list or one value to repeat."""
-    values = fill if isinstance(fill, list) else [fill] * (0 if feature.variable else feature.size)
+    repeats = 0 if feature.variable else feature.size
+    values = fill if isinstance(fill, list) else [fill] * repeats
     if feature.dtype is not None:
         return [np.array(values, np.dtype(feature.dtype).newbyteorder("<")).tobytes()]
-    return [np.array(value, "<f8").tobytes() for value in values] if feature.type == "float64" else values
+    if feature.type == "float64":
+        return [np.array(value, "<f8").tobytes() for value in values]
+    return values

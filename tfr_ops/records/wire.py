@@ -17,6 +17,20 @@ _VARINT = 0
 _FIXED64 = 1
 _DELIMITED = 2
 _FIXED32 = 5
+_MAX_VARINT_BITS = 70
+
+# A tag is a field's number, followed by three bits for its wire type.
+_FIELD_1 = 1 << 3 | _DELIMITED
+"""A map's entry, an entry's key, a feature list's step, a string, or a list's packed numbers."""
+_FIELD_2 = 2 << 3 | _DELIMITED
+"""An entry's value."""
+_ENTRY_OVERHEAD = 6
+"""In a short entry, the tags and sizes of the entry, its key and its value take one byte each."""
+_UNPACKED_FLOAT = 1 << 3 | _FIXED32
+_UNPACKED_INT64 = 1 << 3 | _VARINT
+_BYTES_LIST = BYTES << 3 | _DELIMITED
+_FLOAT_LIST = FLOAT << 3 | _DELIMITED
+_INT64_LIST = INT64 << 3 | _DELIMITED
 
 
 @inline
@@ -33,7 +47,7 @@ def _float_bits(data: np.ndarray, at: int) -> int:
 def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     """Return the value of the varint at `at` and its end offset, which is INVALID if it is not terminated."""
     value = shift = 0
-    while at < end and shift < 70:
+    while at < end and shift < _MAX_VARINT_BITS:
         byte = _byte(data, at)
         value |= (byte & 0x7F) << shift
         at += 1
@@ -78,6 +92,7 @@ def _compare(data: np.ndarray, start: int, end: int, names: np.ndarray, offsets:
 
 @inline
 def _slot(data: np.ndarray, start: int, end: int, names: np.ndarray, offsets: np.ndarray, guess: int) -> int:
+    """Return the slot of a name, or INVALID, by a binary search that tries `guess` first."""
     low = 0
     high = len(offsets) - 1
     while low < high:
@@ -85,7 +100,10 @@ def _slot(data: np.ndarray, start: int, end: int, names: np.ndarray, offsets: np
         order = _compare(data, start, end, names, offsets, middle)
         if order == 0:
             return middle
-        low, high = (middle + 1, high) if order > 0 else (low, middle)
+        if order > 0:
+            low = middle + 1
+        else:
+            high = middle
     return INVALID
 
 
@@ -96,12 +114,12 @@ def _entry(data: np.ndarray, at: int, end: int) -> tuple[int, int, int, int]:
     while at < end:
         tag, start, at = _field(data, at, end)
         # protobuf would merge two values in one entry. No writer produces them, and TensorFlow rejects them too.
-        if at == INVALID or (tag == 2 << 3 | _DELIMITED and value_end):
+        if at == INVALID or (tag == _FIELD_2 and value_end):
             return 0, 0, 0, INVALID
-        if tag == 1 << 3 | _DELIMITED:
+        if tag == _FIELD_1:
             key_start = start
             key_end = at
-        elif tag == 2 << 3 | _DELIMITED:
+        elif tag == _FIELD_2:
             value_start = start
             value_end = at
     return key_start, key_end, value_start, value_end
@@ -111,18 +129,23 @@ def _entry(data: np.ndarray, at: int, end: int) -> tuple[int, int, int, int]:
 def _word(data: np.ndarray, at: int) -> int:
     value = 0
     for i in range(8):
-        value |= _byte(data, at + i) << 8 * i
+        value |= _byte(data, at + i) << (8 * i)
     return value
 
 
 @inline
 def _expected_entry(data: np.ndarray, at: int, end: int, names: np.ndarray, first: int, size: int) -> int:
     """Fast path: return the end of the map entry at `at` if it is short, canonically encoded and has this name."""
-    if end - at < size + 6:
+    if end - at < size + _ENTRY_OVERHEAD:
         return INVALID
     length = _byte(data, at + 1)
-    mismatch = _byte(data, at) ^ 0x0A | _byte(data, at + 2) ^ 0x0A | _byte(data, at + 3) ^ size | length & 0x80
-    mismatch |= _byte(data, at + size + 4) ^ 0x12 | _byte(data, at + size + 5) ^ (length - size - 4)
+    # The bytes are: tag, length, the key's tag, its size, the key, the value's tag, its size. XOR avoids branches.
+    mismatch = _byte(data, at) ^ _FIELD_1
+    mismatch |= length & 0x80
+    mismatch |= _byte(data, at + 2) ^ _FIELD_1
+    mismatch |= _byte(data, at + 3) ^ size
+    mismatch |= _byte(data, at + size + 4) ^ _FIELD_2
+    mismatch |= _byte(data, at + size + 5) ^ (length - size - 4)
     if size < 8:
         for i in range(size):
             mismatch |= _byte(data, at + 4 + i) ^ _byte(names, first + i)
@@ -162,23 +185,24 @@ def locate_features(
                     size = name_offsets[guess + 1] - name_offsets[guess]
                     entry_end = _expected_entry(data, inner, at, names, name_offsets[guess], size)
                     if entry_end != INVALID:
-                        locations[guess, row, 0] = inner + size + 6
+                        locations[guess, row, 0] = inner + size + _ENTRY_OVERHEAD
                         locations[guess, row, 1] = entry_end
                         inner = entry_end
                         previous = guess
                         continue
                 entry_tag, entry_start, inner = _field(data, inner, at)
                 key_start, key_end, value_start, value_end = _entry(data, entry_start, inner)
-                if inner == INVALID or (entry_tag == 1 << 3 | _DELIMITED and value_end == INVALID):
+                if inner == INVALID or (entry_tag == _FIELD_1 and value_end == INVALID):
                     at = INVALID
                     break
-                if entry_tag != 1 << 3 | _DELIMITED:
+                if entry_tag != _FIELD_1:
                     continue
                 slot = _slot(data, key_start, key_end, names, name_offsets, guess)
                 if slot != INVALID:
                     locations[slot, row, 0] = value_start
                     locations[slot, row, 1] = value_end
-                    successor[previous] = previous = slot
+                    successor[previous] = slot
+                    previous = slot
                 elif unknown_count < len(unknown):
                     unknown[unknown_count, 0] = key_start
                     unknown[unknown_count, 1] = key_end
@@ -194,20 +218,20 @@ def _read_list(data: np.ndarray, at: int, end: int, kind: int, out: np.ndarray, 
         tag, start, at = _field(data, at, end)
         if at == INVALID:
             return INVALID
-        packed = tag == 1 << 3 | _DELIMITED
+        packed = tag == _FIELD_1
         if kind == BYTES and packed:
             if count < capacity:
                 out[2 * count] = start
                 out[2 * count + 1] = at
             count += 1
-        elif kind == FLOAT and (packed or tag == 1 << 3 | _FIXED32):
+        elif kind == FLOAT and (packed or tag == _UNPACKED_FLOAT):
             if (at - start) % 4:
                 return INVALID
             for i in range(start, at, 4):
                 if count < capacity:
                     out[count] = _float_bits(data, i)
                 count += 1
-        elif kind == INT64 and (packed or tag == 1 << 3 | _VARINT):
+        elif kind == INT64 and (packed or tag == _UNPACKED_INT64):
             while start < at:
                 value, start = _varint(data, start, at)
                 if start == INVALID:
@@ -225,11 +249,16 @@ def _read_feature(data: np.ndarray, at: int, end: int, wanted: int, out: np.ndar
     count = first
     while at < end:
         tag, start, at = _field(data, at, end)
-        if at != INVALID and tag & 7 == _DELIMITED and tag >> 3 <= INT64:
-            # A kind that is replaced must store nothing: `out` is laid out for the wanted one.
-            capacity = 0 if tag >> 3 != wanted else len(out) // 2 if wanted == BYTES else len(out)
-            count = _read_list(data, start, at, tag >> 3, out, capacity, count if kind == tag >> 3 else first)
-            kind = tag >> 3
+        field = tag >> 3
+        is_list = tag & 7 == _DELIMITED and field <= INT64
+        if at != INVALID and is_list:
+            capacity = len(out) // 2 if wanted == BYTES else len(out)
+            if field != wanted:  # Another kind must store nothing: `out` is laid out for the wanted one.
+                capacity = 0
+            if field != kind:
+                count = first
+            count = _read_list(data, start, at, field, out, capacity, count)
+            kind = field
         if at == INVALID or count == INVALID:
             return MALFORMED, first
     return kind, count
@@ -244,10 +273,12 @@ def _read_steps(data: np.ndarray, at: int, end: int, wanted: int, out: np.ndarra
         tag, start, at = _field(data, at, end)
         if at == INVALID:
             return MALFORMED, first
-        if tag == 1 << 3 | _DELIMITED:
+        if tag == _FIELD_1:
             step_kind, count = _read_feature(data, start, at, wanted, out, count)
-            if step_kind == MALFORMED or (kind != NO_KIND and step_kind != NO_KIND and step_kind != kind):
-                return (MALFORMED if step_kind == MALFORMED else MIXED), first
+            if step_kind == MALFORMED:
+                return MALFORMED, first
+            if kind != NO_KIND and step_kind != NO_KIND and step_kind != kind:
+                return MIXED, first
             kind = max(kind, step_kind)
     return kind, count
 
@@ -259,24 +290,27 @@ def _single(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     Return its kind or INVALID, and the value or its start.
     """
     size = end - at
-    if not 4 <= size < 130 or _byte(data, at + 1) != size - 2 or _byte(data, at + 3) != size - 4:
+    # The bytes are: the list's tag, its size, the value's tag, its size, the value. A size below 128 takes one byte.
+    if not 4 <= size < 2 + 128 or _byte(data, at + 1) != size - 2 or _byte(data, at + 3) != size - 4:
         return INVALID, 0
     tags = _byte(data, at) << 8 | _byte(data, at + 2)
-    if tags == 0x0A0A:
+    if tags == (_BYTES_LIST << 8 | _FIELD_1):
         return BYTES, at + 4
-    if tags == 0x120A and size == 8:
+    if tags == (_FLOAT_LIST << 8 | _FIELD_1) and size == 8:
         return FLOAT, _float_bits(data, at + 4)
     value, after = _varint(data, at + 4, end)
-    return (INT64 if tags == 0x1A0A and after == end else INVALID), value
+    is_one_integer = tags == (_INT64_LIST << 8 | _FIELD_1) and after == end
+    return (INT64 if is_one_integer else INVALID), value
 
 
 @kernel
 def read_singles(data: np.ndarray, locations: np.ndarray, kind: int, out: np.ndarray) -> bool:
+    """Store each record's one value, or its start, in `out`. Return False if a record has anything else."""
     for row in range(len(out)):
         out[row] = 0
         if locations[row, 0] != INVALID:
-            found, out[row] = _single(data, locations[row, 0], locations[row, 1])
-            if found != kind:
+            stored_kind, out[row] = _single(data, locations[row, 0], locations[row, 1])
+            if stored_kind != kind:
                 return False
     return True
 
@@ -292,6 +326,7 @@ def read_values(
     kinds: np.ndarray,
     counts: np.ndarray,
 ) -> None:
+    """Fill in `kinds` and `counts` for the chosen `rows`, and store the values that `out` has room for."""
     total = 0
     for row in range(len(rows)):
         if rows[row]:
@@ -316,13 +351,14 @@ def read_values(
 
 @kernel
 def measure_steps(data: np.ndarray, locations: np.ndarray, out: np.ndarray) -> None:
+    """Fill the three rows of `out`: each record's number of steps, and its fewest and most values in a step."""
     no_output = np.empty(0, np.int64)
     for row in range(len(locations)):
         at = locations[row, 0]
         end = locations[row, 1]
         while 0 <= at < end:
             tag, start, at = _field(data, at, end)
-            if tag == 1 << 3 | _DELIMITED:
+            if tag == _FIELD_1:
                 width = _read_feature(data, start, at, NO_KIND, no_output, 0)[1]
                 out[1, row] = min(out[1, row], width) if out[0, row] else width
                 out[2, row] = max(out[2, row], width)

@@ -22,6 +22,12 @@ INT64 = 3
 KINDS = {"bytes": BYTES, "float": FLOAT, "int64": INT64}
 
 _BLOCK_SIZE = 1024  # Records are visited once for each column, so a block should fit in the CPU cache.
+_DELIMITED = 2
+_FIELD_1 = 1 << 3 | _DELIMITED
+_FIELD_2 = 2 << 3 | _DELIMITED
+_SHORT_HEADERS = 8
+"""Inside a short entry, the key, the Feature, its list and the value each have one byte of tag and one of size."""
+_ONE_BYTE_SIZES = 128
 
 
 class StoredColumn(NamedTuple):
@@ -63,7 +69,7 @@ def _put_varint(out: np.ndarray, at: int, value: int) -> int:
 
 @inline
 def _put_header(out: np.ndarray, at: int, field: int, size: int) -> int:
-    out[np.uint64(at)] = field << 3 | 2
+    out[np.uint64(at)] = field << 3 | _DELIMITED
     return _put_varint(out, at + 1, size)
 
 
@@ -87,10 +93,13 @@ def _short_size(kind: int, numbers: np.ndarray, first: int, last: int, name_size
     if last - first != 1:
         return 0
     at = np.uint64(first)
-    size = (
-        4 if kind == FLOAT else _varint_size(numbers[at]) if kind == INT64 else numbers[at + np.uint64(1)] - numbers[at]
-    )
-    return size + 1 if name_size + size + 8 < 128 else 0
+    if kind == FLOAT:
+        size = 4
+    elif kind == INT64:
+        size = _varint_size(numbers[at])
+    else:
+        size = numbers[at + np.uint64(1)] - numbers[at]
+    return size + 1 if name_size + size + _SHORT_HEADERS < _ONE_BYTE_SIZES else 0
 
 
 @inline
@@ -104,9 +113,9 @@ def _copy_name(name: np.ndarray, out: np.ndarray, at: int) -> None:
         start = min(start, len(name) - 8)
         word = 0
         for i in range(8):
-            word |= np.int64(name[np.uint64(start + i)]) << 8 * i  # type: ignore[assignment]
+            word |= np.int64(name[np.uint64(start + i)]) << (8 * i)  # type: ignore[assignment]
         for i in range(8):
-            out[np.uint64(at + start + i)] = word >> 8 * i
+            out[np.uint64(at + start + i)] = word >> (8 * i)
 
 
 @kernel
@@ -118,18 +127,22 @@ def _measure(
     kind: int,
     numbers: np.ndarray,
 ) -> None:
+    """Add the size of this column's entry to each record's total."""
     for row in range(len(totals)):
         if not present[row]:
             continue
         short = _short_size(kind, numbers, offsets[row], offsets[row + 1], len(name))
         if short:
-            totals[row] += len(name) + short + 9
+            size = short - 1
+            totals[row] += 2 + len(name) + size + _SHORT_HEADERS  # The entry has a tag and a size too.
         else:
-            totals[row] += _field_size(_sizes(kind, numbers, offsets[row], offsets[row + 1], len(name))[2])
+            _, _, entry = _sizes(kind, numbers, offsets[row], offsets[row + 1], len(name))
+            totals[row] += _field_size(entry)
 
 
 @kernel
 def _begin(totals: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Allocate the records and write their headers. Return the buffer, their offsets, and where each continues."""
     offsets = np.zeros(len(totals) + 1, np.int64)
     cursors = np.empty(len(totals), np.int64)
     for row in range(len(totals)):
@@ -151,6 +164,7 @@ def _write(
     numbers: np.ndarray,
     raw: np.ndarray,
 ) -> None:
+    """Append this column's entry to each record, and advance its cursor."""
     for row in range(len(cursors)):
         if not present[row]:
             continue
@@ -160,12 +174,15 @@ def _write(
         if short:
             at = cursors[row]
             size = short - 1
-            for i, byte in enumerate((0x0A, len(name) + size + 8, 0x0A, len(name))):
+            # The headers of the entry and its key.
+            for i, byte in enumerate((_FIELD_1, len(name) + size + _SHORT_HEADERS, _FIELD_1, len(name))):
                 out[np.uint64(at + i)] = byte
             _copy_name(name, out, at + 4)
-            at += len(name) + 10
-            for i, byte in enumerate((0x12, size + 4, kind << 3 | 2, size + 2, 0x0A, size)):
-                out[np.uint64(at - 6 + i)] = byte
+            at += 4 + len(name)
+            # The headers of the Feature, its list and the value.
+            for i, byte in enumerate((_FIELD_2, size + 4, kind << 3 | _DELIMITED, size + 2, _FIELD_1, size)):
+                out[np.uint64(at + i)] = byte
+            at += 6
             cursors[row] = at + size
             if kind == FLOAT:
                 copy_bytes(raw, 4 * first, out, at, 4)
@@ -175,9 +192,11 @@ def _write(
                 copy_bytes(raw, numbers[first], out, at, size)
             continue
         size, packed, entry = _sizes(kind, numbers, first, last, len(name))
-        at = _put_header(out, _put_header(out, cursors[row], 1, entry), 1, len(name))
+        at = _put_header(out, cursors[row], 1, entry)
+        at = _put_header(out, at, 1, len(name))
         copy_bytes(name, 0, out, at, len(name))
-        at = _put_header(out, _put_header(out, at + len(name), 2, _field_size(packed)), kind, packed)
+        at = _put_header(out, at + len(name), 2, _field_size(packed))
+        at = _put_header(out, at, kind, packed)
         if size and kind != BYTES:
             at = _put_header(out, at, 1, size)
         cursors[row] = at + size
@@ -210,10 +229,11 @@ def write_examples(columns: Mapping[str, StoredColumn], count: int) -> pa.LargeB
         for name, column in sorted(columns.items())
     ]
     totals = np.zeros(count, np.int64)
-    for column_arguments in arguments:
-        _measure(totals, *column_arguments[:-1])
+    for name, starts, present, kind, numbers, _ in arguments:
+        _measure(totals, name, starts, present, kind, numbers)
     out, offsets, cursors = _begin(totals)
     for first in range(0, count, _BLOCK_SIZE):
-        for name, starts, present, *values in arguments:
-            _write(out, cursors[first : first + _BLOCK_SIZE], name, starts[first:], present[first:], *values)
+        block_cursors = cursors[first : first + _BLOCK_SIZE]
+        for name, starts, present, kind, numbers, raw in arguments:
+            _write(out, block_cursors, name, starts[first:], present[first:], kind, numbers, raw)
     return binary_array(out, offsets)
