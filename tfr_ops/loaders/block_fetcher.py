@@ -13,7 +13,7 @@ from tfr_ops.catalog import Shard
 from tfr_ops.catalog.shards import read_shard
 from tfr_ops.errors import DataError
 from tfr_ops.loaders.blocks import blocks_of
-from tfr_ops.loaders.cache import Cache, open_complete
+from tfr_ops.loaders.cache import Cache, contents_size, open_complete
 from tfr_ops.loaders.damage import raise_damaged, shard_errors
 from tfr_ops.records.arrays import as_bytes, binary_array
 from tfr_ops.records.framing import frame, payloads, scan
@@ -34,7 +34,7 @@ def is_read_in_place(store: Store, shard: Shard) -> bool:
 class LocalBlock(NamedTuple):
     file: IO[bytes]
     span: range | None
-    """The block's bytes, or None if they are the whole file."""
+    """The block's bytes, or None if they are the whole of a published shard."""
     cached_at: Path | None
     """None if the file is the published shard itself."""
 
@@ -43,15 +43,18 @@ class BlockFetcher:
     """A compressed shard is read forwards from where the last block ended, so ask for one block at a time, in order."""
 
     def __init__(self, store: Store, shard: Shard, cache: Cache, stop: threading.Event | None = None) -> None:
-        self.store, self.shard, self._cache = store, shard, cache
+        self.store = store
+        self.shard = shard
+        self._cache = cache
         self._stop = stop or threading.Event()
         self._offsets: dict[int, int] | None = None
         self._offsets_path = cache.path(shard).with_suffix(".offsets")
-        self._offsets_lock, self._stream_lock = threading.Lock(), threading.Lock()
+        self._offsets_lock = threading.Lock()
+        self._stream_lock = threading.Lock()
         self._stream: _Stream | None = None
 
     def open(self, rows: range) -> LocalBlock:
-        """`rows` are a block or the whole shard."""
+        """Open a local file with these rows, which are a block or the whole shard. Fetch it if it is missing."""
         is_whole = len(rows) == self.shard.records
         if is_read_in_place(self.store, self.shard):
             with shard_errors(self.store, self.shard):
@@ -64,7 +67,8 @@ class BlockFetcher:
             if file := open_complete(whole_copy):
                 return LocalBlock(file, span, whole_copy)
         path = self._cache.path(self.shard, rows)
-        return LocalBlock(self.copy_to(path, rows), None, path)
+        file = self.copy_to(path, rows)
+        return LocalBlock(file, range(contents_size(file)), path)
 
     def copy_to(self, path: Path, rows: range) -> IO[bytes]:
         """Open this file of the cache, after filling it with the rows if it is missing."""
@@ -89,7 +93,9 @@ class BlockFetcher:
             yield self._read_range(rows)
         else:
             with self._stream_lock, shard_errors(self.store, self.shard):
-                stream, self._stream = self._stream, None  # One that fails or is abandoned is not used again.
+                # The stream is put back only after the read, so one that fails or is abandoned is not used again.
+                stream = self._stream
+                self._stream = None
                 if stream is None or stream.row > rows.start:
                     stream = _Stream(self.store, self.shard)
                 yield from stream.read(rows)
@@ -105,7 +111,7 @@ class BlockFetcher:
         return frames
 
     def _cached_offsets(self, edges: list[int]) -> list[int]:
-        """An index can be a quarter of its shard's size, so the processes of a machine share what one found in it."""
+        """Return `_read_offsets` through the cache, since an index can be a quarter of its shard's size."""
 
         def framed() -> Generator[pa.Array, None, None]:
             data = np.array(self._read_offsets(edges), np.int64).view(np.uint8)
@@ -113,10 +119,11 @@ class BlockFetcher:
 
         with self._cache.open_or_fill(self._offsets_path, 0, framed(), self._stop) as file:
             file.seek(0)
-            frames, valid, _, _ = scan(file.read())
+            frames, valid, _, _ = scan(file.read(contents_size(file)))
         if len(frames) == 1 and valid.all():
             data, [start], [end] = payloads(frames)
-            if len(offsets := np.frombuffer(data[start:end].tobytes(), np.int64)) == len(edges):
+            offsets = np.frombuffer(data[start:end].tobytes(), np.int64)
+            if len(offsets) == len(edges):
                 return offsets.tolist()
         self._offsets_path.unlink(missing_ok=True)
         return self._read_offsets(edges)
@@ -124,20 +131,25 @@ class BlockFetcher:
     def _read_offsets(self, edges: list[int]) -> list[int]:
         """Return the offsets of these rows. Only their lines of the index are parsed."""
         last_rows = np.array(edges[1:]) - 1
-        offsets, lines_before, tail = [0], 0, b""
+        offsets = [0]
+        lines_before = 0
+        tail = b""
         with suppress(ValueError):
             for part in self.store.stream(self.shard.index, block_size=_INDEX_REQUEST_BYTES):
                 line_ends = np.flatnonzero(as_bytes(part) == ord("\n"))
                 wanted = last_rows[(last_rows >= lines_before) & (last_rows < lines_before + len(line_ends))]
                 for end in line_ends[wanted - lines_before].tolist():
-                    text = tail + part[:end] if end < _MAX_INDEX_LINE else part[end - _MAX_INDEX_LINE : end]
-                    offset, size = map(int, text.rpartition(b"\n")[2].split())
+                    may_span_parts = end < _MAX_INDEX_LINE
+                    text = tail + part[:end] if may_span_parts else part[end - _MAX_INDEX_LINE : end]
+                    line = text.rpartition(b"\n")[2]
+                    offset, size = map(int, line.split())
                     offsets.append(offset + size)
                 lines_before += len(line_ends)
                 tail = part[-_MAX_INDEX_LINE:]
         is_complete = len(offsets) == len(edges) and lines_before == self.shard.records
         fits_the_shard = self.shard.compression != "none" or offsets[-1] == self.shard.size
-        if not (is_complete and fits_the_shard and offsets == sorted(set(offsets))):
+        is_ascending = offsets == sorted(set(offsets))
+        if not (is_complete and fits_the_shard and is_ascending):
             raise DataError(f"{self.store.uri(self.shard.index)} does not match its shard.")
         return offsets
 
@@ -146,7 +158,8 @@ class _Stream:
     """A shard that is being read from its start."""
 
     def __init__(self, store: Store, shard: Shard) -> None:
-        self._batches, self._records = read_shard(store, shard, _STREAM_REQUEST_BYTES), shard.records
+        self._batches = read_shard(store, shard, _STREAM_REQUEST_BYTES)
+        self._records = shard.records
         self._unread = pa.nulls(0, pa.large_binary())  # pa.array would import pandas.
         self.row = 0
 

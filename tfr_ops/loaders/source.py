@@ -9,39 +9,31 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from tfr_ops.errors import UsageError
 from tfr_ops.loaders.batches import BatchDecoder
 from tfr_ops.loaders.block_fetcher import BlockFetcher, is_read_in_place
 from tfr_ops.loaders.damage import raise_damaged, shard_errors
-from tfr_ops.loaders.options import LoaderOptions
 from tfr_ops.loaders.selection import RecordSelection
-from tfr_ops.loaders.shard_file import ShardFile, read_offsets, take
+from tfr_ops.loaders.shard_file import ShardFile, first_damaged, read_offsets, take
 from tfr_ops.records.arrays import Spans, offsets_of
 from tfr_ops.records.framing import payloads, scan
 from tfr_ops.storage import fetch_ahead
 
-_RECORD_OPTIONS = "features", "label", "one_hot", "masks", "pad_to", "decode_images", "image_size", "where"
-_OPEN_FILES, _OPEN_CACHED_FILES, _KEPT_INDEXES = 256, 32, 1024
+_OPEN_FILES = 256
+_OPEN_CACHED_FILES = 32
 """A mapped file takes a descriptor, and one in the cache cannot be evicted."""
+_KEPT_INDEXES = 1024
 _MAX_GAP = 64 * 2**10
 """Records at most this far apart are fetched in one request."""
-
-
-def source_options(arguments: Mapping[str, Any]) -> LoaderOptions:
-    for name in arguments:
-        if name in LoaderOptions.model_fields and name not in _RECORD_OPTIONS:
-            raise UsageError(
-                f"A source gives single records, so `{name}` is for the sampler or the pipeline that reads it. "
-                f"It takes: {', '.join(_RECORD_OPTIONS)}, cache."
-            )
-    return LoaderOptions.of_call(batch_size=1, **arguments)
 
 
 class RecordSource:
     """A sequence of records in the stored order. It is safe to share between threads, and can be forked and pickled."""
 
     def __init__(self, split: str, selection: RecordSelection, decoder: BatchDecoder, *, cache: bool) -> None:
-        self._split, self._selection, self._decoder, self._cache = split, selection, decoder, cache
+        self._split = split
+        self._selection = selection
+        self._decoder = decoder
+        self._cache = cache
         self._starts = offsets_of(selection.counts)
         self._reader: _ShardReader | None = None
 
@@ -75,7 +67,7 @@ class RecordSource:
             return f"{self._selection.store.uri(self._selection.shards[shards[row]].path)}, record {rows[row]}"
 
         decoded = self._decoder.records(records, describe_row)
-        return [self._decoder.split_label(decoded[at]) for at in np.argsort(order).tolist()]
+        return [self._decoder.split_label(decoded[place]) for place in np.argsort(order).tolist()]
 
     _getitems = __getitems__  # Grain's name for it.
 
@@ -90,10 +82,13 @@ class _ShardReader:
     """One process's recently used files and indexes."""
 
     def __init__(self, selection: RecordSelection, cache: bool) -> None:
-        store, shards = selection.store, selection.shards
-        self.process, self._selection = os.getpid(), selection
+        store = selection.store
+        shards = selection.shards
+        self.process = os.getpid()
+        self._selection = selection
         in_place = [is_read_in_place(store, shard) for shard in shards]
-        self._ranged = not (cache or any(in_place) or any(shard.compression != "none" for shard in shards))
+        any_compressed = any(shard.compression != "none" for shard in shards)
+        self._ranged = not (cache or any(in_place) or any_compressed)
         self._all_in_place = all(in_place)
 
         @lru_cache(_KEPT_INDEXES)
@@ -102,17 +97,19 @@ class _ShardReader:
 
         @lru_cache(_OPEN_FILES if self._all_in_place else _OPEN_CACHED_FILES)
         def file(shard: int) -> ShardFile:
-            known = offsets(shard) if in_place[shard] else None
-            return ShardFile(BlockFetcher(store, shards[shard], selection.cache), offsets=known)
+            from_index = offsets(shard) if in_place[shard] else None
+            return ShardFile(BlockFetcher(store, shards[shard], selection.cache), offsets=from_index)
 
-        self._offsets, self._file, self._rows = offsets, file, lru_cache(_KEPT_INDEXES)(selection.rows)
+        self._offsets = offsets
+        self._file = file
+        self._rows = lru_cache(_KEPT_INDEXES)(selection.rows)
 
     def read(self, shards: np.ndarray, numbers: np.ndarray) -> tuple[Spans, np.ndarray]:
         """Return the selected records with these numbers, sorted by shard and number, and their rows."""
         edges = [0, *(np.flatnonzero(np.diff(shards)) + 1).tolist(), len(shards)]
         groups = {int(shards[start]): numbers[start:stop] for start, stop in pairwise(edges)}
         if self._selection.matches is not None:
-            groups = {shard: self._rows(shard)[own] for shard, own in groups.items()}
+            groups = {shard: self._rows(shard)[selected] for shard, selected in groups.items()}
         rows = np.concatenate(list(groups.values()))
         if self._ranged:
             return self._fetch(groups, shards), rows
@@ -120,11 +117,13 @@ class _ShardReader:
             files = list(map(self._file, groups)) if self._all_in_place else _concurrently(self._file, list(groups))
             return take(dict(zip(groups, files, strict=True)), shards, rows), rows
         # One file at a time, since a batch may span more shards than a process can keep open.
-        parts = [take({0: self._file(shard)}, np.zeros_like(own), own) for shard, own in groups.items()]
+        parts = [self._file(shard).take(shard_rows) for shard, shard_rows in groups.items()]
         return payloads(scan(np.concatenate([part.data for part in parts])).frames), rows
 
     def _fetch(self, groups: Mapping[int, np.ndarray], shards: np.ndarray) -> Spans:
-        store, requests = self._selection.store, []
+        """Return each shard's rows by ranged requests. `shards` has the shard of each record."""
+        store = self._selection.store
+        requests = []
         for (shard, rows), offsets in zip(groups.items(), _concurrently(self._offsets, list(groups)), strict=True):
             bounds = np.stack([offsets[rows], offsets[rows + 1]], axis=1)
             gaps = np.flatnonzero(bounds[1:, 0] - bounds[:-1, 1] > _MAX_GAP) + 1
@@ -132,13 +131,14 @@ class _ShardReader:
 
         def fetch(request: Any) -> bytes:
             shard, bounds = request
+            first = bounds[0][0]
             with shard_errors(store, shard):
-                data = store.read(shard.path, first := bounds[0][0], bounds[-1][1])
+                data = store.read(shard.path, first, bounds[-1][1])
             return b"".join(data[start - first : end - first] for start, end in bounds)
 
         frames, valid, _, _ = scan(b"".join(_concurrently(fetch, requests)))
         if len(frames) != len(shards) or not valid.all():
-            damaged = min(int(np.append(valid, False).argmin()), len(shards) - 1)
+            damaged = first_damaged(valid, len(shards))
             raise_damaged(store, self._selection.shards[shards[damaged]])
         return payloads(frames)
 

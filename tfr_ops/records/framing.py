@@ -15,10 +15,21 @@ from tfr_ops.compiled import inline, kernel
 from tfr_ops.errors import DataError
 from tfr_ops.records.arrays import Spans, as_bytes, binary_array, copy_bytes, offsets_of, spans_of, value_offsets
 
-HEADER, FOOTER = 12, 4
+HEADER = 12
+FOOTER = 4
 MAX_RECORD_SIZE = 256 * 2**20
 
-_INCOMPLETE, _BAD_LENGTH, _TOO_LARGE = 0, 1, 2
+_INCOMPLETE = 0
+_BAD_LENGTH = 1
+_TOO_LARGE = 2
+_FAULTS = {
+    _BAD_LENGTH: "the length does not match its checksum",
+    _TOO_LARGE: f"the record is larger than the limit of {MAX_RECORD_SIZE >> 20} MiB",
+}
+
+_CRC32C_POLYNOMIAL = 0x82F63B78
+_MASK_DELTA = 0xA282EAD8
+"""TFRecord stores a checksum rotated by 15 bits, with this added."""
 
 
 def _crc_tables() -> np.ndarray:
@@ -26,7 +37,7 @@ def _crc_tables() -> np.ndarray:
     tables = np.empty((8, 256), np.uint32)
     crc = np.arange(256, dtype=np.uint32)
     for step in range(64):
-        crc = (crc >> 1) ^ ((crc & 1) * np.uint32(0x82F63B78))
+        crc = (crc >> 1) ^ ((crc & 1) * np.uint32(_CRC32C_POLYNOMIAL))
         tables[step // 8] = crc
     return tables
 
@@ -49,7 +60,8 @@ def _write_uint(data: np.ndarray, at: int, size: int, value: int) -> None:
 
 
 def _add_word_by_tables(crc: np.uint64, word: np.uint64) -> np.uint64:
-    word, crc = word ^ crc, np.uint64(0)
+    word = word ^ crc
+    crc = np.uint64(0)
     for i in range(8):
         crc ^= np.uint64(_TABLES[7 - i, (word >> np.uint64(8 * i)) & np.uint64(0xFF)])
     return crc
@@ -77,7 +89,7 @@ def _masked_crc(data: np.ndarray, start: int, end: int) -> int:
     for at in range(start, end):
         crc = np.uint64(_TABLES[0, (crc ^ np.uint64(data[at])) & np.uint64(0xFF)]) ^ (crc >> np.uint64(8))
     value = np.int64(crc) ^ 0xFFFFFFFF
-    return (((value >> 15) | (value << 17)) + 0xA282EAD8) & 0xFFFFFFFF  # type: ignore[return-value]
+    return (((value >> 15) | (value << 17)) + _MASK_DELTA) & 0xFFFFFFFF  # type: ignore[return-value]
 
 
 @inline
@@ -89,7 +101,8 @@ def _matches(data: np.ndarray, start: int, end: int) -> bool:
 @kernel
 def _frame(data: np.ndarray, starts: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(starts)):
-        at, end = offsets[i], offsets[i + 1] - FOOTER
+        at = offsets[i]
+        end = offsets[i + 1] - FOOTER
         _write_uint(out, at, 8, end - at - HEADER)
         _write_uint(out, at + 8, 4, _masked_crc(out, at, at + 8))
         copy_bytes(data, starts[i], out, at + HEADER, end - at - HEADER)
@@ -98,7 +111,9 @@ def _frame(data: np.ndarray, starts: np.ndarray, offsets: np.ndarray, out: np.nd
 
 @kernel
 def _scan(data: np.ndarray, offsets: np.ndarray, valid: np.ndarray) -> tuple[int, int]:
-    count = at = offsets[0] = 0
+    """Fill `offsets` and `valid`. Return the number of complete frames, and why the scan ended."""
+    count = at = 0
+    offsets[0] = 0
     while at + HEADER <= len(data):
         if not _matches(data, at, at + 8):
             return count, _BAD_LENGTH
@@ -110,7 +125,8 @@ def _scan(data: np.ndarray, offsets: np.ndarray, valid: np.ndarray) -> tuple[int
             break
         valid[count] = _matches(data, at + HEADER, end)
         count += 1
-        at = offsets[count] = end + FOOTER
+        at = end + FOOTER
+        offsets[count] = at
     return count, _INCOMPLETE
 
 
@@ -138,7 +154,10 @@ class FrameScan(NamedTuple):
 class FrameError(DataError):
     def __init__(self, file: str, record: int, offset: int, fault: str) -> None:
         super().__init__(f"{file}, record {record} at byte {offset}: {fault}.")
-        self.file, self.record, self.offset, self.fault = file, record, offset, fault
+        self.file = file
+        self.record = record
+        self.offset = offset
+        self.fault = fault
 
     def __reduce__(self) -> tuple[type, tuple[str, int, int, str]]:
         return FrameError, (self.file, self.record, self.offset, self.fault)
@@ -170,13 +189,11 @@ def scan(buffer: object) -> FrameScan:
     """Split a buffer into frames and verify their checksums."""
     data = as_bytes(buffer)
     max_frames = len(data) // (HEADER + FOOTER)
-    offsets, valid = np.empty(max_frames + 1, np.int64), np.empty(max_frames, bool)
+    offsets = np.empty(max_frames + 1, np.int64)
+    valid = np.empty(max_frames, bool)
     count, status = _scan(data, offsets, valid)
-    fault = {
-        _BAD_LENGTH: "the length does not match its checksum",
-        _TOO_LARGE: f"the record is larger than the limit of {MAX_RECORD_SIZE >> 20} MiB",
-    }.get(status)
-    return FrameScan(binary_array(data, offsets[: count + 1].copy()), valid[:count].copy(), int(offsets[count]), fault)
+    frames = binary_array(data, offsets[: count + 1].copy())
+    return FrameScan(frames, valid[:count].copy(), int(offsets[count]), _FAULTS.get(status))
 
 
 def find_header(buffer: object, start: int) -> int | None:
@@ -186,22 +203,28 @@ def find_header(buffer: object, start: int) -> int | None:
 
 
 def starts_with_header(data: bytes | memoryview) -> bool:
-    """A valid length ends in four zero bytes. Looking at those first spares a text file the loading of the kernels."""
+    """Return whether the data begins with a valid frame header."""
+    # A valid length ends in four zero bytes. Looking at those first spares a text file the loading of the kernels.
     return bytes(data[4:8]) == bytes(4) and find_header(data[:HEADER], 0) is not None
 
 
 def read_frames(blocks: Iterable[bytes], file: str) -> Iterator[pa.LargeBinaryArray]:
     """Yield the frames of a stream in batches. At the first fault, yield those before it and raise a FrameError."""
-    rest, records, offset = b"", 0, 0
+    rest = b""
+    records = 0
+    offset = 0
     for block in blocks:
         buffer = rest + block if rest else block
         frames, valid, end, fault = scan(buffer)
         if not valid.all():
             frames = frames[: int(valid.argmin())]
-            end, fault = int(value_offsets(frames)[-1]), "the data does not match its checksum"
+            end = int(value_offsets(frames)[-1])
+            fault = "the data does not match its checksum"
         if len(frames):
             yield frames
-        rest, records, offset = buffer[end:], records + len(frames), offset + end
+        rest = buffer[end:]
+        records += len(frames)
+        offset += end
         if fault:
             raise FrameError(file, records, offset, fault)
     if rest:

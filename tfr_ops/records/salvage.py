@@ -39,18 +39,21 @@ def salvage(
     while source.fill(HEADER):
         frames, valid, end, fault = scan(source.data)
         if len(frames):
-            indexes, offsets = np.arange(record, record + len(frames)), value_offsets(frames)[:-1] + source.offset
+            indexes = np.arange(record, record + len(frames))
+            offsets = value_offsets(frames)[:-1] + source.offset
             yield from _separate_damage(Frames(frames, indexes, offsets), valid)
             record += len(frames)
             source.skip(end)
         elif fault:
             began = source.offset
-            found = source.skip_to_header()
-            skipped = f"{source.offset - began:,} bytes up to {'the next record' if found else 'the end'}"
+            reached = "the next record" if source.skip_to_header() else "the end"
+            skipped = f"{source.offset - began:,} bytes up to {reached}"
             yield FileDamage("unreadable", record, began, f"{fault}, so the {skipped} cannot be read")
             record += 1
-        elif not source.fill(HEADER + int.from_bytes(source.data[:8], "little") + FOOTER):
-            break
+        else:
+            length = int.from_bytes(source.data[:8], "little")
+            if not source.fill(HEADER + length + FOOTER):
+                break
     if source.error is not None:
         yield FileDamage(
             "cut short" if source.error.truncated else "unreadable", record, source.offset, source.error.fault
@@ -79,7 +82,8 @@ class _StreamBuffer:
     """The unread bytes of a stream. It grows only as data arrives, never to the length that a header claims."""
 
     def __init__(self, blocks: Iterator[bytes], offset: int) -> None:
-        self._blocks, self.data = blocks, memoryview(b"")
+        self._blocks = blocks
+        self.data = memoryview(b"")
         self.offset = offset
         self.error: StreamError | None = None
 
@@ -88,7 +92,8 @@ class _StreamBuffer:
         return len(self.data)
 
     def skip(self, size: int) -> None:
-        self.data, self.offset = self.data[size:], self.offset + size
+        self.data = self.data[size:]
+        self.offset += size
 
     def fill(self, size: int) -> bool:
         """Read until `size` bytes are buffered. Return False if the stream ends first."""

@@ -3,13 +3,12 @@
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from tfr_ops.errors import DataError, UsageError
 from tfr_ops.loaders.block_fetcher import BlockFetcher, is_read_in_place
-from tfr_ops.loaders.cache import Cache, discard, open_complete
+from tfr_ops.loaders.cache import Cache, contents_size, discard, open_complete
 from tfr_ops.loaders.damage import raise_damaged
 from tfr_ops.loaders.epoch import ShardSlice
 from tfr_ops.loaders.selection import RecordSelection
@@ -34,7 +33,8 @@ class Staging:
 
     def stage(self, selection: RecordSelection, slices: Sequence[ShardSlice]) -> list[BlockStart]:
         """Return where each slice's block starts, after fetching those that are missing or damaged."""
-        store, cache = selection.store, selection.cache
+        store = selection.store
+        cache = selection.cache
         blocks: dict[int, set[range]] = {}
         stored_sizes = {}
         for part in slices:
@@ -64,10 +64,10 @@ class Staging:
 
     def _copy(self, fetcher: BlockFetcher, cache: Cache, block: range) -> BlockStart:
         path = cache.staged_path(fetcher.shard, block)
-        if known := open_complete(path):
-            with known:
-                if not _holds(known, len(block)):
-                    discard(path, os.fstat(known.fileno()))
+        if existing := open_complete(path):
+            with existing:
+                if not _holds(existing, len(block)):
+                    discard(path, os.fstat(existing.fileno()))
         with fetcher.copy_to(path, block) as file:
             self._sizes[path] = os.fstat(file.fileno()).st_size
         if fetcher.shard.compression != "none":  # Only now is its size known.
@@ -75,7 +75,8 @@ class Staging:
         return BlockStart(str(path), 0)
 
     def _require_room(self, cache: Cache) -> None:
-        if (needed := sum(self._sizes.values())) > cache.size:
+        needed = sum(self._sizes.values())
+        if needed > cache.size:
             raise UsageError(
                 f"graph=True needs all of this rank's records on disk: at least {needed:,} bytes, and cache_size is "
                 f"{cache.size:,}. Give open_dataset a larger cache_size, or leave out graph=True to stream them."
@@ -84,8 +85,8 @@ class Staging:
 
 def _starts_in_place(fetcher: BlockFetcher, blocks: Sequence[range]) -> dict[range, BlockStart]:
     shard = fetcher.shard
-    found = fetcher.store.stat(shard.path)
-    if found is None or found.size != shard.size:
+    stored = fetcher.store.stat(shard.path)
+    if stored is None or stored.size != shard.size:
         raise_damaged(fetcher.store, shard)
     path = fetcher.store.uri(shard.path)
     return {block: BlockStart(path, fetcher.byte_span(block).start if block.start else 0) for block in blocks}
@@ -93,7 +94,9 @@ def _starts_in_place(fetcher: BlockFetcher, blocks: Sequence[range]) -> dict[ran
 
 def _holds(file: IO[bytes], records: int) -> bool:
     """Return whether the file has that many records, and all match their checksums."""
+    size = contents_size(file)
+    blocks = (file.read(min(_CHECK_BYTES, size - start)) for start in range(0, size, _CHECK_BYTES))
     try:
-        return sum(map(len, read_frames(iter(partial(file.read, _CHECK_BYTES), b""), file.name))) == records
+        return sum(len(frames) for frames in read_frames(blocks, file.name)) == records
     except DataError:
         return False
