@@ -1,10 +1,9 @@
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-VALIDATE := .tools/validate/.installed
-ON_OLDEST := tests/validators/test_stock_tfdv.py tests/catalog/test_format.py tests/inference/test_init.py \
-	tests/readers/test_jsonl.py tests/readers/test_cast.py tests/transforms/test_examples.py
+STOCK_TFDV := .tools/stock-tfdv/.installed
 
-.PHONY: install demo up test test-live test-long test-core test-validate test-image emulators bench lint requirements
+.PHONY: install demo up test test-live test-long test-core test-oldest test-validate test-image \
+	emulators bench lint requirements
 
 install: $(INSTALLED)
 
@@ -44,21 +43,25 @@ emulators: $(INSTALLED)
 test-core: $(INSTALLED)
 	scripts/test-core.sh $(TESTS)
 
-$(VALIDATE): $(INSTALLED)
-	@scripts/install-validate.sh
+# The readers and the transforms on the lowest pyarrow that pyproject.toml allows. It takes TESTS too.
+test-oldest: $(INSTALLED)
+	scripts/test-oldest-pyarrow.sh $(TESTS)
+
+$(STOCK_TFDV): $(INSTALLED) scripts/install-stock-tfdv.sh
+	@scripts/install-stock-tfdv.sh
 	@touch $@
 
-# Beside TFDV itself, and so on the oldest libraries: our calls against its public functions, and each kind of source.
+# Our calls to TFDV's engine against its public functions, which run in an environment of their own.
 test-validate: $(INSTALLED)
 ifeq ($(shell uname -sm),Linux aarch64)
 	@echo "TFDV has no build for Linux on Arm."
 else
-	@$(MAKE) --no-print-directory $(VALIDATE)
-	.tools/validate/bin/pytest -q -m "not (live or airflow or torch or gcs or azure)" -k "not s3" $(or $(TESTS),$(ON_OLDEST))
+	@$(MAKE) --no-print-directory $(STOCK_TFDV)
+	$(BIN)/pytest -q -m stock_tfdv tests/validators/test_stock_tfdv.py
 endif
 
 # All benchmarks, or those that ONLY names. They need the machine to themselves.
-bench: $(VALIDATE)
+bench: $(STOCK_TFDV)
 	$(BIN)/python -m benchmarks $(ONLY)
 
 lint: $(INSTALLED)

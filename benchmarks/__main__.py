@@ -9,7 +9,6 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import images, many_files, parquet_memory, release, small_objects, tables
-from benchmarks.harness import WITH_TFDV
 
 SCALED = [
     tables.whole_runs,
@@ -58,8 +57,7 @@ def main():
     for name in options.names or [*scaled, *SCRIPTS]:
         print(f"\n{name}", flush=True)
         if name in SCRIPTS:
-            python = WITH_TFDV if name in ("codec", "gate") else sys.executable
-            subprocess.run([python, "-m", f"benchmarks.{name}"], check=True)
+            subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
         else:
             with tempfile.TemporaryDirectory() as folder:
                 scaled[name](Path(folder), options.scale)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.harness import data_folder
+from benchmarks.stock import as_stream, stock_process
 from tfr_ops.records.arrays import is_valid, list_array, offsets_of, spans_of
 from tfr_ops.records.codec import arrow_schema, decode, encode
 from tfr_ops.spec import Feature
@@ -30,10 +31,13 @@ def as_lists(table):
     return pa.RecordBatch.from_arrays(lists, table.column_names)
 
 
-def assert_agree(table, features, ours, theirs, their_decoder):
+def assert_agree(table, features, ours):
     """Each side decodes the other's records. tfx_bsl writes a missing value as a feature of no kind."""
+    expected = as_lists(table)
+    theirs, _ = stock_process().call("tfx_codec:encode", as_stream(expected))
     assert decode(spans_of(pa.array(theirs, pa.large_binary())), features).equals(table)
-    decoded, expected = their_decoder.DecodeBatch(ours.to_pylist()), as_lists(table)
+    stream, _ = stock_process().call("tfx_codec:decode", ours.to_pylist())
+    decoded = pa.ipc.open_stream(stream).read_next_batch()
     assert sorted(decoded.schema.names) == sorted(features)
     for name in features:
         assert decoded[name].cast(expected[name].type).equals(expected[name]), name
@@ -45,22 +49,21 @@ def main():
         "--rows", type=int, default=300_000, help="How many each side handles, in passes over the file."
     )
     rows = parser.parse_args().rows
-    from tfx_bsl.cc.tfx_bsl_extension import coders
-
     table, features = taxi_trips()
-    batch, their_encoder = as_lists(table), coders.RecordBatchToExamplesEncoder()
-    their_decoder = coders.ExamplesToRecordBatchDecoder()
     records = encode(table, features)
-    assert_agree(table, features, records, their_encoder.Encode(batch), their_decoder)
-    as_bytes = records.to_pylist()
+    assert_agree(table, features, records)
     jobs = {
-        "encode": (lambda: encode(table, features), lambda: their_encoder.Encode(batch)),
-        "decode": (lambda: decode(spans_of(records), features), lambda: their_decoder.DecodeBatch(as_bytes)),
+        "encode": (lambda: encode(table, features), as_stream(as_lists(table))),
+        "decode": (lambda: decode(spans_of(records), features), records.to_pylist()),
     }
     passes = max(1, round(rows / len(table)))
     print(f"{passes} passes over {len(table):,} trips with {len(features)} features. The outputs agree.")
-    for name, sides in jobs.items():
-        ours, theirs = len(table) / np.median([[cpu_seconds(side) for side in sides] for _ in range(passes)], axis=0)
+    for name, (our_job, their_input) in jobs.items():
+        seconds = []
+        for _ in range(passes):
+            _, their_seconds = stock_process().call(f"tfx_codec:{name}", their_input)
+            seconds.append([cpu_seconds(our_job), their_seconds])
+        ours, theirs = len(table) / np.median(seconds, axis=0)
         print(f"{name}: tfr-ops {ours:,.0f} rows/s, tfx_bsl {theirs:,.0f} rows/s, ratio {ours / theirs:.1f}")
 
 

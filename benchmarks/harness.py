@@ -16,7 +16,7 @@ import yaml
 
 RUNS = int(os.environ.get("TFR_OPS_BENCH_RUNS", 3))
 REPOSITORY = Path(__file__).parents[1]
-WITH_TFDV = REPOSITORY / ".tools/validate/bin/python"
+WITH_TFDV = REPOSITORY / ".tools/stock-tfdv/bin/python"
 """The Python that has TFDV itself and tfx_bsl, for the baselines. `make bench` builds it."""
 
 

@@ -1,9 +1,10 @@
 """Two other ways to judge a partition, for the gate's benchmark. Each learns from every honest partition so far."""
 
-from importlib import import_module, util
-
 import numpy as np
 import pyarrow as pa
+
+from benchmarks.harness import WITH_TFDV
+from benchmarks.stock import as_stream, stock_process
 
 
 class NearestNeighbours:
@@ -54,7 +55,7 @@ class StockTfdv:
     name = "stock TFDV"
 
     def __init__(self):
-        self.tfdv = import_module("tensorflow_data_validation")
+        self.call = stock_process().call
         self.schema = self.previous = self.names = None
 
     def alarms(self, table, honest):
@@ -62,17 +63,18 @@ class StockTfdv:
             varying = (name for name in table.column_names if len(table[name].unique()) > 1)
             self.names = [name for name in varying if not pa.types.is_timestamp(table[name].type)]
         batch = table.select(self.names).combine_chunks().to_batches()[0]
-        batch = import_module("tfx_bsl.arrow.table_util").CanonicalizeRecordBatch(batch)
-        own = import_module("tensorflow_data_validation.statistics.stats_impl").generate_statistics_in_memory(batch)
+        current = self.call("tfdv_statistics:of_stream", as_stream(batch))
         if self.schema is None:
-            self.schema = self.tfdv.infer_schema(own)
+            self.schema = self.call("tensorflow_data_validation:infer_schema", current)
             for feature in self.schema.feature:
                 metric = "infinity_norm" if feature.type == 1 else "jensen_shannon_divergence"
                 getattr(feature.drift_comparator, metric).threshold = 0.1
-        result = self.tfdv.validate_statistics(own, self.schema, previous_statistics=self.previous)
-        self.previous = own if honest else self.previous
+        result = self.call(
+            "tensorflow_data_validation:validate_statistics", current, self.schema, previous_statistics=self.previous
+        )
+        self.previous = current if honest else self.previous
         return {(name, why.type) for name, info in result.anomaly_info.items() for why in info.reason}
 
 
 def rivals():
-    return [NearestNeighbours(), *([StockTfdv()] if util.find_spec("tensorflow_data_validation") else [])]
+    return [NearestNeighbours(), *([StockTfdv()] if WITH_TFDV.exists() else [])]

@@ -35,8 +35,6 @@ if ! .venv/bin/uv pip install --quiet --python .venv/bin/python -r requirements.
     echo "uv could not install; trying pip." >&2
     .venv/bin/python -m pip install --quiet -r requirements.txt
 fi
-# An older .venv has TFDV itself, whose pins no longer hold there.
-.venv/bin/python -m pip uninstall -qq --yes tensorflow-data-validation tfx-bsl
 .venv/bin/python -m pip install -qq --no-deps --editable .
 
 .venv/bin/tfr-ops compile-kernels &

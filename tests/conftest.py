@@ -39,7 +39,7 @@ os.environ["AWS_MAX_ATTEMPTS"] = "3"  # With the default, a closed port takes ov
 NEEDS = {
     "tensorflow": "tensorflow",
     "tfdv": "tensorflow_metadata",
-    "stock_tfdv": "tensorflow_data_validation",
+    "stock_tfdv": "tensorflow_metadata",
     "gx": "great_expectations",
     "airflow": "airflow",
     "mlflow": "mlflow",

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-import pyarrow_hotfix  # noqa: F401  (pyarrow 10 would otherwise unpickle what a file tells it to: CVE-2023-47248)
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -1,20 +1,37 @@
-"""Our calls to TFDV's engine and our files for it, against its public functions. `make test-validate` runs these."""
+"""Our calls to TFDV's engine and our files for it, against its public functions. `make test-validate` runs these.
+
+The public functions run in an environment of their own, and get only files and protos from this one.
+"""
+
+from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pytest
 
+from tests.conftest import unavailable
+from tests.support.stock_tfdv import PYTHON, StockProcess
 from tests.validators.test_statistics import publish
 from tfr_ops.validators.tfdv import engine
+from tfr_ops.validators.tfdv.environment import require_tfdv
 from tfr_ops.validators.tfdv.protos import protos, serialised
 
 pytestmark = pytest.mark.stock_tfdv
 
 
+class StockTfdv(StockProcess):
+    """Has the public functions of `tensorflow_data_validation` as its methods."""
+
+    def __getattr__(self, name):
+        return partial(self.call, f"tensorflow_data_validation:{name}")
+
+
 @pytest.fixture(scope="module")
 def tfdv():
-    import tensorflow_data_validation
-
-    return tensorflow_data_validation
+    if not PYTHON.exists():
+        unavailable("this needs the environment that `make test-validate` builds")
+    with closing(StockTfdv()) as process:
+        yield process
 
 
 @pytest.fixture
@@ -28,6 +45,15 @@ def days(gate, tfdv):
 
 def parse_schema(data):
     return protos("schema").Schema.FromString(data)
+
+
+def features_by_name(statistics):
+    return {feature.path.step[0]: feature for feature in statistics.datasets[0].features}
+
+
+def test_stock_tfdv_is_the_release_of_the_engine_and_has_no_tfr_ops(tfdv):
+    assert tfdv.call("importlib.metadata:version", "tensorflow-data-validation") == require_tfdv().version
+    assert tfdv.call("importlib.util:find_spec", "tfr_ops") is None
 
 
 @pytest.mark.parametrize("domain_size", [2, 100])
@@ -45,20 +71,18 @@ def test_infer_schema_and_update_schema_give_what_the_public_functions_give(tfdv
 def test_validate_statistics_gives_what_the_public_function_gives(tfdv, days, with_previous):
     usual, changed = days
     schema = tfdv.infer_schema(usual)
-    tfdv.get_feature(schema, "tip").drift_comparator.jensen_shannon_divergence.threshold = 0.1
+    [tip] = [feature for feature in schema.feature if feature.name == "tip"]
+    tip.drift_comparator.jensen_shannon_divergence.threshold = 0.1
     theirs = tfdv.validate_statistics(changed, schema, previous_statistics=usual if with_previous else None)
 
-    ours = engine.validate_statistics(
-        serialised(changed), schema.SerializeToString(), serialised(usual) * with_previous
-    )
+    previous = serialised(usual) if with_previous else b""
+    ours = engine.validate_statistics(serialised(changed), schema.SerializeToString(), previous)
 
     assert protos("anomalies").Anomalies.FromString(ours) == theirs
-    assert set(theirs.anomaly_info) == {"fare", "city", *["tip"] * with_previous}
+    assert set(theirs.anomaly_info) == ({"fare", "city", "tip"} if with_previous else {"fare", "city"})
 
 
 def test_the_statistics_are_those_that_tfdv_makes_of_the_same_shards(project, tfdv):
-    from apache_beam.options.pipeline_options import PipelineOptions
-
     random, count = np.random.default_rng(0), 3000
     declared = {
         "id": "int64",
@@ -83,13 +107,13 @@ def test_the_statistics_are_those_that_tfdv_makes_of_the_same_shards(project, tf
     folder, shards = result.report.removesuffix("report.html"), result.shards[-1].uri.rpartition("/")[0]
 
     ours = tfdv.load_statistics(f"{folder}statistics-train.pbtxt")
-    options = PipelineOptions(["--runner=FnApiRunner"])
-    theirs = tfdv.generate_statistics_from_tfrecord(f"{shards}/train*.tfrecord", pipeline_options=options)
+    theirs = tfdv.call("__main__:statistics_of_shards", f"{shards}/train*.tfrecord")
 
     assert sum(shard.split == "train" for shard in result.shards) > 2
     assert ours.datasets[0].num_examples == theirs.datasets[0].num_examples
     for name in declared:
-        mine, stock = (tfdv.get_feature_stats(it.datasets[0], tfdv.FeaturePath([name])) for it in (ours, theirs))
+        mine = features_by_name(ours)[name]
+        stock = features_by_name(theirs)[name]
         kind = mine.WhichOneof("stats")
         assert (mine.type, kind) == (stock.type, stock.WhichOneof("stats"))
         mine, stock = getattr(mine, kind), getattr(stock, kind)
