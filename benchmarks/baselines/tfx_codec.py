@@ -1,4 +1,4 @@
-"""tfx_bsl's C++ encoder and decoder, for `benchmarks.codec`, which calls these functions in stock TFDV's environment."""
+"""The C++ encoder and decoder of tfx_bsl. `benchmarks.codec` calls these functions in stock TFDV's environment."""
 
 import time
 
