@@ -1,5 +1,6 @@
 """An S3 server on loopback: MinIO where it is on PATH, otherwise moto's."""
 
+import base64
 import os
 import shutil
 import socket
@@ -17,6 +18,8 @@ CREDENTIALS = {
     "AWS_CONFIG_FILE": os.devnull,
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
 }
+KMS_KEY = "datasets"
+"""The name of a key that objects may be encrypted with."""
 HAS_MINIO = shutil.which("minio") is not None
 
 
@@ -38,6 +41,7 @@ def s3_server(folder):
     settings = {
         "MINIO_ROOT_USER": CREDENTIALS["AWS_ACCESS_KEY_ID"],
         "MINIO_ROOT_PASSWORD": CREDENTIALS["AWS_SECRET_ACCESS_KEY"],
+        "MINIO_KMS_SECRET_KEY": f"{KMS_KEY}:{base64.b64encode(os.urandom(32)).decode()}",
         "MINIO_UPDATE": "off",
         "MINIO_BROWSER": "off",
     }

@@ -26,11 +26,16 @@ def open_catalog(dataset: str) -> "Catalog":
     """DATASET is <destination>/<name>, or the spec that makes it."""
     from tfr_ops.catalog import Catalog
     from tfr_ops.spec import load_spec
+    from tfr_ops.storage.s3 import S3Store
 
-    if not dataset.lower().endswith((".yaml", ".yml")):
-        return Catalog.open(dataset)
-    spec = load_spec(dataset)
-    return Catalog.open(spec.dataset, options=spec.storage_options)
+    if dataset.lower().endswith((".yaml", ".yml")):
+        spec = load_spec(dataset)
+        return Catalog.open(spec.dataset, options=spec.storage_options)
+    catalog = Catalog.open(dataset)
+    if isinstance(catalog.store, S3Store):
+        # Only a run writes there, and a run has the spec. So those objects show which key the spec names.
+        catalog.store.inherit_kms_key("runs/")
+    return catalog
 
 
 def print_json(value: Any) -> None:

@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -43,7 +44,27 @@ class S3Store(BucketStore):
         super().__init__(bucket, prefix, is_source=is_source)
         self.access = access
         self._in_bucket = {"Bucket": bucket} | ({"RequestPayer": "requester"} if access.flag("requester_pays") else {})
-        self._encryption = _encryption(access)
+        self._configured_encryption = _encryption_of(access)
+        self._inherits_from: str | None = None
+
+    def inherit_kms_key(self, prefix: str) -> None:
+        """Unless the settings name an encryption, write with the KMS key of the newest object under `prefix`, if any.
+
+        The key is looked up at the first write, so that reading costs no further request.
+        """
+        self._inherits_from = prefix
+
+    @cached_property
+    def _encryption(self) -> dict[str, str]:
+        """The headers that say how a new object is encrypted."""
+        if self._configured_encryption or self._inherits_from is None:
+            return self._configured_encryption
+        newest = max(self.list(self._inherits_from), key=lambda info: info.modified, default=None)
+        head = self._head(newest.key) if newest else None
+        # S3 reports AES256 also where nobody asked for it. To send that would override a bucket's later default key.
+        if head is None or "SSEKMSKeyId" not in head:
+            return {}
+        return {name: head[name] for name in ("ServerSideEncryption", "SSEKMSKeyId")}
 
     def read(self, key: str, start: int = 0, end: int | None = None, *, etag: str | None = None) -> bytes:
         if end is not None and end <= start:
@@ -63,7 +84,8 @@ class S3Store(BucketStore):
             raise
 
     def write(self, key: str, data: bytes) -> None:
-        self._call(key, lambda s3: s3.put_object(**self._at(key), **self._encryption, Body=data))
+        request = self._at(key) | self._encryption | {"Body": data}
+        self._call(key, lambda s3: s3.put_object(**request))
 
     def _create(self, key: str, size: int, read: ReadRange) -> bool:
         """409 means that another write to the key is in progress. The next attempt shows which one won."""
@@ -91,7 +113,8 @@ class S3Store(BucketStore):
         S3 does not complete an upload that has met a conflict, so each attempt makes its own.
         """
         part_size = max(PART_SIZE, -(-size // 10_000))
-        begun = self._call(key, lambda s3: s3.create_multipart_upload(**self._at(key), **self._encryption))
+        request = self._at(key) | self._encryption
+        begun = self._call(key, lambda s3: s3.create_multipart_upload(**request))
         upload = self._at(key) | {"UploadId": begun["UploadId"]}
 
         def send(start: int) -> dict[str, Any]:
@@ -241,7 +264,7 @@ class S3Store(BucketStore):
             raise failure(self.uri(key), error) from None
 
 
-def _encryption(access: S3Access) -> dict[str, str]:
+def _encryption_of(access: S3Access) -> dict[str, str]:
     """The headers that a bucket's policy may demand on each new object."""
     kind = access.server_side_encryption or (access.sse_kms_key_id and "aws:kms")
     if kind and kind not in _ENCRYPTIONS:
