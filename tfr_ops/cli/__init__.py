@@ -8,19 +8,40 @@ import click
 from tfr_ops.errors import TfrOpsError
 
 COMMANDS = (
-    "init run backtest status versions show head diff report verify skew accept reject rollback "
-    "drop tag gc export doctor install-tfdv compile-kernels"
+    "init",
+    "run",
+    "backtest",
+    "status",
+    "versions",
+    "show",
+    "head",
+    "diff",
+    "report",
+    "verify",
+    "skew",
+    "accept",
+    "reject",
+    "rollback",
+    "drop",
+    "tag",
+    "gc",
+    "export",
+    "doctor",
+    "install-tfdv",
+    "compile-kernels",
 )
-"""Each is the function of that name in the file of that name."""
+"""In the order of the help. Each is the function of that name in the file of that name."""
 
 
 class _Group(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return COMMANDS.split()
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        module = name.replace("-", "_")
-        return getattr(import_module(f"tfr_ops.cli.{module}"), module) if name in self.list_commands(ctx) else None
+        if name not in COMMANDS:
+            return None
+        function = name.replace("-", "_")
+        return getattr(import_module(f"tfr_ops.cli.{function}"), function)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

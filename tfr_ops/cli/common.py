@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from tfr_ops.catalog import Catalog
     from tfr_ops.findings import Finding
 
+_LABEL_WIDTH = 8
+_NARROWEST_TEXT = 40
+
 dataset_argument = click.argument("dataset")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 version_option = click.option("--version", metavar="VERSION", help="A number or a tag. By default, the latest.")
@@ -23,7 +26,7 @@ partition_option = click.option("--partition", help="Only this partition.")
 
 
 def open_catalog(dataset: str) -> "Catalog":
-    """DATASET is <destination>/<name>, or the spec that makes it."""
+    """Open the argument DATASET, which is <destination>/<name> or the spec that makes it."""
     from tfr_ops.catalog import Catalog
     from tfr_ops.spec import load_spec
     from tfr_ops.storage.s3 import S3Store
@@ -50,18 +53,22 @@ def print_error(message: str) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Whole numbers are grouped in thousands and aligned to the right."""
-    cells = [list(row) for row in rows]
-    texts = [
-        [f"{cell:,}" if isinstance(cell, int) else printable(str(cell)) for cell in row] for row in [header, *cells]
-    ]
+    """Print aligned columns. Whole numbers are grouped in thousands, and their columns are aligned to the right."""
+    body = [list(row) for row in rows]
+    first_row = body[0] if body else header
+    is_numeric = [isinstance(cell, int) for cell in first_row]
+    texts = [[_cell_text(cell) for cell in row] for row in [header, *body]]
     widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
     for number, row in enumerate(texts):
-        line = "  ".join(
-            (text.rjust if cells and isinstance(cells[0][at], int) else text.ljust)(widths[at])
-            for at, text in enumerate(row)
-        )
-        click.secho(line.rstrip(), bold=not number)
+        padded = [
+            text.rjust(width) if to_the_right else text.ljust(width)
+            for text, width, to_the_right in zip(row, widths, is_numeric, strict=True)
+        ]
+        click.secho("  ".join(padded).rstrip(), bold=number == 0)
+
+
+def _cell_text(cell: Any) -> str:
+    return f"{cell:,}" if isinstance(cell, int) else printable(str(cell))
 
 
 def print_findings(findings: Iterable["Finding"], notes: Iterable[str] = ()) -> None:
@@ -73,9 +80,14 @@ def print_findings(findings: Iterable["Finding"], notes: Iterable[str] = ()) -> 
 
 
 def _print_item(label: str, colour: str | None, text: str) -> None:
-    width = shutil.get_terminal_size().columns - 12 if sys.stdout.isatty() else 10**6
-    lines = textwrap.wrap(printable(text), max(width, 40), break_long_words=False, break_on_hyphens=False)
-    click.echo(f"  {click.style(label.ljust(8), fg=colour)} " + ("\n" + " " * 11).join(lines))
+    """Print a label and its text. On a terminal the text is wrapped, and stays clear of the label."""
+    indent = " " * (_LABEL_WIDTH + 3)
+    width = sys.maxsize
+    if sys.stdout.isatty():
+        width = max(shutil.get_terminal_size().columns - len(indent) - 1, _NARROWEST_TEXT)
+    lines = textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False)
+    wrapped = f"\n{indent}".join(lines)
+    click.echo(f"  {click.style(label.ljust(_LABEL_WIDTH), fg=colour)} {wrapped}")
 
 
 def size_text(size: float) -> str:
@@ -87,4 +99,4 @@ def size_text(size: float) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -27,16 +27,17 @@ def run_to_decide(catalog: "Catalog", partition: str | None, verdict: str | None
 
     if verdict is None:
         return choose_run(catalog, partition)
-    read = catalog.find_verdict(verdict) if _KEY.fullmatch(verdict) else None
-    if read is None:
+    reported = catalog.find_verdict(verdict) if _KEY.fullmatch(verdict) else None
+    if reported is None:
         raise UsageError(f'{catalog.uri} has no verdict "{verdict}". It is misspelt, or gc has removed it.')
-    if partition not in (None, read.partition):
-        raise UsageError(f"The verdict {verdict} is of {read.partition or 'the whole dataset'}, not of {partition}.")
-    run = choose_run(catalog, read.partition)
+    if partition not in (None, reported.partition):
+        subject = reported.partition or "the whole dataset"
+        raise UsageError(f"The verdict {verdict} is of {subject}, not of {partition}.")
+    run = choose_run(catalog, reported.partition)
     last = catalog.find_verdict(run.verdict)
-    if last is None or shown_key(last.key, last.findings) != shown_key(read.key, read.findings):
-        which = ["--partition", read.partition] if read.partition else []
-        report = shlex.join(["tfr-ops", "report", catalog.uri, *which])
+    if last is None or shown_key(last.key, last.findings) != shown_key(reported.key, reported.findings):
+        options = ["--partition", reported.partition] if reported.partition else []
+        report = shlex.join(["tfr-ops", "report", catalog.uri, *options])
         raise UsageError(
             f"A later run has replaced the report that you read, so nothing was decided. See the new one: `{report}`."
         )

@@ -7,10 +7,12 @@ import click
 
 from tfr_ops.cli.common import dataset_argument, json_option, open_catalog, print_json, print_table
 from tfr_ops.errors import UsageError
-from tfr_ops.wording import printable
+from tfr_ops.wording import listed, moment, number, percent, printable
 
 _SCHEMA_LINES = 40
 _PARTITIONS_SHOWN = 5
+_VALUE_LENGTH = 20
+_COLOUR_OF_SIGN = {"+": "green", "-": "red"}
 
 
 @click.command()
@@ -30,45 +32,64 @@ def diff(dataset: str, old: str | None, new: str | None, as_json: bool) -> None:
     if old is None and later.version == 1:
         raise UsageError(f"{catalog.uri} has only one version, so there is nothing to compare it with.")
     earlier = catalog.version(later.version - 1 if old is None else old)
-    found = difference(catalog, earlier, later)
+    changes = difference(catalog, earlier, later)
     if as_json:
-        print_json(found)
-    else:
-        features = earlier.contract.features | later.contract.features
-        _print(found, {name for name, feature in features.items() if feature.type == "timestamp"})
-
-
-def _print(found: dict[str, Any], timestamps: set[str]) -> None:
-    from tfr_ops.findings import quoted
-    from tfr_ops.wording import listed, moment, number, percent
-
-    old, new = found["old"], found["new"]
-    click.secho(f"{found['dataset']}, version {old['version']} -> {new['version']}", bold=True)
-    click.echo(f"  records  {old['records']:,} -> {new['records']:,} ({new['records'] - old['records']:+,})")
-    for change, names in found["partitions"].items():
-        if names:
-            click.echo(f"  {change.replace('_', ' '):<8} {printable(listed(name or 'the data' for name in names))}")
-    for change in found["spec"]:
-        click.echo(f"  spec     {printable(change)}")
-    for name, messages in list(found["membership"].items())[:_PARTITIONS_SHOWN]:
-        click.echo(f"  splits   {printable(' '.join([f'{name}:'] * bool(name) + messages))}")
-    rows = []
-    for name, figures in found["features"].items():
-        text = moment if name in timestamps else number
-        typical = _change(figures, "median", text) or _change(figures, "commonest", lambda value: quoted(value, 20))
-        drift = "" if figures["drift"] is None or name in timestamps else f"{figures['drift']:.2f}"
-        mean = "" if name in timestamps else _change(figures, "mean", number)
-        rows.append([name, _change(figures, "missing", percent), typical, mean, drift])
+        print_json(changes)
+        return
+    features = earlier.contract.features | later.contract.features
+    timestamps = {name for name, feature in features.items() if feature.type == "timestamp"}
+    _print_overview(changes)
     click.echo()
+    rows = [_row(name, figures, name in timestamps) for name, figures in changes["features"].items()]
     print_table(["feature", "missing", "median or commonest", "mean", "drift"], rows)
-    if lines := found["schema"]:
-        click.secho("\nThe schema has changed:", bold=True)
-        for line in lines[:_SCHEMA_LINES]:
-            click.secho(printable(line), fg={"+": "green", "-": "red"}.get(line[0]))
-        if len(lines) > _SCHEMA_LINES:
-            click.echo(f"... and {len(lines) - _SCHEMA_LINES:,} more lines, which --json lists")
+    if changes["schema"]:
+        _print_schema(changes["schema"])
 
 
-def _change(feature: dict[str, Any], figure: str, text: Callable[[Any], str]) -> str:
-    old, new = (text(side[figure]) if side and figure in side else "" for side in (feature["old"], feature["new"]))
+def _print_overview(changes: dict[str, Any]) -> None:
+    old = changes["old"]
+    new = changes["new"]
+    click.secho(f"{changes['dataset']}, version {old['version']} -> {new['version']}", bold=True)
+    click.echo(f"  records  {old['records']:,} -> {new['records']:,} ({new['records'] - old['records']:+,})")
+    for change, names in changes["partitions"].items():
+        if names:
+            label = change.replace("_", " ")
+            partitions = listed(name or "the data" for name in names)
+            click.echo(f"  {label:<8} {printable(partitions)}")
+    for change in changes["spec"]:
+        click.echo(f"  spec     {printable(change)}")
+    for partition, messages in list(changes["membership"].items())[:_PARTITIONS_SHOWN]:
+        words = [f"{partition}:", *messages] if partition else messages
+        click.echo(f"  splits   {printable(' '.join(words))}")
+
+
+def _row(name: str, figures: dict[str, Any], is_timestamp: bool) -> list[str]:
+    from tfr_ops.findings import quoted
+
+    missing = _change(figures, "missing", percent)
+    median = _change(figures, "median", moment if is_timestamp else number)
+    typical = median or _change(figures, "commonest", lambda value: quoted(value, _VALUE_LENGTH))
+    if is_timestamp:
+        return [name, missing, typical, "", ""]
+    drift = "" if figures["drift"] is None else f"{figures['drift']:.2f}"
+    return [name, missing, typical, _change(figures, "mean", number), drift]
+
+
+def _change(figures: dict[str, Any], figure: str, as_text: Callable[[Any], str]) -> str:
+    """One figure of a feature as "old -> new", or just once if it reads the same in both versions."""
+
+    def text_in(version: str) -> str:
+        of_version = figures[version] or {}
+        return as_text(of_version[figure]) if figure in of_version else ""
+
+    old = text_in("old")
+    new = text_in("new")
     return old if old == new else f"{old or 'none'} -> {new or 'none'}"
+
+
+def _print_schema(lines: list[str]) -> None:
+    click.secho("\nThe schema has changed:", bold=True)
+    for line in lines[:_SCHEMA_LINES]:
+        click.secho(printable(line), fg=_COLOUR_OF_SIGN.get(line[0]))
+    if len(lines) > _SCHEMA_LINES:
+        click.echo(f"... and {len(lines) - _SCHEMA_LINES:,} more lines, which --json lists")

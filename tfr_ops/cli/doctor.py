@@ -32,14 +32,14 @@ def doctor(files: tuple[str, ...], spec: str | None, repair: str | None, as_json
     if as_json:
         print_json(diagnosis)
     else:
-        _print(diagnosis, files)
+        _print_contents(diagnosis)
+        _print_faults(diagnosis)
+        _print_repairs(diagnosis, files)
     if not diagnosis.ok:
         raise click.exceptions.Exit(DataError.exit_code)
 
 
-def _print(diagnosis: "Diagnosis", given: tuple[str, ...]) -> None:
-    from tfr_ops.findings import Finding
-
+def _print_contents(diagnosis: "Diagnosis") -> None:
     files = [[file.file, file.compression, size_text(file.size), file.records, file.sound] for file in diagnosis.files]
     print_table(["file", "compression", "size", "records", "valid"], files)
     if diagnosis.features:
@@ -49,12 +49,23 @@ def _print(diagnosis: "Diagnosis", given: tuple[str, ...]) -> None:
         click.secho(f"\nThis code parses {which}:\n", bold=True)
         click.echo(diagnosis.code, nl=False)
     click.echo()
+
+
+def _print_faults(diagnosis: "Diagnosis") -> None:
+    from tfr_ops.findings import Finding
+
     shown = diagnosis.faults[:_MAX_FAULTS]
     print_findings(Finding(check=fault.check, severity=fault.severity, message=str(fault)) for fault in shown)
     if hidden := len(diagnosis.faults) - len(shown):
         click.echo(f"  ... and {hidden:,} more, which --json lists.")
     errors = sum(fault.severity == "error" for fault in diagnosis.faults)
-    click.secho(f"{plural(errors, 'fault') if errors else 'No fault'}.", bold=True, fg="red" if errors else "green")
+    if errors:
+        click.secho(f"{plural(errors, 'fault')}.", bold=True, fg="red")
+    else:
+        click.secho("No fault.", bold=True, fg="green")
+
+
+def _print_repairs(diagnosis: "Diagnosis", given: tuple[str, ...]) -> None:
     for file in diagnosis.files:
         if file.repaired:
             click.echo(f"Wrote {plural(file.sound, 'record')} to {printable(file.repaired)}")
@@ -66,14 +77,19 @@ def _print(diagnosis: "Diagnosis", given: tuple[str, ...]) -> None:
 
 
 def _row(feature: "FeatureReport") -> list[object]:
-    values = _span(feature.lengths) + (f" in each of {_span(feature.steps)} steps" if feature.steps else "")
-    contents = _counted(feature.contents) + (f"; {_span(feature.sizes)} B" if feature.sizes else "")
+    values = _span(feature.lengths)
+    if feature.steps:
+        values += f" in each of {_span(feature.steps)} steps"
+    contents = _counted(feature.contents)
+    if feature.sizes:
+        contents += f"; {_span(feature.sizes)} B"
     name = feature.name if feature.name == feature.name.strip() else f'"{feature.name}"'
     return [name, _counted(feature.kinds), values, feature.present, contents]
 
 
 def _span(span: tuple[int, int]) -> str:
-    return f"{span[0]:,}" if span[0] == span[1] else f"{span[0]:,} to {span[1]:,}"
+    low, high = span
+    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
 
 
 def _counted(counts: dict[str, int]) -> str:

@@ -29,12 +29,12 @@ def export(
     from tfr_ops.loaders.export import export as write_folder
     from tfr_ops.storage import StoreAccess, open_store
 
-    catalog, target = open_catalog(dataset), open_store(folder, StoreAccess.from_environment("destination"))
+    catalog = open_catalog(dataset)
+    target = open_store(folder, StoreAccess.from_environment("destination"))
     chosen = catalog.version(version)
     opened = Dataset(catalog, chosen, partitions or None, open_windows=open_windows)
-    shards, notes = write_folder(
-        catalog, chosen, [shard for split in opened.splits for shard in opened.shards(split)], target
-    )
+    originals = [shard for split in opened.splits for shard in opened.shards(split)]
+    shards, notes = write_folder(catalog, chosen, originals, target)
     if as_json:
         files = [
             {

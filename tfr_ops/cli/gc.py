@@ -1,5 +1,8 @@
 """`tfr-ops gc`."""
 
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
 import click
 
 from tfr_ops.cli.common import (
@@ -12,6 +15,9 @@ from tfr_ops.cli.common import (
     size_text,
 )
 from tfr_ops.cli.held_back import held_back_notes
+
+if TYPE_CHECKING:
+    from tfr_ops.storage import ObjectInfo
 
 
 @click.command()
@@ -36,28 +42,45 @@ def gc(
     catalog = open_catalog(dataset)
     if catalog.store.stat(catalog.PROBE) is None:  # Never tidy up a folder that is no dataset.
         catalog.require_version()
-    garbage = (retention.collect if delete else retention.find_garbage)(
-        catalog, retention.RetentionPolicy(keep, keep_days, grace_hours)
-    )
-    folders = {"builds": garbage.builds, "conversions": garbage.conversions}
+    policy = retention.RetentionPolicy(keep, keep_days, grace_hours)
+    garbage = retention.collect(catalog, policy) if delete else retention.find_garbage(catalog, policy)
     size = sum(info.size for info in garbage.objects())
-    kept = catalog.store.retention_note(catalog.PROBE) if size else None
+    kept_by_store = catalog.store.retention_note(catalog.PROBE) if size else None
     if as_json:
-        listed = {"versions": garbage.versions, **{kind: sorted(names) for kind, names in folders.items()}}
-        counts = {"by_products": len(garbage.by_products), "uploads": len(garbage.uploads), "bytes": size}
-        print_json({"deleted": delete, **listed, **counts, "held_back": garbage.held_back, "kept_by_store": kept})
+        summary = {
+            "deleted": delete,
+            "versions": garbage.versions,
+            "builds": sorted(garbage.builds),
+            "conversions": sorted(garbage.conversions),
+            "by_products": len(garbage.by_products),
+            "uploads": len(garbage.uploads),
+            "bytes": size,
+            "held_back": garbage.held_back,
+            "kept_by_store": kept_by_store,
+        }
+        print_json(summary)
         return
     span = f"{garbage.versions[0]} to {garbage.versions[-1]}" if garbage.versions else ""
-    rows = [("old versions", len(garbage.versions), span)]
-    for label, found in zip(["unneeded builds", "converted partitions"], folders.values(), strict=True):
-        rows.append((label, len(found), size_text(sum(info.size for objects in found.values() for info in objects))))
-    rows.append(("reports, constants, schemas", len(garbage.by_products), ""))
-    print_table(["garbage", "count", ""], [*rows, ("unfinished uploads", len(garbage.uploads), "")])
-    done, planned = ("Deleted", "delete") if kept else ("Freed", "free")
-    outcome = (
-        f"{done} {size_text(size)}." if delete else f"This was a dry run. --delete would {planned} {size_text(size)}."
-    )
-    click.echo(f"{outcome} {kept}" if kept else outcome)
-    print_findings(
-        [], held_back_notes(catalog, garbage.held_back, asked_for_removal=bool(keep or keep_days is not None))
-    )
+    rows = [
+        ("old versions", len(garbage.versions), span),
+        ("unneeded builds", len(garbage.builds), _size_of(garbage.builds.values())),
+        ("converted partitions", len(garbage.conversions), _size_of(garbage.conversions.values())),
+        ("reports, constants, schemas", len(garbage.by_products), ""),
+        ("unfinished uploads", len(garbage.uploads), ""),
+    ]
+    print_table(["garbage", "count", ""], rows)
+    click.echo(_outcome(size_text(size), delete, kept_by_store))
+    asked_for_removal = keep is not None or keep_days is not None
+    print_findings([], held_back_notes(catalog, garbage.held_back, asked_for_removal=asked_for_removal))
+
+
+def _size_of(folders: Iterable[Iterable["ObjectInfo"]]) -> str:
+    return size_text(sum(info.size for objects in folders for info in objects))
+
+
+def _outcome(size: str, deleted: bool, kept_by_store: str | None) -> str:
+    """The closing sentence. It speaks of freeing space only where the store does free it."""
+    if not kept_by_store:
+        return f"Freed {size}." if deleted else f"This was a dry run. --delete would free {size}."
+    outcome = f"Deleted {size}." if deleted else f"This was a dry run. --delete would delete {size}."
+    return f"{outcome} {kept_by_store}"

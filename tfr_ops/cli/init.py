@@ -17,7 +17,9 @@ def init(source: str | None, name: str | None, destination: str | None, json_sch
 
     SOURCE is a file, a folder or a glob, local or in a bucket. Save the spec, and give it to `tfr-ops run`.
     """
-    if json_schema == (source is not None):
+    has_both = json_schema and source is not None
+    has_neither = not json_schema and source is None
+    if has_both or has_neither:
         raise click.UsageError("Give either SOURCE or --json-schema.")
     if source is None:
         from tfr_ops.inference.json_schema import spec_schema

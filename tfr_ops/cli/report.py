@@ -12,11 +12,11 @@ from tfr_ops.cli.common import (
     open_catalog,
     print_findings,
     print_json,
-    printable,
     version_option,
 )
 from tfr_ops.cli.subject import choose_subject
 from tfr_ops.errors import UsageError
+from tfr_ops.wording import printable
 
 
 @click.command()
@@ -38,7 +38,8 @@ def report(
     if key is None:
         raise UsageError(f"This version of {catalog.uri} has no partition, and so no report. Name another --version.")
     verdict = catalog.verdict(key)
-    place, current = catalog.report_uri(verdict.key), standing(catalog, catalog.latest(), verdict)
+    place = catalog.report_uri(verdict.key)
+    current = standing(catalog, catalog.latest(), verdict)
     if browse and output is None:
         output = Path(tempfile.mkdtemp(prefix="tfr-ops-"), "report.html")
     if output is not None:
@@ -49,13 +50,24 @@ def report(
             raise UsageError(f"{output} cannot be written: {error.strerror}. Choose another --output.") from None
         place = str(output.absolute())
     if as_json:
-        about = {"dataset": catalog.uri, "partition": verdict.partition or None, "passed": verdict.passed}
-        details = verdict.model_dump(include={"findings", "notes", "checks_off"})
         accepted = current.published.accepted if current.published and current.fate == "accepted" else None
-        details |= {"outcome": current.fate, "rejected": current.rejection, "accepted": accepted}
-        print_json(about | details | {"baseline": [name or None for name in verdict.baseline], "report": place})
+        summary = {
+            "dataset": catalog.uri,
+            "partition": verdict.partition or None,
+            "passed": verdict.passed,
+            **verdict.model_dump(include={"findings", "notes", "checks_off"}),
+            "outcome": current.fate,
+            "rejected": current.rejection,
+            "accepted": accepted,
+            "baseline": [name or None for name in verdict.baseline],
+            "report": place,
+        }
+        print_json(summary)
     else:
-        outcome = click.style(*(("passed", "green") if verdict.passed else ("blocked", "red")), bold=True)
+        if verdict.passed:
+            outcome = click.style("passed", fg="green", bold=True)
+        else:
+            outcome = click.style("blocked", fg="red", bold=True)
         click.echo(f"{catalog.uri} {verdict.partition}".rstrip() + f": {outcome}")
         if current.fate not in ("published", "blocked"):
             click.echo(f"  since    {printable(current.describe())}")

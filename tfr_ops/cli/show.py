@@ -1,6 +1,5 @@
 """`tfr-ops show`."""
 
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,17 +13,17 @@ from tfr_ops.cli.common import (
     print_findings,
     print_json,
     print_table,
-    printable,
     size_text,
     version_option,
 )
-from tfr_ops.cli.subject import choose_subject
-from tfr_ops.wording import listed
+from tfr_ops.cli.subject import Subject, choose_subject
+from tfr_ops.wording import listed, printable
 
 if TYPE_CHECKING:
     from tfr_ops.catalog import Catalog, Version
 
 _PARTITIONS_SHOWN = 15
+_NAMES_SHOWN = 5
 
 
 @click.command()
@@ -38,23 +37,37 @@ def show(dataset: str, version: str | None, partition: str | None, quarantine: b
     catalog = open_catalog(dataset)
     subject = choose_subject(catalog, version, partition)
     if quarantine:
-        files = catalog.manifest(catalog.verdict(subject.verdict).build).quarantine if subject.verdict else []
-        for reject in chain.from_iterable(file.read(catalog.store) for file in files):
-            click.echo(reject.model_dump_json() if as_json else printable(reject.describe()))
+        _print_quarantine(catalog, subject.verdict, as_json)
+    elif as_json:
+        print_json(_summary(catalog, subject))
+    else:
+        _print(_summary(catalog, subject))
+
+
+def _print_quarantine(catalog: "Catalog", verdict: str | None, as_json: bool) -> None:
+    if not verdict:
         return
-    summary = _summary(catalog, subject.version) | {"blocked": [name or None for name in subject.blocked]}
+    for file in catalog.manifest(catalog.verdict(verdict).build).quarantine:
+        for reject in file.read(catalog.store):
+            click.echo(reject.model_dump_json() if as_json else printable(reject.describe()))
+
+
+def _summary(catalog: "Catalog", subject: Subject) -> dict[str, Any]:
+    summary = _version_summary(catalog, subject.version)
+    summary["blocked"] = [name or None for name in subject.blocked]
     newest = list(subject.blocked.items())[-_PARTITIONS_SHOWN:]
     summary["blocked_by"] = {name: _errors(catalog, key) for name, key in newest if name}
     summary["rejected"] = list(subject.rejected.values())
     if subject.verdict is not None:
         entry = subject.version.partitions.get(subject.partition or "") if subject.version else None
+        is_published = entry is not None and entry.verdict == subject.verdict
         is_blocked = subject.partition in subject.blocked
-        is_rejected = not is_blocked and not (entry and entry.verdict == subject.verdict)
-        summary["run"] = _run(catalog, subject.verdict) | {"blocked": is_blocked, "rejected": is_rejected}
-    (print_json if as_json else _print)(summary)
+        is_rejected = not is_blocked and not is_published
+        summary["run"] = _run_summary(catalog, subject.verdict) | {"blocked": is_blocked, "rejected": is_rejected}
+    return summary
 
 
-def _summary(catalog: "Catalog", version: "Version | None") -> dict[str, Any]:
+def _version_summary(catalog: "Catalog", version: "Version | None") -> dict[str, Any]:
     if version is None:
         return {"dataset": catalog.uri, "version": None}
     return {
@@ -71,11 +84,12 @@ def _summary(catalog: "Catalog", version: "Version | None") -> dict[str, Any]:
 
 
 def _errors(catalog: "Catalog", key: str) -> list[str]:
+    """The checks that blocked this verdict, each with its feature."""
     errors = (finding for finding in catalog.verdict(key).findings if finding.severity == "error")
     return [f"{error.check} ({error.feature})" if error.feature else error.check for error in errors]
 
 
-def _run(catalog: "Catalog", key: str) -> dict[str, Any]:
+def _run_summary(catalog: "Catalog", key: str) -> dict[str, Any]:
     verdict = catalog.verdict(key)
     manifest = catalog.manifest(verdict.build)
     examples = catalog.quarantine_examples(manifest)
@@ -104,27 +118,43 @@ def _print(summary: dict[str, Any]) -> None:
     else:
         _print_version(summary)
     if any(summary["blocked"]):
-        click.echo(f"\n{click.style('Blocked:', fg='red', bold=True)} {', '.join(summary['blocked'])}")
-        if len(summary["blocked"]) > 1:
-            for name, errors in summary["blocked_by"].items():
-                click.echo(printable(f"  {name}  {', '.join(errors[:5])}{', ...' * (len(errors) > 5)}"))
-            click.echo("With --partition, any of them is shown in full.")
-        if served := [name for name in summary["blocked"] if name in summary.get("partitions", ())]:
-            click.echo(f"The version still holds the earlier data of {', '.join(served)}.")
-    for own in summary["rejected"][-_PARTITIONS_SHOWN:]:
-        click.echo(f"\nRejected: {printable(own.partition or 'the last run')}, by {printable(f'{own.who}: {own.why}')}")
-    if run := summary.get("run"):
-        outcome = "blocked" if run["blocked"] else "rejected" if run["rejected"] else "published"
-        title = f"Partition {run['partition']}" if run["partition"] else "The last run"
-        click.secho(f"\n{title}: {outcome}", bold=True)
-        print_findings(run["findings"], run["notes"] + [f"The spec turns {check} off." for check in run["checks_off"]])
-        click.echo(f"  report   {run['report']}")
-        for group in run["quarantine"]:
-            click.echo(f"\nQuarantine: {plural(group['records'], 'record')}, {printable(group['reason'])}")
-            for reject in group["examples"]:
-                click.echo(f"  {printable(reject.describe())}")
-        if any(group["records"] > len(group["examples"]) for group in run["quarantine"]):
-            click.echo("\nWith --quarantine, all of them are listed.")
+        _print_blocked(summary)
+    for rejection in summary["rejected"][-_PARTITIONS_SHOWN:]:
+        subject = rejection.partition or "the last run"
+        click.echo("\n" + printable(f"Rejected: {subject}, by {rejection.who}: {rejection.why}"))
+    if "run" in summary:
+        _print_run(summary["run"])
+
+
+def _print_blocked(summary: dict[str, Any]) -> None:
+    blocked = summary["blocked"]
+    click.echo(f"\n{click.style('Blocked:', fg='red', bold=True)} {', '.join(blocked)}")
+    if len(blocked) > 1:
+        for name, errors in summary["blocked_by"].items():
+            click.echo(printable(f"  {name}  {_first_few(errors)}"))
+        click.echo("With --partition, any of them is shown in full.")
+    if served := [name for name in blocked if name in summary.get("partitions", ())]:
+        click.echo(f"The version still holds the earlier data of {', '.join(served)}.")
+
+
+def _print_run(run: dict[str, Any]) -> None:
+    if run["blocked"]:
+        outcome = "blocked"
+    elif run["rejected"]:
+        outcome = "rejected"
+    else:
+        outcome = "published"
+    title = f"Partition {run['partition']}" if run["partition"] else "The last run"
+    click.secho(f"\n{title}: {outcome}", bold=True)
+    checks_off = [f"The spec turns {check} off." for check in run["checks_off"]]
+    print_findings(run["findings"], run["notes"] + checks_off)
+    click.echo(f"  report   {run['report']}")
+    for group in run["quarantine"]:
+        click.echo(f"\nQuarantine: {plural(group['records'], 'record')}, {printable(group['reason'])}")
+        for reject in group["examples"]:
+            click.echo(f"  {printable(reject.describe())}")
+    if any(group["records"] > len(group["examples"]) for group in run["quarantine"]):
+        click.echo("\nWith --quarantine, all of them are listed.")
 
 
 def _print_version(summary: dict[str, Any]) -> None:
@@ -157,7 +187,17 @@ def _print_version(summary: dict[str, Any]) -> None:
 
 
 def _details(feature: dict[str, Any]) -> str:
-    parts = [f"{key} {feature[key]}".replace("None", "null") for key in ("dtype", "shape", "default") if key in feature]
+    parts = ["optional"] if feature.get("optional") else []
+    for key in ("dtype", "shape", "default"):
+        if key in feature:
+            parts.append(f"{key} {feature[key]}".replace("None", "null"))
     if names := feature.get("names"):
-        parts.append(f"{len(names):,} classes: {', '.join(names[:5])}{', ...' * (len(names) > 5)}")
-    return ", ".join(["optional"] * feature.get("optional", False) + parts)
+        parts.append(f"{len(names):,} classes: {_first_few(names)}")
+    return ", ".join(parts)
+
+
+def _first_few(names: list[str]) -> str:
+    text = ", ".join(names[:_NAMES_SHOWN])
+    if len(names) > _NAMES_SHOWN:
+        text += ", ..."
+    return text

@@ -13,6 +13,8 @@ from tfr_ops.wording import duration, listed, printable
 if TYPE_CHECKING:
     from tfr_ops.report.health import Health
 
+_REJECTIONS_SHOWN = 5
+
 
 @click.command()
 @dataset_argument
@@ -27,12 +29,14 @@ def status(dataset: str, max_age: str | None, as_json: bool, prometheus: bool) -
     if as_json and prometheus:
         raise UsageError("--json and --prometheus are two formats. Choose one.")
     limit = _limit(max_age)
-    found = health(open_catalog(dataset), limit)
+    state = health(open_catalog(dataset), limit)
     if prometheus:
-        click.echo(exposition(found), nl=False)
+        click.echo(exposition(state), nl=False)
+    elif as_json:
+        print_json(state)
     else:
-        (print_json if as_json else _print)(found)
-    sys.exit(0 if found.ok else DataError.exit_code)
+        _print(state)
+    sys.exit(0 if state.ok else DataError.exit_code)
 
 
 def _limit(text: str | None) -> timedelta | None:
@@ -44,23 +48,27 @@ def _limit(text: str | None) -> timedelta | None:
         raise UsageError(f"--max-age: {error}.") from None
 
 
-def _print(found: "Health") -> None:
-    problems = ["stale"] * found.stale + ["undecided"] * bool(found.blocked)
+def _print(state: "Health") -> None:
+    problems = []
+    if state.stale:
+        problems.append("stale")
+    if state.blocked:
+        problems.append("undecided")
     outcome = click.style(" and ".join(problems) or "ok", fg="red" if problems else "green", bold=True)
-    click.echo(f"{printable(found.dataset)}: {outcome}")
+    click.echo(f"{printable(state.dataset)}: {outcome}")
     lines = [("version", "none is published")]
-    if found.version:
-        lines = [("version", f"{found.version}, {plural(found.records, 'record')}")]
-    if found.newest_partition:
-        lines.append(("newest", f"{found.newest_partition}, of {plural(found.partitions, 'partition')}"))
-    if found.age_seconds is not None:
-        limit = "" if found.max_age_seconds is None else f"; the limit is {duration(found.max_age_seconds)}"
-        lines.append(("age", f"data was last published {duration(found.age_seconds)} ago{limit}"))
-    if found.blocked:
-        lines.append(("blocked", f"{listed(name or 'the data' for name in found.blocked)}. Accept, reject or fix."))
-    for own in found.rejected[-5:]:
-        lines.append(("rejected", f"{own.partition or 'the data'} by {own.who}: {own.why}"))
-    if found.missing:
-        lines.append(("missing", listed(found.missing)))
+    if state.version:
+        lines = [("version", f"{state.version}, {plural(state.records, 'record')}")]
+    if state.newest_partition:
+        lines.append(("newest", f"{state.newest_partition}, of {plural(state.partitions, 'partition')}"))
+    if state.age_seconds is not None:
+        limit = "" if state.max_age_seconds is None else f"; the limit is {duration(state.max_age_seconds)}"
+        lines.append(("age", f"data was last published {duration(state.age_seconds)} ago{limit}"))
+    if state.blocked:
+        lines.append(("blocked", f"{listed(name or 'the data' for name in state.blocked)}. Accept, reject or fix."))
+    for rejection in state.rejected[-_REJECTIONS_SHOWN:]:
+        lines.append(("rejected", f"{rejection.partition or 'the data'} by {rejection.who}: {rejection.why}"))
+    if state.missing:
+        lines.append(("missing", listed(state.missing)))
     for label, text in lines:
         click.echo(f"  {label:<9} {printable(text)}")

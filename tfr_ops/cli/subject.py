@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 
 class Subject(NamedTuple):
+    """A version and one of its partitions, with the runs that are not in it."""
+
     version: "Version | None"
     """None where all runs so far were blocked."""
     blocked: dict[str, str]
@@ -22,28 +24,33 @@ class Subject(NamedTuple):
 
 
 def choose_subject(catalog: "Catalog", version: str | None, partition: str | None) -> Subject:
-    """By default the last partition that is blocked, or else the last that was published."""
-    runs = catalog.blocked_runs() if version is None else []
-    rejected = catalog.rejections_of(runs)
-    blocked = {run.partition: run.verdict for run in runs if run.partition not in rejected}
-    chosen = catalog.latest() if runs else catalog.version(version)
-    verdicts = {name: entry.verdict for name, entry in (chosen.partitions if chosen else {}).items()} | blocked
-    for run in runs:
+    """What the options name. By default, the last partition that is blocked, or else the last that was published."""
+    blocked_runs = catalog.blocked_runs() if version is None else []
+    rejected = catalog.rejections_of(blocked_runs)
+    undecided = {run.partition: run.verdict for run in blocked_runs if run.partition not in rejected}
+    chosen = catalog.latest() if blocked_runs else catalog.version(version)
+    published = chosen.partitions if chosen else {}
+    verdicts = {name: entry.verdict for name, entry in published.items()} | undecided
+    for run in blocked_runs:
+        # A rejected build is shown only if it is named, or if nothing is published.
         if run.partition in rejected and (run.partition == partition or chosen is None):
             if catalog.store.stat(catalog.verdict_key(run.verdict)):
                 verdicts[run.partition] = run.verdict
             elif run.partition == partition and partition not in verdicts:
-                own = rejected[partition]
-                raise UsageError(f"{partition} was rejected by {own.who}, and gc has removed its build: {own.why}")
+                rejection = rejected[partition]
+                raise UsageError(
+                    f"{partition} was rejected by {rejection.who}, and gc has removed its build: {rejection.why}"
+                )
     require_known(catalog.uri, "partition", partition, verdicts)
     if partition is None:
-        latest = (
-            chosen.partition
-            if chosen and chosen.partition in verdicts
-            else max(verdicts, key=natural_key, default=None)
-        )
-        partition = max(blocked, key=natural_key, default=latest)
-    return Subject(chosen, blocked, rejected, partition, None if partition is None else verdicts[partition])
+        if undecided:
+            partition = max(undecided, key=natural_key)
+        elif chosen and chosen.partition in verdicts:
+            partition = chosen.partition
+        else:
+            partition = max(verdicts, key=natural_key, default=None)
+    verdict = None if partition is None else verdicts[partition]
+    return Subject(chosen, undecided, rejected, partition, verdict)
 
 
 def choose_run(catalog: "Catalog", partition: str | None) -> "LastRun":

@@ -27,10 +27,8 @@ def versions(dataset: str, as_json: bool) -> None:
     if as_json:
         print_json(rows)
         return
-    texts = (
-        row | {"created": f"{row['created']:%Y-%m-%d %H:%M:%S}", "partition": row["partition"] or ""} for row in rows
-    )
-    print_table(
-        ["version", "created (UTC)", "action", "partition", "partitions", "records"],
-        (list(row.values()) for row in texts),
-    )
+    for row in rows:
+        row["created"] = f"{row['created']:%Y-%m-%d %H:%M:%S}"
+        row["partition"] = row["partition"] or ""
+    header = ["version", "created (UTC)", "action", "partition", "partitions", "records"]
+    print_table(header, [list(row.values()) for row in rows])

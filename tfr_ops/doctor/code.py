@@ -11,10 +11,10 @@ from tfr_ops.records.writing import BYTES, FLOAT, INT64, NO_KIND
 DTYPES = {BYTES: "string", FLOAT: "float32", INT64: "int64", NO_KIND: "string"}
 
 _DEFAULTS = {BYTES: '""', FLOAT: "0.0", INT64: "-1"}
-_BY_ITEM_SIZE = {
-    "u": {1: "uint8", 2: "uint16", 4: "int32", 8: "int64"},
-    "f": {1: "uint8", 2: "float16", 4: "float32", 8: "float64"},
-}
+_INTEGER_OF_SIZE = {1: "uint8", 2: "uint16", 4: "int32", 8: "int64"}
+_FLOAT_OF_SIZE = {1: "uint8", 2: "float16", 4: "float32", 8: "float64"}
+_TO_URL_SAFE_BASE64 = (('r"^data:[^,]*,|\\s"', '""'), ('r"\\+"', '"-"'), ('"/"', '"_"'))
+"""The code of each pattern and its replacement. TensorFlow decodes only that alphabet, with no header or spaces."""
 _DECODE = """def decode(image):
     return tf.cond(
         image == b"",
@@ -39,16 +39,23 @@ def literal(text: str) -> str:
 
 def description(profile: ObservedFeature, profiles: ObservedFeatures) -> str:
     """Return the code of the tf.io feature description that reads this feature."""
-    dtype, length = f"tf.{DTYPES[profile.kind]}", profile.lengths.only
-    records, kindless = profiles.records, profile.kinds.total() < profile.present
+    dtype = f"tf.{DTYPES[profile.kind]}"
+    length = profile.lengths.only
+    is_sometimes_kindless = profile.kinds.total() < profile.present
+    is_in_context = profiles.sequences and not profile.key.in_list
     # For a feature of no kind, TensorFlow takes the default in an Example, and fails in a SequenceExample's context.
-    if not length or (kindless and not profile.key.in_list and profiles.sequences):
+    if not length or (is_sometimes_kindless and is_in_context):
         return f"tf.io.RaggedFeature({dtype})"
     shape = "[]" if length == 1 else f"[{length}]"
+    arguments = [shape, dtype]
     if profile.key.in_list:
-        return f"tf.io.FixedLenSequenceFeature({shape}, {dtype}{', allow_missing=True' * (profile.present < records)})"
-    default = _DEFAULTS[profile.kind] if length == 1 else f"[{_DEFAULTS[profile.kind]}] * {length}"
-    return f"tf.io.FixedLenFeature({shape}, {dtype}{f', default_value={default}' * (profile.kinds.total() < records)})"
+        if profile.present < profiles.records:
+            arguments.append("allow_missing=True")
+        return f"tf.io.FixedLenSequenceFeature({', '.join(arguments)})"
+    if profile.kinds.total() < profiles.records:
+        default = _DEFAULTS[profile.kind] if length == 1 else f"[{_DEFAULTS[profile.kind]}] * {length}"
+        arguments.append(f"default_value={default}")
+    return f"tf.io.FixedLenFeature({', '.join(arguments)})"
 
 
 def write_code(
@@ -58,25 +65,35 @@ def write_code(
     skip_faulty: bool,
     bad_images: Collection[tuple[str, int]],
 ) -> str:
+    """Return a program that defines `parse` and `dataset` for the files."""
     ordered = [profile for key, profile in sorted(profiles.items()) if key.name]
-    context, lists = ([profile for profile in ordered if profile.key.in_list == in_list] for in_list in (False, True))
-    lines = ["import tensorflow as tf", ""]
-    for title, group in (("FEATURES", context), ("SEQUENCE_FEATURES", lists)):
-        if group or title == "FEATURES":
-            lines += [f"{title} = {{", *(_entry(profile, profiles) for profile in group), "}"]
+    context = [profile for profile in ordered if not profile.key.in_list]
+    lists = [profile for profile in ordered if profile.key.in_list]
     images = [profile for profile in ordered if _is_decoded_by_helper(profile, profiles, bool(bad_images))]
-    lines += [*(["", "", _DECODE] if images else []), "", "", "def parse(record):"]
+
+    lines = ["import tensorflow as tf", ""]
+    lines += ["FEATURES = {", *(_entry(profile, profiles) for profile in context), "}"]
+    if lists:
+        lines += ["SEQUENCE_FEATURES = {", *(_entry(profile, profiles) for profile in lists), "}"]
+    if images:
+        lines += ["", "", _DECODE]
+
+    lines += ["", "", "def parse(record):"]
     if lists:
         lines += ["    example, sequences = tf.io.parse_single_sequence_example(record, FEATURES, SEQUENCE_FEATURES)"]
+    elif context:
+        lines += ["    example = tf.io.parse_single_example(record, FEATURES)"]
     else:
-        lines += [f"    example = {'tf.io.parse_single_example(record, FEATURES)' if context else 'record'}"]
+        lines += ["    example = record"]
     raw = {expected.name: expected for expected in expectations if expected.dtype}
     for profile in context:
         if _has_one_value(profile, profiles) and profile not in images:
             value = f"example[{literal(profile.key.name)}]"
             lines += [f"    {value} = {step}" for step in _decoding(profile, value, raw.get(profile.key.name))]
     lines += [_image_step(profile, profiles) for profile in images]
-    lines += [f"    return example{', sequences' * bool(lists)}", "", "", *_reading(files, bad_images)]
+    lines += ["    return example, sequences" if lists else "    return example"]
+
+    lines += ["", "", *_reading(files, bad_images)]
     lines += ["dataset = records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)"]
     if skip_faulty:
         lines += ["# This skips the records on which the code above fails."]
@@ -94,6 +111,7 @@ def _entry(profile: ObservedFeature, profiles: ObservedFeatures) -> str:
 
 
 def _has_one_value(profile: ObservedFeature, profiles: ObservedFeatures) -> bool:
+    """Whether every record has exactly one bytes value of it."""
     in_all = profile.kinds[BYTES] == profile.kinds.total() == profiles.records
     return in_all and profile.lengths.only == 1 and not profile.key.in_list
 
@@ -116,12 +134,14 @@ def _image_step(profile: ObservedFeature, profiles: ObservedFeatures) -> str:
 
 
 def _decoding(profile: ObservedFeature, value: str, expected: ExpectedFeature | None) -> Iterator[str]:
-    label, size = profile.content, profile.sizes.only
+    """Yield the code of each step that decodes `value`, which is the code of a bytes feature."""
+    label = profile.content
+    size = profile.sizes.only
     if profile.has_16_bit_png and profile.contents["PNG"] == profile.contents.total():
         yield f"tf.io.decode_png({value}, dtype=tf.uint16)  # The default would keep only the high byte."
     elif label.removeprefix("base64 ") in content.TENSORFLOW_IMAGES:
         if label not in content.IMAGES:
-            for old, new in (('r"^data:[^,]*,|\\s"', '""'), ('r"\\+"', '"-"'), ('"/"', '"_"')):
+            for old, new in _TO_URL_SAFE_BASE64:
                 yield f"tf.strings.regex_replace({value}, {old}, {new})"
             yield f"tf.io.decode_base64({value})"
         if profile.share(content.IMAGES) == profile.share(content.TENSORFLOW_IMAGES):
@@ -133,38 +153,50 @@ def _decoding(profile: ObservedFeature, value: str, expected: ExpectedFeature | 
         yield f"tf.where(  # The encoding is a guess.\n        {is_utf8},\n        {value},\n        {recoded},\n    )"
     elif (dtype := content.tensor_dtype(label)) and profile.contents[label] == profile.contents.total():
         yield f"tf.io.parse_tensor({value}, tf.{dtype})"
-    elif (
-        expected
-        and size
-        and not expected.variable
-        and size % expected.size == 0
-        and size // expected.size in (1, 2, 4, 8)
-    ):
-        dtype = _BY_ITEM_SIZE["f" if "float" in str(expected.dtype) else "u"][size // expected.size]
-        fits = str(expected.dtype).endswith(str(8 * size // expected.size)) or (
-            expected.dtype == "bool" and size == expected.size
-        )
-        yield f"tf.reshape(tf.io.decode_raw({value}, tf.{expected.dtype if fits else dtype}), {list(expected.shape)})"
+    elif expected and size and (dtype := _raw_dtype(expected, size)):
+        yield f"tf.reshape(tf.io.decode_raw({value}, tf.{dtype}), {list(expected.shape)})"
     elif layout := profile.pixel_layout:
-        sides = [f"example[{literal(name)}]" for name in layout[:2]]
-        yield _raw_pixels(value, sides, pixels.of_pixel(layout[2], profile.sample))
+        height, width, pixel_size = layout
+        sides = [f"example[{literal(height)}]", f"example[{literal(width)}]"]
+        yield _raw_pixels(value, sides, pixels.of_pixel(pixel_size, profile.sample))
     elif label == content.PIXELS and size:
         yield _raw_pixels(value, [], pixels.of_square(size, profile.sample))
 
 
+def _raw_dtype(expected: ExpectedFeature, size: int) -> str | None:
+    """Return the dtype with which `size` bytes fill the expected shape: the expected one, or else the most alike."""
+    if expected.variable:
+        return None
+    item_size, rest = divmod(size, expected.size)
+    if rest or item_size not in _INTEGER_OF_SIZE:
+        return None
+    dtype = str(expected.dtype)
+    bits = 8 * item_size
+    if dtype.endswith(str(bits)) or (dtype == "bool" and item_size == 1):
+        return dtype
+    return _FLOAT_OF_SIZE[item_size] if "float" in dtype else _INTEGER_OF_SIZE[item_size]
+
+
 def _raw_pixels(value: str, sides: list[str], readings: list[pixels.PixelReading]) -> str:
     """Return the likeliest reading, and each other one as a line that is commented out."""
-    first, *others = (
-        f"tf.reshape(tf.io.decode_raw({value}, tf.{dtype}), [{', '.join([*sides, *map(str, shape)])}])"
-        for dtype, shape in readings
-    )
-    comment = "  # A guess. Its size also fits:" if others else "" if sides else "  # A guess, from its size."
-    return first + comment + "".join(f"\n    # {value} = {other}" for other in others)
+
+    def code_of(reading: pixels.PixelReading) -> str:
+        shape = ", ".join([*sides, *map(str, reading.shape)])
+        return f"tf.reshape(tf.io.decode_raw({value}, tf.{reading.dtype}), [{shape}])"
+
+    code, *others = map(code_of, readings)
+    if others:
+        code += "  # A guess. Its size also fits:"
+    elif not sides:
+        code += "  # A guess, from its size."
+    return code + "".join(f"\n    # {value} = {other}" for other in others)
 
 
 def _reading(files: list[FileReport], bad_images: Collection[tuple[str, int]]) -> Iterator[str]:
-    for scheme in sorted({file.file[:5] for file in files} & {"s3://", "az://"}):
-        yield f"# TensorFlow reads {scheme} only with a plugin. Without one, copy the files and change these paths."
+    """Yield the lines that define `records`."""
+    for scheme in ("az://", "s3://"):
+        if any(file.file.startswith(scheme) for file in files):
+            yield f"# TensorFlow reads {scheme} only with a plugin. Without one, copy the files and change these paths."
     if len(bad_images) > MAX_BAD_IMAGES:
         yield "# Too many images are bad to list. TensorFlow fills in a JPEG with a hole, so drop those with --repair."
         bad_images = ()
@@ -178,4 +210,4 @@ def _reading(files: list[FileReport], bad_images: Collection[tuple[str, int]]) -
             yield "# Each file's records with a bad image. TensorFlow would fill in a JPEG with a hole, and not fail."
             yield from (f"bad = tf.ragged.constant({skipped}, tf.int64)", "", "", _READ.format(option=option), "", "")
             reader = "tf.data.Dataset.from_tensor_slices((files, bad)).flat_map(read)"
-        yield f"records = {f'records.concatenate({reader})' if number else reader}"
+        yield f"records = {reader}" if number == 0 else f"records = records.concatenate({reader})"

@@ -35,25 +35,31 @@ _NOT_AN_IMAGE_FIXES = {
 def compare(
     expectations: list[ExpectedFeature], profiles: ObservedFeatures, first_file: str
 ) -> tuple[list[FaultReport], dict[FeatureKey, ExpectedFeature]]:
-    faults, rules, used = [], {}, set()
-    asked = {expected.name for expected in expectations}
+    """Return the reader's mistakes, and the rule that each record is to be checked against for the other features."""
+    if not expectations:
+        return list(_spelling_variants(profiles)), {}
+    faults = []
+    rules = {}
+    used = set()
+    not_asked_for = {key.name for key in profiles} - {expected.name for expected in expectations}
     for expected in expectations:
-        keys = [FeatureKey(expected.name, in_list) for in_list in (bool(expected.in_list), not expected.in_list)]
-        profile = next((profiles[key] for key in keys if key in profiles), None)
+        in_its_place = profiles.get(FeatureKey(expected.name, bool(expected.in_list)))
+        profile = in_its_place or profiles.get(FeatureKey(expected.name, not expected.in_list))
         if profile is None:
-            close = nearest(expected.name, {key.name for key in profiles} - asked)
+            close = nearest(expected.name, not_asked_for)
             profile = next((candidate for key, candidate in profiles.items() if key.name == close), None)
             faults.append(_absent(expected, profile, profiles.records, first_file))
         elif mismatch := next(_mismatches(expected, profile, profiles), None):
             faults.append(_fault(profile, *mismatch))
         else:
             rules[profile.key] = _resolve_kind(expected, profile)
-        used |= {profile.key} if profile else set()
-    for key in sorted(profiles.keys() - used) if expectations else ():
+        if profile:
+            used.add(profile.key)
+    for key in sorted(profiles.keys() - used):
         message = "the reader does not ask for it, so it is skipped. "
         message += f"To read it, add {description(profiles[key], profiles)}."
         faults.append(_fault(profiles[key], "extra", message, "warning"))
-    return faults if expectations else list(_spelling_variants(profiles)), rules
+    return faults, rules
 
 
 def _spelling_variants(profiles: ObservedFeatures) -> Iterator[FaultReport]:
@@ -68,8 +74,16 @@ def _spelling_variants(profiles: ObservedFeatures) -> Iterator[FaultReport]:
 
 
 def _fault(profile: ObservedFeature, check: str, message: str, severity: Severity = "error") -> FaultReport:
-    fault = FaultReport(check=check, severity=severity, file=profile.file, feature=profile.key.name, message=message)
-    return fault.model_copy(update={"record": profile.record, "records": [profile.record], "count": profile.present})
+    return FaultReport(
+        check=check,
+        severity=severity,
+        file=profile.file,
+        record=profile.record,
+        feature=profile.key.name,
+        message=message,
+        count=profile.present,
+        records=[profile.record],
+    )
 
 
 def _absent(expected: ExpectedFeature, close: ObservedFeature | None, records: int, file: str) -> FaultReport:
@@ -87,30 +101,32 @@ def _absent(expected: ExpectedFeature, close: ObservedFeature | None, records: i
             message=message,
             count=records,
         )
-    expected_name, found_name = expected.name, close.key.name
+    expected_name = expected.name
+    found_name = close.key.name
     if expected_name.casefold() == found_name.casefold():
         difference = "differs in case"
+    elif expected_name.split() == found_name.split():
+        difference = "differs by a space"
     else:
-        difference = "differs by a space" if expected_name.split() == found_name.split() else "is similar"
+        difference = "is similar"
     message = f"no record has it, but they have {quoted(found_name)}, which {difference}.{effect} Use that name."
     return _fault(close, "name", message).model_copy(update={"feature": expected_name})
 
 
 def _resolve_kind(expected: ExpectedFeature, profile: ObservedFeature) -> ExpectedFeature:
     """Return the expectation narrowed to the one kind that the records are checked against."""
-    kind = max(expected.kinds, key=profile.kinds.__getitem__)
+    kind = max(expected.kinds, key=lambda candidate: profile.kinds[candidate])
     # A spec's shape covers all the steps of a feature list, and a tf.io description's only one.
-    shape = (
-        (expected.shape[1:] or (None,))
-        if profile.key.in_list and expected.from_spec and not expected.dtype
-        else expected.shape
-    )
+    shape = expected.shape
+    if profile.key.in_list and expected.from_spec and not expected.dtype:
+        shape = expected.shape[1:] or (None,)
     return replace(expected, kinds=(kind,), shape=shape, dtype=expected.dtype if kind == BYTES else None)
 
 
 def _mismatches(
     expected: ExpectedFeature, profile: ObservedFeature, profiles: ObservedFeatures
 ) -> Iterator[tuple[str, str]]:
+    """Yield the check and the message of each way in which no record meets the expectation. Only the first is used."""
     read_hint = f"Read it as {description(profile, profiles)}."
     if expected.in_list is not None and expected.in_list != profile.key.in_list:
         if expected.in_list:
@@ -118,10 +134,10 @@ def _mismatches(
                 "sequence",
                 f"it is a plain feature, as in an Example, and not a SequenceExample's feature list. {read_hint}",
             )
-        how = (
-            "Give it `shape: [null]`." if expected.from_spec else "Use tf.io.parse_single_sequence_example, and name it"
-        )
-        how += "" if expected.from_spec else f" among the sequence_features. {read_hint}"
+        if expected.from_spec:
+            how = "Give it `shape: [null]`."
+        else:
+            how = f"Use tf.io.parse_single_sequence_example, and name it among the sequence_features. {read_hint}"
         yield "sequence", f"it is a feature list of a SequenceExample, which a reader of Examples does not see. {how}"
     if not expected.kinds:
         yield (
@@ -131,7 +147,9 @@ def _mismatches(
     if profile.kind == NO_KIND:
         return
     if not any(profile.kinds[kind] for kind in expected.kinds):
-        stored = LIST_NAMES[profile.kind] + (f" ({profile.content})" if profile.kind == BYTES else "")
+        stored = LIST_NAMES[profile.kind]
+        if profile.kind == BYTES:
+            stored += f" ({profile.content})"
         fix = f"Declare it as {DTYPES[profile.kind]}." if expected.from_spec else read_hint
         yield "type", f"it is stored as {stored}, but the reader expects {expected.type}. {fix}"
     expected = _resolve_kind(expected, profile)
@@ -152,12 +170,16 @@ def _mismatches(
 
 
 def fits(expected: ExpectedFeature, counts: np.ndarray) -> np.ndarray:
-    return counts % max(expected.size, 1) == 0 if expected.variable else counts == expected.size
+    """Return for each count whether that many values fill the expected shape."""
+    if expected.variable:
+        return counts % max(expected.size, 1) == 0
+    return counts == expected.size
 
 
 def fits_raw(expected: ExpectedFeature, sizes: np.ndarray) -> np.ndarray:
-    item = np.dtype(expected.dtype).itemsize
-    return (sizes % item == 0) & fits(expected, sizes // item)
+    """Return for each size whether that many bytes fill the expected shape with the expected dtype."""
+    item_size = np.dtype(expected.dtype).itemsize
+    return (sizes % item_size == 0) & fits(expected, sizes // item_size)
 
 
 def length_mismatch(
@@ -165,8 +187,9 @@ def length_mismatch(
 ) -> tuple[str, str]:
     shortest, longest = profile.lengths.span
     needs = f"a multiple of {expected.size}" if expected.variable else f"{expected.size}"
-    text = f"{'a step' if profile.key.in_list else 'it'} has {count:,} value{'s' * (count != 1)}, "
-    text += f"but the shape {json.dumps(expected.shape)} needs {needs}."
+    subject = "a step" if profile.key.in_list else "it"
+    values = "value" if count == 1 else "values"
+    text = f"{subject} has {count:,} {values}, but the shape {json.dumps(expected.shape)} needs {needs}."
     declared = f"Give it `shape: [{longest if shortest == longest else 'null'}]`."
     fix = declared if expected.from_spec else f"Read it as {description(profile, profiles)}."
     if shortest != longest:

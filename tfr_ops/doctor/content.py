@@ -11,8 +11,14 @@ from tfr_ops.media.formats import from_base64
 from tfr_ops.records.arrays import to_numpy
 from tfr_ops.records.tensor_proto import read_tensor_header
 
-TEXT, OTHER_TEXT, EMPTY, BINARY, BASE64 = "text", "text that is not UTF-8", "empty", "binary", "base64"
-PRINTED, MANGLED, PIXELS = "bytes printed by str()", "an image decoded as text", "raw pixels"
+TEXT = "text"
+OTHER_TEXT = "text that is not UTF-8"
+EMPTY = "empty"
+BINARY = "binary"
+BASE64 = "base64"
+PRINTED = "bytes printed by str()"
+MANGLED = "an image decoded as text"
+PIXELS = "raw pixels"
 TEXTS = (TEXT, OTHER_TEXT, BASE64)
 IMAGES = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF", "JPEG2000")
 TENSORFLOW_IMAGES = IMAGES[:4]
@@ -20,7 +26,14 @@ TENSORFLOW_IMAGES = IMAGES[:4]
 _BASE64 = re.compile(rb"(?:data:[\w/+.-]+;base64,)?([A-Za-z0-9+/_\r\n-]{32,}={0,2})\s*")
 _CONTROLS = re.compile(rb"[\0-\x08\x0e-\x1a\x1c-\x1f]")
 _MANGLED = ("\ufffd\ufffd\ufffd".encode(), "\xff\xd8\xff".encode(), "\ufffdPNG".encode(), "\x89PNG".encode())
+UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _SHORT = 256
+"""Values are taken to repeat if they have fewer bytes than this on average."""
+_BASE64_HEAD = 32
+"""This much Base64 holds the signature of any image format."""
+_SHORTEST_BASE64 = 64
+"""Shorter text in Base64's alphabet is more likely an id."""
+_SMALLEST_SQUARE = 16
 
 
 class ContentLabels(NamedTuple):
@@ -29,6 +42,7 @@ class ContentLabels(NamedTuple):
     """The index in `labels` of each value's label."""
 
     def among(self, labels: tuple[str, ...]) -> np.ndarray:
+        """Return for each value whether it has one of these labels."""
         return np.array([label in labels for label in self.labels], bool)[self.indexes]
 
     def of(self, value: int) -> str:
@@ -37,26 +51,32 @@ class ContentLabels(NamedTuple):
 
 def classify(values: pa.Array) -> ContentLabels:
     """Label each value. Short values mostly repeat, so each distinct one is classified only once."""
-    numbers: dict[str, int] = {}
-    encoded = values.dictionary_encode() if values.nbytes < _SHORT * len(values) else None
-    distinct = (values if encoded is None else encoded.dictionary).to_pylist()
-    indexes = np.array([numbers.setdefault(content_of(value), len(numbers)) for value in distinct], np.int64)
-    return ContentLabels(list(numbers), indexes if encoded is None else indexes[to_numpy(encoded.indices)])
+    if values.nbytes >= _SHORT * len(values):
+        return _classify_each(values)
+    encoded = values.dictionary_encode()
+    labels, indexes = _classify_each(encoded.dictionary)
+    return ContentLabels(labels, indexes[to_numpy(encoded.indices)])
+
+
+def _classify_each(values: pa.Array) -> ContentLabels:
+    index_of_label: dict[str, int] = {}
+    indexes = [index_of_label.setdefault(content_of(value), len(index_of_label)) for value in values.to_pylist()]
+    return ContentLabels(list(index_of_label), np.array(indexes, np.int64))
 
 
 def content_of(value: bytes) -> str:
     if not value:
         return EMPTY
-    if (kind := (image_format(value) or "").upper()) in IMAGES and _CONTROLS.search(value):
+    kind = _image_label(value)
+    if kind and _CONTROLS.search(value):
         return kind
     if header := read_tensor_header(value):
         return f"serialised {header.dtype} tensor"
     if value.startswith(_MANGLED) and _CONTROLS.search(value):
         return MANGLED
     if _CONTROLS.search(value):
-        return (
-            OTHER_TEXT if value.startswith((b"\xff\xfe", b"\xfe\xff")) and value.count(0) * 3 > len(value) else BINARY
-        )
+        is_a_third_zeros = value.count(0) * 3 > len(value)  # As Latin letters in UTF-16 are.
+        return OTHER_TEXT if value.startswith(UTF16_MARKS) and is_a_third_zeros else BINARY
     if value.isascii():
         return _ascii_content(value)
     try:
@@ -66,13 +86,20 @@ def content_of(value: bytes) -> str:
     return TEXT
 
 
+def _image_label(value: bytes) -> str | None:
+    label = (image_format(value) or "").upper()
+    return label if label in IMAGES else None
+
+
 def _ascii_content(value: bytes) -> str:
     if value.startswith((b"b'\\x", b'b"\\x')):
         return PRINTED
     if match := _BASE64.fullmatch(value):
-        if (kind := (image_format(from_base64(match[1][:32])) or "").upper()) in IMAGES:
+        if kind := _image_label(from_base64(match[1][:_BASE64_HEAD])):
             return f"base64 {kind}"
-        if len(value) >= 64 and all(re.search(pattern, value) for pattern in (rb"[a-z]", rb"[A-Z]", rb"\d")):
+        if len(value) >= _SHORTEST_BASE64 and all(
+            re.search(pattern, value) for pattern in (rb"[a-z]", rb"[A-Z]", rb"\d")
+        ):
             return BASE64
     return TEXT
 
@@ -83,7 +110,8 @@ def tensor_dtype(label: str) -> str | None:
 
 def square_shape(size: int) -> tuple[int, int, int] | None:
     """Return the shape of a square uint8 image of `size` bytes, or None if there is none."""
-    shapes = ((round((size / channels) ** 0.5), channels) for channels in (3, 1))
-    return next(
-        ((side, side, channels) for side, channels in shapes if side >= 16 and side * side * channels == size), None
-    )
+    for channels in (3, 1):
+        side = round((size / channels) ** 0.5)
+        if side >= _SMALLEST_SQUARE and side * side * channels == size:
+            return side, side, channels
+    return None

@@ -1,7 +1,6 @@
 """Runs the doctor's two passes over the files: one profiles the features, and one checks each record."""
 
 import os
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -11,7 +10,7 @@ from tfr_ops.doctor.examine import BatchChecker, needs_record_checks
 from tfr_ops.doctor.expectation import ExpectedFeature, read_expectation
 from tfr_ops.doctor.files import RecordFile, RepairWriter, find_files
 from tfr_ops.doctor.profile import FeatureKey, ObservedFeatures
-from tfr_ops.doctor.report import Diagnosis, FaultCollector
+from tfr_ops.doctor.report import Diagnosis, FaultCollector, FaultReport
 from tfr_ops.findings import quoted
 from tfr_ops.records.arrays import from_numpy, joined
 from tfr_ops.records.framing import payloads
@@ -25,6 +24,11 @@ _FIXES = {
     "cut short": "Check that the file was closed and fully copied. --repair keeps the records before this one.",
     "unreadable": "Later records are numbered as if those bytes were one record. --repair keeps all that can be read.",
 }
+_MENDED_BY_THE_DESCRIPTION = ("missing", "length", "shape", "text", "empty")
+"""The checks whose faults the printed feature description reads all the same. For any other, it skips the record."""
+_BYTES_QUOTED = 24
+_FRAME_HEADER = 12
+_FRAME_FOOTER = 4
 
 
 def diagnose(
@@ -36,34 +40,39 @@ def diagnose(
 ) -> Diagnosis:
     """Check TFRecord files from any writer. Bad data raises no error: the Diagnosis is just not `ok`.
 
-    `expect` is a spec, or a dict whose values are tf.io features or are written as in a spec. `sequence_features`
-    describes a SequenceExample's feature lists. `repair` is a folder for copies that hold only the valid records.
+    Args:
+        files: One or more files, folders, globs or datasets, on disk or in a bucket.
+        expect: What the reader expects: a spec, or a dict whose values are tf.io features or are written as in a spec.
+        sequence_features: The same for a SequenceExample's feature lists, as a dict of tf.io features.
+        repair: A folder for copies of the files that hold only the valid records.
     """
-    found = find_files(
-        [os.fspath(location) for location in ([files] if isinstance(files, str | os.PathLike) else files)]
-    )
-    reports = [file.report for file in found]
+    locations = [files] if isinstance(files, str | os.PathLike) else files
+    record_files = find_files([os.fspath(location) for location in locations])
+    reports = [file.report for file in record_files]
     expectations = read_expectation(expect, sequence_features, [report.file for report in reports])
-    copies = None if repair is None else RepairWriter(os.fspath(repair), found)
-    profiles, faults = ObservedFeatures(), FaultCollector()
-    for file in found:
+    copies = None if repair is None else RepairWriter(os.fspath(repair), record_files)
+
+    profiles = ObservedFeatures()
+    faults = FaultCollector()
+    for file in record_files:
         _profile(file, profiles, faults)
-    mismatches, expected_rules = compare(expectations, profiles, reports[0].file) if profiles.records else ([], {})
+
+    mismatches: list[FaultReport] = []
     rules: dict[FeatureKey, ExpectedFeature | None] = {
         key: None for key, profile in profiles.items() if needs_record_checks(profile)
     }
-    rules |= expected_rules
-    for file in found if rules or copies else ():
-        blocks = _examine(file, profiles, rules, faults)
+    if profiles.records:
+        mismatches, expected_rules = compare(expectations, profiles, reports[0].file)
+        rules |= expected_rules
+    for file in record_files:
         if copies:
-            file.report.repaired = copies.write(file, blocks)
-        else:
-            deque(blocks, maxlen=0)
-    # Another feature description can fix a mismatch. For any other error, the code must skip the record.
-    skip_faulty = any(
-        fault.severity == "error" and fault.check not in ("missing", "length", "shape", "text", "empty")
-        for fault in faults.all()
-    )
+            file.report.repaired = copies.write(file, _examine(file, profiles, rules, faults))
+        elif rules:
+            for _ in _examine(file, profiles, rules, faults):
+                pass
+
+    errors = [fault for fault in faults.all() if fault.severity == "error"]
+    skip_faulty = any(error.check not in _MENDED_BY_THE_DESCRIPTION for error in errors)
     return Diagnosis(
         message="SequenceExample" if profiles.sequences else "Example",
         records=sum(report.records for report in reports),
@@ -75,7 +84,9 @@ def diagnose(
 
 
 def _profile(file: RecordFile, profiles: ObservedFeatures, faults: FaultCollector) -> None:
-    uri, survey, damaged = file.report.file, Survey(), False
+    uri = file.report.file
+    survey = Survey()
+    damaged = False
     for item in file.read():
         if isinstance(item, FileDamage):
             faults.add(uri, [item.record], None, item.kind, _explain(file, item))
@@ -87,7 +98,8 @@ def _profile(file: RecordFile, profiles: ObservedFeatures, faults: FaultCollecto
             profiles.add(uri, indexes, batch)
             file.report.sound += len(indexes) - len(batch.faults)
             for row, fault in sorted(batch.faults.items()):
-                start = quoted(item.frames[batch.rows.start + row].as_py()[12:-4], 24)
+                frame = item.frames[batch.rows.start + row].as_py()
+                start = quoted(frame[_FRAME_HEADER:-_FRAME_FOOTER], _BYTES_QUOTED)
                 faults.add(uri, [indexes[row]], None, "not an Example", f"{fault}. It begins with {start}.")
     if not file.report.records and not damaged:
         message = "the file holds no records. If that is unexpected, its writer may not have been closed."
@@ -95,8 +107,10 @@ def _profile(file: RecordFile, profiles: ObservedFeatures, faults: FaultCollecto
 
 
 def _explain(file: RecordFile, damage: FileDamage) -> str:
-    compressed = file.report.compression != "none"
-    text = f"at byte {damage.offset}{' after decompression' * compressed}, {damage.fault}."
+    place = f"at byte {damage.offset}"
+    if file.report.compression != "none":
+        place += " after decompression"
+    text = f"{place}, {damage.fault}."
     if damage.offset == 0 and file.head:
         return f"{text} It may not be a TFRecord file: it begins with {quoted(file.head)}."
     return f"{text} {_FIXES[damage.kind]}"
@@ -109,7 +123,8 @@ def _examine(
     faults: FaultCollector,
 ) -> Iterator[bytes]:
     """Check each record against the rules, and yield the frames of the valid ones."""
-    survey, file.report.sound = Survey(), 0
+    survey = Survey()
+    file.report.sound = 0
     for item in file.read():
         if isinstance(item, FileDamage):
             continue
@@ -117,6 +132,7 @@ def _examine(
             checker = BatchChecker(file.report.file, item.indexes[batch.rows], batch, faults)
             for key, expected in rules.items():
                 checker.check(profiles, key, expected)
-            frames, valid = item.frames[batch.rows], checker.valid
+            frames = item.frames[batch.rows]
+            valid = checker.valid
             file.report.sound += int(valid.sum())
             yield joined(frames if valid.all() else frames.filter(from_numpy(valid))).data  # type: ignore[misc]

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 
 from tfr_ops.catalog import WHOLE
 from tfr_ops.doctor.report import FileReport
@@ -17,6 +16,7 @@ from tfr_ops.records.salvage import FileDamage, Frames, holds_records, salvage
 from tfr_ops.storage import Store, StoreAccess, open_store
 
 _HEAD_SIZE = 2**16
+_BYTES_QUOTED = 24
 
 
 @dataclass
@@ -40,22 +40,20 @@ def find_files(uris: Sequence[str]) -> list[RecordFile]:
             raise UsageError("A file's name is empty. For the current folder, give a dot.")
         if "{partition" in uri:
             raise UsageError(f"{uri}: write the partition's name, or *, in place of the braces.")
-        listing = open_listing(
-            uri if "://" in uri else os.path.abspath(os.path.expanduser(uri)),
-            None,
-            StoreAccess.from_environment("source"),
-        )
-        store, objects = listing.store, listing.objects(WHOLE)
+        location = uri if "://" in uri else os.path.abspath(os.path.expanduser(uri))
+        listing = open_listing(location, None, StoreAccess.from_environment("source"))
+        store = listing.store
+        objects = listing.objects(WHOLE)
         companions = {info.key for info in split_companions(store, objects)[1]}
         chosen = [info for info in objects if info.key not in companions and not is_companion(info.key)] or objects
         if not chosen:
             raise UsageError(f"There is no file at {uri}.")
         for info in chosen:
-            head, etag = store.read(info.key, 0, _HEAD_SIZE), None if isinstance(info, PublishedShard) else info.etag
+            head = store.read(info.key, 0, _HEAD_SIZE)
+            etag = None if isinstance(info, PublishedShard) else info.etag
             report = FileReport(file=store.uri(info.key), compression=detect_compression(head), size=info.size)
-            files.setdefault(
-                report.file, RecordFile(store, info.key, etag, report, b"" if holds_records(head) else head[:24])
-            )
+            foreign_head = b"" if holds_records(head) else head[:_BYTES_QUOTED]
+            files.setdefault(report.file, RecordFile(store, info.key, etag, report, foreign_head))
     if not files:
         raise UsageError("Name at least one file.")
     return list(files.values())
@@ -66,8 +64,9 @@ class RepairWriter:
 
     def __init__(self, folder: str, files: Sequence[RecordFile]) -> None:
         self._store = open_store(folder, StoreAccess.from_environment("destination"))
-        levels = zip(*(file.report.file.split("/")[:-1] for file in files), strict=False)
-        self._shared = sum(len(names[0]) + 1 for names in takewhile(lambda names: len(set(names)) == 1, levels))
+        # `commonpath` would drop a slash of "://".
+        shared_start = os.path.commonprefix([file.report.file for file in files])  # noqa: RUF071
+        self._common_folder = shared_start[: shared_start.rfind("/") + 1]
         for file in files:
             if self._store.stat(self._key(file)) is not None:
                 raise self._exists_error(file)
@@ -82,7 +81,7 @@ class RepairWriter:
         return self._store.uri(self._key(file))
 
     def _key(self, file: RecordFile) -> str:
-        return file.report.file[self._shared :].replace("://", "/").lstrip("/")
+        return file.report.file.removeprefix(self._common_folder).replace("://", "/").lstrip("/")
 
     def _exists_error(self, file: RecordFile) -> UsageError:
         uri = self._store.uri(self._key(file))

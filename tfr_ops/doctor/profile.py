@@ -18,6 +18,13 @@ from tfr_ops.records.writing import BYTES, INT64, NO_KIND
 
 _MAX_DISTINCT = 1000
 _SAMPLE_SIZE = 2**13
+_WIDEST_ITEM = 8
+"""A sample starts at a multiple of this, so that it can be read as any dtype."""
+_MAX_PIXEL_SIZE = 32
+"""Four channels of float64."""
+_SIZES_OF_NUMBERS = (2, 4, 8)
+_HALF = 0.5
+_NEARLY_ALL = 0.99
 _HEIGHT = re.compile(r"(height|rows)$", re.I)
 
 
@@ -65,7 +72,7 @@ class ObservedFeature:
     """Counts the values whose size matches an image, by (height feature, width feature, bytes per pixel)."""
     has_16_bit_png: bool = False
     sample: bytes = b""
-    """From the middle of a binary value, where a picture is least likely to be blank."""
+    """Some bytes from the middle of a binary value, where a picture is least likely to be blank."""
 
     @property
     def kind(self) -> int:
@@ -75,16 +82,19 @@ class ObservedFeature:
     @property
     def content(self) -> str:
         """The most frequent content label. Images of all formats count together."""
-        if self.share(content.IMAGES) >= 0.5:
-            return max(content.IMAGES, key=self.contents.__getitem__)
-        if self.pixel_layout or (self.share((content.BINARY,)) > 0.5 and content.square_shape(self.sizes.only or 0)):
+        if self.share(content.IMAGES) >= _HALF:
+            return max(content.IMAGES, key=lambda label: self.contents[label])
+        is_binary = self.share((content.BINARY,)) > _HALF
+        if self.pixel_layout or (is_binary and content.square_shape(self.sizes.only or 0)):
             return content.PIXELS
         return next((label for label, _ in self.contents.most_common() if label != content.EMPTY), content.EMPTY)
 
     @property
     def pixel_layout(self) -> tuple[str, str, int] | None:
-        raw = self.share((content.BINARY, content.OTHER_TEXT)) > 0.5
-        return next((layout for layout, count in self.pixels.items() if raw and count == self.contents.total()), None)
+        """The key of `pixels` that fits every value, if most values are raw bytes."""
+        if self.share((content.BINARY, content.OTHER_TEXT)) <= _HALF:
+            return None
+        return next((layout for layout, count in self.pixels.items() if count == self.contents.total()), None)
 
     @property
     def is_text(self) -> bool:
@@ -92,15 +102,15 @@ class ObservedFeature:
 
         Short raw values can look like text by chance, but then they all have one size.
         """
-        if self.sizes.only in (2, 4, 8) and not self.contents[content.TEXT]:
+        if self.sizes.only in _SIZES_OF_NUMBERS and not self.contents[content.TEXT]:
             return False
-        return self.share(content.TEXTS) > (0.5 if self.sizes.only is None else 0.99)
+        needed = _HALF if self.sizes.only is None else _NEARLY_ALL
+        return self.share(content.TEXTS) > needed
 
     def share(self, labels: tuple[str, ...]) -> float:
         """Return the fraction of the non-empty values that have one of these labels."""
-        return sum(self.contents[label] for label in labels) / max(
-            1, self.contents.total() - self.contents[content.EMPTY]
-        )
+        not_empty = self.contents.total() - self.contents[content.EMPTY]
+        return sum(self.contents[label] for label in labels) / max(1, not_empty)
 
     def report(self) -> FeatureReport:
         kinds = {LIST_NAMES[kind]: count for kind, count in self.kinds.most_common()}
@@ -131,7 +141,8 @@ class ObservedFeatures(dict[FeatureKey, ObservedFeature]):
         self.records += int(readable.sum())
         for examples in (batch.context, batch.lists):
             for name in filter(is_text, examples.names):
-                if (rows := examples.occurs(name) & readable).any():
+                rows = examples.occurs(name) & readable
+                if rows.any():
                     key = FeatureKey(name, examples is batch.lists)
                     if key not in self:
                         self[key] = ObservedFeature(key, file, int(indexes[rows.argmax()]))
@@ -155,29 +166,45 @@ def _observe(profile: ObservedFeature, examples: Examples, rows: np.ndarray) -> 
     else:
         profile.lengths.add(counts[kinds > NO_KIND])
     if (kinds == BYTES).any():
-        values, offsets, _ = examples.column(name, BYTES, Shape(kinds, counts))
-        sizes, (labels, indexes) = np.diff(value_offsets(values)), content.classify(values)
-        profile.sizes.add(sizes)
-        profile.contents.update(dict(zip(labels, np.bincount(indexes, minlength=len(labels)).tolist(), strict=True)))
-        if "PNG" in labels and not profile.has_16_bit_png:
-            pngs = (values[at].as_buffer() for at in np.flatnonzero(indexes == labels.index("PNG")).tolist())
-            profile.has_16_bit_png = any(png[PNG_BIT_DEPTH:][:1].to_pybytes() == b"\x10" for png in pngs)
-        if content.BINARY in labels and not profile.sample.strip(b"\0"):
-            value = values[int((indexes == labels.index(content.BINARY)).argmax())].as_py()
-            profile.sample = value[max(0, len(value) - _SAMPLE_SIZE) // 16 * 8 :][:_SAMPLE_SIZE]
-        if not profile.key.in_list and (single := np.diff(offsets) == 1).any():
-            _observe_pixels(profile, examples, single, sizes[offsets[:-1][single]])
+        _observe_bytes(profile, examples, Shape(kinds, counts))
+
+
+def _observe_bytes(profile: ObservedFeature, examples: Examples, shape: Shape) -> None:
+    values, offsets, _ = examples.column(profile.key.name, BYTES, shape)
+    sizes = np.diff(value_offsets(values))
+    profile.sizes.add(sizes)
+    labels, indexes = content.classify(values)
+    counts = np.bincount(indexes, minlength=len(labels)).tolist()
+    profile.contents.update(dict(zip(labels, counts, strict=True)))
+    if "PNG" in labels and not profile.has_16_bit_png:
+        pngs = (values[at].as_buffer() for at in np.flatnonzero(indexes == labels.index("PNG")).tolist())
+        profile.has_16_bit_png = any(png[PNG_BIT_DEPTH:][:1].to_pybytes() == bytes([16]) for png in pngs)
+    if content.BINARY in labels and not profile.sample.strip(b"\0"):
+        first_binary = int((indexes == labels.index(content.BINARY)).argmax())
+        value = values[first_binary].as_py()
+        start = max(0, len(value) - _SAMPLE_SIZE) // 2
+        start -= start % _WIDEST_ITEM
+        profile.sample = value[start : start + _SAMPLE_SIZE]
+    has_one_value = np.diff(offsets) == 1
+    if not profile.key.in_list and has_one_value.any():
+        first_values = offsets[:-1][has_one_value]
+        _observe_pixels(profile, examples, has_one_value, sizes[first_values])
 
 
 def _observe_pixels(profile: ObservedFeature, examples: Examples, rows: np.ndarray, sizes: np.ndarray) -> None:
+    """Count the values whose size is a whole multiple of the area that two other features give."""
     for height in filter(_HEIGHT.search, examples.names):
         stem = _HEIGHT.sub("", height).lower()
-        for width in [name for name in examples.names if name.lower() in (f"{stem}width", f"{stem}cols")]:
+        widths = [name for name in examples.names if name.lower() in (f"{stem}width", f"{stem}cols")]
+        for width in widths:
             areas = (_scalars(examples, height) * _scalars(examples, width))[rows]
-            depths = (sizes // np.maximum(areas, 1))[(areas > 0) & (sizes % np.maximum(areas, 1) == 0)]
-            profile.pixels.update((height, width, depth) for depth in depths[(depths > 0) & (depths <= 32)].tolist())
+            pixel_sizes, rests = np.divmod(sizes, np.maximum(areas, 1))
+            fits = (areas > 0) & (rests == 0) & (pixel_sizes > 0) & (pixel_sizes <= _MAX_PIXEL_SIZE)
+            profile.pixels.update((height, width, pixel_size) for pixel_size in pixel_sizes[fits].tolist())
 
 
 def _scalars(examples: Examples, name: str) -> np.ndarray:
+    """Return each record's one integer, or 0 where it has none or several."""
     values, offsets, _ = examples.column(name, INT64)
-    return np.where(np.diff(offsets) == 1, np.append(to_numpy(values), 0)[offsets[:-1]], 0)
+    padded = np.append(to_numpy(values), 0)  # The offset of a last record without values lies past the end.
+    return np.where(np.diff(offsets) == 1, padded[offsets[:-1]], 0)

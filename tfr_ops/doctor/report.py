@@ -8,6 +8,7 @@ from pydantic import BaseModel, computed_field
 from tfr_ops.findings import Severity, quoted
 
 _RECORDS_SHOWN = 20
+_MAX_NAME_LENGTH = 200
 MAX_BAD_IMAGES = 1000
 
 
@@ -25,9 +26,15 @@ class FaultReport(BaseModel):
     """The numbers of the first few records that have the fault."""
 
     def __str__(self) -> str:
-        place = self.file + ("" if self.record is None else f", record {self.record}")
-        place += "" if self.feature is None else f", feature {quoted(self.feature, 200)}"
-        return f"{place}: {self.message}" + (f" ({self.count:,} records are affected.)" if self.count > 1 else "")
+        place = [self.file]
+        if self.record is not None:
+            place.append(f"record {self.record}")
+        if self.feature is not None:
+            place.append(f"feature {quoted(self.feature, _MAX_NAME_LENGTH)}")
+        text = f"{', '.join(place)}: {self.message}"
+        if self.count > 1:
+            text += f" ({self.count:,} records are affected.)"
+        return text
 
 
 class FileReport(BaseModel):
@@ -58,6 +65,8 @@ class FeatureReport(BaseModel):
 
 
 class Diagnosis(BaseModel):
+    """What `diagnose` has found. It is `ok` unless a fault is an error."""
+
     message: str
     """The protobuf message type of the records: Example or SequenceExample."""
     records: int
@@ -81,7 +90,7 @@ class FaultCollector:
     """Groups faults by file, feature and check, so that memory does not grow with their number."""
 
     def __init__(self) -> None:
-        self._found: dict[tuple[str, str | None, str], FaultReport] = {}
+        self._faults: dict[tuple[str, str | None, str], FaultReport] = {}
         self.bad_images: set[tuple[str, int]] = set()
         """The file and the number of each record that has one. It stops at one more than MAX_BAD_IMAGES."""
 
@@ -96,11 +105,18 @@ class FaultCollector:
     ) -> None:
         if not len(records):
             return
-        if (key := (file, feature, check)) not in self._found:
-            text = message if isinstance(message, str) else message()
-            place = {"file": file, "record": int(records[0]), "feature": feature}
-            self._found[key] = FaultReport(check=check, severity=severity, message=text, count=0, **place)  # type: ignore[arg-type]
-        fault = self._found[key]
+        key = (file, feature, check)
+        if key not in self._faults:
+            self._faults[key] = FaultReport(
+                check=check,
+                severity=severity,
+                file=file,
+                record=int(records[0]),
+                feature=feature,
+                message=message if isinstance(message, str) else message(),
+                count=0,
+            )
+        fault = self._faults[key]
         fault.count += len(records)
         fault.records += map(int, records[: _RECORDS_SHOWN - len(fault.records)])
 
@@ -109,4 +125,4 @@ class FaultCollector:
         self.bad_images.update((file, record) for record in records[:room].tolist())
 
     def all(self) -> list[FaultReport]:
-        return list(self._found.values())
+        return list(self._faults.values())
