@@ -42,11 +42,11 @@ class TaskAlerts:
         return self
 
     def alert(self, context: Any, what: str, message: str, *, may_wait: bool = False) -> None:
-        """Through the spec's alerts and the notifiers. In a backfill, one that `may_wait` goes into the digest."""
+        """Alert by the spec's URLs and the notifiers. In a backfill, an alert that `may_wait` goes into the digest."""
         title = f"{self.spec.name} {what}"
         body = f"{message}\n\nDataset: {self.spec.dataset}\nAirflow run: {context['run_id']}"
-        may_wait = may_wait and self.holds(context) and context["dag_run"].run_type == "backfill"
-        if may_wait and BackfillAlerts(self.spec, context).hold_failure(title, body, message):
+        is_for_digest = may_wait and self.holds(context) and context["dag_run"].run_type == "backfill"
+        if is_for_digest and BackfillAlerts(self.spec, context).hold_failure(title, body, message):
             return
         for failure in send_alert(self.spec, title, body):
             log.warning("%s", failure)
@@ -55,11 +55,12 @@ class TaskAlerts:
     def notify(self, context: Any, alert: dict[str, str]) -> None:
         for notifier in self.notifiers:
             try:  # On a copy, since a notifier overwrites its templates with what they gave.
-                copy.deepcopy(notifier)({**context, "dag": _own_dag(context), "alert": alert})
+                copy.deepcopy(notifier)({**context, "dag": _parsed_dag(context), "alert": alert})
             except Exception:
                 log.exception("A notifier failed")
 
     def holds(self, context: Any) -> bool:
+        """Whether this run holds its alerts for a digest."""
         return self._has_listeners and holds_alerts(context)
 
     @property
@@ -76,16 +77,17 @@ class TaskAlerts:
             BackfillAlerts(self.spec, context).end(notify if self.notifiers else None, at_once=at_once)
 
     def notify_once(self, context: Any, title: str, body: str) -> None:
-        """For findings, which the step has sent to the spec's alerts."""
+        """Tell the notifiers of findings. The step itself has sent those to the spec's URLs."""
         if self.notifiers and not self.holds(context):
-            with once(context, digest(title)) as first:
-                if first:
+            with once(context, digest(title)) as is_first_time:
+                if is_first_time:
                     self.notify(context, {"title": title, "body": body})
 
     @contextmanager
     def reporting(self, context: Any) -> Iterator[None]:
         """Bad data or a wrong spec fails the task at once. Anything else is retried, and alerts at the last try."""
-        ti, task = context["ti"], context["task"]
+        ti = context["ti"]
+        task = context["task"]
         if self.holds(context) and not task.upstream_task_ids:
             BackfillAlerts(self.spec, context).begin()
         try:
@@ -95,32 +97,39 @@ class TaskAlerts:
                 self.end_run(context)
             raise
         except (TfrOpsError, AirflowTaskTimeout, AirflowSensorTimeout) as error:
-            final = isinstance(error, DataError | UsageError | AirflowSensorTimeout)
-            if final or ti.try_number > ti.max_tries:
-                announced = isinstance(error, Blocked) or _has_alerted(ti)
-                ti.xcom_push(ALERTED, True)
-                if not announced:
-                    late = isinstance(error, AirflowTaskTimeout)
-                    message = "It took longer than airflow.execution_timeout allows." if late else str(error)
-                    self.alert(context, f"failed in {ti.task_id}", message, may_wait=True)
-                if self.holds(context):
-                    self.end_run(context)
-            if final:
+            is_final = isinstance(error, DataError | UsageError | AirflowSensorTimeout)
+            is_last_try = ti.try_number > ti.max_tries
+            if is_final or is_last_try:
+                self._report_failure(context, error)
+            if is_final:
                 fail_for_good(context, str(error))
             raise
         if not task.downstream_task_ids:
             self.end_run(context)
 
+    def _report_failure(self, context: Any, error: BaseException) -> None:
+        ti = context["ti"]
+        was_announced = isinstance(error, Blocked) or _has_alerted(ti)
+        ti.xcom_push(ALERTED, True)
+        if not was_announced:
+            message = str(error)
+            if isinstance(error, AirflowTaskTimeout):
+                message = "It took longer than airflow.execution_timeout allows."
+            self.alert(context, f"failed in {ti.task_id}", message, may_wait=True)
+        if self.holds(context):
+            self.end_run(context)
+
     def run_failed(self, context: Any) -> None:
-        """A task that is killed runs no callback of its own, but its DAG does. `ti` is the last task that failed."""
+        """The DAG's callback for a red run, since a killed task runs none. `ti` is the last task that failed."""
         ti = context.get("ti")
         if ti is None or context["reason"] != "task_failure":
             self.alert(context, "failed", f"Airflow gives the reason {context['reason']}.")
-        elif _own_dag(context) and not _has_alerted(ti):
+        elif _parsed_dag(context) and not _has_alerted(ti):
             message = "It ended without a message, as when it is killed or its worker is lost. See its log in Airflow."
             self.alert(context, f"failed in {ti.task_id}", message)
 
     def run_succeeded(self, context: Any) -> None:
+        """The DAG's callback for a green run. It alerts if that run had no task."""
         if "ti" not in context:
             message = (
                 "Airflow starts no task in a run that is dated before the DAG's start_date, and shows it as green."
@@ -131,20 +140,21 @@ class TaskAlerts:
 @contextmanager
 def once(context: Any, key: str) -> Iterator[bool]:
     """Gives whether this task has yet to do something. Unlike XCom, the record outlasts retries and reschedules."""
-    first = not context["task_state_store"].get(key)
-    yield first
-    if first:
+    is_first_time = not context["task_state_store"].get(key)
+    yield is_first_time
+    if is_first_time:
         context["task_state_store"].set(key, True)
 
 
 def _has_alerted(ti: Any) -> bool:
-    """Any instance of the task counts: what fails one mapped task often fails hundreds."""
+    """Whether any instance of this task has alerted. What fails one mapped task often fails hundreds."""
     return bool(ti.xcom_pull(task_ids=ti.task_id, key=ALERTED))
 
 
-def _own_dag(context: Any) -> DAG | None:
-    """None in a DAG's callback under `dag.test`, which has a stored copy that renders no template and reads no XCom.
+def _parsed_dag(context: Any) -> DAG | None:
+    """The DAG as it was parsed, or None in a DAG's callback under `dag.test`.
 
-    No task can have been killed there, since they all run in that same process.
+    That has only a stored copy, which renders no template and reads no XCom. No task can have been killed there,
+    since they all run in the same process.
     """
     return context["dag"] if isinstance(context["dag"], DAG) else None

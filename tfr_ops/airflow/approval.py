@@ -4,7 +4,7 @@ Airflow 3.3 keeps a task instance's first question for good, also when it is cle
 `approve` hands over to `approve_again`, which is mapped so that each such question gets an instance that never asked.
 """
 
-import re
+import string
 from datetime import timedelta
 from typing import Any
 
@@ -28,17 +28,24 @@ _MAX_FINDINGS = 5
 
 
 def approval_tasks(alerts: TaskAlerts, timeout: timedelta) -> list[Any]:
-    """`approve` and `approve_again`. What they accept is in their XCom ANSWER."""
+    """Make the tasks `approve` and `approve_again`. What they accept is in their XCom ANSWER."""
     options: dict[str, Any] = {"alerts": alerts, "response_timeout": timeout, "execution_timeout": None}
     first = Approve(task_id="approve", **options)
     return [first, ApproveAgain.partial(task_id="approve_again", **options).expand(is_asking=first.output)]
 
 
 class Approve(HITLOperator):
-    """Holds no worker while it waits. It returns what `approve_again` is mapped over, which is usually nothing."""
+    """Asks about a blocked build, and holds no worker while it waits.
 
-    def __init__(self, *, alerts: TaskAlerts, **options: Any) -> None:
-        super().__init__(subject="Blocked", options=[*MODES, REJECT], **options)
+    It returns what `approve_again` is mapped over, which is usually nothing.
+
+    Args:
+        alerts: The spec and the notifiers.
+        **operator_arguments: For Airflow's operator, such as `task_id`.
+    """
+
+    def __init__(self, *, alerts: TaskAlerts, **operator_arguments: Any) -> None:
+        super().__init__(subject="Blocked", options=[*MODES, REJECT], **operator_arguments)
         self.alerts = alerts
         self.params["reason"] = _reason(alerts.spec.name)
 
@@ -68,9 +75,10 @@ class Approve(HITLOperator):
         return self.execute(context)
 
     def hand_over(self, context: Any) -> list[bool]:
-        """Only the last instance asks. Each try gives a longer list than any before it, so that one is new."""
+        """The `is_asking` of each instance of `approve_again`. Each try lists one more, so the last is new."""
         self.log.info("Airflow keeps this task's question about an earlier report, so approve_again asks instead.")
-        return [*[False] * (context["ti"].try_number - 1), True]
+        earlier_tries = context["ti"].try_number - 1
+        return [False] * earlier_tries + [True]
 
     def _undecided(self, context: Any) -> RunResult | None:
         """The run's verdict as it is now, if that is one to decide on. `validate` may have been cleared on its own."""
@@ -82,12 +90,13 @@ class Approve(HITLOperator):
         return result if is_blocked and result.acceptable else None
 
     def _post_question(self, context: Any, result: RunResult, shown: str) -> str | None:
-        """Returns the key of the report that Airflow shows. The operator's own `execute` would drop that reply."""
+        """Ask, and return the key of the report that Airflow shows. The operator's `execute` would drop that."""
         from airflow.sdk.execution_time.comms import CreateHITLDetailPayload
         from airflow.sdk.execution_time.task_runner import SUPERVISOR_COMMS
 
         name = " ".join(filter(None, [self.alerts.spec.name, result.partition]))
-        self.subject, self.body = f"{name} is blocked", question(result)
+        self.subject = f"{name} is blocked"
+        self.body = question(result)
         fields = {"reason": _reason(name), _REPORT: Param(shown, type="string", const=shown, source="task")}
         request = CreateHITLDetailPayload(
             ti_id=context["ti"].id,
@@ -102,7 +111,8 @@ class Approve(HITLOperator):
         return (stored.params or {}).get(_REPORT, {}).get("value")
 
     def _carry_out(self, context: Any, verdict: str, answer: Any) -> None:
-        who, choice = answer["responded_by_user"]["name"], answer["chosen_options"][0]
+        who = answer["responded_by_user"]["name"]
+        choice = answer["chosen_options"][0]
         why = (answer["params_input"].get("reason") or "").strip()
         if choice not in MODES:
             why = why or "Rejected in Airflow."
@@ -113,8 +123,10 @@ class Approve(HITLOperator):
 
 
 class ApproveAgain(Approve):
-    def __init__(self, *, is_asking: bool, **options: Any) -> None:
-        super().__init__(**options)
+    """Asks in place of `approve`, in the one instance that `is_asking`."""
+
+    def __init__(self, *, is_asking: bool, **operator_arguments: Any) -> None:
+        super().__init__(**operator_arguments)
         self.is_asking = is_asking
 
     def execute(self, context: Any) -> list[bool]:
@@ -130,13 +142,13 @@ class ApproveAgain(Approve):
 
 
 def _reason(name: str) -> Param:
-    """The field lies right above the buttons, where the subject may have scrolled out of sight."""
+    """The form's field for a reason. It names the data, since the subject may have scrolled out of sight."""
     about = f"The buttons below decide on {name}. Your name and this reason are recorded."
     return Param(None, type=["string", "null"], title=f"Reason for {name}", description=about, source="task")
 
 
 def question(result: RunResult) -> str:
-    """Markdown. Findings quote the data, so they are escaped."""
+    """The question's body, in Markdown. Findings quote the data, so they are escaped."""
     lines = []
     for finding in result.findings[:_MAX_FINDINGS]:
         topic = ", ".join(filter(None, [finding.check, finding.feature]))
@@ -151,4 +163,6 @@ def question(result: RunResult) -> str:
 
 
 def _as_text(text: str) -> str:
-    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(text.split()))
+    """The text on one line, with a backslash before each mark that Markdown might act on."""
+    one_line = " ".join(text.split())
+    return "".join(f"\\{char}" if char in string.punctuation else char for char in one_line)

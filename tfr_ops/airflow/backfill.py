@@ -24,15 +24,16 @@ log = logging.getLogger("airflow.task")
 
 
 def holds_alerts(context: Any) -> bool:
-    """A rebuild takes many partitions too."""
+    """Whether the run is one of a backfill, or a rebuild, which takes many partitions too."""
     return context["dag_run"].run_type == "backfill" or bool(context["params"].get("rebuild"))
 
 
 class BackfillAlerts:
-    """A store that fails here does not fail the task."""
+    """One run's part in a backfill's digest. A store that fails here does not fail the task."""
 
     def __init__(self, spec: Spec, context: Any) -> None:
-        self.spec, self.context = spec, context
+        self.spec = spec
+        self.context = context
         self._mark = _UNDER_WAY + quote(context["run_id"], safe="")
 
     @cached_property
@@ -44,7 +45,7 @@ class BackfillAlerts:
             self.store.create(self._mark, b"")
 
     def hold_failure(self, title: str, body: str, message: str) -> bool:
-        """False if it has to be sent now."""
+        """Keep an alert for the digest. Return False if that failed, so that it has to be sent now."""
         with _logging_failures():
             try:
                 partition = run_partition(self.spec, self.context)
@@ -52,13 +53,24 @@ class BackfillAlerts:
                 partition = None
             run = self.context["run_id"]
             event = digest(run, title, message, self.context["ti"].try_number)
-            texts = {"title": title, "body": body, "partition": partition or run, "cause": message}
-            hold(self.store, "airflow", HeldAlert(event=event, outcome="failed", failure=True, **texts))
+            alert = HeldAlert(
+                event=event,
+                outcome="failed",
+                failure=True,
+                title=title,
+                body=body,
+                partition=partition or run,
+                cause=message,
+            )
+            hold(self.store, "airflow", alert)
             return True
         return False
 
     def end(self, notify: Callable[[str, str], None] | None, *, at_once: bool = False) -> None:
-        """Each run removes its mark before it looks at the others, so at least one sees that it is the last."""
+        """Send the digest if this is the last run, or if `at_once`.
+
+        Each run removes its mark before it looks at the others, so at least one sees that it is the last.
+        """
         with _logging_failures():
             if holds_alerts(self.context):
                 self.store.delete([self._mark])
@@ -67,7 +79,8 @@ class BackfillAlerts:
                     log.warning("%s", failure)
 
     def _others_to_come(self) -> bool:
-        ti, marks = self.context["ti"], [info.key for info in self.store.list(_UNDER_WAY)]
+        ti = self.context["ti"]
+        marks = [info.key for info in self.store.list(_UNDER_WAY)]
         runs = [unquote(mark.removeprefix(_UNDER_WAY)) for mark in marks]
         if ti.get_dr_count(ti.dag_id, states=["queued"]):
             return True

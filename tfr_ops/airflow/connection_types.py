@@ -15,7 +15,7 @@ _TYPES = {"s3": ("aws", "s3"), "gs": ("google_cloud_platform", "gcp"), "az": ("w
 
 
 def check_type(connection: Any, scheme: str) -> None:
-    """Another cloud's connection would look empty, and so stand for the machine's own credentials."""
+    """Refuse another cloud's connection. It would look empty, and so stand for the machine's own credentials."""
     if any(connection.conn_type in types for other, types in _TYPES.items() if other != scheme):
         raise UsageError(
             f'The Airflow connection "{connection.conn_id}" has the type {connection.conn_type}, '
@@ -24,7 +24,7 @@ def check_type(connection: Any, scheme: str) -> None:
 
 
 def s3_access(connection: Any) -> S3Access:
-    """The hook gives only the credentials; tfr-ops makes the requests."""
+    """The settings in an `aws` connection. Its hook gives only the credentials; tfr-ops makes the requests."""
     from airflow.providers.amazon.aws.hooks.base_aws import AwsGenericHook
     from airflow.providers.amazon.aws.utils.connection_wrapper import AwsConnectionWrapper
     from botocore.exceptions import BotoCoreError, ClientError
@@ -57,8 +57,12 @@ def gcs_access(connection: Any) -> GcsAccess:
                 f'The Airflow connection "{connection.conn_id}" has {name}, which is not supported. '
                 "Use keyfile_dict, key_path, credential_config_file or the machine's credentials."
             )
-    file, chain = extra.get("key_path") or extra.get("credential_config_file"), extra.get("impersonation_chain")
-    inline = extra.get("keyfile_dict") or (file if isinstance(file, dict) or str(file).startswith("{") else None)
+    file = extra.get("key_path") or extra.get("credential_config_file")
+    chain = extra.get("impersonation_chain")
+    inline = extra.get("keyfile_dict") or None
+    file_is_json = isinstance(file, dict) or str(file).startswith("{")
+    if not inline and file_is_json:
+        inline = file
     access = GcsAccess().with_options(
         {
             "endpoint_url": extra.get("endpoint_url"),
@@ -77,37 +81,51 @@ def azure_access(connection: Any) -> AzureAccess:
     """In the order of the provider's hook: a connection string, an application, a key, a SAS token, an identity."""
     extra = _extra(connection)
     tenant = extra.get("tenant_id") or extra.get("tenantId")
-    host = connection.host or (None if tenant else connection.login)
+    host = connection.host
+    if not host and not tenant:  # With a tenant, the login is an application's id. Without, it names the account.
+        host = connection.login
     client_kwargs = {name: extra[name] for name in ("proxies", "connection_verify") if name in extra}
     given: dict[str, Any] = {"client_kwargs": client_kwargs}
     token = extra.get("sas_token") or ""
     if token.startswith("http"):
         host, _, token = token.partition("?")
     if extra.get("connection_string"):
-        given |= {"connection_string": extra["connection_string"]}
+        given["connection_string"] = extra["connection_string"]
     elif not host:
         raise UsageError(
             f'The Airflow connection "{connection.conn_id}" names no storage account. Give it as the host.'
         )
     else:
-        domain = "" if "." in host else ".blob.core.windows.net"
-        given |= {"account_url": host if "://" in host else f"https://{host}{domain}"}
-        key = extra.get("shared_access_key") or (None if token else connection.password or extra.get("account_key"))
+        given["account_url"] = _account_url(host)
+        key = extra.get("shared_access_key")
+        if not key and not token:
+            key = connection.password or extra.get("account_key")
         if tenant:
-            given |= {"tenant_id": tenant, "client_id": connection.login, "client_secret": connection.password}
-            given |= {"authority": extra.get("client_secret_auth_config", {}).get("authority")}
+            given["tenant_id"] = tenant
+            given["client_id"] = connection.login
+            given["client_secret"] = connection.password
+            given["authority"] = extra.get("client_secret_auth_config", {}).get("authority")
         elif key or token:
-            given |= {"account_name": connection.login, "account_key": key, "sas_token": token}
+            given["account_name"] = connection.login
+            given["account_key"] = key
+            given["sas_token"] = token
         else:
-            given |= {"client_id": extra.get("managed_identity_client_id")}
-            given |= {"tenant_id": extra.get("workload_identity_tenant_id")}
+            given["client_id"] = extra.get("managed_identity_client_id")
+            given["tenant_id"] = extra.get("workload_identity_tenant_id")
     access = AzureAccess().with_options(given)
     _mask(access.connection_string, access.account_key, access.sas_token)
     return access
 
 
+def _account_url(host: str) -> str:
+    """The URL for a connection's host, which is a URL, a host name or just the account's name."""
+    if "://" in host:
+        return host
+    return f"https://{host}" if "." in host else f"https://{host}.blob.core.windows.net"
+
+
 def _extra(connection: Any) -> dict[str, Any]:
-    """Older forms put `extra__<type>__` before each name."""
+    """The connection's extra fields, without the `extra__<type>__` that Airflow's older forms put before a name."""
     try:
         extra = json.loads(connection.extra or "{}")
         return {name.removeprefix(f"extra__{connection.conn_type}__"): value for name, value in extra.items()}

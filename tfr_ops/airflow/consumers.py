@@ -13,26 +13,38 @@ from tfr_ops.spec.airflow import Watch
 from tfr_ops.spec.load import SpecLike, load_spec
 
 _EVENTS_READ = 50
+"""How many of the newest asset events are searched for a version."""
+_FOR_EVER = timedelta(days=3650)
 
 
 def version_to_train_on(spec: SpecLike, events: Iterable[Any] = ()) -> int:
     """The newest version among a run's asset events, unless data has been rolled back or dropped since.
 
     Then, and in a run without events, it is the dataset's latest.
+
+    Args:
+        spec: The dataset's spec: its path, a mapping or a `Spec`.
+        events: The events that started the run, from Airflow's `triggering_asset_events`.
     """
     catalog = dataset_catalog(load_spec(spec))
     latest = catalog.version().version
     announced = max((event.extra["version"] for event in events if "version" in event.extra), default=latest)
-    since = [version.action for version in catalog.history(start=announced)]
-    is_intact = len(since) == latest - announced + 1 and {"rollback", "drop"}.isdisjoint(since[1:])
-    return announced if is_intact else latest
+    actions = [version.action for version in catalog.history(start=announced)]
+    all_are_kept = len(actions) == latest - announced + 1
+    was_undone = any(action in ("rollback", "drop") for action in actions[1:])
+    return announced if all_are_kept and not was_undone else latest
 
 
 class WaitForVersion(BaseSensorOperator):
-    """Succeeds, and so emits its event, once the latest version is one that no Airflow run has announced."""
+    """Succeeds, and so emits its event, once the latest version is one that no Airflow run has announced.
 
-    def __init__(self, *, spec: Spec, **options: Any) -> None:
-        super().__init__(inlets=[Asset(spec.dataset)], outlets=[Asset(spec.dataset)], **options)
+    Args:
+        spec: The dataset's spec.
+        **operator_arguments: For Airflow's sensor, such as `task_id` and `poke_interval`.
+    """
+
+    def __init__(self, *, spec: Spec, **operator_arguments: Any) -> None:
+        super().__init__(inlets=[Asset(spec.dataset)], outlets=[Asset(spec.dataset)], **operator_arguments)
         self._spec = spec
 
     def poke(self, context: Any) -> bool:
@@ -60,11 +72,16 @@ def _last_change_for_training(catalog: Catalog) -> Version | None:
     return version
 
 
-def watch_dag(spec: SpecLike, **options: Any) -> DAG:
-    """The DAG `<name>_watch`, which emits the dataset's asset event for what the command commits: a rollback, say."""
+def watch_dag(spec: SpecLike, **dag_arguments: Any) -> DAG:
+    """The DAG `<name>_watch`, which emits the dataset's asset event for what the command commits: a rollback, say.
+
+    Args:
+        spec: The dataset's spec: its path, a mapping or a `Spec`.
+        **dag_arguments: Any arguments of Airflow's `DAG`, such as `tags`. Each replaces what the spec gives.
+    """
     spec = load_spec(spec)
     settings = spec.airflow
-    own = {
+    defaults = {
         "description": f"Announces the versions of {spec.dataset} that are made outside Airflow",
         "schedule": "@continuous",
         "start_date": datetime(2020, 1, 1, tzinfo=UTC),
@@ -73,13 +90,13 @@ def watch_dag(spec: SpecLike, **options: Any) -> DAG:
         "tags": list(settings.tags),
         "default_args": settings.model_dump(include={"retry_delay", "pool", "queue", "owner"}, exclude_none=True),
     }
-    with DAG(f"{spec.name}_watch", **own | options) as dag:
+    with DAG(f"{spec.name}_watch", **(defaults | dag_arguments)) as dag:
         WaitForVersion(
             task_id="announce",
             spec=spec,
             mode="reschedule",
             poke_interval=(settings.watch or Watch()).every,
-            timeout=timedelta(days=3650),
+            timeout=_FOR_EVER,
             retries=max(settings.retries, 1),  # Or a store that is down would be asked without a pause.
         )
     return dag

@@ -9,12 +9,13 @@ from tfr_ops.spec import Spec
 
 
 def run_partition(spec: Spec, context: Any) -> str | None:
-    """The one that the trigger form names, or else the run's logical date.
+    """The partition that the trigger form names, or else that of the run's logical date.
 
-    That is the right day for scheduled, backfilled and manual runs alike. The start of the data interval is a day
+    That date is the right day for scheduled, backfilled and manual runs alike. The start of the data interval is a day
     early on manual ones.
     """
-    named, rebuild = (context["params"].get("partition") or "").strip(), context["params"].get("rebuild")
+    named = (context["params"].get("partition") or "").strip()
+    rebuild = context["params"].get("rebuild")
     if (named or rebuild) and context["dag_run"].run_type == "backfill":
         raise UsageError("Each run of a backfill reads its own day. Leave `partition` empty and `rebuild` off.")
     if named and rebuild:
@@ -29,5 +30,7 @@ def run_partition(spec: Spec, context: Any) -> str | None:
 
 def date_format(spec: Spec) -> str:
     """What turns a logical date into a partition's name. It is empty for a source without partitions."""
-    hourly = re.search(r"\{partition:[^}]*%H", spec.source.uri)
-    return "" if not spec.source.partitioned else "%Y-%m-%dT%H" if hourly else "%Y-%m-%d"
+    if not spec.source.partitioned:
+        return ""
+    is_hourly = re.search(r"\{partition:[^}]*%H", spec.source.uri)
+    return "%Y-%m-%dT%H" if is_hourly else "%Y-%m-%d"

@@ -9,7 +9,7 @@ log = logging.getLogger("airflow.task")
 
 
 class TaskFailed(SystemExit):
-    """Airflow logs a traceback for every exception but an exit."""
+    """A task's failure. It is an exit, since Airflow logs a traceback for every other exception."""
 
     def __init__(self, message: str) -> None:
         super().__init__(message)

@@ -13,7 +13,7 @@ from tfr_ops.errors import StoreError, UsageError
 
 
 def find_connection(conn_id: str) -> Any:
-    """It is an error if there is none, also for `aws_default`: the machine's credentials may lead somewhere else."""
+    """Get a connection. A missing one is an error, even `aws_default`: the machine's keys may lead elsewhere."""
     from airflow.sdk.execution_time.secrets import ExecutionAPISecretsBackend
     from airflow.sdk.execution_time.supervisor import ensure_secrets_backend_loaded
 
@@ -52,7 +52,7 @@ def _is_later_task() -> bool:
 
 
 def _confirm_absence(conn_id: str) -> None:
-    """The backend that asks the API server gives None for any error, so ask that directly."""
+    """Raise unless the API server itself says "not found". The backend that asks it gives None for any error."""
     from airflow.sdk.execution_time.comms import ErrorResponse, GetConnection
     from airflow.sdk.execution_time.task_runner import SUPERVISOR_COMMS
 

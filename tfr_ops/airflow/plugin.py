@@ -7,6 +7,8 @@ from tfr_ops.airflow.timetable import PartitionTimetable
 
 
 class TfrOpsPlugin(AirflowPlugin):
+    """Airflow's plugin for tfr-ops. It takes no arguments: import it in a file in Airflow's plugins folder."""
+
     name = "tfr_ops"
     fastapi_apps = pages.FASTAPI_APPS
     external_views = pages.EXTERNAL_VIEWS

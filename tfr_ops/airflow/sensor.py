@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from tfr_ops.airflow.dates import run_partition
 from tfr_ops.errors import DataError
 from tfr_ops.spec import Spec
 from tfr_ops.spec.airflow import Wait
+from tfr_ops.storage import ObjectInfo
 
 _MAX_LOOKS_AT_A_DELIVERY = 12
 """A source that goes on for longer is written all the time, and waiting would not end."""
@@ -26,13 +28,22 @@ class Arrival(NamedTuple):
 
 
 class WaitForData(BaseSensorOperator):
-    """Its times count from the end of the run's period, so a backfill does not wait for a day that is long past."""
+    """Waits for a run's partition.
 
-    def __init__(self, *, alerts: TaskAlerts, wait: Wait, **options: Any) -> None:
+    Its times count from the end of the run's period, so a backfill does not wait for a day that is long past.
+
+    Args:
+        alerts: The spec and the notifiers.
+        wait: The spec's `airflow.wait`.
+        **operator_arguments: For Airflow's sensor, such as `task_id`.
+    """
+
+    def __init__(self, *, alerts: TaskAlerts, wait: Wait, **operator_arguments: Any) -> None:
         # `poke` gives up first, and says what is missing. Airflow's own limit counts from the first look.
         limit = wait.timeout + wait.every + timedelta(days=1)
-        super().__init__(mode="reschedule", poke_interval=wait.every, timeout=limit, **options)
-        self.alerts, self.wait = alerts, wait
+        super().__init__(mode="reschedule", poke_interval=wait.every, timeout=limit, **operator_arguments)
+        self.alerts = alerts
+        self.wait = wait
 
     def execute(self, context: Any) -> Any:
         with self.alerts.reporting(context):
@@ -47,7 +58,8 @@ class WaitForData(BaseSensorOperator):
         overdue = datetime.now(UTC) - due
         is_named = bool(context["params"].get("partition"))  # Whoever names a partition expects it to be there.
         missing, is_arriving = look_at(self.alerts.spec, partition, self.wait)
-        if is_arriving and run.run_type == "scheduled" and not is_named and overdue <= self.wait.timeout:
+        may_wait_for_more = run.run_type == "scheduled" and not is_named and overdue <= self.wait.timeout
+        if is_arriving and may_wait_for_more:
             self.log.info("A file has just arrived, and more may follow. A marker would end this wait sooner.")
             return False
         if missing is None:
@@ -59,36 +71,46 @@ class WaitForData(BaseSensorOperator):
             raise DataError(f"{message} Clear this run once it is there.")
         self.log.info("%s", message)
         if overdue > self.wait.late_after:
-            with once(context, "late") as first:
-                if first:
+            with once(context, "late") as is_first_time:
+                if is_first_time:
                     until = f"The run waits until {due + self.wait.timeout:%Y-%m-%d %H:%M %Z}."
                     self.alerts.alert(context, f"{partition or 'data'} is late", f"{message} {until}")
         return False
 
 
 def look_at(spec: Spec, partition: str | None, wait: Wait) -> Arrival:
+    """Find out whether the partition's data is all there."""
     from tfr_ops.readers.archives.listing import split_uri
     from tfr_ops.readers.listing import Listing
     from tfr_ops.readers.tables.listing import TABLE_FORMATS, TableListing
 
-    source, settings = spec.source, (source_access(spec), spec.source.storage_options)
-    listing = (
-        TableListing(source.uri, source.format, *settings)
-        if source.format in TABLE_FORMATS
-        else Listing(split_uri(source.uri)[0], *settings)
-    )
+    source = spec.source
+    access = source_access(spec)
+    listing: Listing
+    if source.format in TABLE_FORMATS:
+        listing = TableListing(source.uri, source.format, access, source.storage_options)
+    else:
+        listing = Listing(split_uri(source.uri)[0], access, source.storage_options)
     name = listing.partition_name(partition) if partition else ""
-    objects, place = listing.objects(name), listing.location(name)
-    if wait.marker is None:
-        if not objects:
-            return Arrival(f"There is no data at {place}.")
-        if source.format in TABLE_FORMATS:  # A table's commit is complete as soon as it shows.
-            return Arrival()
-        ages = [abs(time.time() - info.modified) for info in objects]  # The store's clock may be ahead.
-        pause = wait.every.total_seconds()
-        return Arrival(is_arriving=min(ages) < pause and max(ages) < _MAX_LOOKS_AT_A_DELIVERY * pause)
-    pattern = place.removeprefix(listing.store.uri()).strip("/")
-    fixed = re.split(r"[*?[]", pattern)[0]
-    is_folder = fixed == pattern and all(info.key != pattern for info in objects)
-    key = f"{pattern if is_folder else fixed.rpartition('/')[0]}/{wait.marker}".lstrip("/")
-    return Arrival() if listing.store.stat(key) else Arrival(f"There is no {listing.store.uri(key)}.")
+    objects = listing.objects(name)
+    place = listing.location(name)
+    if wait.marker is not None:
+        pattern = place.removeprefix(listing.store.uri()).strip("/")
+        key = f"{_folder_of(pattern, objects)}/{wait.marker}".lstrip("/")
+        return Arrival() if listing.store.stat(key) else Arrival(f"There is no {listing.store.uri(key)}.")
+    if not objects:
+        return Arrival(f"There is no data at {place}.")
+    if isinstance(listing, TableListing):  # A table's commit is complete as soon as it shows.
+        return Arrival()
+    ages = [abs(time.time() - info.modified) for info in objects]  # The store's clock may be ahead.
+    pause = wait.every.total_seconds()
+    return Arrival(is_arriving=min(ages) < pause and max(ages) < _MAX_LOOKS_AT_A_DELIVERY * pause)
+
+
+def _folder_of(pattern: str, objects: Iterable[ObjectInfo]) -> str:
+    """The folder in which a marker is expected: the one that `pattern` names, or the one above its file or glob."""
+    before_wildcards = re.split(r"[*?[]", pattern)[0]
+    is_glob = before_wildcards != pattern
+    if is_glob or any(info.key == pattern for info in objects):
+        return before_wildcards.rpartition("/")[0]
+    return pattern

@@ -36,8 +36,9 @@ class CheckInput:
     replaced: Partition | None = None
     """The published entry that the build would replace, if that has splits besides train."""
     units: Mapping[str, SourceUnits] = field(default_factory=dict)
-    """How to undo the fitted transforms."""
+    """For each feature, how to undo its fitted transforms."""
     declared_names: Mapping[str, str] = field(default_factory=dict)
+    """For each feature, the name that the spec declares it under."""
     is_retired: bool = False
     """Whether this data was rolled back or dropped."""
 
@@ -51,9 +52,12 @@ class CheckInput:
 
     @cached_property
     def sampled_shard(self) -> Shard:
-        """The one that the slow metrics are measured on. Of those that would do, it is the last to be written."""
-        last_first = reversed(self.manifest.shards)
-        return max(last_first, key=lambda shard: (min(shard.records, SAMPLE_RECORDS), shard.split == "train"))
+        """The shard that the slow metrics are measured on. Of those that would do, it is the last to be written."""
+
+        def merit(shard: Shard) -> tuple[int, bool]:
+            return min(shard.records, SAMPLE_RECORDS), shard.split == "train"
+
+        return max(reversed(self.manifest.shards), key=merit)
 
 
 @dataclass
@@ -67,7 +71,7 @@ class Batch:
 
     @cached_property
     def table(self) -> pa.Table:
-        """Decoded once for all checks."""
+        """The records, decoded once for all checks."""
         return decode(payloads(self.frames), self.features)
 
 
@@ -86,53 +90,105 @@ class Observer(ABC):
     """Sees all records of one shard. Those of different shards run on different threads or machines."""
 
     @abstractmethod
-    def add(self, batch: Batch) -> None: ...
+    def add(self, batch: Batch) -> None:
+        """Take in some records.
+
+        Args:
+            batch: The shard's next records. Its `table` has them in Arrow.
+        """
 
     @abstractmethod
     def result(self) -> Any:
-        """JSON, of a size that does not grow with the shard."""
+        """What was observed, as JSON values of a size that does not grow with the shard."""
 
 
 class Check(ABC):
-    """An exception from any instance method becomes an error finding: a check that fails to run blocks."""
+    """A check of a build's stored records. If any instance method raises, that is an error finding, which blocks.
+
+    Args:
+        name: The check's name in the spec, for its findings.
+        build: The build to be judged.
+        options: What the spec gives the check, as its `Options`.
+    """
 
     Options: ClassVar[type[BaseModel]] = Section
     """What the spec may give a plug-in under `validation.checks`."""
 
     def __init__(self, name: str, build: CheckInput, options: Any) -> None:
-        self.name, self.build, self.options = name, build, options
+        self.name = name
+        self.build = build
+        self.options = options
         self.limits = LearnedLimits()
         """What the gate has learned. It is set before `judge` is called."""
 
     @classmethod
     def settings(cls, spec: Spec) -> Any:
-        """Whatever else in the spec, or in files that it names, decides the result. It must import nothing slow."""
+        """Whatever decides the result besides `Options`, as JSON values. A change of it has builds judged again.
+
+        It must import nothing slow.
+
+        Args:
+            spec: The dataset's spec, which may name further files.
+        """
         return None
 
     @classmethod
     def turned_off(cls, spec: Spec) -> bool:
+        """Whether the check is left out.
+
+        Args:
+            spec: The dataset's spec.
+        """
         return False
 
     @classmethod
     def prepare(cls, spec: Spec, features: Features) -> None:
-        """Raise a UsageError if the spec is wrong for these features. Called before any work on new data."""
+        """Raise a UsageError if the spec is wrong for this check. It is called before any work on new data.
+
+        Args:
+            spec: The dataset's spec.
+            features: The features as they will be stored, after the transforms.
+        """
 
     @classmethod
     def start_early(cls, spec: Spec) -> None:
-        """Called before a small partition is converted, for slow preparations that another process can make."""
+        """Begin slow preparations in another process. It is called before a small partition is converted.
+
+        Args:
+            spec: The dataset's spec.
+        """
 
     @classmethod
     def imports(cls, spec: Spec) -> list[str]:
-        """Slow modules that it will need, to be imported while other work goes on."""
+        """The slow modules that the check will need, to be imported while other work goes on.
+
+        Args:
+            spec: The dataset's spec.
+        """
         return []
 
     def observer(self, shard: Shard) -> Observer | None:
+        """Make an observer for one shard, or return None if the check needs no records.
+
+        Args:
+            shard: The shard whose records the observer will be given.
+        """
         return None
 
     @abstractmethod
     def judge(self, observations: Observations, profile: BuildProfile, history: History) -> Iterable[Finding | str]:
-        """Yield findings, and notes as strings. No check sees what another has found."""
+        """Yield findings, and notes as strings. No check sees what another has found.
+
+        Args:
+            observations: Each shard with the `result` of its observer.
+            profile: The build's statistics.
+            history: What is known of the published partitions that the build is compared with.
+        """
 
     def attachments(self, findings: Sequence[Finding]) -> Attachments:
-        """Called after the gate and all checks have judged, with all their findings."""
+        """What to store with the verdict. It is called after the gate and all checks have judged.
+
+        Args:
+            findings: Those of the gate and of all checks.
+        """
         return Attachments()

@@ -35,15 +35,17 @@ class CheckSet:
 
     @cached_property
     def _all(self) -> list[EnabledCheck]:
-        named, origin = self.spec.validation.checks, self.spec.origin
+        named = self.spec.validation.checks
+        origin = self.spec.origin
         for name in named:
             if name not in CHECKS.plugins():
                 message = f'no installed package provides the check "{name}". {suggest(name, CHECKS.plugins())}'
                 raise origin.error(("validation", "checks", name), message)
         checks = []
         for name in sorted([*CHECKS.built_in, *named]):
-            kind, keys = CHECKS.load(name), ("validation", "checks", name)
-            checks.append(EnabledCheck(name, kind, origin.parse(kind.Options, named.get(name) or {}, keys)))
+            kind = CHECKS.load(name)
+            options = origin.parse(kind.Options, named.get(name) or {}, ("validation", "checks", name))
+            checks.append(EnabledCheck(name, kind, options))
         return checks
 
     @property
@@ -66,7 +68,7 @@ class CheckSet:
 
     @cached_property
     def key(self) -> str:
-        """Changes with a check, its settings or its release, so that the same shards are judged again."""
+        """A digest of the checks, their settings and their releases. When it changes, builds are judged again."""
         parts: dict[str, Any] = Policy.of(self.spec).settings()
         for check in self.enabled:
             settings = check.kind.settings(self.spec)

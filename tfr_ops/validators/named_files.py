@@ -5,6 +5,7 @@ from tfr_ops.storage import StoreAccess, open_store
 
 
 def read_named_file(spec: Spec, key: str, uri: str) -> str:
+    """The text of the file at `uri`. `key` is the one under `validation` that names it, for errors."""
     folder, _, name = uri.rpartition("/")
     store = open_store(folder or "/", StoreAccess.from_environment("destination"))
     if not name or store.stat(name) is None:

@@ -23,6 +23,9 @@ MAX_IMAGES = 250_000
 """Of a larger build, the same share of each shard is looked at."""
 
 _NOT_AFTER_RESIZE = "width", "height", "sharpness"
+"""In an image that was resized, these say nothing of the original."""
+_LABEL_HASHES = 2**32
+"""A record's labels are kept as one number below this."""
 
 
 class FeatureLooks(Document):
@@ -37,9 +40,8 @@ class FeatureLooks(Document):
         """A cell is a LOOKS record followed by the image's name."""
         present = {row: cell for row, cell in enumerate(cells) if cell}
         looks = base64.b64encode(b"".join(cell[: LOOKS.itemsize] for cell in present.values())).decode()
-        return cls(
-            rows=list(present), looks=looks, names=[cell[LOOKS.itemsize :].decode() for cell in present.values()]
-        )
+        names = [cell[LOOKS.itemsize :].decode() for cell in present.values()]
+        return cls(rows=list(present), looks=looks, names=names)
 
 
 class ShardLooks(Document):
@@ -65,7 +67,9 @@ class PicturesObserver(Observer):
         self.cells: dict[str, list[bytes | None]] = {
             name: [] for name, known in self.known.items() if not (known and known.rows)
         }
-        self.label_names = [name for name, own in build.features.items() if own.type == "class_label" and not own.shape]
+        self.label_names = [
+            name for name, feature in build.features.items() if feature.type == "class_label" and not feature.shape
+        ]
         self.labels: list[int] = []
 
     def add(self, batch: Batch) -> None:
@@ -73,16 +77,14 @@ class PicturesObserver(Observer):
 
         table = batch.table[: max(self.limit - batch.first, 0)]
         if self.label_names and len(table):
-            self.labels += (hash_rows(table[name] for name in self.label_names) % 2**32).tolist()
+            self.labels += (hash_rows(table[name] for name in self.label_names) % _LABEL_HASHES).tolist()
         for name, cells in self.cells.items():
             cells += [data and looks_of(data) for data in table[name].to_pylist()]
 
     def result(self) -> Any:
-        found = {
-            name: FeatureLooks.of(self.cells[name]) if name in self.cells else own for name, own in self.known.items()
-        }
-        looks = {name: own.model_dump() for name, own in found.items() if own}
-        return {"features": looks, "labels": self.labels, "limit": self.limit, "late": list(self.cells)}
+        measured_now = {name: FeatureLooks.of(cells) for name, cells in self.cells.items()}
+        features = {name: looks.model_dump() for name, looks in (self.known | measured_now).items() if looks}
+        return {"features": features, "labels": self.labels, "limit": self.limit, "late": list(self.cells)}
 
 
 def images_of(features: Features) -> list[str]:
@@ -90,27 +92,33 @@ def images_of(features: Features) -> list[str]:
 
 
 def merge_pictures(features: Features, observations: Observations) -> dict[str, Pictures]:
+    """For each image feature, the looks of all shards together."""
     parts: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
-    late = set()
-    for number, (shard, seen) in enumerate(observations):
-        for name, dumped in seen["features"].items():
-            own, part = FeatureLooks.model_validate(dumped), parts[name]
-            rows = [row for row in own.rows if row < seen["limit"]]
-            part["looks"].append(np.frombuffer(base64.b64decode(own.looks), LOOKS)[: len(rows)])
-            part["names"] += own.names[: len(rows)]
+    measured_after_resize = set()
+    for shard_number, (shard, observation) in enumerate(observations):
+        for name, dumped in observation["features"].items():
+            in_shard = FeatureLooks.model_validate(dumped)
+            rows = [row for row in in_shard.rows if row < observation["limit"]]
+            part = parts[name]
+            part["looks"].append(np.frombuffer(base64.b64decode(in_shard.looks), LOOKS)[: len(rows)])
+            part["names"] += in_shard.names[: len(rows)]
             part["splits"] += [shard.split] * len(rows)
-            part["labels"] += [seen["labels"][row] for row in rows if seen["labels"]]
-            part["places"] += [(number, row) for row in rows]
-            late.update([name] if rows and name in seen["late"] and features[name].pixels else [])
-    return {
-        name: Pictures(
+            part["places"] += [(shard_number, row) for row in rows]
+            if observation["labels"]:
+                part["labels"] += [observation["labels"][row] for row in rows]
+            if rows and name in observation["late"] and features[name].pixels:
+                measured_after_resize.add(name)
+    pictures = {}
+    for name, part in parts.items():
+        if not part["places"]:
+            continue
+        left_out = _NOT_AFTER_RESIZE if name in measured_after_resize else ()
+        pictures[name] = Pictures(
             looks=np.concatenate(part["looks"]),
             names=part["names"],
             splits=np.array(part["splits"]),
             labels=np.array(part["labels"]) if part["labels"] else None,
             places=part["places"],
-            aspects=tuple(aspect for aspect in ASPECTS if name not in late or aspect not in _NOT_AFTER_RESIZE),
+            aspects=tuple(aspect for aspect in ASPECTS if aspect not in left_out),
         )
-        for name, part in parts.items()
-        if part["places"]
-    }
+    return pictures

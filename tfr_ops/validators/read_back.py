@@ -42,10 +42,13 @@ class ReadBack(Check):
         return [] if _child.is_running else ["tensorflow"]
 
     def observer(self, shard: Shard) -> Observer:
-        if _child.is_running and sum(own.size for own in self.build.manifest.shards) <= _MAX_SIZE_FOR_CHILD:
+        if _child.is_running and self._build_size() <= _MAX_SIZE_FOR_CHILD:
             return _FirstFaultInChild(self._ask_child)
         require("tensorflow", "checks" if self.build.spec.validation.tfdv else None)
         return _FirstFault(Parser(self.build.features).first_fault)
+
+    def _build_size(self) -> int:
+        return sum(shard.size for shard in self.build.manifest.shards)
 
     def _ask_child(self, records: Records) -> str | None:
         reply = _child.ask(_COMMAND, Request.of(self.build.features, records).model_dump_json(exclude_none=True))
@@ -67,10 +70,10 @@ class _FirstFault(Observer):
 
     def add(self, batch: Batch) -> None:
         if not self.fault:
-            (_, starts, ends), offset = payloads(batch.frames), value_offsets(batch.frames)[0]
-            self.fault = self.parse(
-                Records(joined(batch.frames).tobytes(), starts - offset, ends - starts, batch.first)
-            )
+            _, starts, ends = payloads(batch.frames)
+            offset = value_offsets(batch.frames)[0]
+            data = joined(batch.frames).tobytes()
+            self.fault = self.parse(Records(data, starts - offset, ends - starts, batch.first))
 
     def result(self) -> str | None:
         return self.fault
@@ -82,7 +85,7 @@ class _FirstFaultInChild(_FirstFault):
     _pending: Future[None] | None = None
 
     def add(self, batch: Batch) -> None:
-        self.result()
+        self.result()  # Waits for the batch before.
         thread = ThreadPoolExecutor(1)
         self._pending = thread.submit(super().add, batch)
         thread.shutdown(wait=False)

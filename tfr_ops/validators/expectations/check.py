@@ -18,6 +18,8 @@ from tfr_ops.validators.expectations.whole_columns import evaluate_whole
 from tfr_ops.wording import percent
 
 _CHUNK_SIZE = 16 * 2**20  # A call is slow, so batches are gathered first.
+_MAX_FAILURE_LENGTH = 300
+_MAX_ARGUMENT_LENGTH = 60
 
 
 class Expectations(Check):
@@ -49,53 +51,70 @@ class Expectations(Check):
         if not self.rules:
             return
         per_row = [ExpectationResult() for rule in self.rules if rule.scope == "rows"]
-        for _, found in observations:
-            results = map(ExpectationResult.model_validate, found or ())
+        for _, observation in observations:
+            results = map(ExpectationResult.model_validate, observation or ())
             per_row = [total + result for total, result in zip(per_row, results, strict=True)]
         whole = evaluate_whole(self.build, [rule for rule in self.rules if rule.scope != "rows"])
-        judged = [self._judge(rule, (per_row if rule.scope == "rows" else whole).pop(0)) for rule in self.rules]
-        self._outcomes = [(_title(rule), word) for rule, (word, _) in zip(self.rules, judged, strict=True)]
-        yield from (remark for _, remark in judged if remark)
+        outcomes = []
+        remarks = []
+        for rule in self.rules:
+            result = per_row.pop(0) if rule.scope == "rows" else whole.pop(0)
+            word, remark = self._judge(rule, result)
+            outcomes.append((_title(rule), word))
+            if remark:
+                remarks.append(remark)
+        self._outcomes = outcomes
+        yield from remarks
 
     def attachments(self, findings: Sequence[Finding]) -> Attachments:
         return Attachments(expectations=list(self._outcomes))
 
     def _judge(self, rule: CompiledExpectation, outcome: ExpectationResult) -> tuple[str, Finding | str | None]:
         """A word for the report, and the finding or the note."""
-        title, mostly = _title(rule), rule.written.kwargs.get("mostly", 1)
+        title = _title(rule)
+        mostly = rule.written.kwargs.get("mostly", 1)
         severity: Severity = "warning" if rule.written.severity == "warning" else "error"
         examples = ", ".join(outcome.values)
         if outcome.failure:
             severity = "error"
-            message = f"{title} could not be evaluated: {outcome.failure[:300].strip().rstrip('.')}."
+            message = f"{title} could not be evaluated: {outcome.failure[:_MAX_FAILURE_LENGTH].strip().rstrip('.')}."
         elif not outcome.considered and rule.written.kwargs.get("row_condition"):
             return "not applied", f"{title} applied to no record."
         elif not outcome.considered:
             message = f"{title} could not be evaluated: no record has a value."
-        elif outcome.success or (outcome.success is None and _mostly(outcome, rule.expectation.mostly)):
+        elif outcome.success or (outcome.success is None and _enough_pass(outcome, rule.expectation.mostly)):
             return "met", None
         elif outcome.success is None:
-            share, allowed = percent(outcome.unexpected / outcome.considered), percent(round(1 - float(mostly), 9))
+            share = percent(outcome.unexpected / outcome.considered)
+            allowed = percent(round(1 - float(mostly), 9))
             message = f"{title}: {outcome.unexpected:,} of {outcome.considered:,} records ({share}) fail"
-            message += f"; the limit is {allowed}" * (mostly != 1) + (f". Examples: {examples}." if examples else ".")
+            if mostly != 1:
+                message += f"; the limit is {allowed}"
+            message += f". Examples: {examples}." if examples else "."
         else:
-            message = f"{title} is not met" + (f": found {examples}." if examples else ".")
+            message = f"{title} is not met: found {examples}." if examples else f"{title} is not met."
         if rule.written.severity == "info" and not outcome.failure:
             return "note", message
-        feature, values = rule.subjects[0] if rule.subjects else None, tuple(outcome.values)
+        feature = rule.subjects[0] if rule.subjects else None
+        values = tuple(outcome.values)
         return severity, Finding(check=self.name, feature=feature, severity=severity, message=message, values=values)
 
 
-def _mostly(outcome: ExpectationResult, mostly: float) -> bool:
+def _enough_pass(outcome: ExpectationResult, mostly: float) -> bool:
     return (outcome.considered - outcome.unexpected) / outcome.considered >= mostly
 
 
 def _title(rule: CompiledExpectation) -> str:
+    """The expectation written as a call, with its features first."""
     arguments = [*rule.subjects]
     for key, value in rule.written.kwargs.items():
-        if value is not None and value not in (list(rule.subjects), *rule.subjects) and key != "mostly":
-            text = json.dumps(value, ensure_ascii=False, default=str)
-            arguments.append(f"{key}={text if len(text) <= 60 else text[:57] + '...'}")
+        names_the_subjects = value in rule.subjects or value == list(rule.subjects)
+        if value is None or names_the_subjects or key == "mostly":
+            continue
+        text = json.dumps(value, ensure_ascii=False, default=str)
+        if len(text) > _MAX_ARGUMENT_LENGTH:
+            text = text[: _MAX_ARGUMENT_LENGTH - len("...")] + "..."
+        arguments.append(f"{key}={text}")
     return f"{rule.written.type}({', '.join(arguments)})"
 
 
@@ -103,7 +122,8 @@ class _RowObserver(Observer):
     """Expectations on single records. Their counts add up over chunks and shards, and `mostly` is applied last."""
 
     def __init__(self, rules: list[CompiledExpectation], features: Features) -> None:
-        self.rules, self.features = rules, {name: features[name] for name in columns_of(rules)}
+        self.rules = rules
+        self.features = {name: features[name] for name in columns_of(rules)}
         self.outcomes = [ExpectationResult() for _ in rules]
         self.pending: list[pa.Table] = []
         self.size = 0
@@ -116,9 +136,10 @@ class _RowObserver(Observer):
 
     def _flush(self) -> None:
         if self.pending:
-            found = evaluate_rows(self.rules, pa.concat_tables(self.pending))
-            self.outcomes = [total + outcome for total, outcome in zip(self.outcomes, found, strict=True)]
-            self.pending, self.size = [], 0
+            of_chunk = evaluate_rows(self.rules, pa.concat_tables(self.pending))
+            self.outcomes = [total + outcome for total, outcome in zip(self.outcomes, of_chunk, strict=True)]
+            self.pending = []
+            self.size = 0
 
     def result(self) -> Any:
         self._flush()

@@ -23,6 +23,10 @@ LOCK = threading.RLock()
 """Great Expectations is not thread-safe."""
 MANY_RECORDS = 50_000
 """Checking this many costs about as much as the overhead of one call."""
+_MIN_RECORDS_A_VALUE = 4
+"""With fewer records for each distinct value, checking the distinct values first saves too little."""
+_ITEMS_SHOWN = 10
+_LARGEST_EXACT_FLOAT = 2**53
 
 
 class ExpectationResult(Document):
@@ -32,16 +36,17 @@ class ExpectationResult(Document):
     unexpected: int = 0
     values: list[str] = []
     success: bool | None = None
-    """Only where it is not a matter of counts."""
+    """Whether it is met. None where the counts decide that."""
     failure: str | None = None
     """Why it could not be evaluated."""
 
     def __add__(self, other: "ExpectationResult") -> "ExpectationResult":
+        successes = [result.success for result in (self, other) if result.success is not None]
         return ExpectationResult(
             considered=self.considered + other.considered,
             unexpected=self.unexpected + other.unexpected,
             values=list(dict.fromkeys(self.values + other.values))[:SHOWN],
-            success=other.success if self.success is None else self.success and other.success is not False,
+            success=all(successes) if successes else None,
             failure=self.failure or other.failure,
         )
 
@@ -49,14 +54,14 @@ class ExpectationResult(Document):
 def evaluate(
     rules: Sequence[CompiledExpectation], table: pa.Table, records: int | None = None
 ) -> list[ExpectationResult]:
-    """`records` is the length of a table that has no columns."""
+    """The result of each rule on the table. `records` gives the length of a table that has no columns."""
     with LOCK, ignoring_warnings(), _without_log(), _in_our_context():
         batch = _batch_definition().get_batch({"dataframe": _frame(rules, table, records or len(table))})
         return [_outcome(rule, batch, table) for rule in rules]
 
 
 def evaluate_rows(rules: Sequence[CompiledExpectation], table: pa.Table) -> list[ExpectationResult]:
-    """For rules on single records. One that holds for each distinct value of its column needs no further look."""
+    """Evaluate rules on single records. One that holds for each distinct value of its column needs no more."""
     quick = [_by_distinct_values(rule, table) for rule in rules]
     rest = [rule for rule, outcome in zip(rules, quick, strict=True) if outcome is None]
     slow = iter(evaluate(rest, table.select(columns_of(rest))) if rest else ())
@@ -64,11 +69,12 @@ def evaluate_rows(rules: Sequence[CompiledExpectation], table: pa.Table) -> list
 
 
 def _by_distinct_values(rule: CompiledExpectation, table: pa.Table) -> ExpectationResult | None:
+    """The result of a rule that all distinct values meet. None if the records themselves have to be checked."""
     if len(rule.columns) != 1 or rule.written.kwargs.get("row_condition") or len(table) < MANY_RECORDS:
         return None
     column = table[rule.columns[0]]
     distinct = pc.unique(column)
-    if len(distinct) > len(column) // 4:
+    if len(distinct) > len(column) // _MIN_RECORDS_A_VALUE:
         return None
     [outcome] = evaluate([rule], pa.table({rule.columns[0]: distinct}))
     if outcome.unexpected or outcome.failure:
@@ -80,7 +86,7 @@ def _by_distinct_values(rule: CompiledExpectation, table: pa.Table) -> Expectati
 
 @contextmanager
 def _without_log() -> Iterator[None]:
-    """It logs a traceback for each expectation that it cannot evaluate. The finding says the same."""
+    """Silence the traceback for each expectation that cannot be evaluated. The finding says the same."""
     log = logging.getLogger("great_expectations")
     level = log.level
     log.setLevel(logging.CRITICAL)
@@ -92,7 +98,7 @@ def _without_log() -> Iterator[None]:
 
 @contextmanager
 def _in_our_context() -> Iterator[None]:
-    """It has one current data context for the whole process, which may be the caller's."""
+    """Make our data context the current one for a while. The process has only one, which may be the caller's."""
     require("great_expectations")
     manager = require("great_expectations.data_context").project_manager
     try:
@@ -131,8 +137,9 @@ def _outcome(rule: CompiledExpectation, batch: Any, table: pa.Table) -> Expectat
     except Exception as error:
         return ExpectationResult(failure=f"{type(error).__name__}: {error}")
     infos = [answer.exception_info] if "raised_exception" in answer.exception_info else answer.exception_info.values()
-    if failure := next((info["exception_message"] for info in infos if info["raised_exception"]), None):
-        return ExpectationResult(failure=str(failure))
+    failures = [info["exception_message"] for info in infos if info["raised_exception"]]
+    if failures and failures[0]:
+        return ExpectationResult(failure=str(failures[0]))
     result = answer.result
     if rule.scope != "types" and result.get("unexpected_count") is not None and "element_count" in result:
         return ExpectationResult(
@@ -142,9 +149,9 @@ def _outcome(rule: CompiledExpectation, batch: Any, table: pa.Table) -> Expectat
             success=None if getattr(rule.expectation, "map_metric", None) else bool(answer.success),
         )
     about_values = rule.scope != "types" and "non_null" not in rule.written.type
-    empty = about_values and any(table[name].null_count == len(table) for name in rule.subjects)
+    has_no_values = about_values and any(table[name].null_count == len(table) for name in rule.subjects)
     observed = [_shown(result["observed_value"])] if "observed_value" in result else []
-    return ExpectationResult(considered=int(not empty), values=observed, success=bool(answer.success))
+    return ExpectationResult(considered=0 if has_no_values else 1, values=observed, success=bool(answer.success))
 
 
 def _shown(value: Any) -> str:
@@ -152,10 +159,15 @@ def _shown(value: Any) -> str:
     if isinstance(value, dict):
         return "(" + ", ".join(f"{key}: {_shown(inner)}" for key, inner in value.items()) + ")"
     if isinstance(value, list | tuple):
-        return "(" + ", ".join([*map(_shown, value[:10]), *["..."] * (len(value) > 10)]) + ")"
-    if value is None or value != value:
+        items = [_shown(item) for item in value[:_ITEMS_SHOWN]]
+        if len(value) > _ITEMS_SHOWN:
+            items.append("...")
+        return "(" + ", ".join(items) + ")"
+    if value is None or value != value:  # NaN and pandas' NaT differ from themselves.
         return "missing"
-    return f"{value:.15g}" if isinstance(value, float) else str(value) if isinstance(value, int) else quoted(value)
+    if isinstance(value, float):
+        return f"{value:.15g}"
+    return str(value) if isinstance(value, int) else quoted(value)
 
 
 def _frame(rules: Sequence[CompiledExpectation], table: pa.Table, records: int) -> Any:
@@ -183,9 +195,9 @@ def _as_written(column: pa.Array) -> pa.Array:
 
 
 def _series(column: pa.Array, exact: bool) -> Any:
-    """Whole numbers with gaps become floats, which is fast, unless that would change or respell one."""
+    """The column in pandas. Whole numbers with gaps become floats, which is fast, unless they must stay `exact`."""
     if column.type == pa.int64() and 0 < column.null_count < len(column):
-        exact = exact or max(abs(end) for end in pc.min_max(column).as_py().values()) > 2**53
+        exact = exact or max(abs(end) for end in pc.min_max(column).as_py().values()) > _LARGEST_EXACT_FLOAT
     try:
         column = column.cast(pa.timestamp("ns")) if pa.types.is_timestamp(column.type) else column
         return column.to_pandas(integer_object_nulls=exact)
@@ -201,6 +213,10 @@ def narrowed(table: pa.Table, features: Features) -> pa.Table:
     """These features alone. Of a list or an image an expectation sees only whether it is there, so a size stands in."""
     columns = {}
     for name, feature in features.items():
-        size = pc.list_value_length if feature.shape else pc.binary_length if feature.is_media else None
-        columns[name] = size(table[name]) if size else table[name]
+        if feature.shape:
+            columns[name] = pc.list_value_length(table[name])
+        elif feature.is_media:
+            columns[name] = pc.binary_length(table[name])
+        else:
+            columns[name] = table[name]
     return pa.table(columns)

@@ -22,7 +22,7 @@ Scope = Literal["rows", "keys", "columns", "types"]
 _SCOPES: dict[Scope, str] = {
     "keys": "expect_column_values_to_be_unique|expect_compound_columns_to_be_unique",
     "types": "expect_table_column.*|expect_column_to_exist|expect_column_type_to_be|.*_of_type|.*_in_type_list",
-    "columns": ".*z_scores.*|.*outliers|.*creasing",
+    "columns": ".*z_scores.*|.*outliers|.*increasing|.*decreasing",
 }
 _NEEDS_SQL = ".*like_pattern.*|.*other_table|.*query_results.*|unexpected_rows_expectation"
 _PRESENCE_ONLY = ".*_null|.*non_null.*|expect_column_to_exist"
@@ -40,26 +40,27 @@ class CompiledExpectation:
     subjects: tuple[str, ...]
     """The features that it is about."""
     columns: tuple[str, ...]
-    """Those, and the ones that its row condition may read."""
+    """Its subjects, and the features that its row condition may read."""
 
 
 def written_expectations(spec: Spec) -> tuple[Expectation, ...]:
-    """From the spec or the suite that it names. This imports nothing slow."""
+    """The expectations in the spec, or in the suite that it names. This imports nothing slow."""
     source = spec.validation.expectations
     if not isinstance(source, str):
         return source
     text = read_named_file(spec, "expectations", source)
     try:
-        found = tuple(_from_suite(entry) for entry in json.loads(text)["expectations"])
+        expectations = tuple(_from_suite(entry) for entry in json.loads(text)["expectations"])
     except json.JSONDecodeError as error:
         fault = f"is not valid JSON: {error}"
     except ValidationError as error:
-        fault = f"has an expectation whose {error.errors()[0]['loc'][0]} is wrong: {error.errors()[0]['msg']}"
+        first = error.errors()[0]
+        fault = f"has an expectation whose {first['loc'][0]} is wrong: {first['msg']}"
     except (TypeError, KeyError, AttributeError):
         fault = 'is not a Great Expectations suite: a mapping with a list under "expectations"'
     else:
-        if found:
-            return found
+        if expectations:
+            return expectations
         fault = "has no expectations"
     raise spec.origin.error(("validation", "expectations"), f"{source} {fault}")
 
@@ -84,20 +85,20 @@ def load_rules(spec: Spec, features: Features) -> list[CompiledExpectation]:
 
 
 def _rule(written: Expectation, spec: Spec, features: Features) -> CompiledExpectation:
-    kind, kwargs = written.type, written.kwargs
+    kind = written.type
+    kwargs = written.kwargs
     column = features.get(str(kwargs.get("column")))
-    on_times = column and column.type == "timestamp"
-    expectation = _construct(written.model_copy(update={"kwargs": _with_times(kwargs)}) if on_times else written)
+    if column and column.type == "timestamp":
+        expectation = _construct(written.model_copy(update={"kwargs": _with_times(kwargs)}))
+    else:
+        expectation = _construct(written)
     if re.fullmatch(_NEEDS_SQL, kind):
         raise ValueError(f"{kind} needs a SQL database. Use a regular expression, or `derive` a feature to check")
-    if kind.endswith("creasing") and (spec.shards.shuffle or spec.splits):
+    if kind.endswith(("increasing", "decreasing")) and (spec.shards.shuffle or spec.splits):
         raise ValueError(f"{kind} needs the order of the source: set `shards: {{shuffle: false}}`, with no splits")
-    per_row = getattr(expectation, "map_metric", None)
-    scope = next(
-        (scope for scope, kinds in _SCOPES.items() if re.fullmatch(kinds, kind)), "rows" if per_row else "columns"
-    )
     subjects = [kwargs[key] for key in ("column", "column_A", "column_B") if key in kwargs]
-    subjects += [] if kind.startswith("expect_table") else list(kwargs.get("column_list") or ())
+    if not kind.startswith("expect_table"):
+        subjects += kwargs.get("column_list") or ()
     condition = kwargs.get("row_condition")
     for name in [*subjects, *_condition_columns(condition)]:
         if name not in features:
@@ -110,13 +111,23 @@ def _rule(written: Expectation, spec: Spec, features: Features) -> CompiledExpec
                 "`derive` a feature to check, or give a list's range in validation.features"
             )
     mentioned = [name for name in features if condition and name in str(condition)]
-    return CompiledExpectation(
-        written, expectation, scope, tuple(subjects), tuple(dict.fromkeys([*subjects, *mentioned]))
-    )
+    columns = tuple(dict.fromkeys([*subjects, *mentioned]))
+    return CompiledExpectation(written, expectation, _scope(kind, expectation), tuple(subjects), columns)
+
+
+def _scope(kind: str, expectation: Any) -> Scope:
+    for scope, pattern in _SCOPES.items():
+        if re.fullmatch(pattern, kind):
+            return scope
+    is_about_single_records = getattr(expectation, "map_metric", None)
+    return "rows" if is_about_single_records else "columns"
 
 
 def _with_times(kwargs: dict[str, Any]) -> dict[str, Any]:
-    """Timestamps are UTC without a zone, and pandas matches them with neither text, a date, nor a time with a zone."""
+    """The arguments with their times in UTC without a zone, as timestamps are stored.
+
+    pandas matches those with neither text, a date, nor a time with a zone.
+    """
 
     def read(value: Any) -> Any:
         if not isinstance(value, str | date):
@@ -124,9 +135,10 @@ def _with_times(kwargs: dict[str, Any]) -> dict[str, Any]:
         moment = datetime.fromisoformat(str(value))
         return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
 
-    bounds = {key: read(kwargs[key]) for key in ("min_value", "max_value") if key in kwargs}
-    values = kwargs.get("value_set")
-    return kwargs | bounds | ({"value_set": [*map(read, values)]} if isinstance(values, list) else {})
+    times: dict[str, Any] = {key: read(kwargs[key]) for key in ("min_value", "max_value") if key in kwargs}
+    if isinstance(kwargs.get("value_set"), list):
+        times["value_set"] = [read(value) for value in kwargs["value_set"]]
+    return kwargs | times
 
 
 def _construct(written: Expectation) -> Any:
@@ -150,23 +162,30 @@ def _construct(written: Expectation) -> Any:
 
 
 def _condition_columns(condition: Any) -> Iterator[str]:
-    """pandas evaluates a row condition that is text as Python, so anything but a plain expression is refused."""
-    if isinstance(condition, dict | list):
-        if isinstance(condition, dict) and isinstance(condition.get("column"), dict):
+    """The columns that a row condition names. It is either text, or a structure that may hold text."""
+    if isinstance(condition, str):
+        yield from _columns_in_text(condition)
+        return
+    parts = condition if isinstance(condition, list) else []
+    if isinstance(condition, dict):
+        if isinstance(condition.get("column"), dict):
             yield condition["column"].get("name")
-        if isinstance(condition, dict) and isinstance(condition.get("pass_through_filter"), str):
-            yield from _condition_columns(condition["pass_through_filter"])
-        for inner in condition.values() if isinstance(condition, dict) else condition:
-            yield from () if isinstance(inner, str) else _condition_columns(inner)
-    elif isinstance(condition, str):
-        try:
-            nodes = list(ast.walk(ast.parse(_QUOTED_NAME.sub("_", condition).strip(), mode="eval")))
-        except SyntaxError:
-            raise ValueError(f"the row_condition {condition!r} is not an expression over the features") from None
-        for node in nodes:
-            if isinstance(node, ast.Attribute) and node.attr not in _SAFE_METHODS | {"notNull"}:
-                raise ValueError(
-                    f'a row_condition cannot use ".{node.attr}". {suggest(node.attr, sorted(_SAFE_METHODS))}'
-                )
-            if isinstance(node, ast.Name) and node.id not in ("_", "col", "date"):
-                yield node.id
+        if isinstance(condition.get("pass_through_filter"), str):
+            yield from _columns_in_text(condition["pass_through_filter"])
+        parts = list(condition.values())
+    for part in parts:
+        if not isinstance(part, str):  # Any other text in a structure is a value.
+            yield from _condition_columns(part)
+
+
+def _columns_in_text(condition: str) -> Iterator[str]:
+    """The columns in a condition that pandas will evaluate as Python. Anything but a plain expression is refused."""
+    try:
+        tree = ast.parse(_QUOTED_NAME.sub("_", condition).strip(), mode="eval")
+    except SyntaxError:
+        raise ValueError(f"the row_condition {condition!r} is not an expression over the features") from None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and node.attr not in _SAFE_METHODS | {"notNull"}:
+            raise ValueError(f'a row_condition cannot use ".{node.attr}". {suggest(node.attr, sorted(_SAFE_METHODS))}')
+        if isinstance(node, ast.Name) and node.id not in ("_", "col", "date"):
+            yield node.id

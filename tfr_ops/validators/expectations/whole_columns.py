@@ -35,14 +35,15 @@ def evaluate_whole(build: CheckInput, rules: Sequence[CompiledExpectation]) -> l
             elif not rule.columns:
                 outcomes += evaluate([rule], pa.table({}), records)
             elif rule.scope == "keys":
-                outcomes.append(_by_key(rule, spool, min(math.ceil(records / RECORDS_AT_ONCE), _MAX_BUCKETS)))
+                bucket_count = min(math.ceil(records / RECORDS_AT_ONCE), _MAX_BUCKETS)
+                outcomes.append(_by_key(rule, spool, bucket_count))
             else:
                 outcomes += evaluate([rule], pa.concat_tables(_read(spool, rule.columns)))
         return outcomes
 
 
 def _by_key(rule: CompiledExpectation, spool: Path, count: int) -> ExpectationResult:
-    """Equal keys land in one bucket, so the buckets' counts of duplicates add up, and only one is in memory."""
+    """Evaluate a rule on uniqueness in `count` buckets, one at a time. Equal keys share one, so the counts add up."""
 
     def by_bucket() -> Iterator[tuple[int, pa.Table]]:
         for table in _read(spool, rule.columns):
@@ -58,9 +59,13 @@ def _by_key(rule: CompiledExpectation, spool: Path, count: int) -> ExpectationRe
 def _example_record(build: CheckInput) -> pa.Table:
     """One record of zeros. Every stored value has its feature's type, so this stands for all of them."""
     schema = arrow_schema(build.features)
-    zeros = {"string": "", "binary": b"", "bool": False}
-    columns = [pa.array([[] if pa.types.is_list(kind) else zeros.get(str(kind), 0)], kind) for kind in schema.types]
-    return pa.table(columns, schema=schema)
+    return pa.table([pa.array([_zero_of(kind)], kind) for kind in schema.types], schema=schema)
+
+
+def _zero_of(kind: pa.DataType) -> object:
+    if pa.types.is_list(kind):
+        return []
+    return {"string": "", "binary": b"", "bool": False}.get(str(kind), 0)
 
 
 def _read_shards(build: CheckInput, columns: list[str]) -> Iterator[pa.Table]:
@@ -71,6 +76,7 @@ def _read_shards(build: CheckInput, columns: list[str]) -> Iterator[pa.Table]:
 
 
 def _write(paths: list[Path], tables: Iterable[tuple[int, pa.Table]]) -> None:
+    """Append each table to the file whose number comes with it."""
     with ExitStack() as stack:
         writers: list[pa.RecordBatchStreamWriter] = []
         for number, table in tables:

@@ -9,6 +9,7 @@ from tfr_ops.validators.tfdv import engine
 from tfr_ops.validators.tfdv.protos import protos
 
 _GROUP_SIZE = 25
+"""About how many features are judged in one request."""
 _KINDS_OF_THE_GATE = {
     "drift": "COMPARATOR_JENSEN_SHANNON_DIVERGENCE_HIGH",
     "skew": "COMPARATOR_JENSEN_SHANNON_DIVERGENCE_HIGH",
@@ -26,12 +27,15 @@ class Anomaly(NamedTuple):
 
 
 def find_anomalies(statistics: Any, schema_for: Callable[[Severity], Any], previous: Any = None) -> list[Anomaly]:
-    """TFDV knows one threshold for each rule, so it is asked for each. What is an error is not also a warning."""
+    """The anomalies under the schema for errors, and those that only the schema for warnings adds.
+
+    TFDV knows one threshold for each rule, so it is asked once for each severity.
+    """
     kind_name = protos("anomalies").AnomalyInfo.Type.Name
     schemas: dict[Severity, Any] = {"error": schema_for("error")}
     if (stricter := schema_for("warning")) != schemas["error"]:
         schemas["warning"] = stricter
-    found: dict[tuple[str | None, str], Anomaly] = {}
+    anomalies: dict[tuple[str | None, str], Anomaly] = {}
     for severity, schema in schemas.items():
         infos: list[tuple[str | None, Any]] = []
         for request in _requests(statistics.datasets[0], schema, previous and previous.datasets[0]):
@@ -41,39 +45,48 @@ def find_anomalies(statistics: Any, schema_for: Callable[[Severity], Any], previ
         for feature, info in sorted(infos, key=lambda item: item[0] or ""):
             for reason in info.reason:
                 kind = kind_name(reason.type)
-                found.setdefault((feature, kind), Anomaly(feature, kind, severity, reason.description))
-    return list(found.values())
+                anomalies.setdefault((feature, kind), Anomaly(feature, kind, severity, reason.description))
+    return list(anomalies.values())
 
 
-def _requests(statistics: Any, schema: Any, previous: Any) -> Iterator[list[bytes]]:
-    """TFDV copies the whole schema for each feature, so a wide one is judged in groups, unless rules span features."""
-    groups = 1 if schema.sparse_feature or schema.weighted_feature else max(1, len(schema.feature) // _GROUP_SIZE)
+def _requests(statistics: Any, schema: Any, previous: Any) -> Iterator[tuple[bytes, bytes, bytes]]:
+    """The serialised statistics, schema and previous statistics for each group of features.
+
+    TFDV copies the whole schema for each feature, so a wide one is judged in groups, unless rules span features.
+    """
+    rules_span_features = schema.sparse_feature or schema.weighted_feature
+    groups = 1 if rules_span_features else max(1, len(schema.feature) // _GROUP_SIZE)
     group_of = {entry.name: at % groups for at, entry in enumerate(schema.feature)}
 
-    def parts(message: Any, field: str, name_of: Callable[[Any], str]) -> list[bytes]:
+    def split(message: Any, field: str, name_of: Callable[[Any], str]) -> list[bytes]:
         rest = deepcopy(message)
         rest.ClearField(field)
         copies = [deepcopy(rest) for _ in range(groups)]
         for entry in getattr(message, field):
             getattr(copies[group_of.get(name_of(entry), 0)], field).append(entry)
-        return [own.SerializeToString() for own in copies]
+        return [copy.SerializeToString() for copy in copies]
 
-    now, earlier = (
-        parts(own, "features", lambda entry: entry.path.step[0]) if own else [b""] * groups
-        for own in (statistics, previous)
-    )
-    return map(list, zip(now, parts(schema, "feature", lambda entry: entry.name), earlier, strict=True))
+    def split_statistics(message: Any) -> list[bytes]:
+        return split(message, "features", lambda entry: entry.path.step[0])
+
+    schemas = split(schema, "feature", lambda entry: entry.name)
+    earlier = split_statistics(previous) if previous else [b""] * groups
+    return zip(split_statistics(statistics), schemas, earlier, strict=True)
 
 
 def anomalies_proto(schema: Any, findings: Sequence[Finding], kinds: Mapping[Finding, str], few_records: bool) -> Any:
-    """For TFDV's tools to show: what it found, of the given `kinds`, and the gate's comparisons beside that."""
-    others = _KINDS_OF_THE_GATE | {"volume": f"DATASET_{'LOW' if few_records else 'HIGH'}_NUM_EXAMPLES"}
+    """The findings as a proto for TFDV's tools to show: its own, which are of the given `kinds`, and the gate's."""
+    volume = "DATASET_LOW_NUM_EXAMPLES" if few_records else "DATASET_HIGH_NUM_EXAMPLES"
+    kind_of_check = _KINDS_OF_THE_GATE | {"volume": volume}
     anomalies = protos("anomalies").Anomalies(baseline=schema, anomaly_name_format="SERIALIZED_PATH")
     for finding in findings:
-        if (kind := kinds.get(finding) or others.get(finding.check)) is None:
+        kind = kinds.get(finding) or kind_of_check.get(finding.check)
+        if kind is None:
             continue
-        info = anomalies.dataset_anomaly_info if finding.feature is None else anomalies.anomaly_info[finding.feature]
-        if finding.feature is not None:
+        if finding.feature is None:
+            info = anomalies.dataset_anomaly_info
+        else:
+            info = anomalies.anomaly_info[finding.feature]
             info.path.step[:] = [finding.feature]
         info.reason.add(type=kind, short_description=finding.check, description=finding.message)
         info.severity = max(info.severity, info.ERROR if finding.severity == "error" else info.WARNING)

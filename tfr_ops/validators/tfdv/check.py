@@ -25,7 +25,7 @@ from tfr_ops.validators.tfdv.schema import DatasetSchema, team_schema, with_limi
 
 class Tfdv(Check):
     _judged: tuple[BuildProfile, History, Conformance, dict[Finding, str]] | None = None
-    """With the kind of anomaly behind each finding."""
+    """What `judge` leaves for `attachments`. The dict has the kind of anomaly behind each finding."""
 
     @classmethod
     def settings(cls, spec: Spec) -> Any:
@@ -56,8 +56,8 @@ class Tfdv(Check):
             return
         out_of_domain = {name: Categories(counts={}) for name in self.schema.domains()}
         for _, observation in observations:
-            for name, found in observation.items():
-                out_of_domain[name] = Categories.merge([out_of_domain[name], Categories.model_validate(found)])
+            for name, in_shard in observation.items():
+                out_of_domain[name] = Categories.merge([out_of_domain[name], Categories.model_validate(in_shard)])
         conformance = Conformance(self.schema, profile.statistics, history.statistics, out_of_domain)
         kinds = {finding: kind for kind, finding in conformance.judge()}
         self._judged = profile, history, conformance, kinds
@@ -69,10 +69,10 @@ class Tfdv(Check):
             return Attachments()
         profile, history, conformance, kinds = self._judged
         files = {"statistics.pbtxt": to_text(conformance.plain_statistics)}
-        for split, part in profile.splits.items() if len(profile.splits) > 1 else ():
-            files[f"statistics-{split}.pbtxt"] = to_text(
-                statistics_proto(part, self.build.features, self.schema.numbered())
-            )
+        if len(profile.splits) > 1:
+            for split, of_split in profile.splits.items():
+                statistics = statistics_proto(of_split, self.build.features, self.schema.numbered())
+                files[f"statistics-{split}.pbtxt"] = to_text(statistics)
         files["schema.pbtxt"] = to_text(with_limits(conformance.applied, self.limits, self.schema))
         few_records = profile.statistics.records < history.usual_records
         files["anomalies.pbtxt"] = to_text(anomalies_proto(conformance.applied, findings, kinds, few_records))
@@ -82,9 +82,10 @@ class Tfdv(Check):
         return Attachments(files, schema)
 
     def _first_nans(self, statistics: Profile) -> Iterator[Finding]:
-        """The schema is about to learn that these are allowed, which the user should know."""
+        """Warn of NaNs in a feature's first data, since the schema is about to learn that they are allowed."""
         for name in self.schema.unlearned:
-            numbers, checks = statistics.features[name].numbers(), self.build.spec.validation.features.get(name)
+            numbers = statistics.features[name].numbers()
+            checks = self.build.spec.validation.features.get(name)
             if numbers and numbers.not_finite and (checks is None or checks.allow_nan is None):
                 message = (
                     f"{numbers.not_finite:,} of {numbers.total:,} values are NaN or infinite. As this is its first "
@@ -98,14 +99,14 @@ class OutOfDomainCounter(Observer):
 
     def __init__(self, domains: dict[str, list[str]]) -> None:
         self.domains = {name: pa.array(values, pa.string()) for name, values in domains.items()}
-        self.found = {name: Categories(counts={}) for name in domains}
+        self.outside = {name: Categories(counts={}) for name in domains}
 
     def add(self, batch: Batch) -> None:
         for name, domain in self.domains.items():
             column = whole(batch.table[name])
             values = (column.flatten() if batch.features[name].shape else column).drop_null()
             outside = values.filter(pc.invert(pc.is_in(values, value_set=domain)))
-            self.found[name] = Categories.merge([self.found[name], Categories.of(outside)])
+            self.outside[name] = Categories.merge([self.outside[name], Categories.of(outside)])
 
     def result(self) -> Any:
-        return {name: found.model_dump() for name, found in self.found.items()}
+        return {name: counts.model_dump() for name, counts in self.outside.items()}

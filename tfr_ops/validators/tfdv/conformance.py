@@ -1,5 +1,6 @@
 """The build against the schema: presence, type, shape, range, domain and NaN."""
 
+import math
 from collections.abc import Iterator
 from copy import deepcopy
 from functools import cached_property
@@ -22,6 +23,7 @@ from tfr_ops.wording import SHOWN, number, percent
 
 _REST = "(all other values outside the domain)"
 _FLOAT32_MAX = 3.4e38
+_MAX_DESCRIPTION_LENGTH = 300
 _CHECKS = {
     "presence": ("PRESENT", "MISSING_COLUMN"),
     "shape": ("NUMBER_VALUES", "SHAPE", "NO_VALUES", "NESTEDNESS"),
@@ -38,7 +40,10 @@ class Conformance:
         self, schema: DatasetSchema, profile: Profile, baseline: Profile, out_of_domain: dict[str, Categories]
     ) -> None:
         """`out_of_domain` has the values outside each string domain, counted over all records."""
-        self.schema, self.profile, self.baseline, self.out_of_domain = schema, profile, baseline, out_of_domain
+        self.schema = schema
+        self.profile = profile
+        self.baseline = baseline
+        self.out_of_domain = out_of_domain
         self.applied = schema.with_declared_ranges()
         self.entries = {entry.name: entry for entry in self.applied.feature}
 
@@ -48,30 +53,35 @@ class Conformance:
 
     @cached_property
     def statistics(self) -> Any:
-        """As the engine has to be given them."""
+        """The statistics, adjusted so that the engine sees every value outside a domain and no false infinity."""
         statistics = deepcopy(self.plain_statistics)
         for entry in statistics.datasets[0].features:
             if (out_of_domain := self.out_of_domain.get(entry.path.step[0])) is not None:
                 # TFDV sees only the rank histogram, which a rare value is not in.
                 histogram = entry.string_stats.rank_histogram
                 counts = {bucket.label: bucket.sample_count for bucket in histogram.buckets} | out_of_domain.counts
+                if out_of_domain.other:
+                    counts[_REST] = out_of_domain.other
                 histogram.Clear()
-                add_ranks(histogram, counts | ({_REST: out_of_domain.other} if out_of_domain.other else {}))
+                add_ranks(histogram, counts)
             numbers = self.profile.features[entry.path.step[0]].numbers()
             if numbers and numbers.count:  # TFDV compares in float32, where a large float64 would be infinite.
                 for end in ("min", "max"):
-                    if _FLOAT32_MAX < abs(value := getattr(entry.num_stats, end)) < float("inf"):
-                        setattr(entry.num_stats, end, _FLOAT32_MAX if value > 0 else -_FLOAT32_MAX)
+                    value = getattr(entry.num_stats, end)
+                    if math.isfinite(value) and abs(value) > _FLOAT32_MAX:
+                        setattr(entry.num_stats, end, math.copysign(_FLOAT32_MAX, value))
         return statistics
 
     def judge(self) -> Iterator[tuple[str, Finding]]:
-        previous, baseline = None, self.baseline
-        compares = self.applied.HasField("dataset_constraints")
-        if baseline.records and (compares or any(entry.HasField("drift_comparator") for entry in self.applied.feature)):
-            previous = statistics_proto(baseline, self.schema.features, self.schema.numbered())
+        """Yield each finding, with the kind of anomaly behind it."""
+        previous = None
+        compares_volume = self.applied.HasField("dataset_constraints")
+        compares_features = any(entry.HasField("drift_comparator") for entry in self.applied.feature)
+        if self.baseline.records and (compares_volume or compares_features):
+            previous = statistics_proto(self.baseline, self.schema.features, self.schema.numbered())
         anomalies = find_anomalies(self.statistics, self._schema_for, previous)
-        found = {(anomaly.feature, anomaly.kind) for anomaly in anomalies}
-        anomalies += [exact for exact in self._out_of_range() if (exact.feature, exact.kind) not in found]
+        reported = {(anomaly.feature, anomaly.kind) for anomaly in anomalies}
+        anomalies += [exact for exact in self._out_of_range() if (exact.feature, exact.kind) not in reported]
         for anomaly in anomalies:
             check, message, values = self._explain(anomaly)
             finding = Finding(
@@ -80,9 +90,10 @@ class Conformance:
             yield anomaly.kind, finding
 
     def _out_of_range(self) -> Iterator[Anomaly]:
-        """TFDV rounds a float64 to a float32, and an int64 to a float64, and so misses what lies just outside."""
+        """Compare the ranges exactly. TFDV rounds float64 to float32 and int64 to float64, and so misses a little."""
         for name, checks in self.schema.validation.features.items():
-            feature, numbers = self.schema.features[name], self.profile.features[name].numbers()
+            feature = self.schema.features[name]
+            numbers = self.profile.features[name].numbers()
             element = feature.dtype or feature.type
             if numbers and numbers.count and element in ("int64", "uint64", "float64"):
                 kind = "FLOAT_TYPE_{}_FLOAT" if element == "float64" else "INT_TYPE_{}_INT"
@@ -92,13 +103,18 @@ class Conformance:
                     yield Anomaly(name, kind.format("BIG"), "error", "")
 
     def _schema_for(self, severity: Severity) -> Any:
-        """A domain in the team's file is a rule. A learned one is left to the gate, unless the spec sets a limit."""
+        """The schema whose anomalies have this severity.
+
+        A domain in the team's file is a rule. A learned one is left to the gate, unless the spec sets a limit.
+        """
         schema = deepcopy(self.applied)
         for entry in schema.feature:
             if is_learned(entry) and entry.name in self.out_of_domain:
                 limit = self.schema.validation.fixed_limits("domain", entry.name).get(severity)
-                seen, few = self._in_baseline(entry.name), self.profile.features[entry.name].present < MIN_RECORDS
-                if limit is None or (limit and few) or (follows_baseline(entry) and not is_closed(seen)):
+                seen = self._in_baseline(entry.name)
+                too_few_for_a_share = bool(limit) and self.profile.features[entry.name].present < MIN_RECORDS
+                is_open_ended = follows_baseline(entry) and not is_closed(seen)
+                if limit is None or too_few_for_a_share or is_open_ended:
                     remove_domain(entry)
                 else:
                     extend_domain(entry.string_domain, seen.counts)
@@ -107,53 +123,82 @@ class Conformance:
 
     def _in_baseline(self, name: str) -> Categories:
         usual = self.baseline.features.get(name)
-        return (usual.categories() if usual else None) or Categories(counts={})
+        categories = usual.categories() if usual else None
+        return categories or Categories(counts={})
 
     def _explain(self, anomaly: Anomaly) -> tuple[str, str, tuple[str, ...]]:
-        name, kind = anomaly.feature or "", anomaly.kind
+        """The check, the message and the values of the finding for an anomaly."""
+        name = anomaly.feature or ""
+        kind = anomaly.kind
         profile = self.profile.features.get(name)
-        numbers, categories = (profile.numbers(), profile.categories()) if profile else (None, None)
+        numbers = profile.numbers() if profile else None
+        categories = profile.categories() if profile else None
         if kind == "ENUM_TYPE_UNEXPECTED_STRING_VALUES" and categories and name in self.out_of_domain:
             return "domain", *self._explain_domain(name, categories.total)
         if kind in ("FLOAT_TYPE_HAS_NAN", "FLOAT_TYPE_HAS_INF") and numbers:
-            count, what = (numbers.nan, "NaN") if "NAN" in kind else (numbers.not_finite - numbers.nan, "infinite")
+            if kind == "FLOAT_TYPE_HAS_NAN":
+                fault = f"{_values_are(numbers.nan, numbers.total)} NaN"
+            else:
+                fault = f"{_values_are(numbers.not_finite - numbers.nan, numbers.total)} infinite"
             fix = f"If that is meant, set validation.features.{name}.allow_nan."
-            return "nan", f"{_of(count, numbers.total)} {what}, which the schema does not allow. {fix}", ()
+            return "nan", f"{fault}, which the schema does not allow. {fix}", ()
         if kind.startswith(("INT_TYPE", "FLOAT_TYPE")) and ("_SMALL_" in kind or "_BIG_" in kind) and numbers:
             return "range", *self._explain_range(name, numbers, low="_SMALL_" in kind)
         if kind == "FEATURE_TYPE_LOW_FRACTION_PRESENT" and profile:
-            wanted, records = self.entries[name].presence.min_fraction, self.profile.records
+            wanted = self.entries[name].presence.min_fraction
+            records = self.profile.records
             missing = f"It is missing from {records - profile.present:,} of {records:,} records"
             return "presence", f"{missing}, and the schema requires it in {percent(wanted)}.", ()
         if kind == "SCHEMA_MISSING_COLUMN":
             return "presence", "The schema requires this feature, and the spec does not make it.", ()
-        check = next((check for check, parts in _CHECKS.items() if any(part in kind for part in parts)), "schema")
-        return check, f"{anomaly.description[:300].strip().rstrip('.')}.", ()
+        description = anomaly.description[:_MAX_DESCRIPTION_LENGTH].strip().rstrip(".")
+        return _check_of(kind), f"{description}.", ()
 
     def _explain_domain(self, name: str, total: int) -> tuple[str, tuple[str, ...]]:
-        out_of_domain, learned = self.out_of_domain[name], is_learned(self.entries[name])
+        out_of_domain = self.out_of_domain[name]
+        learned = is_learned(self.entries[name])
         known = self._in_baseline(name).counts if learned else {}
         counts = {value: count for value, count in out_of_domain.counts.items() if value not in known}
         new = Categories(counts=counts, other=out_of_domain.other)
         where = "in neither the schema nor the baseline" if learned else "outside the schema's domain"
         shown = tuple(f"{quoted(value)} ({count:,})" for value, count in list(new.counts.items())[:SHOWN])
-        examples = f": {', '.join(shown)}{', ...' * (len(counts) > len(shown))}" if shown else ""
-        return f"{_of(new.total, total)} {where}{examples.removesuffix('.')}.", shown
+        message = f"{_values_are(new.total, total)} {where}"
+        if shown:
+            message += f": {', '.join(shown)}"
+        message += ", ..." if len(counts) > len(shown) else "."
+        return message, shown
 
     def _explain_range(self, name: str, numbers: Numbers, low: bool) -> tuple[str, tuple[str, ...]]:
         entry = self.entries[name]
         domain = entry.int_domain if entry.HasField("int_domain") else entry.float_domain
-        sign, bound, extreme = (-1, domain.min, numbers.min) if low else (1, domain.max, numbers.max)
-        if numbers.minus_infinity if low else numbers.plus_infinity:
-            extreme = sign * float("inf")
-        beyond = {number(value): None for value in [extreme, *numbers.points[::-sign]] if sign * value > sign * bound}
-        side, end = ("lowest", "minimum") if low else ("highest", "maximum")
-        texts = number(extreme), number(bound)
-        if texts[0] == texts[1]:
-            declared = getattr(self.schema.validation.features.get(name), end[:3], None)
-            texts = f"{extreme:,}", f"{bound if declared is None else declared:,}"
-        return f"Its {side} value is {texts[0]}, and the {end} is {texts[1]}.", tuple(beyond)[:SHOWN]
+        checks = self.schema.validation.features.get(name)
+        if low:
+            template = "Its lowest value is {}, and the minimum is {}."
+            bound = domain.min
+            declared = checks.min if checks else None
+            extreme = -math.inf if numbers.minus_infinity else numbers.min
+            beyond = [value for value in [extreme, *numbers.points] if value < bound]
+        else:
+            template = "Its highest value is {}, and the maximum is {}."
+            bound = domain.max
+            declared = checks.max if checks else None
+            extreme = math.inf if numbers.plus_infinity else numbers.max
+            beyond = [value for value in [extreme, *reversed(numbers.points)] if value > bound]
+        message = template.format(number(extreme), number(bound))
+        if number(extreme) == number(bound):  # Only further digits tell them apart.
+            exact_bound = bound if declared is None else declared
+            message = template.format(f"{extreme:,}", f"{exact_bound:,}")
+        distinct = tuple(dict.fromkeys(map(number, beyond)))
+        return message, distinct[:SHOWN]
 
 
-def _of(count: int, total: int) -> str:
-    return f"{count:,} of {total:,} values ({percent(count / total)}) {'is' if count == 1 else 'are'}"
+def _check_of(kind: str) -> str:
+    for check, parts in _CHECKS.items():
+        if any(part in kind for part in parts):
+            return check
+    return "schema"
+
+
+def _values_are(count: int, total: int) -> str:
+    verb = "is" if count == 1 else "are"
+    return f"{count:,} of {total:,} values ({percent(count / total)}) {verb}"

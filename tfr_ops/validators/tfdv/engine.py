@@ -32,12 +32,14 @@ def validate_statistics(
     statistics: bytes, schema: bytes, previous_statistics: bytes = b"", serving: bytes = b"", environment: bytes = b""
 ) -> bytes:
     previous_version = features_needed = config = b""
-    options = serving, previous_version, features_needed, config, False
+    enable_diff_regions = False
+    options = serving, previous_version, features_needed, config, enable_diff_regions
     return _call("ValidateFeatureStatistics", statistics, schema, environment, previous_statistics, *options)
 
 
 def _call(function: str, *arguments: bytes | int) -> bytes:
-    installation, script = require_tfdv(), Path(__file__).with_name("engine_process.py")
+    installation = require_tfdv()
+    script = Path(__file__).with_name("engine_process.py")
     command = [str(installation.python), "-I", "-S", str(script), str(installation.engine)]
     encoded = [base64.b64encode(value).decode() if isinstance(value, bytes) else value for value in arguments]
     reply = _child.ask(command, json.dumps([function, *encoded]))

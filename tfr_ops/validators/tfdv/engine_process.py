@@ -12,7 +12,7 @@ from typing import Any
 
 
 def load_engine(path: str) -> Any:
-    """By its path, since importing its package would import TensorFlow, Beam and an old pyarrow."""
+    """Load the engine by its path, since importing its package would import TensorFlow and Beam."""
     spec = importlib.util.spec_from_file_location("tensorflow_data_validation_extension", path)
     assert spec is not None and spec.loader is not None
     module = importlib.util.module_from_spec(spec)

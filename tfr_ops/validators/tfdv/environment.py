@@ -25,6 +25,8 @@ _ENGINE = "pywrap/tensorflow_data_validation_extension.so"
 _MARKER = "tfr-ops.txt"
 _PYTHONS = "python3.13", "python3.12", "python3.11", "python3", "/usr/bin/python3"
 _DESCRIBE = "import platform as p, sys; print(*sys.version_info[:2], sys.platform, p.machine(), p.libc_ver()[1] or 0)"
+"""A program that prints what decides whether TFDV has a build for a Python."""
+_MAX_ERROR_LENGTH = 2000
 _NO_BUILD_FOR_ARM = (
     "TensorFlow Data Validation has no build for Linux on Arm. "
     "Run on x86-64, or turn it off in the spec with `validation: {tfdv: false}`."
@@ -43,6 +45,7 @@ def environment_folder() -> Path:
 
 
 def find_tfdv() -> Installation | None:
+    """The TFDV in this interpreter, as the extra `validate` installs it, or else the one in its own environment."""
     with suppress(ImportError):
         if (spec := importlib.util.find_spec(_PACKAGE)) and spec.origin:
             return _installation(Path(sys.executable), Path(spec.origin).parent)
@@ -64,7 +67,8 @@ def install_tfdv(python: str | None = None) -> Installation:
     """Make the environment, unless it is there with the pinned release. pip's settings choose the index."""
     if _is_linux_on_arm():
         raise UsageError(_NO_BUILD_FOR_ARM)
-    folder, present = environment_folder(), _in_own_environment()
+    folder = environment_folder()
+    present = _in_own_environment()
     if present and python is None and present.version == _release_for(str(present.python)):
         return present
     if folder.exists() and not (folder / _MARKER).exists() and any(folder.glob("*")):
@@ -106,7 +110,9 @@ def _release_for(python: str) -> str | None:
 
 
 def _choose_python(named: str | None) -> tuple[str, str]:
-    for python in [named] if named else [sys.executable, *_PYTHONS]:
+    """The first Python that TFDV has a build for, and that release."""
+    candidates = [named] if named else [sys.executable, *_PYTHONS]
+    for python in candidates:
         if release := _release_for(python):
             return python, release
     raise UsageError(
@@ -118,14 +124,18 @@ def _choose_python(named: str | None) -> tuple[str, str]:
 
 def _in_own_environment() -> Installation | None:
     folder = environment_folder()
-    packages = folder.glob(f"lib/python3*/site-packages/{_PACKAGE}")
-    return next(filter(None, (_installation(folder / "bin/python", package) for package in packages)), None)
+    for package in folder.glob(f"lib/python3*/site-packages/{_PACKAGE}"):
+        if installation := _installation(folder / "bin/python", package):
+            return installation
+    return None
 
 
 def _installation(python: Path, package: Path) -> Installation | None:
-    found = next(iter(metadata.distributions(name=DISTRIBUTION, path=[str(package.parent)])), None)
-    complete = python.exists() and (package / _ENGINE).exists()
-    return Installation(python, package / _ENGINE, found.version) if found and complete else None
+    distribution = next(iter(metadata.distributions(name=DISTRIBUTION, path=[str(package.parent)])), None)
+    engine = package / _ENGINE
+    if distribution and python.exists() and engine.exists():
+        return Installation(python, engine, distribution.version)
+    return None
 
 
 def _is_linux_on_arm() -> bool:
@@ -135,4 +145,4 @@ def _is_linux_on_arm() -> bool:
 def _run(command: list[str], failure: str) -> None:
     ended = subprocess.run(command, capture_output=True, text=True)
     if ended.returncode:
-        raise StoreError(f"{failure}\n{ended.stderr.strip()[-2000:]}")
+        raise StoreError(f"{failure}\n{ended.stderr.strip()[-_MAX_ERROR_LENGTH:]}")

@@ -35,48 +35,60 @@ def serialised(statistics: Any) -> bytes:
 
 
 def value_type(feature: Feature) -> str:
-    """That of the decoded values, so a float64 is a number and a class_label its name."""
+    """TFDV's type for the decoded values, so a float64 is a number and a class_label its name."""
     element = feature.dtype or feature.type
     if element in ("string", "class_label"):
         return "STRING"
-    return "BYTES" if element == "bytes" or feature.is_media else "FLOAT" if element.startswith("float") else "INT"
+    if element == "bytes" or feature.is_media:
+        return "BYTES"
+    return "FLOAT" if element.startswith("float") else "INT"
 
 
 def statistics_proto(profile: Profile, features: Features, numbered: Collection[str] = ()) -> Any:
-    """The class_labels in `numbered` are given as the numbers that are stored."""
+    """The profile as TFDV's statistics. The class_labels in `numbered` are given as the numbers that are stored."""
     statistics = protos("statistics").DatasetFeatureStatisticsList()
     dataset = statistics.datasets.add(num_examples=profile.records)
     for name, feature in features.items():
-        if (found := profile.features.get(name)) is None:
+        if (of_feature := profile.features.get(name)) is None:
             continue
         kind = "INT" if name in numbered else value_type(feature)
         entry = dataset.features.add(type=kind, path={"step": [name]})
         if kind == "STRING":
-            details = _fill_strings(entry.string_stats, found)
+            details = _fill_strings(entry.string_stats, of_feature)
         elif kind == "BYTES":
-            details = _fill_bytes(entry, found)
+            details = _fill_bytes(entry, of_feature)
         else:
-            details = _fill_numbers(entry.num_stats, found.numbers() or _class_numbers(found, feature))
-        _fill_common(details.common_stats, found, profile.records)
+            details = _fill_numbers(entry.num_stats, of_feature.numbers() or _class_numbers(of_feature, feature))
+        _fill_common(details.common_stats, of_feature, profile.records)
     return statistics
 
 
 def _fill_common(common: Any, profile: FeatureProfile, records: int) -> None:
-    common.num_non_missing, common.num_missing = profile.present, records - profile.present
+    common.num_non_missing = profile.present
+    common.num_missing = records - profile.present
     common.SetInParent()
     if profile.present:
         lengths = profile.numbers("length") or Numbers(points=[1], weights=[profile.present], min=1, max=1, mean=1)
-        common.min_num_values, common.max_num_values = int(lengths.min), int(lengths.max)
-        common.avg_num_values, common.tot_num_values = lengths.mean, round(lengths.mean * profile.present)
+        common.min_num_values = int(lengths.min)
+        common.max_num_values = int(lengths.max)
+        common.avg_num_values = lengths.mean
+        common.tot_num_values = round(lengths.mean * profile.present)
         _fill_quantiles(common.num_values_histogram, lengths)
 
 
 def _fill_numbers(stats: Any, numbers: Numbers) -> Any:
-    ends = [numbers.min, numbers.max] * bool(numbers.count)
-    ends += [-math.inf] * bool(numbers.minus_infinity) + [math.inf] * bool(numbers.plus_infinity)
-    stats.min, stats.max = min(ends, default=0), max(ends, default=0)
-    stats.mean, stats.std_dev, stats.num_zeros = numbers.mean, numbers.deviation, numbers.zeros
-    standard, quantiles = (stats.histograms.add(num_nan=numbers.nan) for _ in range(2))
+    ends = [numbers.min, numbers.max] if numbers.count else []
+    if numbers.minus_infinity:
+        ends.append(-math.inf)
+    if numbers.plus_infinity:
+        ends.append(math.inf)
+    stats.min = min(ends, default=0)
+    stats.max = max(ends, default=0)
+    stats.mean = numbers.mean
+    stats.std_dev = numbers.deviation
+    stats.num_zeros = numbers.zeros
+    standard = stats.histograms.add(num_nan=numbers.nan)
+    quantiles = stats.histograms.add(num_nan=numbers.nan)
     quantiles.type = quantiles.QUANTILES
     if numbers.count:
         stats.median = numbers.median
@@ -88,7 +100,10 @@ def _fill_numbers(stats: Any, numbers: Numbers) -> Any:
 def _fill_histogram(histogram: Any, numbers: Numbers) -> None:
     steps = np.linspace(0, 1, _BUCKETS + 1)
     edges = np.unique(float(numbers.min) * (1 - steps) + float(numbers.max) * steps).clip(min=float(numbers.min))
-    _fill_buckets(histogram, numbers, edges if numbers.min < numbers.max and len(edges) > 1 else edges[[0, 0]])
+    has_width = numbers.min < numbers.max and len(edges) > 1
+    if not has_width:
+        edges = np.array([edges[0], edges[0]])
+    _fill_buckets(histogram, numbers, edges)
 
 
 def _fill_quantiles(histogram: Any, numbers: Numbers) -> None:
@@ -106,9 +121,11 @@ def _fill_buckets(histogram: Any, numbers: Numbers, edges: np.ndarray) -> None:
 
 
 def _fill_strings(stats: Any, profile: FeatureProfile) -> Any:
-    categories, sizes = profile.categories(), profile.numbers("bytes")
+    categories = profile.categories()
+    sizes = profile.numbers("bytes")
     assert categories and sizes
-    stats.unique, stats.avg_length = len(categories.counts), sizes.mean
+    stats.unique = len(categories.counts)
+    stats.avg_length = sizes.mean
     for value, count in list(categories.counts.items())[:_TOP_VALUES]:
         stats.top_values.add(value=value, frequency=count)
     add_ranks(stats.rank_histogram, categories.counts)
@@ -121,9 +138,12 @@ def add_ranks(histogram: Any, counts: dict[str, Any]) -> None:
 
 
 def _fill_bytes(entry: Any, profile: FeatureProfile) -> Any:
-    stats, sizes = entry.bytes_stats, profile.numbers("bytes")
+    stats = entry.bytes_stats
+    sizes = profile.numbers("bytes")
     assert sizes
-    stats.min_num_bytes, stats.avg_num_bytes, stats.max_num_bytes = sizes.min, sizes.mean, sizes.max
+    stats.min_num_bytes = sizes.min
+    stats.avg_num_bytes = sizes.mean
+    stats.max_num_bytes = sizes.max
     stats.max_num_bytes_int = int(sizes.max)
     if formats := profile.categories("format"):
         add_ranks(entry.custom_stats.add(name="image_format_histogram").rank_histogram, formats.counts)
@@ -135,10 +155,13 @@ def _fill_bytes(entry: Any, profile: FeatureProfile) -> Any:
 
 
 def _class_numbers(profile: FeatureProfile, feature: Feature) -> Numbers:
+    """The statistics of a class_label's numbers, from the counts of its names."""
     counts = (profile.categories() or Categories(counts={})).counts
-    parts = [
-        Numbers(points=[at], weights=[count], count=count, zeros=count * (at == 0), min=at, max=at, mean=at)
-        for at, name in enumerate(feature.names or ())
-        if (count := counts.get(name))
-    ]
+    parts = []
+    for number, name in enumerate(feature.names or ()):
+        if count := counts.get(name):
+            zeros = count if number == 0 else 0
+            parts.append(
+                Numbers(points=[number], weights=[count], count=count, zeros=zeros, min=number, max=number, mean=number)
+            )
     return Numbers.merge([Numbers(points=[], weights=[]), *parts])

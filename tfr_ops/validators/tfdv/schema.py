@@ -20,11 +20,17 @@ from tfr_ops.validators.tfdv.protos import protos, serialised, value_type
 _LEARNED = "tfr-ops: from the spec and the first published data"
 _TOO_FEW = "tfr-ops: the first data had too few values, so the categories are the baseline's"
 _FROM_FILE = "tfr-ops: from the schema file "
+_MIN_DOMAIN_MASS = 0.5
+"""The share of a feature's values that the stored schema expects in a learned domain."""
+_ANY_DOMAIN_SIZE = 2**31 - 1
+_INT64_MIN = -(2**63)
+_INT64_MAX = 2**63 - 1
 
 
 def team_schema(spec: Spec) -> Any:
     """The file that the spec names, or an empty schema."""
-    schema, uri = protos("schema").Schema(), spec.validation.schema_file
+    schema = protos("schema").Schema()
+    uri = spec.validation.schema_file
     if uri is not None:
         from google.protobuf import text_format
 
@@ -45,17 +51,19 @@ def team_schema(spec: Spec) -> Any:
 
 @functools.lru_cache(maxsize=1)
 def parse_stored(text: bytes) -> Any:
-    """Once for all shards. Nobody may change the result."""
+    """Parse a stored schema, once for all shards. Nobody may change the result."""
     from google.protobuf import text_format
 
     return text_format.Parse(text, protos("schema").Schema(), allow_unknown_field=True)
 
 
 def is_learned(entry: Any) -> bool:
+    """Whether tfr-ops made this feature's entry, and not the team."""
     return _LEARNED in entry.annotation.tag
 
 
 def follows_baseline(entry: Any) -> bool:
+    """Whether the feature's categories are those of the baseline, since its first data was too little."""
     return is_learned(entry) and _TOO_FEW in entry.annotation.tag
 
 
@@ -71,7 +79,8 @@ class DatasetSchema:
     """The schema as it stands before the build is looked at."""
 
     def __init__(self, build: CheckInput) -> None:
-        self.features, self.validation = build.features, build.spec.validation
+        self.features = build.features
+        self.validation = build.spec.validation
         self.proto = team_schema(build.spec)
         self._text = b""
         if build.version and build.version.tfdv_schema:
@@ -86,15 +95,19 @@ class DatasetSchema:
             )
         named = {entry.name for entry in self.proto.feature}
         self.unlearned = [name for name in self.features if name not in named]
-        """Of these the schema knows only what the spec says."""
+        """The features of which the schema knows only what the spec says."""
         self.proto.feature.extend(_declared(name, self.features[name]) for name in self.unlearned)
 
     def domains(self) -> dict[str, list[str]]:
+        """The known values of each string feature whose other values have to be counted."""
         strings = {name for name, feature in self.features.items() if value_type(feature) == "STRING"}
         entries = [entry for entry in self.proto.feature if entry.name in strings]
-        found = {entry.name: domain_of(self.proto, entry) for entry in entries}
-        known = {name: list(domain.value) for name, domain in found.items() if domain is not None}
-        return {entry.name: [] for entry in entries if follows_baseline(entry)} | known
+        values: dict[str, list[str]] = {entry.name: [] for entry in entries if follows_baseline(entry)}
+        for entry in entries:
+            domain = domain_of(self.proto, entry)
+            if domain is not None:
+                values[entry.name] = list(domain.value)
+        return values
 
     def numbered(self) -> list[str]:
         """The class_labels that the team's schema knows by their numbers."""
@@ -102,7 +115,7 @@ class DatasetSchema:
         return [name for name in integers if name in self.features and self.features[name].names is not None]
 
     def with_declared_ranges(self) -> Any:
-        """These are not stored, so that the spec has the last word on them, also after an `accept`."""
+        """The schema with the spec's ranges. They are not stored, so the spec has the last word after an `accept`."""
         schema = deepcopy(self.proto)
         for entry in schema.feature:
             if checks := self.validation.features.get(entry.name):
@@ -113,12 +126,13 @@ class DatasetSchema:
         """The schema to store with this build. `out_of_domain` has the values outside each domain."""
         from google.protobuf import text_format
 
-        schema, parse = deepcopy(self.proto), protos("schema").Schema.FromString
+        schema = deepcopy(self.proto)
+        parse = protos("schema").Schema.FromString
         if widen:
             for entry in schema.feature:
                 if entry.name in out_of_domain and not follows_baseline(entry):
                     _widen_domain(schema, entry, out_of_domain[entry.name])
-            schema = parse(engine.update_schema(schema.SerializeToString(), serialised(statistics), 2**31 - 1))
+            schema = parse(engine.update_schema(schema.SerializeToString(), serialised(statistics), _ANY_DOMAIN_SIZE))
         if self.unlearned:
             inferred = parse(engine.infer_schema(serialised(statistics), LARGEST_DOMAIN))
             domains = {entry.name: domain_of(inferred, entry) for entry in inferred.feature}
@@ -129,9 +143,10 @@ class DatasetSchema:
         return self._text if schema == self._stored else text_format.MessageToString(schema).encode()
 
     def _learn(self, entry: Any, profile: Profile, domain: Any) -> None:
-        """Of all that TFDV infers, only what one partition is evidence for. A range or a presence is not."""
-        found, feature = profile.features[entry.name], self.features[entry.name]
-        numbers, categories = found.numbers(), found.categories()
+        """Take from the first data only what one partition is evidence for. A range or a presence is not that."""
+        feature = self.features[entry.name]
+        numbers = profile.features[entry.name].numbers()
+        categories = profile.features[entry.name].categories()
         if numbers and value_type(feature) == "FLOAT":
             entry.float_domain.disallow_nan = not numbers.nan
             entry.float_domain.disallow_inf = not (numbers.minus_infinity or numbers.plus_infinity)
@@ -141,7 +156,7 @@ class DatasetSchema:
             entry.annotation.tag.append(_TOO_FEW)
         elif domain is not None and is_closed(categories):
             entry.string_domain.value.extend(domain.value)
-            entry.distribution_constraints.min_domain_mass = 0.5
+            entry.distribution_constraints.min_domain_mass = _MIN_DOMAIN_MASS
 
 
 def with_limits(applied: Any, limits: LearnedLimits, schema: DatasetSchema) -> Any:
@@ -157,17 +172,19 @@ def with_limits(applied: Any, limits: LearnedLimits, schema: DatasetSchema) -> A
         if is_string and not schema.validation.fixed_limits("domain", entry.name):
             remove_domain(entry)
             if entry.name in limits.domains:
-                entry.string_domain.value[:], entry.distribution_constraints.min_domain_mass = limits.domains[
-                    entry.name
-                ]
+                values, min_mass = limits.domains[entry.name]
+                entry.string_domain.value[:] = values
+                entry.distribution_constraints.min_domain_mass = min_mass
     return result
 
 
 def _declared(name: str, feature: Feature) -> Any:
+    """A feature's entry, with what the spec says of it."""
     kind = value_type(feature).replace("STRING", "BYTES")
     entry = protos("schema").Feature(name=name, type=kind, annotation={"tag": [_LEARNED]})
     if not feature.optional:
-        entry.presence.min_fraction, entry.presence.min_count = 1, 1
+        entry.presence.min_fraction = 1
+        entry.presence.min_count = 1
     if feature.optional and not feature.variable:
         entry.value_count.min = entry.value_count.max = feature.size
     elif not feature.variable:
@@ -180,7 +197,7 @@ def _declare_range(entry: Any, checks: FeatureChecks) -> None:
     integer = entry.type == protos("schema").INT
     for name, bound, rounded in (("min", checks.min, math.ceil), ("max", checks.max, math.floor)):
         if bound is not None and integer:
-            setattr(entry.int_domain, name, min(max(rounded(bound), -(2**63)), 2**63 - 1))
+            setattr(entry.int_domain, name, min(max(rounded(bound), _INT64_MIN), _INT64_MAX))
         elif bound is not None:
             setattr(entry.float_domain, name, bound)
     if checks.allow_nan is not None and not integer:

@@ -10,7 +10,9 @@ from tfr_ops.validators.tfdv import engine
 from tfr_ops.validators.tfdv.protos import protos, serialised, statistics_proto
 from tfr_ops.validators.tfdv.schema import is_learned, parse_stored
 
-_SERVING, _TRAINING = "SERVING", "TRAINING"
+_SERVING = "SERVING"
+_TRAINING = "TRAINING"
+_MAX_MESSAGE_LENGTH = 300
 
 
 def schema_skew(build: CheckInput, training: Profile, serving: Profile, served: Features) -> Iterator[Finding]:
@@ -19,19 +21,27 @@ def schema_skew(build: CheckInput, training: Profile, serving: Profile, served: 
     if not (b"skew_comparator" in text or b"_environment" in text):
         return
     schema = parse_stored(text)
-    own = {entry.name for entry in schema.feature if not is_learned(entry)}
+    team_features = {entry.name for entry in schema.feature if not is_learned(entry)}
     environments = {name.upper(): name.encode() for name in schema.default_environment}
     environments |= {name.upper(): name.encode() for entry in schema.feature for name in entry.in_environment}
-    trained, logged = (serialised(statistics_proto(*side)) for side in ((training, build.features), (serving, served)))
+    trained = serialised(statistics_proto(training, build.features))
+    logged = serialised(statistics_proto(serving, served))
     rules = schema.SerializeToString()
-    replies = {
-        "skew": engine.validate_statistics(trained, rules, serving=logged, environment=environments.get(_TRAINING, b""))
-    }
+
+    skew = engine.validate_statistics(trained, rules, serving=logged, environment=environments.get(_TRAINING, b""))
+    for feature, kind, message in _reasons(skew):
+        if feature in team_features and "COMPARATOR" in kind:
+            yield Finding(check="skew", feature=feature, severity="error", message=message)
     if _SERVING in environments:
-        replies["schema"] = engine.validate_statistics(logged, rules, environment=environments[_SERVING])
-    for check, reply in replies.items():
-        for _, info in sorted(protos("anomalies").Anomalies.FromString(reply).anomaly_info.items()):
-            name = ".".join(info.path.step)
-            for reason in info.reason if name in own else ():
-                if check == "schema" or "COMPARATOR" in protos("anomalies").AnomalyInfo.Type.Name(reason.type):
-                    yield Finding(check=check, feature=name, severity="error", message=reason.description[:300])
+        violations = engine.validate_statistics(logged, rules, environment=environments[_SERVING])
+        for feature, _, message in _reasons(violations):
+            if feature in team_features:
+                yield Finding(check="schema", feature=feature, severity="error", message=message)
+
+
+def _reasons(reply: bytes) -> Iterator[tuple[str, str, str]]:
+    """The feature, the kind and the message of each reason in a serialised Anomalies proto."""
+    kind_name = protos("anomalies").AnomalyInfo.Type.Name
+    for _, info in sorted(protos("anomalies").Anomalies.FromString(reply).anomaly_info.items()):
+        for reason in info.reason:
+            yield ".".join(info.path.step), kind_name(reason.type), reason.description[:_MAX_MESSAGE_LENGTH]
