@@ -29,7 +29,7 @@ from benchmarks.images import photo_spec
 from benchmarks.taxi import FEATURES, ROWS, TYPES, write_taxi
 from tests.support.proxy import proxy
 from tests.support.s3_server import CREDENTIALS, s3_server
-from tfr_ops.storage import S3Access, fetch_ahead, open_store
+from tfr_ops.storage import S3Access, StoreAccess, fetch_ahead, open_store
 
 SHARD_BYTES, BUCKET = 4 * 2**20, "bench"
 SECTIONS = {"shards": {"target_size": SHARD_BYTES}, "validation": {"tensorflow": False, "tfdv": False}}
@@ -206,7 +206,7 @@ def main():
         for kind, spec in specs.items():
             (folder / kind).mkdir()
             expected = write_formats(spec, kind, folder / kind)
-            compare(kind, folder / kind, expected, open_store(f"s3://{BUCKET}", S3Access(direct)))
+            compare(kind, folder / kind, expected, open_store(f"s3://{BUCKET}", StoreAccess(S3Access(direct))))
 
 
 if __name__ == "__main__":

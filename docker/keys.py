@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def write_keys(folder: Path) -> str:
-    """Returns the password of the user admin."""
+    """Write the secrets that are missing and the files that use them. Return the password of the user admin."""
     key = {}
     for name in ("postgres", "redis", "s3", "jwt", "api", "fernet", "admin"):
         file = folder / name

@@ -58,7 +58,7 @@ def test_the_run_after_a_kill_deletes_the_parts_that_hold_hashed_values(project,
 def test_a_sweep_leaves_the_folders_of_living_runs_and_of_others(tmpdir_of_runs):
     from tfr_ops.scratch import scratch_folder, sweep
 
-    old, young, other = (tmpdir_of_runs / f"tfr-ops-{name}" for name in ("0" * 32, "work-young", "checkout"))
+    old, young, other = (tmpdir_of_runs / f"tfr-ops-{name}" for name in ("work-old", "work-young", "checkout"))
     for folder in (old, young, other):
         folder.mkdir()
     os.utime(old, (0, 0)), os.utime(other, (0, 0))

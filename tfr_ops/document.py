@@ -30,9 +30,9 @@ class Document(BaseModel):
             document = cls.model_validate_json(data)
         except ValidationError as error:
             _refuse_newer(_format_version(data), uri)
-            first = error.errors()[0]
-            place = ".".join(map(str, first["loc"])) or "its text"
-            raise DataError(f"{uri} is damaged: {place}: {first['msg']}. Restore it from a backup.") from None
+            fault = error.errors()[0]
+            place = ".".join(map(str, fault["loc"])) or "its text"
+            raise DataError(f"{uri} is damaged: {place}: {fault['msg']}. Restore it from a backup.") from None
         _refuse_newer(getattr(document, "format_version", None), uri)
         return document
 
@@ -42,6 +42,7 @@ class Document(BaseModel):
 
     @classmethod
     def find(cls, store: "Store", key: str) -> Self | None:
+        """The document at this key, or None if there is no such object."""
         data = store.read_if_exists(key)
         return None if data is None else cls.from_bytes(data, store.uri(key))
 

@@ -3,9 +3,17 @@
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
+_MAX_CHOICES_LISTED = 20
+
 
 class TfrOpsError(Exception):
-    """An error whose message names the place and the fix, and needs no traceback."""
+    """An error that is shown to the user without a traceback.
+
+    Like any exception, it is made from its message: what is wrong, where, and what to do about it.
+
+    Attributes:
+        exit_code: What the `tfr-ops` command exits with when it meets this kind of error.
+    """
 
     exit_code = 1
 
@@ -40,10 +48,13 @@ def suggest(name: str, known: Iterable[str]) -> str:
         return f'Did you mean "{match}"?'
     if not names:
         return "There are none to choose from."
-    return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+    choices = ", ".join(names[:_MAX_CHOICES_LISTED])
+    if len(names) > _MAX_CHOICES_LISTED:
+        choices += ", ..."
+    return f"Choose from: {choices}."
 
 
 def require_known(owner: str, noun: str, name: str | None, known: Collection[str]) -> None:
-    """None, which is a name that was not given, passes."""
+    """Raise a UsageError unless `name` is among the known ones. None means that no name was given, and passes."""
     if name is not None and name not in known:
         raise UsageError(f'{owner} has no {noun} "{name}". {suggest(name, filter(None, known))}')

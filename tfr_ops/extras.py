@@ -14,7 +14,7 @@ from typing import Any
 
 from tfr_ops.errors import UsageError
 
-_EXTRAS = {
+_EXTRA_OF_PACKAGE = {
     "tensorflow": "tensorflow",
     "tensorflow_metadata": "checks",
     "great_expectations": "checks",
@@ -31,6 +31,8 @@ _EXTRAS = {
     "google": "gcs",
     "azure": "azure",
 }
+_NAMESPACES = ("google", "azure")
+"""Many distributions share these packages, so a message names the whole module."""
 _FILTERS_LOCK = threading.RLock()
 
 _UNWANTED: dict[str, tuple[str, ...]] = {}
@@ -38,7 +40,7 @@ _UNWANTED: dict[str, tuple[str, ...]] = {}
 
 
 def import_for_checks_only() -> None:
-    """For a process that trains nothing. What is left out takes half of the time of each import."""
+    """Halve the time that TensorFlow and Great Expectations take to import, in a process that trains nothing."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # The parser has no use for it, and it announces itself.
     _UNWANTED["tensorflow"] = "keras.src.optimizers", "jax", "scipy", "h5py"
@@ -46,7 +48,14 @@ def import_for_checks_only() -> None:
 
 
 def on_first_use(package: str, needs: str | None = None, **homes: str) -> Callable[[str], Any]:
-    """A package's `__getattr__`. `homes` gives the names in each of its modules; a module's own name is itself."""
+    """Make a `__getattr__` for a package, which imports a module only when one of its names is used.
+
+    Args:
+        package: The package's `__name__`.
+        needs: A module of an extra that is required first, so that its absence is explained.
+        **homes: For each module of the package, its public names with spaces between them.
+            A name that equals the module's gives the module itself.
+    """
 
     def look_up(name: str) -> Any:
         for home, names in homes.items():
@@ -66,27 +75,28 @@ def require(module: str, extra: str | None = None) -> Any:
     try:
         if sys.modules.get(module):  # Decoding threads call this, and must leave the warning filters alone.
             return importlib.import_module(module)  # It waits for a thread that is still importing.
-        with _importing_quickly(), _hidden(() if package in sys.modules else _UNWANTED.get(package, ())):
+        unwanted = () if package in sys.modules else _UNWANTED.get(package, ())
+        with _importing_quickly(), _hidden(unwanted):
             return importlib.import_module(module)
     except ImportError as error:
-        advice = _how_to_add(extra or _EXTRAS[package])
-        if (error.name or "").partition(".")[0] != package:
+        advice = _how_to_add(extra or _EXTRA_OF_PACKAGE[package])
+        missing_package = (error.name or "").partition(".")[0]
+        if missing_package != package:
             advice = "It is installed, but what it needs does not fit. Install again with `-c requirements.txt`."
-        raise UsageError(
-            f"{module if package in ('google', 'azure') else package} cannot be imported ({error}). {advice}"
-        ) from error
+        name = module if package in _NAMESPACES else package
+        raise UsageError(f"{name} cannot be imported ({error}). {advice}") from error
 
 
 @contextmanager
 def ignoring_warnings() -> Iterator[None]:
-    """One thread at a time. Of two that overlapped, the last to leave would put back the other's filter for good."""
+    """Ignore warnings, in one thread at a time. Of two that overlapped, one would leave the other's filter in place."""
     with _FILTERS_LOCK, warnings.catch_warnings(action="ignore"):
         yield
 
 
 @contextmanager
 def _importing_quickly() -> Iterator[None]:
-    """The garbage collector would take a quarter of the import's time, and find nothing.
+    """Pause the garbage collector, which would take a quarter of an import's time and find nothing.
 
     Its switch belongs to the whole process, as the warning filters do, and is changed under their lock.
     """
@@ -102,6 +112,7 @@ def _importing_quickly() -> Iterator[None]:
 
 @contextmanager
 def _hidden(modules: Iterable[str]) -> Iterator[None]:
+    """Make importing these modules fail, unless they are loaded already. None in `sys.modules` does that."""
     hidden = dict.fromkeys(name for name in modules if name not in sys.modules)
     sys.modules.update(hidden)  # type: ignore[arg-type]
     try:
@@ -112,19 +123,20 @@ def _hidden(modules: Iterable[str]) -> Iterator[None]:
 
 
 def _how_to_add(extra: str) -> str:
-    """The command names the place that tfr-ops was installed from (PEP 610), since it is not on PyPI."""
+    """A sentence with the command that adds an extra. tfr-ops is not on PyPI, so it names its origin (PEP 610)."""
     from importlib import metadata
 
-    def record(name: str) -> str:
-        return next((found.read_text(name) or "" for found in metadata.distributions(name="tfr-ops")), "")
+    def installed_file(name: str) -> str:
+        distribution = next(iter(metadata.distributions(name="tfr-ops")), None)
+        if distribution is None:
+            return ""
+        return distribution.read_text(name) or ""
 
-    origin = json.loads(record("direct_url.json") or "{}")
-    install = "uv pip install" if record("INSTALLER").strip() == "uv" else "pip install"
+    origin = json.loads(installed_file("direct_url.json") or "{}")
+    install = "uv pip install" if installed_file("INSTALLER").strip() == "uv" else "pip install"
     if "url" not in origin or origin.get("dir_info", {}).get("editable"):
-        advice = f'Add it with `{install} ".[{extra}]"` in a clone of tfr-ops.'
-    else:
-        url = re.sub(r"^(https?://)[^/]*@", r"\1", origin["url"])  # The message may end up in a report.
-        if vcs := origin.get("vcs_info"):
-            url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-        advice = f'Add it with `{install} "tfr-ops[{extra}] @ {url}"`.'
-    return advice
+        return f'Add it with `{install} ".[{extra}]"` in a clone of tfr-ops.'
+    url = re.sub(r"^(https?://)[^/]*@", r"\1", origin["url"])  # Without a password: this may end up in a report.
+    if vcs := origin.get("vcs_info"):
+        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+    return f'Add it with `{install} "tfr-ops[{extra}] @ {url}"`.'

@@ -17,6 +17,7 @@ UNKNOWN_VALUES = "unknown_values"
 HIDDEN = "(not shown)"
 """In a message, it stands for a value that the spec does not publish."""
 _FILES_NAMED = 10
+_MAX_FILE_NAME = 200
 _CHECKS_OF_FILES = ("source", "encoding")
 _IN_ALL = " In all, "
 
@@ -26,23 +27,34 @@ class Counts(BaseModel, frozen=True):
 
     read: int = 0
     added: int = 0
-    """By transforms that expand."""
+    """The records that transforms have made beyond those that they were given."""
     quarantined: int = 0
     filtered: int = 0
     published: int = 0
 
     @model_serializer(mode="wrap")
     def _added_only_if_any(self, serialise: Callable[[Self], dict[str, int]]) -> dict[str, int]:
-        """Keys are made of the counts, and those of older builds must stay as they are."""
+        """Leave out `added` where it is 0. Keys are made of the counts, and stored ones were made without it."""
         return {name: count for name, count in serialise(self).items() if count or name != "added"}
 
     @property
     def balanced(self) -> bool:
+        """Whether every record is accounted for."""
         return self.read + self.added == self.quarantined + self.filtered + self.published
 
 
 class Finding(BaseModel):
-    """A warning publishes and alerts; an error blocks."""
+    """Something that a check has found in a build.
+
+    Args:
+        check: The name of the check, such as "drift". A plug-in's check gives its `name`.
+        feature: The feature that it is about. None if it is about the partition as a whole.
+        severity: "warning" publishes the build and alerts. "error" blocks it.
+        message: Full sentences that say what was found and, where that is known, what to do.
+        values: A few of the offending values.
+        acceptable: False where nobody can vouch for the data, as with a corrupt shard. `accept` then refuses it.
+        count: The number that the message ends in, if that adds up over the units.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -51,60 +63,73 @@ class Finding(BaseModel):
     severity: Severity
     message: str
     values: tuple[str, ...] = ()
-    """A few of the offending values."""
     acceptable: bool = True
-    """False where nobody can vouch for the data, as with a corrupt shard."""
     count: int | None = None
-    """Where the message ends in a number that adds up over the units."""
 
     @classmethod
     def counted(cls, check: str, what: str, count: int) -> list[Self]:
-        """A warning, unless there is nothing to count."""
-        return [cls(check=check, severity="warning", message=f"{what}: {count:,}.", count=count)] if count else []
+        """A warning that reads "<what>: <count>.", in a list that is empty if the count is 0."""
+        if not count:
+            return []
+        return [cls(check=check, severity="warning", message=f"{what}: {count:,}.", count=count)]
 
     @classmethod
     def skipped(cls, what: str, files: Sequence[str]) -> list[Self]:
-        """A note that names the first few of these files, unless there are none."""
+        """A note that names the first few of these files, in a list that is empty if there are none."""
         return cls.counted(SKIPPED, f"{what}, which are skipped, such as {some_of(files)}", len(files))
 
     def add_to(self, findings: "dict[tuple[str, str | None, str], Finding]") -> None:
-        """Keep the first finding on each topic, with the counts of all."""
+        """Add this to findings by topic. The first on each topic is kept, with the files or the counts of all."""
         first = findings.setdefault(self.topic, self)
-        if first is not self and first.is_about_files and self.is_about_files:
+        if first is self or first.is_about_files != self.is_about_files:
+            return
+        if self.is_about_files:
             findings[self.topic] = first._with_files_of(self)
-        elif first is not self and first.count and self.count and not (first.is_about_files or self.is_about_files):
-            [total] = self.counted(self.check, first.message.rpartition(":")[0], first.count + self.count)
+        elif first.count and self.count:
+            what, _, _ = first.message.rpartition(":")
+            [total] = self.counted(self.check, what, first.count + self.count)
             findings[self.topic] = total.model_copy(update={"severity": self.severity, "feature": self.feature})
 
     def about(self, file: str) -> Self:
-        """The same, with the file's name if it is an error in the file as a whole, so that all such files are named."""
-        whole = self.check in _CHECKS_OF_FILES and self.severity == "error"
-        return self.model_copy(update={"values": (file,), "count": 1}) if whole and not self.values else self
+        """This finding with the file's name, if it is an error in the file as a whole, so that all such are named."""
+        is_about_whole_file = self.check in _CHECKS_OF_FILES and self.severity == "error"
+        if is_about_whole_file and not self.values:
+            return self.model_copy(update={"values": (file,), "count": 1})
+        return self
 
     def masked(self, mask: Callable[[str], str]) -> Self:
-        """The same, with this function applied to all its text."""
+        """This finding with `mask` applied to all its text."""
         return self.model_copy(update={"message": mask(self.message), "values": tuple(map(mask, self.values))})
 
     @property
     def is_about_files(self) -> bool:
+        """Whether `values` names files that cannot be read, and `count` is their number."""
         return self.check in _CHECKS_OF_FILES and bool(self.values and self.count)
 
     def _with_files_of(self, other: "Finding") -> Self:
-        """Files come in order. So with the last name kept, a file that has several faults counts once."""
+        """This finding with the files of another as well."""
         files = list(dict.fromkeys([*self.values, *other.values]))
-        count = (self.count or 0) + (other.count or 0) - len(set(self.values) & set(other.values))
+        in_both = set(self.values) & set(other.values)
+        count = (self.count or 0) + (other.count or 0) - len(in_both)
         if count == 1:
             return self
-        more = f" and {count - _FILES_NAMED:,} more" * (count > _FILES_NAMED)
-        message = (
-            f"{self.message.partition(_IN_ALL)[0]}{_IN_ALL}{count:,} files cannot be read: {some_of(files)}{more}."
-        )
-        values, acceptable = (*files[:-1][:_FILES_NAMED], files[-1]), self.acceptable and other.acceptable
-        return self.model_copy(update={"message": message, "values": values, "count": count, "acceptable": acceptable})
+        names = some_of(files)
+        if count > _FILES_NAMED:
+            names += f" and {count - _FILES_NAMED:,} more"
+        first_fault, _, _ = self.message.partition(_IN_ALL)
+        # Files come in order. So with the last name kept, a file that has several faults counts once.
+        *earlier_files, last_file = files
+        changes = {
+            "message": f"{first_fault}{_IN_ALL}{count:,} files cannot be read: {names}.",
+            "values": (*earlier_files[:_FILES_NAMED], last_file),
+            "count": count,
+            "acceptable": self.acceptable and other.acceptable,
+        }
+        return self.model_copy(update=changes)
 
     @property
     def topic(self) -> tuple[str, str | None, str]:
-        """Many files may have the same fault. Of the findings on one topic, a build keeps the first."""
+        """What findings on the same fault have in common. A build keeps one finding on each topic."""
         return self.check, self.feature, self.severity
 
 
@@ -113,15 +138,15 @@ class Reject(BaseModel):
 
     file: str
     line: int | None = None
-    """In a text file, from 1."""
+    """Its line in a text file, from 1."""
     index: int | None = None
-    """In any other file that holds several records, from 0."""
+    """Its place in any other file that holds several records, from 0."""
     feature: str | None = None
     reason: str
     """The kind of fault, free of values, so that records can be counted by it."""
     message: str
     record: str | None = None
-    """As JSON, those of its columns that are published as they are. In older builds, any text."""
+    """The columns of it that are published unchanged, as JSON. In older builds, any text."""
 
     def describe(self) -> str:
         place = [self.file]
@@ -139,10 +164,13 @@ class Reject(BaseModel):
 
 
 def some_of(files: Sequence[str]) -> str:
-    return ", ".join(quoted(file, 200) for file in files[:_FILES_NAMED])
+    return ", ".join(quoted(file, _MAX_FILE_NAME) for file in files[:_FILES_NAMED])
 
 
 def quoted(value: object, limit: int = 80) -> str:
     """A value from the data, short and printable, for a message."""
     text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-    return f'"{printable(text[:limit])}{"..." if len(text) > limit else ""}"'
+    shown = printable(text[:limit])
+    if len(text) > limit:
+        shown += "..."
+    return f'"{shown}"'

@@ -10,10 +10,20 @@ from tfr_ops.errors import UsageError
 
 
 class Registry:
-    """Nothing is imported until it is asked for, and other packages are looked at only for a name that is not ours."""
+    """The classes of one kind, by name.
+
+    Nothing is imported until it is asked for, and other packages are looked at only for a name that is not ours.
+
+    Args:
+        kind: What follows `tfr_ops.` in the name of the entry points' group.
+        base: The class that a plug-in must derive from, as `module:name`.
+        built_in: Our own classes by name, each as `module:name`.
+    """
 
     def __init__(self, kind: str, base: str, built_in: Mapping[str, str]) -> None:
-        self.group, self.base, self.built_in = f"tfr_ops.{kind}", base, built_in
+        self.group = f"tfr_ops.{kind}"
+        self.base = base
+        self.built_in = built_in
 
     def __contains__(self, name: str) -> bool:
         return name in self.built_in or name in self.plugins()
@@ -28,13 +38,14 @@ class Registry:
         if name in self.built_in:
             return resolve_name(self.built_in[name])
         point = self._entry_point(name)
-        place = f'The plug-in "{name}" of {_provider(point)}'
+        plugin = f'The plug-in "{name}" of {_provider(point)}'
         try:
             loaded = point.load()
         except Exception as error:
-            raise UsageError(f"{place} cannot be loaded: {error!r}. Fix that package, or uninstall it.") from error
+            raise UsageError(f"{plugin} cannot be loaded: {error!r}. Fix that package, or uninstall it.") from error
         if not (isinstance(loaded, type) and issubclass(loaded, resolve_name(self.base))):
-            raise UsageError(f"{place} must be a subclass of tfr_ops.plugins.{self.base.partition(':')[2]}.")
+            _, _, base_name = self.base.partition(":")
+            raise UsageError(f"{plugin} must be a subclass of tfr_ops.plugins.{base_name}.")
         return loaded
 
     def version(self, name: str) -> str | None:
@@ -66,4 +77,4 @@ def _provider(point: metadata.EntryPoint) -> str:
 
 
 STORES = Registry("stores", "tfr_ops.storage.base:Store", {})
-"""By the scheme of a URI. It stands here because the spec, which lies below the stores, has to know the schemes."""
+"""The stores of plug-ins, by their scheme. It is here because the spec, which the stores import, needs the schemes."""

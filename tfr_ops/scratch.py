@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import re
 import shutil
 import tempfile
 import time
@@ -12,9 +11,9 @@ from pathlib import Path
 
 from tfr_ops.spill import writing_to_tmpdir
 
-_NAME = re.compile(r"tfr-ops-(work-\w+|[0-9a-f]{32})")
+_PREFIX = "tfr-ops-work-"
 _LOCK = ".lock"
-"""Its process holds a lock on this file for as long as it lives."""
+"""The process that made a folder holds a lock on this file in it for as long as it lives."""
 _UNLOCKED_SECONDS = 24 * 3600
 """A folder without that file may be about to get it, so it is left for this long."""
 
@@ -23,7 +22,7 @@ _UNLOCKED_SECONDS = 24 * 3600
 def scratch_folder() -> Iterator[Path]:
     """An empty folder in TMPDIR, which is removed at the end."""
     with writing_to_tmpdir():
-        folder = Path(tempfile.mkdtemp(prefix="tfr-ops-work-"))
+        folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
     owner = os.getpid()
     try:
         with tempfile.NamedTemporaryFile(dir=folder, delete=False) as lock:
@@ -38,9 +37,9 @@ def scratch_folder() -> Iterator[Path]:
 
 def sweep() -> None:
     """Remove the folders that this user's killed processes have left."""
-    for folder in Path(tempfile.gettempdir()).glob("tfr-ops-*"):
+    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with suppress(OSError):
-            if _NAME.fullmatch(folder.name) and folder.lstat().st_uid == os.getuid() and _is_abandoned(folder):
+            if folder.lstat().st_uid == os.getuid() and _is_abandoned(folder):
                 shutil.rmtree(folder)
 
 

@@ -46,7 +46,8 @@ class Spilled(Sequence[T]):
 
     def _turn_full_page(self) -> None:
         if len(self._last_page) == self._page_size:
-            page, self._last_page = self._last_page, []
+            page = self._last_page
+            self._last_page = []
             if len(self._first_pages) < PAGES_IN_MEMORY:
                 self._first_pages.append(page)
             else:
@@ -67,12 +68,14 @@ class Spilled(Sequence[T]):
     def __getitem__(self, at: int | slice) -> T | list[T]:
         if isinstance(at, slice):
             return [self[place] for place in range(len(self))[at]]
-        page, place = divmod(range(len(self))[at], self._page_size)
+        index = range(len(self))[at]  # As for a list, a negative one counts from the end, and a wrong one raises.
+        page, place = divmod(index, self._page_size)
         return self._page(page)[place]
 
     def between(self, start: int, stop: int) -> Iterator[T]:
-        first, skipped = divmod(start, self._page_size)
-        items = chain.from_iterable(map(self._page, range(first, self._full_pages + 1)))
+        """The items from `start` up to `stop`, read one page at a time."""
+        first_page, skipped = divmod(start, self._page_size)
+        items = chain.from_iterable(map(self._page, range(first_page, self._full_pages + 1)))
         return islice(items, skipped, skipped + stop - start)
 
     @property
@@ -84,8 +87,8 @@ class Spilled(Sequence[T]):
             return self._first_pages[number]
         if self._file is None or number == self._full_pages:
             return self._last_page
-        at = number - len(self._first_pages)
-        start, end = self._offsets[at : at + 2]
+        number_in_file = number - len(self._first_pages)
+        start, end = self._offsets[number_in_file : number_in_file + 2]
         return pickle.loads(os.pread(self._file.fileno(), end - start, start))
 
     def _write(self, data: bytes) -> None:
@@ -123,12 +126,18 @@ class SpilledDict(Mapping[str, T]):
             self._write(rows)
 
     def __getitem__(self, key: str) -> T:
-        if key in self._first or not (rows := self._ask("SELECT value FROM rest WHERE key = ?", _encoded(key))):
+        if key in self._first:
             return self._first[key]
+        rows = self._ask("SELECT value FROM rest WHERE key = ?", _encoded(key))
+        if not rows:
+            raise KeyError(key)
         return pickle.loads(rows[0][0])
 
     def __len__(self) -> int:
-        return len(self._first) + sum(count for (count,) in self._ask("SELECT max(rowid) FROM rest"))
+        if self._rest is None:
+            return len(self._first)
+        [(spilled,)] = self._ask("SELECT max(rowid) FROM rest")  # No row is ever deleted, so this is their number.
+        return len(self._first) + spilled
 
     def __bool__(self) -> bool:
         return bool(self._first) or self._rest is not None
@@ -163,12 +172,13 @@ def _encoded(key: str) -> bytes:
 
 
 def spilled_set(keys: Iterable[str] = ()) -> SpilledDict[None]:
-    """As `dict.fromkeys`."""
+    """The keys as a set that keeps their order, like `dict.fromkeys`."""
     return SpilledDict((key, None) for key in keys)
 
 
 @contextmanager
 def writing_to_tmpdir() -> Iterator[None]:
+    """Turn a failure to write temporary files into an error that names TMPDIR."""
     try:
         yield
     except (OSError, sqlite3.OperationalError) as error:
@@ -179,14 +189,15 @@ def writing_to_tmpdir() -> Iterator[None]:
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
     """As `itertools.batched`, which Python 3.11 lacks."""
     remaining = iter(items)
-    return iter(lambda: list(islice(remaining, size)), [])
+    return iter(lambda: list(islice(remaining, size)), [])  # A generator would keep each batch until it has the next.
 
 
 def spilled_sort(items: Iterable[T], key: Callable[[T], Any]) -> Spilled[T]:
-    """As `sorted`."""
-    # A generator would hold each batch until it has the next.
-    joined = Spilled(chain.from_iterable(map(partial(sorted, key=key), batched(items, _SORTED_AT_ONCE))))
-    starts = range(0, len(joined), _SORTED_AT_ONCE)
-    if len(starts) < 2:
+    """As `sorted`, with one batch in memory at a time: the batches are sorted one by one, and then merged."""
+    # A generator expression would keep each batch until it has the next.
+    sorted_batches = map(partial(sorted, key=key), batched(items, _SORTED_AT_ONCE))
+    joined = Spilled(chain.from_iterable(sorted_batches))
+    if len(joined) <= _SORTED_AT_ONCE:
         return joined
-    return Spilled(heapq.merge(*(joined.between(start, start + _SORTED_AT_ONCE) for start in starts), key=key))
+    runs = [joined.between(start, start + _SORTED_AT_ONCE) for start in range(0, len(joined), _SORTED_AT_ONCE)]
+    return Spilled(heapq.merge(*runs, key=key))

@@ -5,30 +5,46 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 SHOWN = 5
+"""How many values or names a message lists."""
 OUT_OF_VOCABULARY = "(not in the vocabulary)"
+
+_FRACTION_IS_NOISE = 1e5
+"""From here on, the five digits that are shown all lie before the point."""
+_TOO_LONG_TO_WRITE_OUT = 1e15
+_SECONDS_IN = {"d": 86400, "h": 3600, "m": 60}
 
 
 def number(value: float) -> str:
-    if isinstance(value, int) or (abs(value) < 1e15 and (value == int(value) or abs(value) >= 1e5)):
+    """A whole number in full, with its thousands marked, and any other to five digits."""
+    if isinstance(value, int):
+        return f"{round(value):,}"
+    is_short = abs(value) < _TOO_LONG_TO_WRITE_OUT
+    if is_short and (value == int(value) or abs(value) >= _FRACTION_IS_NOISE):
         return f"{round(value):,}"
     return f"{value:,.5g}"
 
 
 def percent(share: float) -> str:
-    """Never 0% or 100% for a share that is only near it."""
+    """A share as a percentage. One that is only near 0% or 100% is never rounded to that."""
     if 0 < share < 0.001:
         return "under 0.1%"
-    return "over 99.9%" if 0.999 < share < 1 else f"{100 * share:.1f}".removesuffix(".0") + "%"
+    if 0.999 < share < 1:
+        return "over 99.9%"
+    return f"{100 * share:.1f}".removesuffix(".0") + "%"
 
 
 def printable(text: str) -> str:
-    """Data must not reach a terminal or a log as control codes."""
+    """The text with its control codes escaped, since data must not reach a terminal or a log as those."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def listed(names: Iterable[str]) -> str:
-    every = list(names)
-    return ", ".join(every[:SHOWN]) + (f" and {len(every) - SHOWN:,} more" if len(every) > SHOWN else "")
+    """The first few names, and how many more there are."""
+    all_names = list(names)
+    text = ", ".join(all_names[:SHOWN])
+    if len(all_names) > SHOWN:
+        text += f" and {len(all_names) - SHOWN:,} more"
+    return text
 
 
 def moment(microseconds: float) -> str:
@@ -39,11 +55,16 @@ def moment(microseconds: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    unit, length = next((own for own in (("d", 86400), ("h", 3600), ("m", 60)) if seconds >= 2 * own[1]), ("s", 1))
-    return f"{seconds / length:,.1f}".removesuffix(".0") + unit
+    """A length of time, in the largest unit of which it holds at least two."""
+    for unit, length in _SECONDS_IN.items():
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.1f}".removesuffix(".0") + unit
+    return f"{seconds:,.1f}".removesuffix(".0") + "s"
 
 
 def accept_command(dataset: str, partition: str | None, verdict: str) -> str:
-    """It names the verdict, so that it is refused once a later run has found something else."""
-    command = shlex.join(["tfr-ops", "accept", dataset, *(["--partition", partition] if partition else [])])
-    return f'{command} --reason "..." --verdict {verdict}'
+    """The command that accepts a build. It names the verdict, so it is refused once a later run has another."""
+    words = ["tfr-ops", "accept", dataset]
+    if partition:
+        words += ["--partition", partition]
+    return f'{shlex.join(words)} --reason "..." --verdict {verdict}'

@@ -13,17 +13,17 @@ import pytest
 
 from tests.support.s3_server import CREDENTIALS, HAS_MINIO
 from tfr_ops import UsageError, load_spec
-from tfr_ops.storage import S3Access, open_store, renewal
+from tfr_ops.storage import S3Access, StoreAccess, open_store, renewal
 
 VALID = S3Access(
     aws_access_key_id=CREDENTIALS["AWS_ACCESS_KEY_ID"], aws_secret_access_key=CREDENTIALS["AWS_SECRET_ACCESS_KEY"]
 )
 JOB = """
 import sys
-from tfr_ops.storage import S3Access, open_store, renewal
+from tfr_ops.storage import StoreAccess, open_store, renewal
 
 renewal.REREAD_SECONDS = 0
-store = open_store(sys.argv[1], S3Access.from_environment("destination"))
+store = open_store(sys.argv[1], StoreAccess.from_environment("destination"))
 for _ in sys.stdin:
     try:
         print(store.read("key").decode(), flush=True)
@@ -105,10 +105,10 @@ def test_the_file_is_private_and_without_it_the_latest_keys_stay(bucket, monkeyp
     open_store(bucket).write("key", b"read")
     stale = {"aws_access_key_id": VALID.aws_access_key_id, "aws_secret_access_key": "stale"}
     file = renewal.KeyFile(VALID.keys, lambda: VALID.keys)
-    store = open_store(bucket, S3Access(**stale, key_file=str(file.path)))
+    store = open_store(bucket, StoreAccess(S3Access(**stale, key_file=str(file.path))))
 
     assert (store.read("key"), file.path.stat().st_mode & 0o077) == (b"read", 0)
     file.close()
     assert store.read("key") == b"read"
     with pytest.raises(UsageError, match="refused the credentials"):  # As on another machine.
-        open_store(bucket, S3Access(**stale, key_file=f"{file.path}.missing")).read("key")
+        open_store(bucket, StoreAccess(S3Access(**stale, key_file=f"{file.path}.missing"))).read("key")

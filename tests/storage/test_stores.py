@@ -7,7 +7,7 @@ import pytest
 from tests.support.effort import LONG
 from tests.support.s3_server import HAS_MINIO
 from tfr_ops.errors import DataError, StoreError, UsageError
-from tfr_ops.storage import Changed, NotFound, S3Access, azure, fetch_ahead, gcs, open_store, s3
+from tfr_ops.storage import Changed, NotFound, StoreAccess, azure, fetch_ahead, gcs, open_store, s3
 
 
 @pytest.fixture
@@ -135,6 +135,6 @@ def test_a_store_can_have_credentials_of_its_own(bucket, monkeypatch):
     monkeypatch.setenv("TFR_OPS_SOURCE_AWS_ACCESS_KEY_ID", "someone")
     monkeypatch.setenv("TFR_OPS_SOURCE_AWS_SECRET_ACCESS_KEY", "else")
 
-    open_store(bucket, S3Access.from_environment("destination")).write("key", b"")
+    open_store(bucket, StoreAccess.from_environment("destination")).write("key", b"")
     with pytest.raises(UsageError, match="refused the credentials"):
-        open_store(bucket, S3Access.from_environment("source")).read("key")
+        open_store(bucket, StoreAccess.from_environment("source")).read("key")

@@ -31,22 +31,26 @@ __all__ = [
 
 def open_store(
     uri: str,
-    access: StoreAccess | S3Access | None = None,
+    access: StoreAccess | None = None,
     options: Mapping[str, Any] | None = None,
     *,
     is_source: bool = False,
 ) -> Store:
     """The store whose keys start at `uri`: a local folder, a prefix in a cloud, or one of a plug-in.
 
-    `options` are the spec's `storage_options`. They outrank `access`.
+    Args:
+        uri: A path, or an address with a scheme.
+        access: Endpoints and credentials. What it leaves out comes from the SDK's usual chain.
+        options: The spec's `storage_options`. They outrank `access`.
+        is_source: Whether other programs wrote the keys, which may then start with a slash.
     """
-    scheme, found, rest = uri.partition("://")
-    if not found or scheme == "file":
+    scheme, separator, rest = uri.partition("://")
+    if not separator or scheme == "file":
         return LocalStore(Path(rest or uri).expanduser().absolute())
     options = options or {}
     if scheme not in BUCKET_SCHEMES:
         return _open_plugin(scheme, uri, options)
-    access = StoreAccess(s3=access) if isinstance(access, S3Access) else access or StoreAccess()
+    access = access or StoreAccess()
     bucket, _, prefix = rest.partition("/")
     if not bucket or "@" in bucket:
         raise UsageError(f"Write the address as {scheme}://bucket/prefix. Credentials come from the environment.")
@@ -60,10 +64,13 @@ def open_store(
 def _open_plugin(scheme: str, uri: str, options: Mapping[str, Any]) -> Store:
     if scheme not in STORES:
         raise UsageError(f"{scheme}:// is not supported. Use {SUPPORTED_LOCATIONS}, or install its plug-in.")
-    kind = STORES.load(scheme)
+    store_class = STORES.load(scheme)
     try:
-        parsed = kind.Options.model_validate(dict(options))
+        parsed = store_class.Options.model_validate(dict(options))
     except ValidationError as invalid:  # Its own text would quote the values, which may be secrets.
-        causes = "; ".join(f"{'.'.join(map(str, error['loc']))} {error['msg']}".strip() for error in invalid.errors())
-        raise UsageError(f"The storage_options for {uri} are invalid: {causes}") from None
-    return kind(uri, parsed)
+        causes = []
+        for error in invalid.errors():
+            option = ".".join(map(str, error["loc"]))
+            causes.append(f"{option} {error['msg']}".strip())
+        raise UsageError(f"The storage_options for {uri} are invalid: {'; '.join(causes)}") from None
+    return store_class(uri, parsed)

@@ -16,7 +16,7 @@ def _setting(variable: str, *, secret: bool = False) -> Any:
 
 @dataclass(frozen=True)
 class CloudAccess:
-    """Every value is text. What is left out comes from the SDK's usual chain."""
+    """The settings for one cloud. Every value is text, and what is left out comes from the SDK's usual chain."""
 
     @classmethod
     def from_environment(cls, role: str) -> Self:
@@ -24,18 +24,22 @@ class CloudAccess:
         return cls(**{name: os.environ.get(variable) or None for name, variable in cls._variables(role).items()})
 
     def to_environment(self, role: str) -> dict[str, str]:
-        return {variable: value for name, variable in self._variables(role).items() if (value := getattr(self, name))}
+        values = {variable: getattr(self, name) for name, variable in self._variables(role).items()}
+        return {variable: value for variable, value in values.items() if value}
 
     def with_options(self, options: Mapping[str, Any], uri: str = "") -> Self:
-        """The same, with the values that are not empty in `options`."""
+        """These settings, with the values of `options` that are not empty put over them."""
         known = [setting.name for setting in fields(self)]
         for name in options:
             if name not in known:
                 raise UsageError(
                     f'The storage_options for {uri} are invalid: unknown key "{name}". {suggest(str(name), known)}'
                 )
-        given = {name: value for name, value in options.items() if value not in (None, "", {})}
-        return replace(self, **{name: it if isinstance(it, str) else json.dumps(it) for name, it in given.items()})
+        given = {}
+        for name, value in options.items():
+            if value not in (None, "", {}):
+                given[name] = value if isinstance(value, str) else json.dumps(value)
+        return replace(self, **given)
 
     def flag(self, name: str) -> bool:
         value = (getattr(self, name) or "false").lower()
@@ -104,14 +108,14 @@ class AzureAccess(CloudAccess):
     sas_token: str | None = _setting("AZURE_STORAGE_SAS_TOKEN", secret=True)
     tenant_id: str | None = _setting("AZURE_TENANT_ID")
     client_id: str | None = _setting("AZURE_CLIENT_ID")
-    """An application's, or without a secret, a managed identity's."""
+    """The id of an application or, without a secret, of a managed identity."""
     client_secret: str | None = _setting("AZURE_CLIENT_SECRET", secret=True)
     authority: str | None = _setting("AZURE_AUTHORITY_HOST")
     client_kwargs: str | None = _setting("AZURE_CLIENT_KWARGS", secret=True)
     """For the SDK's client, such as `proxies` and `connection_verify`."""
 
     def or_usual_variables(self) -> Self:
-        """Unless this names an account, the one that Azure's command line would use. Its SDK reads none of these."""
+        """These settings, with the account of Azure's command line if they name none. Its SDK ignores that one."""
         if self.connection_string or self.account_name or self.account_url:
             return self
         names = ["account_name", "account_url"]

@@ -1,23 +1,32 @@
 """A prefix of a container of Azure Blob Storage as a store."""
 
 import logging
+import math
 import re
 import uuid
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from http import HTTPStatus
 from typing import Any
 
 from tfr_ops.errors import StoreError, TfrOpsError, UsageError
 from tfr_ops.extras import require
 from tfr_ops.storage.access import AzureAccess
 from tfr_ops.storage.base import CONCURRENCY, Changed, NotFound, ObjectInfo, fetch_ahead
-from tfr_ops.storage.bucket import MAX_CONNECT_ATTEMPTS, BucketStore, ReadRange, shared_client
+from tfr_ops.storage.bucket import (
+    CONNECT_SECONDS,
+    MAX_CONNECT_ATTEMPTS,
+    PARTS_AT_ONCE,
+    BucketStore,
+    ReadRange,
+    shared_client,
+)
 
 BLOCK_SIZE = 16 * 2**20
 RETRIES = 7
 """The waits double from 2 s, and so outlast a minute of throttling."""
 _MAX_BLOCKS = 50_000
+_MAX_MESSAGE_LENGTH = 600
 
 
 class _BlocksDiscarded(StoreError):
@@ -39,12 +48,14 @@ class AzureStore(BucketStore):
             from azure.core import MatchConditions
             from azure.core.exceptions import HttpResponseError
 
-            span = {"offset": start, "length": end and end - start} if start or end is not None else {}
+            span = {}
+            if start or end is not None:
+                span = {"offset": start, "length": None if end is None else end - start}
             pin = {"etag": f'"{etag}"', "match_condition": MatchConditions.IfNotModified} if etag else {}
             try:  # As stored, so that a blob with `Content-Encoding: gzip` has the bytes that its size counts.
                 return blob.download_blob(**span, **pin, decompress=False).readall()
             except HttpResponseError as error:
-                if error.status_code != 416:
+                if error.status_code != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
                     raise
                 return b""
 
@@ -79,7 +90,8 @@ class AzureStore(BucketStore):
                     yield info
 
     def delete(self, keys: Iterable[str]) -> None:
-        deque(fetch_ahead(self._delete, keys), maxlen=0)
+        for _ in fetch_ahead(self._delete, keys):
+            pass
 
     def _delete(self, key: str) -> None:
         with suppress(NotFound), self._blob(key) as blob:
@@ -108,9 +120,8 @@ class AzureStore(BucketStore):
         """None for a folder, which an account with a hierarchical namespace shows as an empty blob."""
         if any(name.lower() == "hdi_isfolder" for name in blob.metadata or ()):
             return None
-        return ObjectInfo(
-            key, blob.size, blob.etag.strip('"'), blob.last_modified.timestamp(), blob.blob_tier == "Archive"
-        )
+        archived = blob.blob_tier == "Archive"
+        return ObjectInfo(key, blob.size, blob.etag.strip('"'), blob.last_modified.timestamp(), archived)
 
     @contextmanager
     def _blob(self, key: str) -> Iterator[Any]:
@@ -119,7 +130,7 @@ class AzureStore(BucketStore):
 
     @contextmanager
     def _service(self, key: str) -> Iterator[Any]:
-        """Turns the SDK's errors into ours."""
+        """Give the SDK's client, and turn its errors into ours."""
         service = shared_client(_client, self.access, ("AZURE_",))
         from azure.core.exceptions import AzureError
 
@@ -131,10 +142,11 @@ class AzureStore(BucketStore):
     def _error(self, key: str, error: Any) -> TfrOpsError:
         from azure.core.exceptions import ClientAuthenticationError
 
-        status, code, uri = getattr(error, "status_code", None), getattr(error, "error_code", None), self.uri(key)
+        status = getattr(error, "status_code", None)
+        code = getattr(error, "error_code", None)
+        uri = self.uri(key)
         code = getattr(code, "value", code)
-        text = str(error).partition("\nContent:")[0]
-        message = re.sub(r"sig=[^&\s'\"]+", "sig=***", " ".join(text.split())).rstrip(".")[:600]
+        message = _message_of(error)
         if code == "ContainerNotFound":
             return UsageError(f'The container "{self.bucket}" does not exist. Create it, or correct {self.uri()}.')
         if code in ("BlobArchived", "BlobBeingRehydrated"):
@@ -143,21 +155,21 @@ class AzureStore(BucketStore):
             return self._changed(key)
         if code == "InvalidBlockList":
             return _BlocksDiscarded(f"The upload of {uri} was aborted. Run again.")
-        if status == 404:
+        if status == HTTPStatus.NOT_FOUND:
             return self._not_found(key)
-        if status == 401 or isinstance(error, ClientAuthenticationError):
+        if status == HTTPStatus.UNAUTHORIZED or isinstance(error, ClientAuthenticationError):
             return UsageError(
                 f"The credentials for {uri} are missing or were refused: {message}. Check the AZURE_STORAGE_ variables "
                 "or the Airflow connection, and the clock of this machine."
             )
-        if status == 403:
+        if status == HTTPStatus.FORBIDDEN:
             return UsageError(
                 f"Access to {uri} is denied: {message}. Check the credentials, their role (Storage Blob Data "
                 "Contributor, or Reader for a source) and the account's firewall."
             )
-        if status in (400, 409, 412):
+        if status in (HTTPStatus.BAD_REQUEST, HTTPStatus.CONFLICT, HTTPStatus.PRECONDITION_FAILED):
             return UsageError(f"Cannot use {uri}: {message}.")
-        if status in (429, 503):
+        if status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
             return StoreError(
                 f"{uri}: requests are still throttled after every retry: {message}. "
                 "Run again with fewer workers or tasks at a time."
@@ -165,23 +177,33 @@ class AzureStore(BucketStore):
         return StoreError(f"{uri}: the store failed: {message}. Check the account and the network, then run again.")
 
 
+def _message_of(error: Exception) -> str:
+    """The SDK's message on one line, without the reply's body and without the signature of a SAS token."""
+    text, _, _ = str(error).partition("\nContent:")
+    one_line = " ".join(text.split())
+    masked = re.sub(r"sig=[^&\s'\"]+", "sig=***", one_line)
+    return masked.rstrip(".")[:_MAX_MESSAGE_LENGTH]
+
+
 def _create_in_blocks(blob: Any, size: int, read: ReadRange) -> None:
     """Staged blocks are shared by all who write the blob, so their ids have to be this writer's own."""
     from azure.core import MatchConditions
 
-    block_size, writer = max(BLOCK_SIZE, -(-size // _MAX_BLOCKS)), uuid.uuid4().hex
+    block_size = max(BLOCK_SIZE, math.ceil(size / _MAX_BLOCKS))
+    writer = uuid.uuid4().hex
 
     def stage(start: int) -> str:
         block = f"{writer}{start // block_size:05d}"
         blob.stage_block(block, read(start, block_size), validate_content=True)
         return block
 
-    blocks = list(fetch_ahead(stage, range(0, size, block_size), ahead=4))
+    blocks = list(fetch_ahead(stage, range(0, size, block_size), ahead=PARTS_AT_ONCE))
     blob.commit_block_list(blocks, match_condition=MatchConditions.IfMissing)
 
 
 def _client(access: AzureAccess) -> Any:
-    sdk, access = require("azure.storage.blob"), access.or_usual_variables()
+    sdk = require("azure.storage.blob")
+    access = access.or_usual_variables()
     import requests
 
     request_log = logging.getLogger(f"{__name__}.requests")
@@ -189,9 +211,16 @@ def _client(access: AzureAccess) -> Any:
     session = requests.Session()
     for scheme in ("http://", "https://"):  # The default keeps 10 connections, and reopens the others each time.
         session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=2 * CONCURRENCY))
-    attempts = {"retry_status": RETRIES, "retry_read": RETRIES, "retry_connect": MAX_CONNECT_ATTEMPTS - 1}
-    retry = sdk.ExponentialRetry(0, 2, RETRIES, random_jitter_range=1, **attempts)
-    options = {"session": session, "retry_policy": retry, "connection_timeout": 10, "logger": request_log}
+    retry = sdk.ExponentialRetry(
+        initial_backoff=0,
+        increment_base=2,
+        random_jitter_range=1,
+        retry_total=RETRIES,
+        retry_status=RETRIES,
+        retry_read=RETRIES,
+        retry_connect=MAX_CONNECT_ATTEMPTS - 1,
+    )
+    options = {"session": session, "retry_policy": retry, "connection_timeout": CONNECT_SECONDS, "logger": request_log}
     options |= access.mapping("client_kwargs")
     if not (access.connection_string or access.account_url or access.account_name):
         raise UsageError(
@@ -216,6 +245,8 @@ def _credential(access: AzureAccess) -> Any:
     given = {"authority": access.authority} if access.authority else {}
     if access.client_secret:
         return identity.ClientSecretCredential(access.tenant_id or "", access.client_id, access.client_secret, **given)
-    given |= {"managed_identity_client_id": access.client_id} if access.client_id else {}
-    given |= {"workload_identity_tenant_id": access.tenant_id} if access.tenant_id else {}
+    if access.client_id:
+        given["managed_identity_client_id"] = access.client_id
+    if access.tenant_id:
+        given["workload_identity_tenant_id"] = access.tenant_id
     return identity.DefaultAzureCredential(**given)

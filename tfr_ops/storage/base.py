@@ -30,9 +30,12 @@ class Changed(StoreError):
 
 @dataclass(frozen=True)  # With slots, a long listing is slower to read back from disk.
 class ObjectInfo:
+    """What a store knows of an object without reading it."""
+
     key: str
     size: int
     etag: str
+    """Any text that changes when the object is written again."""
     modified: float = 0.0
     """Seconds since 1970, by the store's clock."""
     archived: bool = False
@@ -51,64 +54,128 @@ class Upload:
 class Store(ABC):
     """Objects under one root. Keys are relative and use "/". Writes are atomic: whole or not there.
 
-    A plug-in's store is made as `kind(uri, options)`.
+    A plug-in's class is called with two arguments: the root's URI, and the spec's `storage_options` as its `Options`.
     """
 
     Options: ClassVar[type[BaseModel]] = Section
     """What `storage_options` may give a plug-in."""
     how_to_restore: str = "Restore it, and run again when that has finished."
-    """For the error about an archived object."""
+    """The advice in the error about an archived object."""
 
     @abstractmethod
     def uri(self, key: str = "") -> str:
-        """A URI, or a plain path for a local folder."""
+        """An object's address: a URI, or a plain path in a local folder.
+
+        Args:
+            key: The object. By default, the root.
+        """
 
     @abstractmethod
     def read(self, key: str, start: int = 0, end: int | None = None, *, etag: str | None = None) -> bytes:
-        """The bytes from `start` up to `end`, as far as they exist. With `etag`, only from that very object."""
+        """Read an object, or as much of a range of it as exists.
+
+        Args:
+            key: The object.
+            start: The first byte to read.
+            end: The byte after the last one. By default, the object's end.
+            etag: What `stat` or `list` gave for the object, to read only that very one.
+
+        Raises:
+            NotFound: There is no such object.
+            Changed: The object has another `etag`.
+        """
 
     @abstractmethod
     def write(self, key: str, data: bytes) -> None:
-        """Create or replace a small object."""
+        """Create or replace a small object.
+
+        Args:
+            key: The object.
+            data: All its bytes.
+        """
 
     @abstractmethod
     def create(self, key: str, data: bytes | memoryview) -> bool:
-        """Write only if the key is free. False if it is taken, perhaps by an attempt whose reply was lost."""
+        """Write an object only if its key is free. Of several writers at once, one alone may succeed.
+
+        Args:
+            key: The object.
+            data: All its bytes.
+
+        Returns:
+            False if the key is taken, perhaps by an attempt whose reply was lost.
+        """
 
     @abstractmethod
     def spool(self, *, durable: bool = True) -> AbstractContextManager[IO[bytes]]:
-        """A scratch file to fill and then hand to `create_from`. Unless `durable`, a power cut may leave the object
-        damaged, which suits work that is checked when it is read, and can be done again."""
+        """Open a scratch file to fill and then hand to `create_from`.
+
+        Args:
+            durable: If False, a power cut may leave the object damaged. That suits work that is checked when it is
+                read, and can be done again.
+        """
 
     @abstractmethod
     def create_from(self, key: str, spool: IO[bytes]) -> bool:
-        """As `create`, for an object of any size."""
+        """As `create`, for an object of any size.
+
+        Args:
+            key: The object.
+            spool: A file from `spool` that holds its bytes, and is still open.
+        """
 
     @abstractmethod
-    def stat(self, key: str) -> ObjectInfo | None: ...
+    def stat(self, key: str) -> ObjectInfo | None:
+        """Describe an object, or return None if there is none.
+
+        Args:
+            key: The object.
+        """
 
     @abstractmethod
     def list(self, prefix: str = "") -> Iterator[ObjectInfo]:
-        """Every object whose key starts with `prefix`, in no particular order."""
+        """Describe many objects, in no particular order.
+
+        Args:
+            prefix: What their keys start with. It need not end at a slash.
+        """
 
     @abstractmethod
     def delete(self, keys: Iterable[str]) -> None:
-        """Keys that do not exist are skipped."""
+        """Delete objects.
+
+        Args:
+            keys: The objects. Those that do not exist are skipped.
+        """
 
     def unfinished_uploads(self) -> Iterator[Upload]:
+        """The uploads that were begun and not finished, for `gc`."""
         return iter(())
 
     def abort(self, upload: Upload) -> None:
-        """Remove what an unfinished upload has left."""
+        """Remove what an unfinished upload has left.
+
+        Args:
+            upload: One that `unfinished_uploads` gave.
+        """
 
     def retention_note(self, key: str) -> str | None:
-        """If deleting frees no space at once: why, and what does. `key` is an object that exists."""
+        """Say why deleting frees no space at once, and what does. None if it does free it.
+
+        Args:
+            key: An object that exists, for a store that can tell only from an object.
+        """
         return None
 
     def tidy(self) -> None:
         """Leave nothing but the objects, in a folder that other programs will glob."""
 
     def read_if_exists(self, key: str) -> bytes | None:
+        """Read a whole object, or return None if there is none.
+
+        Args:
+            key: The object.
+        """
         try:
             return self.read(key)
         except NotFound:
@@ -117,7 +184,14 @@ class Store(ABC):
     def stream(
         self, key: str, start: int = 0, *, etag: str | None = None, block_size: int = 4 * 2**20
     ) -> Iterator[bytes]:
-        """The object from `start` to its end, in blocks. Each is a request of its own, and is retried on its own."""
+        """Read an object in blocks. Each is a request of its own, and is retried on its own.
+
+        Args:
+            key: The object.
+            start: The first byte to read.
+            etag: As for `read`.
+            block_size: The bytes in each block but the last.
+        """
         while block := self.read(key, start, start + block_size, etag=etag):
             yield block
             if len(block) < block_size:
@@ -125,12 +199,18 @@ class Store(ABC):
             start += block_size
 
     def create_from_blocks(self, key: str, blocks: Iterable[bytes]) -> bool:
-        """As `create`, for an object of any size."""
+        """As `create`, for an object of any size.
+
+        Args:
+            key: The object.
+            blocks: Its bytes, in order.
+        """
         with self.spool() as file:
             file.writelines(blocks)
             return self.create_from(key, file)
 
     def _checked(self, key: str) -> str:
+        """The key, which must not lead outside the root."""
         if key.startswith("/") or ".." in key.split("/") or "\0" in key:
             raise DataError(f"The path {key!r} leads outside {self.uri()}. Use a path inside it.")
         return key
@@ -144,7 +224,8 @@ class Store(ABC):
 
 def fetch_ahead(function: Callable[[T], R], items: Iterable[T], ahead: int = CONCURRENCY) -> Iterator[R]:
     """`map` on threads, in order, with at most `ahead` results held."""
-    first = list(islice(remaining := iter(items), 2))
+    remaining = iter(items)
+    first = list(islice(remaining, 2))
     if len(first) < 2:  # A small partition has one of most things, and a thread takes longer to start than a read.
         yield from map(function, first)
         return

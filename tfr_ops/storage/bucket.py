@@ -14,9 +14,12 @@ from tfr_ops.storage.base import Store
 
 MAX_CONNECT_ATTEMPTS = 4
 """The many attempts are for a busy store. A mistyped address should fail in seconds."""
+CONNECT_SECONDS = 10
+PARTS_AT_ONCE = 4
+"""How many parts of a large object are uploaded at a time. Each is in memory."""
 
 ReadRange = Callable[[int, int], bytes]
-"""Takes a start and a length."""
+"""Gives a part of the object that is being written, from its start and its length."""
 
 
 class BucketStore(Store):
@@ -25,8 +28,10 @@ class BucketStore(Store):
     scheme: ClassVar[str]
 
     def __init__(self, bucket: str, prefix: str, *, is_source: bool = False) -> None:
-        self.bucket, self._is_source = bucket, is_source
-        self.prefix = prefix.strip("/") + "/" if prefix.strip("/") else ""
+        self.bucket = bucket
+        self._is_source = is_source
+        folder = prefix.strip("/")
+        self.prefix = f"{folder}/" if folder else ""
 
     def uri(self, key: str = "") -> str:
         return f"{self.scheme}://{self.bucket}/{self.prefix}{key}".rstrip("/")
@@ -70,13 +75,12 @@ os.register_at_fork(
 
 
 def shared_client(make: Callable[[Any], Any], access: Hashable, variables: tuple[str, ...]) -> Any:
-    """Clients are slow to make, so they are reused, but not across a fork or a change of the SDK's `variables`."""
-    key = (
-        make,
-        access,
-        os.getpid(),
-        tuple((name, os.environ[name]) for name in os.environ if name.startswith(variables)),
-    )
+    """The client that `make(access)` gives. Clients are slow to make, so they are reused.
+
+    A new one is made after a fork, and after a change of an environment variable that starts with one of `variables`.
+    """
+    environment = tuple((name, os.environ[name]) for name in os.environ if name.startswith(variables))
+    key = (make, access, os.getpid(), environment)
     with _CLIENTS_LOCK:
         if key not in _clients:
             _clients[key] = make(access)

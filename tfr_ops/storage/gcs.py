@@ -3,9 +3,9 @@
 import io
 import json
 import os
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from http import HTTPStatus
 from typing import Any
 
 from tfr_ops.errors import StoreError, TfrOpsError, UsageError
@@ -18,7 +18,9 @@ SINGLE_REQUEST_SIZE = 8 * 2**20
 """Beyond this, the SDK makes a resumable upload."""
 CHUNK_SIZE = 16 * 2**20
 FIRST_WAIT_SECONDS = 1.0
+_LONGEST_WAIT_SECONDS = 20
 RETRY_SECONDS = 180.0
+_SECONDS_IN_A_DAY = 86400
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _BINARY = "application/octet-stream"
 
@@ -33,7 +35,9 @@ class GcsStore(BucketStore):
     def read(self, key: str, start: int = 0, end: int | None = None, *, etag: str | None = None) -> bytes:
         if end is not None and end <= start:
             return b""
-        span = {"start": start, "end": end and end - 1} if start or end is not None else {}
+        span = {}
+        if start or end is not None:
+            span = {"start": start, "end": None if end is None else end - 1}
 
         def download(bucket: Any) -> bytes:
             """Raw, so that an object with `Content-Encoding: gzip` has the bytes that its size counts."""
@@ -47,7 +51,7 @@ class GcsStore(BucketStore):
             try:
                 return _retry()(download)(bucket)
             except Exception as error:
-                if _status(error) != 416:
+                if _status(error) != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
                     raise
                 return b""
 
@@ -59,7 +63,8 @@ class GcsStore(BucketStore):
         if size > SINGLE_REQUEST_SIZE and self.stat(key):  # The condition may be checked only after the last chunk.
             return False
         with suppress(Changed), self._bucket(key, names_an_object=False) as bucket:
-            blob, file = bucket.blob(self._name(key), chunk_size=CHUNK_SIZE), _UploadFile(read)
+            blob = bucket.blob(self._name(key), chunk_size=CHUNK_SIZE)
+            file = _UploadFile(read)
             blob.upload_from_file(file, size=size, content_type=_BINARY, if_generation_match=0, retry=_retry())
             return True
         return False
@@ -77,7 +82,8 @@ class GcsStore(BucketStore):
             yield from map(self._info, bucket.list_blobs(prefix=self._name(prefix), fields=fields, retry=_retry()))
 
     def delete(self, keys: Iterable[str]) -> None:
-        deque(fetch_ahead(self._delete, keys), maxlen=0)
+        for _ in fetch_ahead(self._delete, keys):
+            pass
 
     def _delete(self, key: str) -> None:
         with suppress(NotFound), self._bucket(key) as bucket:
@@ -96,7 +102,8 @@ class GcsStore(BucketStore):
             condition = {"daysSinceNoncurrentTime": 7, "matchesPrefix": [self.prefix]}
             return self._versioned_note({"action": {"type": "Delete"}, "condition": condition})
         if seconds := bucket.soft_delete_policy.retention_duration_seconds:
-            return f'The bucket "{self.bucket}" has soft delete, so the space is freed after {seconds / 86400:g} days.'
+            days = seconds / _SECONDS_IN_A_DAY
+            return f'The bucket "{self.bucket}" has soft delete, so the space is freed after {days:g} days.'
         return None
 
     def _info(self, blob: Any) -> ObjectInfo:
@@ -105,7 +112,7 @@ class GcsStore(BucketStore):
 
     @contextmanager
     def _bucket(self, key: str, *, names_an_object: bool = True) -> Iterator[Any]:
-        """Turns the SDK's errors into ours. They have no common base."""
+        """Give the SDK's bucket, and turn its errors into ours. They have no common base."""
         try:
             client = shared_client(_client, self.access, ("GOOGLE_", "STORAGE_EMULATOR_HOST"))
             yield client.bucket(self.bucket, user_project=self.access.billing_project)
@@ -117,31 +124,33 @@ class GcsStore(BucketStore):
     def _error(self, key: str, error: Exception, names_an_object: bool) -> TfrOpsError:
         from google.auth.exceptions import DefaultCredentialsError, RefreshError
 
-        status, uri = _status(error), self.uri(key)
+        status = _status(error)
+        uri = self.uri(key)
         message = " ".join(str(getattr(error, "message", error)).split()).rstrip(".")
         if isinstance(error, DefaultCredentialsError):
             return UsageError(
                 f"No usable credentials for {uri}: {message}. Set GOOGLE_APPLICATION_CREDENTIALS, run "
                 "`gcloud auth application-default login`, or in Airflow give the spec a gcp_conn_id."
             )
-        if status == 401 or (isinstance(error, RefreshError) and not error.retryable):
+        if status == HTTPStatus.UNAUTHORIZED or (isinstance(error, RefreshError) and not error.retryable):
             return UsageError(
                 f"The store refused the credentials for {uri}: {message}. "
                 "Check GOOGLE_APPLICATION_CREDENTIALS or the Airflow connection, and the clock of this machine."
             )
-        if status == 404 and (not names_an_object or "bucket does not exist" in message):
+        if status == HTTPStatus.NOT_FOUND and (not names_an_object or "bucket does not exist" in message):
             return UsageError(f'The bucket "{self.bucket}" does not exist. Create it, or correct {self.uri()}.')
-        if status == 404:
+        if status == HTTPStatus.NOT_FOUND:
             return self._not_found(key)
-        if status == 412:
+        if status == HTTPStatus.PRECONDITION_FAILED:
             return self._changed(key)
-        if status == 400 and "requester pays" in message.lower():
+        if status == HTTPStatus.BAD_REQUEST and "requester pays" in message.lower():
             return UsageError(f"The requester pays for {uri}. Name a project in the storage option billing_project.")
-        if status == 403:
+        if status == HTTPStatus.FORBIDDEN:
             return UsageError(f"Access to {uri} is denied: {message}. Check the credentials and their roles.")
-        if status == 400 or (isinstance(error, ValueError) and not isinstance(error, json.JSONDecodeError)):
+        refused_by_sdk = isinstance(error, ValueError) and not isinstance(error, json.JSONDecodeError)
+        if status == HTTPStatus.BAD_REQUEST or refused_by_sdk:
             return UsageError(f"Cannot use {uri}: {message}. Check the address and the storage options.")
-        if status in (429, 503):
+        if status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
             return StoreError(
                 f"{uri}: requests are still throttled after every retry: {message}. "
                 "Run again with fewer workers or tasks at a time."
@@ -153,23 +162,25 @@ class _UploadFile(io.RawIOBase):
     """The file that the SDK wants to upload from."""
 
     def __init__(self, read: ReadRange) -> None:
-        self._read, self._at = read, 0
+        self._read = read
+        self._position = 0
 
     def read(self, size: int = -1) -> bytes:
-        data = self._read(self._at, size)
-        self._at += len(data)
+        data = self._read(self._position, size)
+        self._position += len(data)
         return data
 
     def tell(self) -> int:
-        return self._at
+        return self._position
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._at = offset + (self._at if whence == os.SEEK_CUR else 0)
-        return self._at
+        self._position = offset + (self._position if whence == os.SEEK_CUR else 0)
+        return self._position
 
 
 def _status(error: Exception) -> int | None:
-    return getattr(error, "code", None) or getattr(getattr(error, "response", None), "status_code", None)
+    response = getattr(error, "response", None)
+    return getattr(error, "code", None) or getattr(response, "status_code", None)
 
 
 def _retry() -> Any:
@@ -182,11 +193,14 @@ def _retry() -> Any:
 
     def should_retry(error: Exception) -> bool:
         nonlocal unreachable
-        unreachable += isinstance(getattr(next(iter(error.args), None), "reason", None), ConnectTimeoutError)
+        cause = error.args[0] if error.args else None
+        if isinstance(getattr(cause, "reason", None), ConnectTimeoutError):
+            unreachable += 1
         retryable = isinstance(error, DataCorruption) or DEFAULT_RETRY._predicate(error)
         return retryable and unreachable < MAX_CONNECT_ATTEMPTS
 
-    return DEFAULT_RETRY.with_predicate(should_retry).with_delay(FIRST_WAIT_SECONDS, 20).with_timeout(RETRY_SECONDS)
+    policy = DEFAULT_RETRY.with_predicate(should_retry)
+    return policy.with_delay(FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS).with_timeout(RETRY_SECONDS)
 
 
 def _client(access: GcsAccess) -> Any:
@@ -210,12 +224,14 @@ def _credentials(access: GcsAccess) -> Any:
 
     if access.flag("anonymous"):
         return credentials.AnonymousCredentials()
-    own = None
+    identity = None
     if access.credentials_json:
-        own, _ = google.auth.load_credentials_from_dict(access.mapping("credentials_json"), _SCOPES)
+        identity, _ = google.auth.load_credentials_from_dict(access.mapping("credentials_json"), _SCOPES)
     elif access.credentials_file:
-        own, _ = google.auth.load_credentials_from_file(access.credentials_file, _SCOPES)
+        identity, _ = google.auth.load_credentials_from_file(access.credentials_file, _SCOPES)
     if not access.impersonation_chain:
-        return own
+        return identity
+    if identity is None:
+        identity, _ = google.auth.default(_SCOPES)
     *delegates, target = (name.strip() for name in access.impersonation_chain.split(","))
-    return impersonated_credentials.Credentials(own or google.auth.default(_SCOPES)[0], target, _SCOPES, delegates)
+    return impersonated_credentials.Credentials(identity, target, _SCOPES, delegates)

@@ -16,12 +16,18 @@ from tfr_ops.storage.base import NotFound, ObjectInfo, Store, Upload
 
 SPOOL = ".spool"
 """Files are written here and then linked into place, so that no key ever shows half an object."""
+_LARGE_WRITE = 2**19
+_NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR)
+_WRONG_PATH = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.ENAMETOOLONG)
+"""The failures that no retry will mend."""
 
 
 class _DurableFile(io.BufferedRandom):
+    """A file that is synced to the disk before it gets its key."""
+
     def write(self, data: Any) -> int:
         size = super().write(data)
-        if size >= 2**19 and hasattr(os, "posix_fadvise"):
+        if size >= _LARGE_WRITE and hasattr(os, "posix_fadvise"):
             # On fresh pages, this only starts writing them to the disk, so that the final sync has little to wait for.
             os.posix_fadvise(self.fileno(), self.tell() - size, size, os.POSIX_FADV_DONTNEED)
         return size
@@ -37,8 +43,9 @@ class LocalStore(Store):
     def read(self, key: str, start: int = 0, end: int | None = None, *, etag: str | None = None) -> bytes:
         with self._errors(key), open(self._path(key), "rb") as file:
             size = os.fstat(file.fileno()).st_size
+            stop = size if end is None else min(size, end)
             file.seek(start)
-            data = file.read(max(0, min(size, size if end is None else end) - start))
+            data = file.read(max(0, stop - start))
             if etag is not None and _info(key, os.fstat(file.fileno())).etag != etag:
                 raise self._changed(key)
             return data
@@ -56,9 +63,10 @@ class LocalStore(Store):
     @contextmanager
     def spool(self, *, durable: bool = True) -> Iterator[IO[bytes]]:
         path = self.root / SPOOL / uuid.uuid4().hex
+        file_class = _DurableFile if durable else io.BufferedRandom
         with self._errors("", writing=True):
             try:
-                with (_DurableFile if durable else io.BufferedRandom)(_new_file(path)) as file:
+                with file_class(_new_file(path)) as file:
                     yield file
             finally:
                 path.unlink(missing_ok=True)
@@ -79,7 +87,10 @@ class LocalStore(Store):
             while True:
                 try:
                     _make_folder(path.parent)
-                    (os.replace if replace else os.link)(file.name, path)
+                    if replace:
+                        os.replace(file.name, path)
+                    else:
+                        os.link(file.name, path)
                     _sync_folder(path.parent)
                     return True
                 except FileExistsError as error:
@@ -143,10 +154,10 @@ class LocalStore(Store):
         try:
             yield
         except OSError as error:
-            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR) and not writing:
+            if error.errno in _NO_SUCH_FILE and not writing:
                 raise self._not_found(key) from None
             action = f"Cannot {'write to' if writing else 'read'} {self.uri(key)}: {error.strerror}."
-            if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.ENAMETOOLONG):
+            if error.errno in _WRONG_PATH:
                 raise UsageError(f"{action} Check the path and its permissions.") from None
             raise StoreError(f"{action} Run again once that is fixed; finished work is kept.") from None
 

@@ -32,7 +32,8 @@ class KeyFile:
     def __init__(self, keys: Keys, fetch: Callable[[], Keys]) -> None:
         self._folder = ExitStack()
         self.path = self._folder.enter_context(scratch_folder()) / "keys.json"
-        self._closed, self._process = threading.Event(), os.getpid()
+        self._closed = threading.Event()
+        self._process = os.getpid()
         self._writing = threading.Lock()  # Or a renewal could put the keys back while `close` removes them.
         self.write(keys)
         threading.Thread(target=self._renew, args=(fetch,), name="tfr-ops-keys", daemon=True).start()

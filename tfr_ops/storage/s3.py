@@ -1,17 +1,19 @@
 """A prefix of an S3 bucket as a store."""
 
+import math
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import islice
+from http import HTTPStatus
 from typing import Any, TypeVar
 
 from tfr_ops.errors import StoreError, TfrOpsError, UsageError
+from tfr_ops.spill import batched
 from tfr_ops.storage.access import S3Access
 from tfr_ops.storage.base import NotFound, ObjectInfo, Upload, fetch_ahead
-from tfr_ops.storage.bucket import BucketStore, ReadRange
+from tfr_ops.storage.bucket import PARTS_AT_ONCE, BucketStore, ReadRange
 from tfr_ops.storage.s3_client import DEFAULT_MAX_ATTEMPTS, borrow_client
 from tfr_ops.storage.s3_errors import (
     RESTORE,
@@ -25,9 +27,15 @@ from tfr_ops.storage.s3_errors import (
 T = TypeVar("T")
 
 PART_SIZE = 16 * 2**20
+_MAX_PARTS = 10_000
+_MAX_KEYS_TO_DELETE = 1000
+"""S3's limit for one request."""
+
+# For the failures that boto3 does not retry.
 ATTEMPTS = 8
 BACKOFF_SECONDS = 0.025
-"""For the failures that boto3 does not retry."""
+_MAX_DOUBLINGS = 10
+
 _ARCHIVE_CLASSES = {"GLACIER", "DEEP_ARCHIVE"}
 _ENCRYPTIONS = ("AES256", "aws:kms", "aws:kms:dsse")
 
@@ -43,7 +51,9 @@ class S3Store(BucketStore):
     def __init__(self, bucket: str, prefix: str, access: S3Access, *, is_source: bool = False) -> None:
         super().__init__(bucket, prefix, is_source=is_source)
         self.access = access
-        self._in_bucket = {"Bucket": bucket} | ({"RequestPayer": "requester"} if access.flag("requester_pays") else {})
+        self._in_bucket: dict[str, Any] = {"Bucket": bucket}
+        if access.flag("requester_pays"):
+            self._in_bucket["RequestPayer"] = "requester"
         self._configured_encryption = _encryption_of(access)
         self._inherits_from: str | None = None
 
@@ -71,15 +81,16 @@ class S3Store(BucketStore):
             return b""
         options = self._at(key)
         if start or end is not None:
-            options["Range"] = f"bytes={start}-{'' if end is None else end - 1}"
+            last_byte = "" if end is None else end - 1
+            options["Range"] = f"bytes={start}-{last_byte}"
         if etag is not None:
             options["IfMatch"] = f'"{etag}"'
         try:
             return self._call(key, lambda s3: _read_body(s3.get_object(**options)))
         except RequestRejected as error:
-            if error.status == 416:
+            if error.status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
                 return b""
-            if error.status == 412:
+            if error.status == HTTPStatus.PRECONDITION_FAILED:
                 raise self._changed(key) from None
             raise
 
@@ -88,7 +99,7 @@ class S3Store(BucketStore):
         self._call(key, lambda s3: s3.put_object(**request))
 
     def _create(self, key: str, size: int, read: ReadRange) -> bool:
-        """409 means that another write to the key is in progress. The next attempt shows which one won."""
+        """A conflict means that another write to the key is in progress. The next attempt shows which one won."""
         attempt = 1
         while True:
             try:
@@ -98,9 +109,9 @@ class S3Store(BucketStore):
                 self._call(key, lambda s3: s3.put_object(**request))  # noqa: B023
                 return True
             except RequestRejected as error:
-                if error.status == 412:
+                if error.status == HTTPStatus.PRECONDITION_FAILED:
                     return False
-                if error.status != 409 or attempt == ATTEMPTS:
+                if error.status != HTTPStatus.CONFLICT or attempt == ATTEMPTS:
                     raise
             _pause(attempt)
             if size > PART_SIZE and self.stat(key):
@@ -112,19 +123,20 @@ class S3Store(BucketStore):
 
         S3 does not complete an upload that has met a conflict, so each attempt makes its own.
         """
-        part_size = max(PART_SIZE, -(-size // 10_000))
+        part_size = max(PART_SIZE, math.ceil(size / _MAX_PARTS))
         request = self._at(key) | self._encryption
         begun = self._call(key, lambda s3: s3.create_multipart_upload(**request))
         upload = self._at(key) | {"UploadId": begun["UploadId"]}
 
         def send(start: int) -> dict[str, Any]:
-            number, body = start // part_size + 1, read(start, part_size)
+            number = start // part_size + 1
+            body = read(start, part_size)
             reply = self._call(key, lambda s3: s3.upload_part(**upload, PartNumber=number, Body=body))
             return {"PartNumber": number, "ETag": reply["ETag"]}
 
         created = False
         try:
-            parts = {"Parts": list(fetch_ahead(send, range(0, size, part_size), ahead=4))}
+            parts = {"Parts": list(fetch_ahead(send, range(0, size, part_size), ahead=PARTS_AT_ONCE))}
             self._call(key, lambda s3: s3.complete_multipart_upload(**upload, MultipartUpload=parts, IfNoneMatch="*"))
             created = True
         except NotFound:  # The upload is gone: an attempt whose reply was lost may have completed it.
@@ -140,7 +152,9 @@ class S3Store(BucketStore):
         if (head := self._head(key)) is None:
             return None
         restored = 'ongoing-request="false"' in head.get("Restore", "")
-        archived = "ArchiveStatus" in head or (head.get("StorageClass") in _ARCHIVE_CLASSES and not restored)
+        in_archive_class = head.get("StorageClass") in _ARCHIVE_CLASSES
+        in_archive_tier = "ArchiveStatus" in head  # Of Intelligent-Tiering.
+        archived = in_archive_tier or (in_archive_class and not restored)
         modified = head["LastModified"].timestamp()
         return ObjectInfo(key, head["ContentLength"], head["ETag"].strip('"'), modified, archived)
 
@@ -156,12 +170,12 @@ class S3Store(BucketStore):
     def list(self, prefix: str = "") -> Iterator[ObjectInfo]:
         for page in self._pages(prefix, "list_objects_v2", self._name(prefix)):
             for item in page.get("Contents", ()):
-                key, archived = item["Key"].removeprefix(self.prefix), item.get("StorageClass") in _ARCHIVE_CLASSES
+                key = item["Key"].removeprefix(self.prefix)
+                archived = item.get("StorageClass") in _ARCHIVE_CLASSES
                 yield ObjectInfo(key, item["Size"], item["ETag"].strip('"'), item["LastModified"].timestamp(), archived)
 
     def delete(self, keys: Iterable[str]) -> None:
-        remaining = iter(keys)
-        while names := [self._name(key) for key in islice(remaining, 1000)]:
+        for names in batched(map(self._name, keys), _MAX_KEYS_TO_DELETE):
             self._delete_batch(names)
 
     def _delete_batch(self, names: Iterable[str]) -> None:
@@ -181,13 +195,15 @@ class S3Store(BucketStore):
     def unfinished_uploads(self) -> Iterator[Upload]:
         # MinIO takes a prefix here only for a whole key, and otherwise answers with nothing.
         for prefix in (self.prefix, ""):
-            found = False
+            has_uploads = False
             for page in self._pages("", "list_multipart_uploads", prefix):
                 for item in page.get("Uploads", ()):
                     if item["Key"].startswith(self.prefix):
-                        found = True
-                        yield Upload(item["Key"][len(self.prefix) :], item["UploadId"], item["Initiated"].timestamp())
-            if found or "minio" not in page["ResponseMetadata"]["HTTPHeaders"].get("server", "").lower():
+                        has_uploads = True
+                        key = item["Key"].removeprefix(self.prefix)
+                        yield Upload(key, item["UploadId"], item["Initiated"].timestamp())
+            server = page["ResponseMetadata"]["HTTPHeaders"].get("server", "")
+            if has_uploads or "minio" not in server.lower():
                 return
 
     def abort(self, upload: Upload) -> None:
@@ -211,10 +227,11 @@ class S3Store(BucketStore):
         return self._versioned_note(rule)
 
     def _at(self, key: str) -> dict[str, Any]:
+        """The arguments of a request that name this object."""
         return self._in_bucket | {"Key": self._name(key)}
 
     def _call(self, key: str, request: Callable[[Any], T]) -> T:
-        """boto3 retries the request, but not if a body is truncated after the headers arrived."""
+        """Make a request, and again if its reply is cut short after the headers, which boto3 does not retry."""
         from urllib3.exceptions import HTTPError
 
         with self._client(key) as s3:
@@ -266,7 +283,9 @@ class S3Store(BucketStore):
 
 def _encryption_of(access: S3Access) -> dict[str, str]:
     """The headers that a bucket's policy may demand on each new object."""
-    kind = access.server_side_encryption or (access.sse_kms_key_id and "aws:kms")
+    kind = access.server_side_encryption
+    if not kind and access.sse_kms_key_id:
+        kind = "aws:kms"
     if kind and kind not in _ENCRYPTIONS:
         raise UsageError(f"server_side_encryption is {kind!r}. Choose from: {', '.join(_ENCRYPTIONS)}.")
     headers = {"ServerSideEncryption": kind, "SSEKMSKeyId": access.sse_kms_key_id}
@@ -274,7 +293,7 @@ def _encryption_of(access: S3Access) -> dict[str, str]:
 
 
 def _pause(attempt: int) -> None:
-    time.sleep(BACKOFF_SECONDS * 2 ** min(attempt, 10) * random.uniform(0.5, 1))
+    time.sleep(BACKOFF_SECONDS * 2 ** min(attempt, _MAX_DOUBLINGS) * random.uniform(0.5, 1))
 
 
 def _read_body(reply: dict[str, Any]) -> bytes:

@@ -10,11 +10,11 @@ from typing import Any
 
 from tfr_ops.errors import UsageError
 from tfr_ops.storage.access import S3Access
-from tfr_ops.storage.bucket import MAX_CONNECT_ATTEMPTS, shared_client
+from tfr_ops.storage.bucket import CONNECT_SECONDS, MAX_CONNECT_ATTEMPTS, shared_client
 from tfr_ops.storage.renewal import follow_key_file
 
 DEFAULT_MAX_ATTEMPTS = 18
-"""Unless the user sets it. boto3's random waits then outlast a minute of SlowDown, and 135 s on average."""
+"""With this many attempts, boto3's random waits outlast a minute of SlowDown, and 135 s on average."""
 
 
 @contextmanager
@@ -56,15 +56,19 @@ class _ClientPool:
 
 
 def _timestamp(value: str | float) -> Any:
-    """boto3's own parser tries many spellings, which is half the CPU time of a listing."""
+    """Parse a time. boto3's own parser tries many spellings, which is half the CPU time of a listing."""
     from botocore.utils import parse_timestamp
 
-    return datetime.fromisoformat(value) if isinstance(value, str) and value.endswith("Z") else parse_timestamp(value)
+    if isinstance(value, str) and value.endswith("Z"):
+        return datetime.fromisoformat(value)
+    return parse_timestamp(value)
 
 
 def _verify(access: S3Access) -> bool | str | None:
-    if access.verify is None or access.verify.lower() in ("true", "false"):
-        return access.verify and access.flag("verify")
+    if access.verify is None:
+        return None
+    if access.verify.lower() in ("true", "false"):
+        return access.flag("verify")
     if not os.path.exists(access.verify):
         raise UsageError(f"The CA bundle {access.verify} does not exist. Put it on every worker, or correct `verify`.")
     return access.verify
@@ -80,13 +84,14 @@ def _config(core: Any, access: S3Access) -> Any:
         "mode", os.environ.get("AWS_RETRY_MODE") or core.get_scoped_config().get("retry_mode", "standard")
     )
     if not retries.keys() & {"max_attempts", "total_max_attempts"}:
-        retries["total_max_attempts"] = core.get_config_variable("max_attempts") or DEFAULT_MAX_ATTEMPTS
-        if not core.get_config_variable("max_attempts"):
+        configured_attempts = core.get_config_variable("max_attempts")
+        retries["total_max_attempts"] = configured_attempts or DEFAULT_MAX_ATTEMPTS
+        if not configured_attempts:
             core.register("needs-retry.s3", _give_up_on_wrong_endpoint)
     if given.get("signature_version") == "unsigned":
         given["signature_version"] = UNSIGNED
     try:
-        return Config(**{"connect_timeout": 10, **given, "retries": retries})
+        return Config(**{"connect_timeout": CONNECT_SECONDS, **given, "retries": retries})
     except TypeError as error:
         raise UsageError(f"The config_kwargs for S3 are invalid: {error}. See botocore's Config.") from None
 
