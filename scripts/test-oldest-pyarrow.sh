@@ -11,6 +11,6 @@ trap 'rm -rf "$folder"' EXIT
 export PYTHONPATH="$folder${PYTHONPATH:+:$PYTHONPATH}"
 .venv/bin/python -c 'import pyarrow; print("pyarrow", pyarrow.__version__)'
 
-[ $# -gt 0 ] || set -- tests/catalog/test_format.py tests/inference/test_init.py tests/readers/test_cast.py \
-    tests/readers/test_jsonl.py tests/readers/test_parquet.py tests/transforms/test_examples.py
+[ $# -gt 0 ] || set -- tests/catalog/test_format.py tests/inference/test_init.py tests/inference/test_init_exports.py \
+    tests/readers/test_cast.py tests/readers/test_jsonl.py tests/readers/test_parquet.py tests/transforms/test_examples.py
 .venv/bin/pytest -q -m "not (live or stock_tfdv or tensorflow or gx or airflow or torch or gcs or azure)" -k "not s3" "$@"

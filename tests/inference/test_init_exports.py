@@ -174,6 +174,7 @@ def test_spark(project):
 
 @needs_new_arrow
 def test_polars(project):
+    pytest.importorskip("pyarrow", minversion="26")  # Earlier releases refuse a null in a fixed-size list.
     assert init_and_run(project, EXPORTS / "polars.parquet")["features"]["grid"]["shape"] == [2, 2]
     assert columns(project) == {
         "pair": [[1.5, 2], None, [3, 4]],
@@ -244,6 +245,7 @@ def test_pandas(project):
 
 @needs_new_arrow
 def test_arrows_tensors_views_and_other_extension_types(project):
+    pytest.importorskip("pyarrow", minversion="25")  # Earlier releases cannot write a list_view.
     flat = pa.array([range(6)], pa.list_(pa.int32(), 6))
     values = {
         "tensor": pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(pa.int32(), [2, 3]), flat),
