@@ -358,7 +358,9 @@ def make_{self.output}(table):
 """
 
     def columns(self, columns):
-        return columns | {self.output: Column("int64", constants=all_constants(columns), is_joined=columns[self.by].is_joined)}
+        return columns | {
+            self.output: Column("int64", constants=all_constants(columns), is_joined=columns[self.by].is_joined)
+        }
 
     def apply(self, records, side, constants):
         groups = defaultdict(list)

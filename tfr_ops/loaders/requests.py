@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from tfr_ops.errors import DataError, UsageError
+from tfr_ops.errors import DataError
 from tfr_ops.loaders.batches import batch_column
 from tfr_ops.loaders.columns import Batch, BatchColumn, with_ragged_rows
 from tfr_ops.loaders.options import LoaderOptions
@@ -12,8 +12,6 @@ from tfr_ops.plan.restoring import Code
 from tfr_ops.plan.route import Route
 from tfr_ops.serving.preprocess import Preprocessor
 from tfr_ops.serving.version import ServedVersion
-
-_OPTIONS = "masks", "pad_to", "ragged", "decode_images", "image_size"
 
 
 class Requests:
@@ -41,8 +39,6 @@ class Requests:
         return with_ragged_rows(batch)
 
     def _prepare(self, route: Route, arguments: dict[str, Any]) -> tuple[Preprocessor, list[BatchColumn]]:
-        if other := [name for name in arguments if name not in _OPTIONS]:
-            raise UsageError(f'`preprocess` has no argument "{other[0]}". It takes {", ".join(_OPTIONS)}.')
         options = LoaderOptions.of_call(batch_size=1, **arguments)
         options.select(route.outputs, self.version.uri)
         columns = [batch_column(name, feature, options) for name, feature in route.outputs.items()]
