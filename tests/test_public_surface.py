@@ -5,6 +5,7 @@ Add to public_surface.txt freely; a line that leaves it breaks somebody's progra
 
 import inspect
 import re
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -22,39 +23,15 @@ each_module = pytest.mark.parametrize(
     "module",
     ["tfr_ops", "tfr_ops.images", "tfr_ops.plugins", pytest.param("tfr_ops.airflow", marks=pytest.mark.airflow)],
 )
-NOT_YET_DESCRIBED = {
-    "tfr_ops.RunResult",
-    "tfr_ops.diagnose",
-    "tfr_ops.run",
-    "tfr_ops.airflow.check_specs",
-    "tfr_ops.airflow.dataset_asset",
-    "tfr_ops.airflow.dataset_dag",
-    "tfr_ops.airflow.dataset_dags",
-    "tfr_ops.airflow.dataset_environment",
-    "tfr_ops.airflow.version_to_train_on",
-    "tfr_ops.airflow.watch_dag",
-    "tfr_ops.plugins.Check",
-    "tfr_ops.plugins.Chunk",
-    "tfr_ops.plugins.Finding",
-    "tfr_ops.plugins.Fitted",
-    "tfr_ops.plugins.Grouped",
-    "tfr_ops.plugins.History",
-    "tfr_ops.plugins.Observer",
-    "tfr_ops.plugins.Reader",
-    "tfr_ops.plugins.Section",
-    "tfr_ops.plugins.Store",
-    "tfr_ops.plugins.Transform",
-    "tfr_ops.plugins.TransformContext",
-    "tfr_ops.plugins.unreadable",
-    "tfr_ops.plugins.with_column",
-}
-"""Public names whose signatures or docstrings are still to be written."""
+PASSED_ON = {"dag_arguments"}
+"""Keywords that belong to another library."""
 
 
+@cache
 def manual():
     """The pages for users, and the example plug-in, which docs/plugins.md tells them to copy."""
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *(ROOT / "examples/plugin").glob("tfr_ops_*/*.py")]
-    return "\n".join(page.read_text() for page in pages if page.name != "architecture.md")
+    return "\n".join(page.read_text() for page in pages if page.stem not in ("architecture", "contributing"))
 
 
 def code_in_manual():
@@ -86,12 +63,12 @@ def faults(name, member):
     if inspect.isclass(member):
         for method_name in ("__init__", *public_members(member)):
             method = getattr(member, method_name)
-            if is_written_here(method):
+            if is_written_here(method) and is_for_users(method):
                 yield from faults(f"{name}.{method_name}", method)
         return
     described = described_arguments(member)
     for argument in arguments(member):
-        if argument.kind is argument.VAR_KEYWORD:
+        if argument.kind is argument.VAR_KEYWORD and argument.name not in PASSED_ON:
             yield f"{name} takes **{argument.name}"
         elif argument.name not in described:
             yield f"{name} does not describe {argument.name}"
@@ -102,6 +79,12 @@ def faults(name, member):
 def is_written_here(method):
     """A dataclass's `__init__` is generated, and its fields describe it."""
     return inspect.isroutine(method) and "tfr_ops" in getattr(getattr(method, "__code__", None), "co_filename", "")
+
+
+def is_for_users(method):
+    """The base classes of plug-ins also have methods that only the plan and the stages call."""
+    is_shown = re.search(rf"(def |\.|`){method.__name__}\b", manual())
+    return bool(is_shown) or method.__name__ == "__init__" or getattr(method, "__isabstractmethod__", False)
 
 
 def library():
@@ -165,7 +148,6 @@ def test_every_name_that_the_manual_imports_or_calls_is_public(module):
 @each_module
 def test_every_public_callable_names_and_describes_its_arguments(module):
     members = {f"{module}.{name}": getattr(import_module(module), name) for name in import_module(module).__all__}
-    members = {name: member for name, member in members.items() if name not in NOT_YET_DESCRIBED}
 
     assert [fault for name, member in members.items() for fault in faults(name, member)] == []
 

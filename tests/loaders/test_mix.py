@@ -131,6 +131,6 @@ def test_what_is_made_from_opposite_vocabularies_is_refused(tmp_path, steps):
         project.spec({"id": "int64", "city": "string"}, transforms=transforms)
         datasets.append((tfr_ops.open_dataset(project.run().dataset), 1))
 
-    with pytest.raises(UsageError, match='"copy" differs .* its vocabularies give one id to different values'):
+    with pytest.raises(UsageError, match=r'"copy" differs .* its vocabularies give one id to different values'):
         tfr_ops.mix(datasets).to_numpy(features=["copy"])
     assert len(ids(tfr_ops.mix(datasets).to_numpy(features=["id", "length"]))) == 6

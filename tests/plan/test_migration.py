@@ -51,5 +51,5 @@ def test_it_answers_as_the_plan_of_the_same_spec_does(plans):
 def test_transforms_that_cannot_be_read_are_damage():
     stored = b'{"declared": {}, "features": {}, "transforms": [{"hash": 3}], "recipe": "old"}'
 
-    with pytest.raises(DataError, match="version.json is damaged"):
+    with pytest.raises(DataError, match=r"version.json is damaged"):
         Contract.from_bytes(stored, "version.json")

@@ -101,7 +101,7 @@ def test_partitions_from_two_fits_of_the_parent_are_never_mixed(parent):
     child.run("a")
     refit(parent)
 
-    with pytest.raises(UsageError, match='its source now has other transforms or constants for "price".* --rebuild'):
+    with pytest.raises(UsageError, match=r'its source now has other transforms or constants for "price".* --rebuild'):
         child.run("b")
     assert child.cli("run", child.path, "--rebuild", "--partition", "b").exit_code == 0
     assert [served(child, request(number, "Oslo")) for number in (0, 100)] == [stored(child, 0), stored(child, 100)]
@@ -131,7 +131,7 @@ def test_mix_sees_the_vocabularies_of_the_parents(parent, tmp_path):
     children = [derived_from(parent, "first"), derived_from(other_parent, "second")]
     mixed = tfr_ops.mix([(tfr_ops.open_dataset(child.run("a").dataset), 1) for child in children])
 
-    with pytest.raises(UsageError, match='"town" differs .* its vocabularies'):
+    with pytest.raises(UsageError, match=r'"town" differs .* its vocabularies'):
         mixed.to_numpy(features=["town"])
     assert len(next(iter(mixed.to_numpy(features=["double"])))["double"]) == 8
 

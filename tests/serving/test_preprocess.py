@@ -19,7 +19,6 @@ from tests.support.feed import name_of, orders
 from tests.support.photos import jpeg, photo
 from tests.support.requests import assert_same, exported, publish, stored
 from tfr_ops import DataError, UsageError
-from tfr_ops.plan.compiler import compile_plan
 from tfr_ops.spec import digest
 
 FEATURES = {
@@ -107,9 +106,8 @@ def test_a_version_without_a_plan_is_served_from_its_written_transforms(project)
     path = Path(project.dataset, "versions/00000001.json")
     version = json.loads(path.read_text())
     del version["contract"]["plan"]
-    plan = compile_plan(spec := tfr_ops.load_spec(project.path), spec.features)
-    code = [step.code() for step in plan.steps if step.code()]
-    version["contract"]["recipe"] = digest(spec.transforms, spec.splits, code)  # As format 1 has it.
+    expanded = json.loads(json.dumps(TRANSFORMS).replace("${RATE:-2}", "2"))
+    version["contract"]["recipe"] = digest(expanded, None, [["double"]])  # As format 1 has it.
     path.write_text(json.dumps(version))
 
     assert (
