@@ -58,12 +58,12 @@ def test_the_other_features_stay_with_their_records(project, function, ids):
 
 
 def test_it_may_not_return_a_feature_that_it_was_not_given(project):
-    with pytest.raises(UsageError, match='returned the new column "price". Declare it'):
+    with pytest.raises(UsageError, match=r'returned the new column "price". Declare it'):
         published(project, "price_too", LENGTH)
 
 
 def test_a_misspelt_feature_is_refused_before_any_work(project):
-    with pytest.raises(UsageError, match='there is no feature "txt" at this point. Did you mean "text"'):
+    with pytest.raises(UsageError, match=r'there is no feature "txt" at this point. Did you mean "text"'):
         published(project, "length", LENGTH | {"reads": ["txt"]})
 
 
