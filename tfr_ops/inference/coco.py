@@ -15,11 +15,13 @@ _FILES_SAMPLED = 6
 
 
 def check_coco(draft: Draft) -> None:
-    store, (files, others) = draft.layout.listing.store, annotation_files(draft.layout.objects)
+    store = draft.layout.listing.store
+    (files, others) = annotation_files(draft.layout.objects)
     draft.notes += [note.message for note in other_tasks_note(others)]
     largest = sorted(files, key=lambda info: -info.size)[: 10 * _FILES_SAMPLED]
     named = {info.key: first_file_names(store, info, IMAGES_SAMPLED) for info in spread(largest, _FILES_SAMPLED)}
-    total, rejects = sum(map(len, named.values())), _not_found(draft, named)
+    total = sum(map(len, named.values()))
+    rejects = _not_found(draft, named)
     # A partition's images lie in a folder of its own, which one `images` cannot name.
     for folder in _folders(draft, named) if 2 * len(rejects) > total and "{partition" not in draft.layout.uri else ():
         draft.options["images"] = folder, "Where the images' paths start."
@@ -43,8 +45,10 @@ def _not_found(draft: Draft, named: dict[str, list[str]]) -> list[Reject]:
 
 def _folders(draft: Draft, named: dict[str, list[str]]) -> list[str]:
     """The source's folder that has the most files of those names, and the folders that annotations usually have."""
-    store, paths = draft.layout.listing.store, [path.replace("\\", "/") for paths in named.values() for path in paths]
-    names, here = set(map(posixpath.basename, paths)), store.uri().rstrip("/")
+    store = draft.layout.listing.store
+    paths = [path.replace("\\", "/") for paths in named.values() for path in paths]
+    names = set(map(posixpath.basename, paths))
+    here = store.uri().rstrip("/")
     holders = Counter(
         posixpath.dirname(info.key) for info in draft.layout.objects if posixpath.basename(info.key) in names
     )

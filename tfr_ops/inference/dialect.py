@@ -21,7 +21,8 @@ _VALUE = re.compile(
 )
 """A number, a date, JSON, a database's null, a UUID or an e-mail address."""
 _BLANKS = {*MISSING_WORDS, "nan", "?", "-", "."}
-_MAX_ROWS_UNDER_HEADER, _FILES_COMPARED = 3, 10
+_MAX_ROWS_UNDER_HEADER = 3
+_FILES_COMPARED = 10
 
 
 def shared_dialect(sample: SourceSample) -> dict[str, Any]:

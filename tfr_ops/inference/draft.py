@@ -55,7 +55,8 @@ class Draft:
 
 
 def open_reader(draft: Draft) -> Reader:
-    layout, options = draft.layout, {key: value for key, (value, _) in draft.options.items()}
+    layout = draft.layout
+    options = {key: value for key, (value, _) in draft.options.items()}
     source = Source(uri=layout.listing.uri, format=layout.format, **options)
     return reader_class(layout.format)(layout.listing.store, source, {})
 

@@ -30,7 +30,8 @@ _MASK_NAME = re.compile(r"mask|(?<![a-z])(seg|gt|labels?|annotations?|trimap)(?!
 
 def find_file_column(column: SampledColumn, guess: Guess, sample: SourceSample, reader: Reader) -> Guess:
     """The guess, changed if most of a sample of the column's values are such files, or lead to them."""
-    kind, is_listed = guess.settings.get("type"), "shape" in guess.settings
+    kind = guess.settings.get("type")
+    is_listed = "shape" in guess.settings
     elements = column.values.type.value_type if is_list(column.values.type) else column.values.type
     if kind not in ("string", "bytes", "image", "class_label") or not (is_text(elements) or is_binary(elements)):
         return guess

@@ -26,11 +26,13 @@ from tfr_ops.spec.features import MEDIA
 def draft_spec(source: str, name: str | None = None, destination: str | None = None) -> Draft:
     """The spec's paths are absolute, so that it runs wherever it is saved."""
     given = load_spec({"name": name or "dataset", "source": source, "destination": destination or "datasets"})
-    uri, place = _normal(given.source.uri), _normal(given.destination)
+    uri = _normal(given.source.uri)
+    place = _normal(given.destination)
     if destination is None and f"{place}/".startswith(uri.rstrip("/") + "/"):
         place = str(Path(uri).parent / "datasets")  # Or the second run would read the first one's shards.
     draft = Draft(name or default_name(uri), place, find_layout(uri))
-    first, defaults = draft.layout.objects[0], reader_class(draft.layout.format).default_features()
+    first = draft.layout.objects[0]
+    defaults = reader_class(draft.layout.format).default_features()
     if draft.layout.format == "image_folder" and (tables := tables_among(draft.layout.objects)):
         draft.notes.append(f"{tables[0].key} names none of the images, so it is skipped.")
     if known := first.features if isinstance(first, PublishedShard) else defaults:

@@ -55,17 +55,21 @@ def find_layout(uri: str) -> SourceLayout:
     if all(info.key.lower().endswith((".yaml", ".yml")) for info in objects):
         raise UsageError(f"{uri} holds settings, not records. For YOLO's data.yaml, give the folder that it is in.")
     listing.check_surroundings(objects)
-    name, comment = detect_format(listing.store, objects), ""
+    name = detect_format(listing.store, objects)
+    comment = ""
     if not listing.names_a_folder or "{partition" in uri or name == "dataset" or any(map(is_member, objects)):
         return SourceLayout(uri, name, listing, objects)
-    glob, left_out = "", []
+    glob = ""
+    left_out = []
     if name in ("csv", "jsonl", "parquet"):
         ending, chosen = _main_kind(files := table_files(listing.store, objects))
         if ending:
-            glob, comment = f"**/*{ending}", "The folder holds other kinds of file too."
+            glob = f"**/*{ending}"
+            comment = "The folder holds other kinds of file too."
             left_out = sorted({info.key for info in _tables(files)}.difference(info.key for info in chosen))
             left_out += [info.key for info in objects if named_as_media(info.key)]
-            objects, name = chosen, detect_format(listing.store, chosen)
+            objects = chosen
+            name = detect_format(listing.store, chosen)
     # Above an image folder's files there must be a class, and COCO's images need not lie with their annotations.
     depth = 1 if reader_class(name).default_features() else 0
     tables = objects if depth else _tables(table_files(listing.store, objects))

@@ -29,7 +29,8 @@ class HintDoesNotFit(Exception):
 
 
 def apply_metadata(draft: Draft, sample: SourceSample) -> None:
-    reader, objects = open_reader(draft), without_images(draft.layout.objects)
+    reader = open_reader(draft)
+    objects = without_images(draft.layout.objects)
     hints: dict[str, Hint] = {}
     if isinstance(reader, ParquetReader):
         hints = _kept_as_text(draft, sample) | parquet_hints(reader, objects)
@@ -56,7 +57,8 @@ def _kept_as_text(draft: Draft, sample: SourceSample) -> dict[str, Hint]:
     """Typed columns that fit no feature but a string."""
     hints = {}
     for name, values in sample.columns.items():
-        kind, guess = _elements(values).type, draft.features.get(name)
+        kind = _elements(values).type
+        guess = draft.features.get(name)
         if not guess or guess.settings["type"] != "string" or guess.comment or values.null_count == len(values):
             continue
         if pa.types.is_timestamp(kind) and kind.unit == "ns":
@@ -74,7 +76,8 @@ def _elements(values: pa.Array) -> pa.Array:
 
 
 def _apply(draft: Draft, name: str, values: pa.Array, hint: Hint) -> None:
-    guess, note = draft.features[name], hint.note
+    guess = draft.features[name]
+    note = hint.note
     if any(hint.settings.values()):
         try:
             settings, more = _fitted(hint.settings, guess.settings, values, draft.layout.format)
@@ -124,7 +127,8 @@ def _cast(values: pa.Array, settings: Settings) -> pa.Array:
 
 
 def _as_label(settings: Settings, values: pa.Array, source_format: str) -> tuple[Settings, str]:
-    names, shape = settings.get("names", []), settings.get("shape", ())
+    names = settings.get("names", [])
+    shape = settings.get("shape", ())
     if not names or len(set(names)) < len(names):
         raise HintDoesNotFit("it has a name twice." if names else "it has no names.")
     array = _cast(values, {"type": "int64", "shape": shape})

@@ -33,7 +33,8 @@ from tfr_ops.spec import Feature
 _IN_A_PATH = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[-_]?|/(?:\w+=)?)(\d\d)(?:[-_]?|/(?:\w+=)?)(\d\d)(?!\d)")
 _VALUES_SAMPLED = 500
 _MAX_DAYS_APART = 1  # A file often holds the day before the one that it is named for.
-_NUMBER, _DATE = Feature(type="float64"), Feature(type="timestamp")
+_NUMBER = Feature(type="float64")
+_DATE = Feature(type="timestamp")
 
 
 class FoundNotation(NamedTuple):
@@ -76,7 +77,8 @@ def _respell_dates_by_file(sample: SourceSample) -> list[str]:
     encoded = pc.dictionary_encode(sample.files)
     if len(encoded.dictionary) < 2:
         return []
-    files, votes = to_numpy(encoded.indices), Votes(None, len(encoded.dictionary))
+    files = to_numpy(encoded.indices)
+    votes = Votes(None, len(encoded.dictionary))
     votes.add([(pa.chunked_array([values]), _DATE) for values in texts.values()], files)
     orders = votes.outcome()[1]
     if not {DAY_FIRST, MONTH_FIRST} <= set(orders.tolist()):
@@ -89,7 +91,8 @@ def _respell_dates_by_file(sample: SourceSample) -> list[str]:
 
 def _respell_numbers_by_file(sample: SourceSample, numbers: dict[str, pa.Array]) -> str | None:
     encoded = pc.dictionary_encode(sample.files)
-    files, votes = to_numpy(encoded.indices), Votes(Marks(UNKNOWN), len(encoded.dictionary))
+    files = to_numpy(encoded.indices)
+    votes = Votes(Marks(UNKNOWN), len(encoded.dictionary))
     votes.add([(pa.chunked_array([values]), _NUMBER) for values in numbers.values()], files)
     decimals = votes.outcome()[0]
     if not {POINT, COMMA} <= set(decimals.tolist()):

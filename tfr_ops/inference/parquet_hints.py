@@ -46,7 +46,8 @@ def _from_huggingface(feature: HuggingFaceFeature) -> Hint | None:
 
 def _from_type(name: str, field: pa.Field, shape: tuple[int | None, ...]) -> Iterator[tuple[str, Hint]]:
     """`shape` has the lengths of the lists around the field."""
-    kind, (own, parameters) = getattr(field.type, "storage_type", field.type), extension(field)
+    kind = getattr(field.type, "storage_type", field.type)
+    (own, parameters) = extension(field)
     if own == "arrow.fixed_shape_tensor" and isinstance(parameters.get("shape"), list):
         order = parameters.get("permutation") or []
         note = f"Its values are in the stored order. Transpose them by {order} to get the tensors that were written."

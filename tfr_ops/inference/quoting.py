@@ -26,7 +26,8 @@ def find_quoting(draft: Draft, sample: SourceSample, read: Callable[[Draft], Sou
     dialects = [dialect for dialect in dialects if dialect.names]
     if not dialects:
         return sample
-    delimiter, given = dialects[0].delimiter, dict(draft.options)
+    delimiter = dialects[0].delimiter
+    given = dict(draft.options)
     for options, comment in _candidates(draft, sample, dialects):
         draft.options |= {key: (value, comment) for key, value in options.items()}
         other = read(draft)
@@ -42,7 +43,8 @@ def find_quoting(draft: Draft, sample: SourceSample, read: Callable[[Draft], Sou
 
 
 def _candidates(draft: Draft, sample: SourceSample, dialects: list[Dialect]) -> Iterator[tuple[dict[str, Any], str]]:
-    faults, delimiter = "\n".join(_faults(sample)), dialects[0].delimiter
+    faults = "\n".join(_faults(sample))
+    delimiter = dialects[0].delimiter
     if any(dialect.escape for dialect in dialects):
         # The parts of one export are all escaped, though some have nothing that shows it.
         if not all(dialect.escape for dialect in dialects):

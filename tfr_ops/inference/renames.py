@@ -21,10 +21,12 @@ def follow_renames(columns: list[SampledColumn], files: pa.Array) -> tuple[list[
     """The columns with renamed ones merged, and a note on each dropped one. `files` has the file of each row."""
     in_order = pa.array(sorted(files.unique().to_pylist(), key=reading_order), files.type)
     places = to_numpy(pc.index_in(files, in_order)).astype(np.int64)
-    found, notes = {column.name: column for column in columns}, []
+    found = {column.name: column for column in columns}
+    notes = []
     spans = {column.name: span for column in columns if (span := _span(column, places))}
     for name in sorted(spans, key=spans.__getitem__):
-        old, (_, last) = found[name], spans[name]
+        old = found[name]
+        (_, last) = spans[name]
         if (places > last).sum() < _MIN_RECORDS:
             continue
         successors = [
@@ -50,7 +52,8 @@ def _span(column: SampledColumn, places: np.ndarray) -> tuple[int, int] | None:
     filled = places[is_valid(column.values)]
     if len(filled) < _MIN_RECORDS:
         return None
-    first, last = int(filled.min()), int(filled.max())
+    first = int(filled.min())
+    last = int(filled.max())
     return (first, last) if 2 * len(filled) >= ((first <= places) & (places <= last)).sum() else None
 
 

@@ -39,7 +39,8 @@ def find_tensor(values: pa.Array, guess: Guess, columns: Mapping[str, pa.Array])
     sizes = np.unique(filled(pc.binary_length(cells))).tolist()
     if len(sizes) != 1 or sizes[0] < 32:
         return guess
-    height, width = _constant(columns, "height", "rows"), _constant(columns, "width", "cols")
+    height = _constant(columns, "height", "rows")
+    width = _constant(columns, "width", "cols")
     if height > 0 and width > 0 and (layout := _PIXELS.get(sizes[0] / (height * width))):
         settings = {"type": "tensor", "dtype": layout[0], "shape": [height, width, layout[1]]}
         return Guess(guess.settings | settings, "A guess: its size fits raw pixels of the records' height and width.")

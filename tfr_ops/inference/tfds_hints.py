@@ -37,7 +37,8 @@ def tfds_hints(store: Store, objects: Sequence[ObjectInfo], notes: list[str]) ->
 def _unwrapped(node: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """A feature's kind in lower case, and its settings. Before TFDS 4.5 they were `type` and `content`."""
     if "content" in node:
-        kind, content = node["type"].rpartition(".")[2].lower(), node["content"]
+        kind = node["type"].rpartition(".")[2].lower()
+        content = node["content"]
         return kind, {"features": content} if kind == "featuresdict" and "proto_cls" not in node else content
     [kind] = node.keys() - {"pythonClassName", "description", "valueRange"}
     if kind == "jsonFeature":
@@ -49,7 +50,8 @@ def _hints(
     node: dict[str, Any], path: tuple[str, ...], outer: Dimensions, read: Callable[[str], bytes | None]
 ) -> Iterator[tuple[str, Hint]]:
     """`outer` has the lengths of the Sequences around the feature."""
-    (kind, content), column = _unwrapped(node), "/".join(path)
+    (kind, content) = _unwrapped(node)
+    column = "/".join(path)
     if kind == "featuresdict":
         for name, child in content.get("features", {}).items():
             yield from _hints(child, (*path, name), outer, read)
@@ -101,7 +103,9 @@ def _image(content: dict[str, Any], outer: Dimensions) -> Hint:
 
 
 def _tensor(content: dict[str, Any], outer: Dimensions) -> Hint:
-    dtype, shape, encoding = content["dtype"], (*outer, *_shape(content)), content.get("encoding", "none").lower()
+    dtype = content["dtype"]
+    shape = (*outer, *_shape(content))
+    encoding = content.get("encoding", "none").lower()
     described = f"{dtype} of the shape {json.dumps(shape)}"
     if encoding == "zlib" or (encoding == "bytes" and None in shape[1:]):
         how = "compressed with zlib" if encoding == "zlib" else "with several lengths that vary"

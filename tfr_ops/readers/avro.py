@@ -19,7 +19,8 @@ from tfr_ops.readers.object_file import open_ranges, ranges_of
 from tfr_ops.readers.python_rows import columns_of
 from tfr_ops.storage import ObjectInfo, Store
 
-_CHUNK_SIZE, _CHUNK_RECORDS = 4 * 2**20, 20_000
+_CHUNK_SIZE = 4 * 2**20
+_CHUNK_RECORDS = 20_000
 
 
 @dataclass
@@ -44,7 +45,10 @@ class AvroReader(Reader):
                 yield from self._read_file(piece)
 
     def _read_file(self, piece: Piece) -> Iterator[Chunk]:
-        batch, count, start, fault = _AvroBatch(), 0, 0, None
+        batch = _AvroBatch()
+        count = 0
+        start = 0
+        fault = None
         try:
             for record, invalid, offset in self._records(piece):
                 if invalid and (column := self._first_read(invalid)):
@@ -55,7 +59,8 @@ class AvroReader(Reader):
                 count += 1
                 if count % _CHUNK_RECORDS == 0 or offset - start >= _CHUNK_SIZE:
                     yield self._chunk(piece.key, batch)
-                    batch, start = _AvroBatch(), offset
+                    batch = _AvroBatch()
+                    start = offset
         except TfrOpsError:
             raise
         except Exception as error:  # fastavro and its codecs report bad bytes with exceptions of many classes.
@@ -68,7 +73,8 @@ class AvroReader(Reader):
 
     def _records(self, piece: Piece) -> Iterator[tuple[dict[str, Any], Sequence[str], int]]:
         """Each record, its columns whose values are invalid, and how far the file has been read."""
-        file, count = self._open(piece), 0
+        file = self._open(piece)
+        count = 0
         try:
             for record in require("fastavro").reader(file):
                 yield record if isinstance(record, dict) else {"value": record}, (), file.tell()

@@ -124,7 +124,9 @@ class Reader(ABC):
     """The features that the spec drops, hashes or replaces. No finding may quote their values, nor other columns'."""
 
     def __init__(self, store: Store, source: Source, features: Features) -> None:
-        self.store, self.source, self.features = store, source, features
+        self.store = store
+        self.source = source
+        self.features = features
 
     @cached_property
     def options(self) -> Any:

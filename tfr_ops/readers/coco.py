@@ -132,7 +132,8 @@ class CocoReader(LinkedReader):
     def _with_images(self, listed: Chunk) -> Chunk:
         entries = listed.table.to_pylist()
         pins = (listed.pins[str(listed.files)][entry["path"]] for entry in entries)
-        records, rows = DetectionRecords(self.features), []
+        records = DetectionRecords(self.features)
+        rows = []
         for row, (entry, image) in enumerate(zip(entries, fetch_images(self, image_store(self), pins), strict=True)):
             boxes = np.frombuffer(entry.pop("boxes")).reshape(-1, BOX_FIELDS)
             more = json.loads(entry.pop("more", None) or "{}")
@@ -185,7 +186,8 @@ def _error_chunk(file: str, message: str) -> Chunk:
 
 def _listed(file: str, coco: CocoFile, split: str) -> Iterator[Chunk]:
     """Each image that the file lists, with its annotations."""
-    uses, categories = Counter(image[0] for image in coco.images), list(coco.used)
+    uses = Counter(image[0] for image in coco.images)
+    categories = list(coco.used)
     known = {category for category in coco.categories if re.fullmatch(r"-?\d{1,18}", category)}
     rejects = [
         Reject(
@@ -198,7 +200,8 @@ def _listed(file: str, coco: CocoFile, split: str) -> Iterator[Chunk]:
     ]
     classes = {LABEL: {int(category): coco.categories[category] for category in sorted(known)}}
     for first in range(0, max(1, len(coco.images)), _IMAGES_PER_CHUNK):
-        entries, positions = [], []
+        entries = []
+        positions = []
         for index, (image, path, height, width) in enumerate(coco.images[first : first + _IMAGES_PER_CHUNK], first):
             boxes = np.array(coco.boxes.get(image, ()), float).reshape(-1, BOX_FIELDS)
             labels = [categories[int(place)] for place in boxes[:, -1]]
@@ -217,6 +220,8 @@ def _listed(file: str, coco: CocoFile, split: str) -> Iterator[Chunk]:
             values = image, path, height, width, boxes.tobytes(), list(map(int, labels)), names, coco.more(image)
             entries.append(dict(zip(_LISTED.names, values, strict=True)))
             positions.append(index)
-        table, splits = pa.Table.from_pylist(entries, _LISTED), pa.array([split] * len(entries), pa.string())
+        table = pa.Table.from_pylist(entries, _LISTED)
+        splits = pa.array([split] * len(entries), pa.string())
         yield Chunk(table, file, np.array(positions, np.int64), splits=splits, rejects=rejects, classes=classes)
-        rejects, classes = [], {}
+        rejects = []
+        classes = {}

@@ -60,7 +60,8 @@ class CocoFile:
         self.categories[_id(item.get("id"))] = str(item.get("name", item.get("id")))
 
     def _annotation(self, item: dict[str, Any]) -> None:
-        image, box = _id(item.get("image_id")), item.get("bbox")
+        image = _id(item.get("image_id"))
+        box = item.get("bbox")
         if "caption" in self._fields and isinstance(item.get("caption"), str):
             self.captions.setdefault(image, []).append(item["caption"])
             if box is None:
@@ -88,10 +89,8 @@ class CocoFile:
     def more(self, image: str) -> str | None:
         """The image's outlines, keypoints and captions as JSON, if any of those are kept."""
         own = self.objects.get(image, [])
-        outlines, keypoints = (
-            [json.loads(text) for _, text in own],
-            [self.keypoints.get((image, name)) for name, _ in own],
-        )
+        outlines = [json.loads(text) for _, text in own]
+        keypoints = [self.keypoints.get((image, name)) for name, _ in own]
         content = {"outlines": outlines, "keypoints": keypoints, "captions": self.captions.get(image, [])}
         return json.dumps(content, separators=(",", ":")) if self._fields else None
 

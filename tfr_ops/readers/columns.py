@@ -71,10 +71,12 @@ def declared_columns(table: pa.Table, features: Features) -> Iterator[tuple[pa.C
 
 def distinct(names: Sequence[str]) -> list[str]:
     """A column without a name is called column_3, and the second `price` is price_2."""
-    taken, result = set(names), dict[str, None]()
+    taken = set(names)
+    result = dict[str, None]()
     for number, name in enumerate(names, start=1):
         if not name or name in result:
-            stem, count = name or "column", 2 if name else number
+            stem = name or "column"
+            count = 2 if name else number
             while (name := f"{stem}_{count}") in taken:
                 count += 1
             taken.add(name)

@@ -79,7 +79,8 @@ def conform(chunk: Chunk, reader: Reader) -> Conformed:
         for row, record in zip(bad, _records(chunk.table, shown, bad), strict=True)
         for column, fault in [faults[row]]
     ]
-    table, rows = pa.table({name: columns[name] for name in reader.features}), np.delete(np.arange(len(source)), bad)
+    table = pa.table({name: columns[name] for name in reader.features})
+    rows = np.delete(np.arange(len(source)), bad)
     keys = list(matched) if chunk.sparse and chunk.lines is not None else []
     return Conformed(table.take(from_numpy(rows)) if bad else table, rows, rejects, findings, keys)
 
@@ -96,10 +97,12 @@ def with_folders(chunk: Chunk) -> pa.Table:
 
 def notation_of(chunk: Chunk, table: pa.Table, features: Features) -> Notation:
     if isinstance(chunk.files, str):
-        files, count = np.zeros(len(table), np.int64), 1
+        files = np.zeros(len(table), np.int64)
+        count = 1
     else:
         encoded = pc.dictionary_encode(whole(chunk.files).cast(pa.string()))
-        files, count = to_numpy(encoded.indices), len(encoded.dictionary)
+        files = to_numpy(encoded.indices)
+        count = len(encoded.dictionary)
     votes = Votes(chunk.marks, count)
     votes.add(declared_columns(table, features), files)
     return Notation(*(each[files] for each in votes.outcome()))
@@ -185,7 +188,8 @@ def _records(table: pa.Table, shown: Set[str], rows: list[int]) -> list[str]:
     table = table.select([at for at, column in enumerate(table.column_names) if column in shown])
     picks = from_numpy(np.array(rows))
     columns = [map(_shown, to_python(whole(column.take(picks)))) for column in table.columns]
-    names, encode = table.column_names, json.JSONEncoder(ensure_ascii=False, default=_shown).encode
+    names = table.column_names
+    encode = json.JSONEncoder(ensure_ascii=False, default=_shown).encode
     return [encode(dict(zip(names, values, strict=True))) for values in zip(*columns, strict=True)]
 
 

@@ -79,7 +79,8 @@ class DatasetReader(Reader):
         first = 0
         try:
             for frames in read_shard(self.store, shard, block_size=4 * 2**20):
-                positions, splits = np.arange(first, first + len(frames)), pa.repeat(shard.split, len(frames))
+                positions = np.arange(first, first + len(frames))
+                splits = pa.repeat(shard.split, len(frames))
                 yield Chunk(decode(payloads(frames), features), shard.path, positions, splits=splits)
                 first += len(frames)
         except DataError as error:

@@ -18,7 +18,9 @@ from tfr_ops.readers.image_column import animations, looks_by_image
 from tfr_ops.records.codec import arrow_schema
 from tfr_ops.spec import Feature, Features
 
-LABEL, CAPTION, DIFFICULT = COCO_LABEL, "image/caption", "image/object/difficult"
+LABEL = COCO_LABEL
+CAPTION = "image/caption"
+DIFFICULT = "image/object/difficult"
 _IMAGE = {"encoded": "image", "format": "string", "filename": "string", "source_id": "string"}
 _IMAGE |= {"height": "int64", "width": "int64"}
 _OBJECT = dict.fromkeys(COCO_EDGES, "float32") | {LABEL: "int64", "image/object/class/text": "string"}
@@ -71,7 +73,9 @@ class DetectionRecords:
 
     def __init__(self, features: Features, first_label: int = 1) -> None:
         """`first_label` is the lowest label that the format has. In a mask of classes it is 1, after background."""
-        self.features, self.first_label, self.counts = features, first_label, Counter[str]()
+        self.features = features
+        self.first_label = first_label
+        self.counts = Counter[str]()
         self._masks = {own.columns(name)[0]: own for name, own in features.items() if own.type == "mask"}
         asked = {column: own for name, own in features.items() for column in own.columns(name)}
         self._extra = {name: Feature(type=kind, shape=(None,)) for name, kind in _ON_REQUEST.items() if name in asked}  # type: ignore[arg-type]
@@ -89,7 +93,9 @@ class DetectionRecords:
 
     def add(self, entry: Annotated, image: StoredImage) -> None:
         """The stated size shows whether the boxes were drawn before or after EXIF was applied. Raises BadMedia."""
-        height, width, boxes = entry.height or image.height, entry.width or image.width, entry.boxes
+        height = entry.height or image.height
+        width = entry.width or image.width
+        boxes = entry.boxes
         as_shown = _same_aspect_ratio(height, width, image)
         sideways = image.orientation > 4 and _same_aspect_ratio(width, height, image)
         if len(boxes) and not (as_shown or sideways):
@@ -105,7 +111,8 @@ class DetectionRecords:
         areas = np.where(np.isnan(boxes[:, 4]), sides.prod(axis=1), boxes[:, 4])[kept] * growth
 
         of_image = image.data, image.format, entry.path, entry.id, image.height, image.width
-        labels, names = [entry.labels[at] for at in kept], [entry.names[at] for at in kept]
+        labels = [entry.labels[at] for at in kept]
+        names = [entry.names[at] for at in kept]
         of_objects = (
             *upright(fractions, turn).T.tolist(),
             labels,
@@ -153,8 +160,10 @@ class DetectionRecords:
             return {name: mask.data for name, own in self._masks.items() if not own.shape}
         if not entry.is_outlined:
             return {}
-        size, drawn = (image.height, image.width), (entry.height or image.height, entry.width or image.width)
-        classes, objects = np.zeros(size, np.uint16), dict[int, bytes]()
+        size = (image.height, image.width)
+        drawn = (entry.height or image.height, entry.width or image.width)
+        classes = np.zeros(size, np.uint16)
+        objects = dict[int, bytes]()
         wanted = {bool(own.shape) for own in self._masks.values()}
         for at in sorted(kept.tolist(), key=lambda at: -entry.boxes[at, 2] * entry.boxes[at, 3]):  # Small ones on top.
             inside = stretch_mask(turned_ids(fill_outline(entry.outlines[at], *drawn), turn), size) > 0

@@ -14,7 +14,8 @@ from tfr_ops.spec import Feature
 
 def file_cells(values: pa.Array, chunk: Chunk, feature: Feature) -> list[list[Cell] | None]:
     """The files of each record: one, or those of a list of images or masks. None where the value is missing."""
-    is_text, rows = chunk.lines is not None, list[list[Cell] | None]()
+    is_text = chunk.lines is not None
+    rows = list[list[Cell] | None]()
     for value in values.to_pylist():
         if feature.is_media and feature.shape:
             items = _as_list(value, is_text)

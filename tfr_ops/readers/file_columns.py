@@ -40,7 +40,8 @@ class FileColumns:
 
     def __init__(self, chunk: Chunk, reader: Reader | None) -> None:
         """Without a reader, as for a request, the values are the files' content and no path is followed."""
-        self.chunk, self.reader = chunk, reader
+        self.chunk = chunk
+        self.reader = reader
         self._has_content = reader is None or reader.holds_files
         self._images: dict[tuple[str | None, int], StoredImage] = {}
         """By feature and row, without their bytes."""
@@ -64,7 +65,9 @@ class FileColumns:
             rows = [None if value is None else [value] for value in values.to_pylist()]
         else:
             rows = file_cells(values, self.chunk, feature)
-        files, stored, faults = files_of(self.chunk), list[Any](), []
+        files = files_of(self.chunk)
+        stored = list[Any]()
+        faults = []
         contents = self._fetch(files, rows)
         for row, cells in enumerate(rows):
             fetched = [(cell, next(contents)) for cell in cells or ()]
@@ -105,7 +108,8 @@ class FileColumns:
     def _value(
         self, name: str, feature: Feature, row: int, file: str, fetched: list[tuple[Cell, bytes | BadMedia]]
     ) -> Any:
-        values, sizes = [], set()
+        values = []
+        sizes = set()
         is_shown = self.reader is None or name not in self.reader.hidden
         for cell, data in fetched:
             try:
@@ -164,7 +168,8 @@ class FileColumns:
             findings += Finding.counted(check, what, self._counts[check])
         notes = Finding.counted(SKIPPED, _MIXED_DOWN, self._counts[_MIXED_DOWN])
         findings += [note.model_copy(update={"feature": "audio channels"}) for note in notes]
-        self._loaded, self._counts = [], Counter()
+        self._loaded = []
+        self._counts = Counter()
 
 
 def _about_a_file(fault: BadMedia) -> BadMedia:
@@ -208,7 +213,8 @@ def checked_media(values: pa.Array, feature: Feature, already_valid: list[Any]) 
             raise image
         return image.data
 
-    rows, faults = values.to_pylist(), []
+    rows = values.to_pylist()
+    faults = []
     for row, value in enumerate(rows):
         try:
             rows[row] = None if value is None else list(map(stored, value)) if feature.shape else stored(value)

@@ -46,7 +46,8 @@ def unreadable(file: str, fault: str) -> Chunk:
 def survey(chunks: Iterator[Chunk], features: Features) -> tuple[Notation, Iterator[Chunk]]:
     """The notation of a file, detected from as few chunks as needed, and all its chunks with that notation set."""
     held: list[Chunk] = []
-    votes, size = Votes(None), 0
+    votes = Votes(None)
+    size = 0
     for chunk in chunks:
         votes.marks = chunk.marks or votes.marks
         votes.add(declared_columns(chunk.table, features))

@@ -13,7 +13,8 @@ from tfr_ops.readers.base import Chunk
 from tfr_ops.readers.notation import Notation
 from tfr_ops.records.arrays import from_numpy, to_numpy, whole
 
-_NUMPY, _ARROW = ("positions", "lines"), ("files", "splits")
+_NUMPY = ("positions", "lines")
+_ARROW = ("files", "splits")
 
 
 class FrozenChunk(NamedTuple):
@@ -25,7 +26,8 @@ class FrozenChunk(NamedTuple):
     @classmethod
     def of(cls, chunk: Chunk) -> Self:
         rest = dict(vars(chunk))
-        table, notation = rest.pop("table"), rest.pop("notation")
+        table = rest.pop("table")
+        notation = rest.pop("notation")
         numbers = {name: rest.pop(name) for name in _NUMPY} | (notation._asdict() if notation else {})
         by_row = {
             name: from_numpy(np.broadcast_to(values, len(chunk.positions)))

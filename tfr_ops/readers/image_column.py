@@ -23,7 +23,8 @@ LONGEST_PATH = 4096
 
 def checked_images(values: pa.Array, feature: Feature, already_valid: Container[bytes]) -> tuple[pa.Array, list[Fault]]:
     """Encoded images as they are to be stored. Those in `already_valid` are not checked again."""
-    stored, faults = values.to_pylist(), []
+    stored = values.to_pylist()
+    faults = []
     for row, data in enumerate(stored):
         if data is not None and data not in already_valid:
             image = as_declared(_normalised(data), feature)

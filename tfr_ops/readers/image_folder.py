@@ -80,7 +80,8 @@ class ImageFolderReader(Reader):
         masks = fetch_files(self.store, (ObjectInfo(*it.details["mask"]) for it in pieces if "mask" in it.details))
         stored_masks: list[bytes | None] = []
         valid: list[tuple[Piece, StoredImage]] = []
-        rejects, size = [], 0
+        rejects = []
+        size = 0
         findings = [Finding(**fields) for fields in pieces[0].details.get("findings", ())] if pieces else []
         for piece, image in zip(pieces, images, strict=True):
             mask = _fitted(next(masks), image) if "mask" in piece.details else None
@@ -103,7 +104,11 @@ class ImageFolderReader(Reader):
                         chunk.table = chunk.table.drop([column])
                     chunk.table = chunk.table.append_column(column, pa.array(stored_masks, pa.binary()))
                 yield chunk
-                valid, stored_masks, rejects, findings, size = [], [], [], [], 0
+                valid = []
+                stored_masks = []
+                rejects = []
+                findings = []
+                size = 0
 
 
 def masks_by_image(files: Sequence[ObjectInfo], images: Collection[str]) -> Mapping[str, ObjectInfo]:
@@ -130,7 +135,9 @@ def _is_other_kind(key: str) -> bool:
 
 
 def _left_out(others: Sequence[str], masks: Sequence[str], images: Collection[str]) -> list[Finding]:
-    is_label, labels, documents = label_file_test(others, images), Spilled(masks), Spilled[str]()
+    is_label = label_file_test(others, images)
+    labels = Spilled(masks)
+    documents = Spilled[str]()
     for key in others:
         (labels if is_label(key) else documents).append(key)
     what = (
@@ -153,7 +160,8 @@ def _chunk(valid: list[tuple[Piece, StoredImage]], rejects: list[Reject], findin
     splits = pa.array([piece.details.get("split", "train") for piece, _ in valid], pa.string())
     positions = np.zeros(len(valid), np.int64)
     images = [(piece.key, image) for piece, image in valid]
-    findings, looks = findings + animations(images), looks_by_image(images)
+    findings = findings + animations(images)
+    looks = looks_by_image(images)
     return Chunk(pa.table(columns), files, positions, splits=splits, rejects=rejects, findings=findings, looks=looks)
 
 

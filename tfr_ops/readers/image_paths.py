@@ -16,7 +16,9 @@ from tfr_ops.spill import Spilled, SpilledDict, spilled_set
 from tfr_ops.storage import ObjectInfo, Store, StoreAccess, fetch_ahead
 
 _ABSOLUTE = re.compile(r"/|[a-zA-Z][\w+.-]*:/")
-_LONGEST_PATH, _LONGEST_NAME = 1000, 255  # In bytes. Beyond these, S3 or a file system refuses the request.
+# In bytes. Beyond these, S3 or a file system refuses the request.
+_LONGEST_PATH = 1000
+_LONGEST_NAME = 255
 _MAX_SINGLE_LOOKUPS = 64
 _LISTED_PER_WANTED = 10  # Listing an object costs far less than asking for it, but a folder may hold millions more.
 
@@ -27,7 +29,8 @@ def image_store(reader: Reader) -> Store:
 
 
 def _listing(source: Source) -> Listing:
-    uri, access = f"{source.images}".rstrip("/") + "/", StoreAccess.from_environment("source")
+    uri = f"{source.images}".rstrip("/") + "/"
+    access = StoreAccess.from_environment("source")
     if split_uri(uri)[0] != uri:
         return ArchiveListing(uri, "image_folder", access, source.storage_options)
     return Listing(uri, access, source.storage_options)
@@ -43,8 +46,10 @@ class ImageFinder:
     """Paths are looked up first, many at once, and can then be asked about. `listed` is what is known of the source."""
 
     def __init__(self, reader: Reader, listed: Sequence[ObjectInfo] = (), partition: str = "") -> None:
-        self._source, self._partition = reader.source, partition
-        self._store, images = image_store(reader), reader.source.images
+        self._source = reader.source
+        self._partition = partition
+        self._store = image_store(reader)
+        images = reader.source.images
         self._listed = SpilledDict((info.key, info) for info in (() if images else listed))
         if images and isinstance(listing := _listing(reader.source), ArchiveListing):
             self._store = listing.store
@@ -95,9 +100,11 @@ def find_images(
     partition: str = "",
 ) -> Pins:
     """`named` has each file's paths. With `folders`, they start at the first of the file's that has them."""
-    finder, pins = ImageFinder(reader, listed, partition), Pins()
+    finder = ImageFinder(reader, listed, partition)
+    pins = Pins()
     for file, paths in named.items():
-        starts, found = folders(file) if folders else [finder.start_of(file)], pins.setdefault(file, {})
+        starts = folders(file) if folders else [finder.start_of(file)]
+        found = pins.setdefault(file, {})
         for start in starts:
             finder.look_up(start, missing := [path for path in paths if path not in found])
             found |= {path: info for path in missing if (info := finder.image(start, path))}
@@ -110,10 +117,12 @@ def _key(root: str, start: str, path: str) -> str | None:
     path = path.replace("\\", "/").removeprefix("file://")
     if _ABSOLUTE.match(path):
         if "://" not in root:
-            root, path = os.path.normpath(root), os.path.normpath(path)
+            root = os.path.normpath(root)
+            path = os.path.normpath(path)
         if not path.startswith(root := root.rstrip("/") + "/"):
             return None
-        start, path = "", path.removeprefix(root)
+        start = ""
+        path = path.removeprefix(root)
     key = posixpath.normpath(posixpath.join(start, path))
     return None if key.startswith("/") or key.partition("/")[0] == ".." else key
 

@@ -53,7 +53,8 @@ class JsonReader(TextReader):
 
     def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk | Extent]:
         """A record may lack any key, so the unit's columns come last. What another unit has is not absent."""
-        self._found, self._others = {}, {}
+        self._found = {}
+        self._others = {}
         extent = []
         for item in super().read(pieces):
             if isinstance(item, Extent):
@@ -73,7 +74,8 @@ class JsonReader(TextReader):
         self._found |= dict.fromkeys(table.column_names)
         asked = set(map(folded, names))
         parents = set(map(folded, parents_of(names))) - asked
-        leaves, used = found.leaves(), asked | parents
+        leaves = found.leaves()
+        used = asked | parents
         unread = found.lookalikes | found.with_scalars({name for name in leaves if folded(name) in parents})
         others = [name for name in leaves if folded(name) not in used or name in unread]
         self._others |= dict.fromkeys(others[: _MAX_NAMES - len(self._others)])
@@ -83,12 +85,14 @@ class JsonReader(TextReader):
 class _JsonScanner(Scanner):
     def __init__(self, reader: JsonReader, *, multiline: bool) -> None:
         super().__init__(_RECORDS_PER_CHUNK)
-        self.reader, self.multiline = reader, multiline
+        self.reader = reader
+        self.multiline = multiline
         self.values = np.empty((MAX_KEYS, 7), np.int64, order="F")
         self.begin_file()
 
     def begin_file(self) -> None:
-        self.in_array, self.lines = False, 0
+        self.in_array = False
+        self.lines = 0
 
     def scan(self, data: np.ndarray, at: int, stop: int, final: bool) -> Scanned:
         end, lines, full, bracket = tokenize(

@@ -59,7 +59,9 @@ class LabelFileReader(Reader):
             weight = max(info.size, self.source.unit_size // _IMAGES_PER_UNIT)
             if group and (size + weight > self.source.unit_size or len(group) == _IMAGES_PER_PIECE):
                 yield _piece(group, size, details | first)
-                group, size, first = [], 0, {}
+                group = []
+                size = 0
+                first = {}
             group.append([astuple(info)[:3], split, {role: astuple(own)[:3] for role, own in files.items()}])
             size += weight
         yield _piece(group, size, details | first)
@@ -68,14 +70,16 @@ class LabelFileReader(Reader):
         return map(self._chunk, pieces)
 
     def _chunk(self, piece: Piece) -> Chunk:
-        entries, records = piece.details["images"], DetectionRecords(self.features, self.first_label)
+        entries = piece.details["images"]
+        records = DetectionRecords(self.features, self.first_label)
         images = fetch_images(self, self.store, (ObjectInfo(*info) for info, _, _ in entries))
         contents = fetch_files(self.store, (ObjectInfo(*info) for _, _, files in entries for info in files.values()))
         absent = "no image has its stem. Add the image, or remove the file."
         rejects = [
             Reject(file=key, reason="image not found", message=absent) for key in piece.details.get("orphans", ())
         ]
-        paths, splits = [], []
+        paths = []
+        splits = []
         for ((path, *_), split, roles), image in zip(entries, images, strict=True):
             files = {role: next(contents) for role in roles}
             try:

@@ -37,12 +37,15 @@ def temporaries(keys: Collection[str], pattern: str) -> set[str]:
     found = {key for key in keys if key != pattern and _is_rsyncs(key.rpartition("/")[2])}
     if not suffixes:
         return found
-    stems, names, endings = {key[: match.start()] for key, match in suffixes.items()}, set(), set()
+    stems = {key[: match.start()] for key, match in suffixes.items()}
+    names = set()
+    endings = set()
     for key in (key for key in keys if key not in suffixes):
         names |= stems & {key, key.rpartition(".")[0]}
         endings |= {_ending(key)} - {""}
     for key, match in suffixes.items():
-        stem, suffix = key[: match.start()], match[0]
+        stem = key[: match.start()]
+        suffix = match[0]
         if pattern.endswith(suffix) or (suffix.lstrip("/") in pattern and not key.endswith(suffix)):
             continue
         if match.re is _S3TRANSFER:  # A hash in a finished file's name has one case.

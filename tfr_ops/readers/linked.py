@@ -79,16 +79,21 @@ class LinkedReader(Reader):
 
     def _slices(self, frozen: FrozenChunk) -> Iterator[Piece]:
         chunk = frozen.chunk()
-        files, columns = files_of(chunk), self.cells(chunk)
+        files = files_of(chunk)
+        columns = self.cells(chunk)
         max_size = min(self.source.unit_size, _SLICE_SIZE)
         min_weight = max_size // _ROWS_PER_SLICE + _ROW_WEIGHT * chunk.table.nbytes // max(1, len(files))
-        start, size, pins = 0, 0, Pins()
+        start = 0
+        size = 0
+        pins = Pins()
         for row, file in enumerate(files):
             own = {cells[row]: self.pin_of(file, str(cells[row])) for cells in columns if isinstance(cells[row], str)}
             weight = max(min_weight, sum(pin.size for pin in own.values() if isinstance(pin, ObjectInfo)))
             if row > start and size + weight > max_size:
                 yield _piece(frozen, start, row, size, pins)
-                start, size, pins = row, 0, Pins()
+                start = row
+                size = 0
+                pins = Pins()
             pins.setdefault(file, {}).update({str(path): pin for path, pin in own.items()})
             size += weight
         yield _piece(frozen, start, len(files), size, pins)
@@ -183,7 +188,8 @@ class LinkedTable(LinkedReader):
                 piece = piece.model_copy(update={"start": ended, "end": max(ended, piece.end or 0), "exact": True})
             for item in self.table.read([piece]):
                 if isinstance(item, Extent):
-                    ended, lines = item.ended, lines + item.lines
+                    ended = item.ended
+                    lines = lines + item.lines
                     continue
                 rejects = [
                     reject.model_copy(update={"line": reject.line + lines}) if reject.line else reject

@@ -42,13 +42,15 @@ class Listing:
     """The store starts at the last folder before any wildcard, so keys do not depend on where the source lies."""
 
     def __init__(self, uri: str, access: StoreAccess | None = None, options: Mapping[str, Any] | None = None) -> None:
-        self.uri, self._open = uri, partial(open_store, access=access, options=options, is_source=True)
+        self.uri = uri
+        self._open = partial(open_store, access=access, options=options, is_source=True)
         token = _TOKEN.search(uri)
         fixed = uri[: token.start()] if token else uri
         if token is None and not uri.endswith("/") and not self._is_object(uri):
             fixed = uri = uri + "/"
         root = self._root(fixed)
-        self.store, self._pattern = self._open(root), uri[len(root) :]
+        self.store = self._open(root)
+        self._pattern = uri[len(root) :]
         self._formats = [match[1] for match in _PLACEHOLDER.finditer(self._pattern)]
 
     def _is_object(self, uri: str) -> bool:
@@ -154,7 +156,8 @@ class Listing:
     def _partition_texts(self) -> set[tuple[str, ...]]:
         """What the placeholders stand for, in each file's key."""
         keys = Spilled(info.key for info in self._matches(self._pattern))
-        skipped, regex = temporaries(keys, self._pattern), self._regex(self._pattern)
+        skipped = temporaries(keys, self._pattern)
+        regex = self._regex(self._pattern)
         texts = ((key, match.groups()) for key in keys if (match := regex.fullmatch(key)))
         # Under raw/{partition}, a.csv.part would be a partition of its own.
         return {own for key, own in texts if not (key in skipped and key.endswith(own))}
@@ -170,7 +173,9 @@ class Listing:
     def _matches(self, pattern: str) -> Sequence[ObjectInfo]:
         token = _TOKEN.search(pattern)
         prefix = pattern[: token.start()] if token else pattern
-        regex, named, listed = self._regex(pattern), set(pattern.split("/")), Spilled(self.store.list(prefix))
+        regex = self._regex(pattern)
+        named = set(pattern.split("/"))
+        listed = Spilled(self.store.list(prefix))
         datasets = () if "builds" in named else _datasets(listed)
         nested = tuple(filter(None, datasets))
         found = Spilled(
@@ -210,7 +215,8 @@ def _detail(text_and_format: tuple[str, str]) -> int:
 
 
 def glob_regex(pattern: str) -> str:
-    parts, at = [], 0
+    parts = []
+    at = 0
     for token in _TOKEN.finditer(pattern):
         text = token[0]
         if text.startswith("{"):

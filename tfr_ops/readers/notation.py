@@ -18,7 +18,8 @@ from tfr_ops.records.arrays import whole
 from tfr_ops.spec import Feature
 
 UNKNOWN, POINT, COMMA, LIKELY_POINT = range(4)
-DAY_FIRST, MONTH_FIRST = 1, 2
+DAY_FIRST = 1
+MONTH_FIRST = 2
 
 _BY_POINT, _BY_COMMA, _AMBIGUOUS_POINT, _AMBIGUOUS_COMMA, _BY_DAY, _BY_MONTH, _AMBIGUOUS_DATE = range(7)
 _GAP = r" '\x{A0}\x{2009}\x{202F}\x{2019}"
@@ -92,7 +93,8 @@ class Votes:
     """Counts the unambiguous and the ambiguous values of each file."""
 
     def __init__(self, marks: Marks | None, files: int = 1) -> None:
-        self.marks, self.counts = marks, np.zeros((7, files), np.int64)
+        self.marks = marks
+        self.counts = np.zeros((7, files), np.int64)
 
     def add(self, columns: Iterable[tuple[pa.ChunkedArray, Feature]], files: np.ndarray | None = None) -> None:
         """`files` numbers the file of each row."""
@@ -115,7 +117,8 @@ class Votes:
                 self._add_numbers(pc.utf8_trim_whitespace(text), files)
 
     def _add_numbers(self, text: pa.Array, files: np.ndarray | None) -> None:
-        point, comma = matches(text, _number(".")), matches(text, _number(","))
+        point = matches(text, _number("."))
+        comma = matches(text, _number(","))
         self._count(_BY_POINT, point & ~comma, files)
         self._count(_BY_COMMA, comma & ~point, files)
         self._count(_AMBIGUOUS_POINT, matches(text, _ambiguous(".")), files)
@@ -151,7 +154,8 @@ class Votes:
     @property
     def is_ambiguous(self) -> bool:
         """Whether there are ambiguous values, which more of the file might resolve."""
-        (decimal, order), counts = self.notation(), self.counts[:, 0]
+        (decimal, order) = self.notation()
+        counts = self.counts[:, 0]
         numbers = counts[_AMBIGUOUS_COMMA] + counts[_AMBIGUOUS_POINT] * (decimal == UNKNOWN)
         return bool((numbers and decimal not in (POINT, COMMA)) or (counts[_AMBIGUOUS_DATE] and order == UNKNOWN))
 

@@ -21,7 +21,9 @@ def open_ranges(read: ReadRange, size: int, buffer_size: int = 2**20) -> IO[byte
 
 class _RangeFile(io.RawIOBase):
     def __init__(self, read: ReadRange, size: int) -> None:
-        self._read, self._size, self._at = read, size, 0
+        self._read = read
+        self._size = size
+        self._at = 0
 
     def readable(self) -> bool:
         return True

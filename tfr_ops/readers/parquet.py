@@ -59,7 +59,8 @@ class ParquetReader(Reader):
             edges = (edges / edges[-1] * info.size).astype(int) if groups else edges
             runs = [list(run) for _, run in groupby(range(len(groups)), lambda at: edges[at] // self.source.unit_size)]
             if len(runs) > 1:
-                schema, notation = file.schema_arrow, Notation(0, 0)
+                schema = file.schema_arrow
+                notation = Notation(0, 0)
                 columns = ParquetColumns(schema, {}).flattened(schema.empty_table())
                 if any(needs_votes(*pair) for pair in declared_columns(columns, self.features)):
                     notation, _ = survey(self._chunks(entire, None), self.features)
@@ -86,7 +87,8 @@ class ParquetReader(Reader):
             small = len(first) == 1 and not first[0].findings and first[0].table.num_columns > 0
             if pending and first and not (small and size < CHUNK_SIZE and _same_columns(pending[0], first[0])):
                 yield _merged(pending)
-                pending, size = [], 0
+                pending = []
+                size = 0
             if small:
                 pending += first
                 size += first[0].table.nbytes
@@ -135,7 +137,8 @@ class ParquetReader(Reader):
     def _read_groups(self, piece: Piece, data: bytes | None) -> Iterator[Chunk]:
         file = self._open(piece, data)
         columns = ParquetColumns(file.schema_arrow, self.features)
-        metadata, asked = file.metadata, frozenset(map(folded, wanted(self.features)))
+        metadata = file.metadata
+        asked = frozenset(map(folded, wanted(self.features)))
         roots = asked | parents_of(asked)
         names = file.schema_arrow.names
         needed = [name for name in names if not asked or folded(name) in roots] or names[:1]
@@ -204,7 +207,9 @@ class _RangeReader(io.RawIOBase):
     """A pinned object as a file."""
 
     def __init__(self, store: Store, piece: Piece) -> None:
-        self.store, self.piece, self.at = store, piece, 0
+        self.store = store
+        self.piece = piece
+        self.at = 0
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self.at = offset + (0, self.at, self.piece.size)[whence]

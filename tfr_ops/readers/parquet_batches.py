@@ -43,33 +43,45 @@ def read_batches(
 
 def _gathered(batches: Iterator[pa.RecordBatch], max_rows: int) -> Iterator[pa.Table]:
     """Short reads are joined, since each chunk has a fixed cost."""
-    held, rows, size = [], 0, 0
+    held = []
+    rows = 0
+    size = 0
     for batch in batches:
         held.append(batch)
-        rows, size = rows + len(batch), size + batch.get_total_buffer_size()
+        rows = rows + len(batch)
+        size = size + batch.get_total_buffer_size()
         if rows > max_rows or size > CHUNK_SIZE // 2:
             yield pa.Table.from_batches(held)
-            held, rows, size = [], 0, 0
+            held = []
+            rows = 0
+            size = 0
     if held:
         yield pa.Table.from_batches(held)
 
 
 def _safe_rows(file: pq.ParquetFile, number: int, columns: Sequence[str], reopen: Callable[..., pq.ParquetFile]) -> int:
     """How many rows can be decoded at once."""
-    group, names = file.metadata.row_group(number), set(columns)
-    limit, stored, expanded, uneven = group.num_rows, 1, 1, 0
+    group = file.metadata.row_group(number)
+    names = set(columns)
+    limit = group.num_rows
+    stored = 1
+    expanded = 1
+    uneven = 0
     leaves = [at for at, path in enumerate(file.reader.column_paths) if path[0] in names]
     undecoded = cache(lambda: reopen(metadata=file.metadata, read_dictionary=leaves))
     for at in leaves:
-        leaf, chunk = file.schema.column(at), group.column(at)
-        size, longest = chunk.total_uncompressed_size + chunk.num_values * max(8, leaf.length or 0), 0
+        leaf = file.schema.column(at)
+        chunk = group.column(at)
+        size = chunk.total_uncompressed_size + chunk.num_values * max(8, leaf.length or 0)
+        longest = 0
         if leaf.physical_type == "BYTE_ARRAY" and chunk.num_values * chunk.total_uncompressed_size > CHUNK_SIZE:
             if "DELTA_BYTE_ARRAY" in chunk.encodings:  # A value may repeat all of the one before it.
                 limit = min(limit, _UNKNOWN_ROWS)
             if {"RLE_DICTIONARY", "PLAIN_DICTIONARY"} & {*chunk.encodings}:
                 found = _longest_in_dictionary(undecoded(), number, at)
                 limit, longest = (min(limit, _UNKNOWN_ROWS), 0) if found is None else (limit, found)
-        stored, expanded = stored + size, expanded + chunk.num_values * longest
+        stored = stored + size
+        expanded = expanded + chunk.num_values * longest
         if leaf.max_repetition_level:
             uneven += size + chunk.num_values * longest
         elif leaf.physical_type == "BYTE_ARRAY":

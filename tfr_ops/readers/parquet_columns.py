@@ -77,7 +77,8 @@ class ParquetColumns:
         if types.is_sequence(values.type):
             if feature := self._declared.get(folded(name)):
                 values = types.in_declared_order(field, values, feature.shape)
-            offsets, present = offsets_of(filled(pc.list_value_length(values))), is_valid(values)
+            offsets = offsets_of(filled(pc.list_value_length(values)))
+            present = is_valid(values)
             lists = self._fields(name, values.type.value_field, values.flatten())
             return [(path, list_array(child, offsets, present)) for path, child in lists]
         return [(name, values), *fields] if not fields or folded(name) in self._declared else fields
@@ -102,7 +103,8 @@ class ParquetColumns:
         if pa.types.is_duration(values.type) and self._is_read_as(name, *_NUMBERS):
             return types.microseconds(values)
         if name in self._classes and pa.types.is_integer(values.type) and self._is_read_as(name, "class_label"):
-            stored, numbers = self._classes[name], without_unlabelled(values)
+            stored = self._classes[name]
+            numbers = without_unlabelled(values)
             return (
                 numbers if _go_by_place(stored, self._declared[folded(name)].names or ()) else by_name(numbers, stored)
             )
@@ -119,7 +121,8 @@ def _go_by_place(stored: Sequence[str], declared: Sequence[str]) -> bool:
     """A spec that calls all classes by other names, or only writes them in another case, means them by their places."""
     if set(stored) == set(declared) and stored:
         return False
-    stored, declared = [name.casefold() for name in stored], [name.casefold() for name in declared]
+    stored = [name.casefold() for name in stored]
+    declared = [name.casefold() for name in declared]
     return stored == declared or set(stored).isdisjoint(declared)
 
 

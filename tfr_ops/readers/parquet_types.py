@@ -32,9 +32,11 @@ _PERIODS |= {f"W-{day}": ("D", 7, at - 10) for at, day in enumerate(["SUN", "MON
 
 def extension(field: pa.Field) -> tuple[str, dict[str, Any]]:
     """The name and parameters of the field's extension type, whether or not a library has registered that."""
-    kind, metadata = field.type, field.metadata or {}
+    kind = field.type
+    metadata = field.metadata or {}
     if not isinstance(kind, pa.BaseExtensionType):
-        name, text = metadata.get(b"ARROW:extension:name", b""), metadata.get(b"ARROW:extension:metadata")
+        name = metadata.get(b"ARROW:extension:name", b"")
+        text = metadata.get(b"ARROW:extension:metadata")
         return name.decode(errors="replace"), json_object(text)
     if kind.extension_name == "arrow.fixed_shape_tensor":
         return kind.extension_name, {"shape": kind.shape, "permutation": kind.permutation}
@@ -89,18 +91,24 @@ def sparse_sizes(vectors: pa.Array) -> np.ndarray:
 
 def dense_vectors(name: str, vectors: pa.Array) -> pa.Array:
     form, _, indices, values = vectors.flatten()
-    sparse, counts = filled(form) == 0, filled(pc.list_value_length(values))
-    sizes, index_counts = np.where(sparse, sparse_sizes(vectors), counts), filled(pc.list_value_length(indices))
+    sparse = filled(form) == 0
+    counts = filled(pc.list_value_length(values))
+    sizes = np.where(sparse, sparse_sizes(vectors), counts)
+    index_counts = filled(pc.list_value_length(indices))
     fault = pa.ArrowInvalid(f'column "{name}" has a sparse vector whose size, indices and values do not agree')
     if (index_counts != counts * sparse).any() or ((sizes < 0) | (sizes > _MAX_VECTOR)).any():
         raise fault
-    rows, offsets = np.repeat(np.arange(len(vectors)), counts), offsets_of(sizes)
+    rows = np.repeat(np.arange(len(vectors)), counts)
+    offsets = offsets_of(sizes)
     places = np.arange(len(rows)) - offsets_of(counts)[rows]
     places[sparse[rows]] = filled(indices.flatten())
     if ((places < 0) | (places >= sizes[rows])).any():
         raise fault
-    numbers, valid, given = np.zeros(offsets[-1]), np.ones(offsets[-1], bool), plain(values.flatten())
-    numbers[offsets[rows] + places], valid[offsets[rows] + places] = filled(given), is_valid(given)
+    numbers = np.zeros(offsets[-1])
+    valid = np.ones(offsets[-1], bool)
+    given = plain(values.flatten())
+    numbers[offsets[rows] + places] = filled(given)
+    valid[offsets[rows] + places] = is_valid(given)
     return list_array(from_numpy(numbers, valid), offsets, is_valid(values))
 
 

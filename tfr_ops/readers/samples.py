@@ -38,7 +38,8 @@ def is_metadata(path: str) -> bool:
 def are_grouped(paths: Sequence[str]) -> bool:
     """Whether most keys have the same two kinds of file. One picture in two formats is one kind."""
     named = (name for name in map(split_name, paths) if name[1] and not _EDITOR_SIDECAR.search(name[1]))
-    pairs, samples = Counter[tuple[str, str]](), 0
+    pairs = Counter[tuple[str, str]]()
+    samples = 0
     for _, members in groupby(spilled_sort(named, itemgetter(0)), itemgetter(0)):
         pairs.update(combinations(sorted({_kind(ending) for _, ending in members})[:_MEMBERS_SEEN], 2))
         samples += 1

@@ -45,7 +45,8 @@ def source_splits(files: Sequence[str], setting: bool | None, *, redivided: bool
             return SourceSplits({}, [] if redivided else _unsplit_held_out_file(by_file))
         by_file = SpilledDict((file, named[-1]) for file, named in words if named)
     by_file.update(_named_alike(Spilled(file for file in files if file not in by_file), by_file))
-    unnamed, has_train = Spilled(file for file in files if file not in by_file), "train" in by_file.values()
+    unnamed = Spilled(file for file in files if file not in by_file)
+    has_train = "train" in by_file.values()
     by_file.update((file, "train") for file in unnamed)
     found = SourceSplits(by_file, [])
     if unnamed and has_train and not redivided:
@@ -74,7 +75,8 @@ def _named_alike(files: Sequence[str], by_file: Mapping[str, str]) -> Iterator[t
     patterns = set()
     for file in by_file if files else ():
         for word in SPLIT_WORD.finditer(file):
-            before, after = file[: word.start()], file[word.end() :]
+            before = file[: word.start()]
+            after = file[word.end() :]
             if before.rpartition("/")[2] or ENDINGS.sub("", after):  # In train.csv, any name would fit.
                 before, after = (re.sub(r"[0-9a-f]{8,}|\d+", "[0-9a-f]+", re.escape(part)) for part in (before, after))
                 patterns.add(rf"{before}([A-Za-z][A-Za-z0-9_]{{0,63}}){after}")

@@ -56,7 +56,8 @@ class TfRecordReader(Reader):
             while (at := np.searchsorted(item.offsets, start + self.source.unit_size)) < len(item.offsets):
                 end = int(item.offsets[at])
                 yield whole.model_copy(update={"start": start, "end": end, "details": {"record": record}})
-                start, record = end, int(item.indexes[at])
+                start = end
+                record = int(item.indexes[at])
         yield whole.model_copy(update={"start": start, "details": {"record": record}})
 
     def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk]:

@@ -122,7 +122,8 @@ class Columns:
         fitting = np.isin(kinds, self._accepted(column)) & (counts > 0)
         if fitting.any():
             self._kinds[column] = max(self._accepted(column), key=lambda kind: (kinds[fitting] == kind).sum())
-        kind, feature = self._accepted(column)[0], self._declared.get(column)
+        kind = self._accepted(column)[0]
+        feature = self._declared.get(column)
         if feature is None and {kind, *np.unique(kinds[counts > 0]).tolist()} == {*NUMBER_KINDS}:
             self._int_or_float.add(column)
         named = feature is not None and feature.names is not None
@@ -163,7 +164,8 @@ class Columns:
             return
         width = feature.size // (feature.shape[0] or 1) if feature.shape else 1
         for row in np.flatnonzero((count > 0) & (widest > 0) & ((narrowest != width) | (widest != width))).tolist():
-            least, most = narrowest[row], widest[row]
+            least = narrowest[row]
+            most = widest[row]
             held = f"its steps hold {least if least == most else f'{least} to {most}'} values"
             if len(feature.shape) > 1:
                 faults.add(row, column, "wrong step size", f"{held}, and the declared shape needs {width} in each.")
@@ -193,7 +195,8 @@ def _both_kinds(
     exact = (floats == np.floor(floats)) & (np.abs(floats) <= _EXACT_FLOATS)
     values = np.zeros(len(rows), feature.type if feature else "int64" if exact.all() else "float64")
     inexact = ~exact & (values.dtype == np.int64)
-    values[~is_float], values[is_float] = integers, np.where(inexact, 0, floats)
+    values[~is_float] = integers
+    values[is_float] = np.where(inexact, 0, floats)
     return (
         from_numpy(values),
         offsets_of(counts),
@@ -235,7 +238,8 @@ class _BatchFaults:
     """What is wrong in one batch. A record is rejected for its first fault."""
 
     def __init__(self, file: str, indexes: np.ndarray) -> None:
-        self.file, self.indexes = file, indexes
+        self.file = file
+        self.indexes = indexes
         self.rejects: dict[int, Reject] = {}
         self.findings: list[Finding] = []
 

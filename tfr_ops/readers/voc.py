@@ -63,7 +63,8 @@ class VocReader(LabelFileReader):
             if (folder := _MASKS.search(info.key)) and folder[1].lower() == "class"
         )
         splits = self._splits(objects, "segmentation" if masks and not masks[0].optional else "main")
-        photos, undrawn = Spilled(info for info in objects if _is_photo(info.key)), Spilled[str]()
+        photos = Spilled(info for info in objects if _is_photo(info.key))
+        undrawn = Spilled[str]()
         images = Spilled[tuple[ObjectInfo, str, dict[str, ObjectInfo]]]()
         for info in photos:
             name = _name(info.key)
@@ -135,7 +136,9 @@ class VocReader(LabelFileReader):
                 "no mask", "SegmentationClass/ has no file with its stem. Declare the mask `optional: true`."
             )
         root = _parse(files.get("labels", b"<annotation/>"))
-        objects, boxes, known = root.findall("object"), [], details["names"]
+        objects = root.findall("object")
+        boxes = []
+        known = details["names"]
         for number, item in enumerate(objects, 1):
             left, top, right, bottom = (_number(item, f"bndbox/{edge}") for edge in ("xmin", "ymin", "xmax", "ymax"))
             if not (left <= right and top <= bottom and math.isfinite(left + top + right + bottom)):

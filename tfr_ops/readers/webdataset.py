@@ -31,7 +31,8 @@ from tfr_ops.spill import Spilled
 from tfr_ops.storage import ObjectInfo, Store
 
 KEY = "__key__"
-_CHUNK_SIZE, _CHUNK_SAMPLES = 8 * 2**20, 10_000
+_CHUNK_SIZE = 8 * 2**20
+_CHUNK_SAMPLES = 10_000
 _INTEGERS = ("cls", "cls2", "class", "count", "index", "inx", "id")  # The endings that WebDataset decodes as such.
 _MAX_ENDINGS = 32
 
@@ -70,7 +71,8 @@ class WebDatasetReader(Reader):
         files = [info for info in objects if not is_readme(info.key)]
         shards = [info for info in files if TAR_NAME.search(info.key)]
         if shards and not any(named_as_media(info.key) for info in files):
-            pieces, skipped = list(super().plan(shards)), [info.key for info in files if not TAR_NAME.search(info.key)]
+            pieces = list(super().plan(shards))
+            skipped = [info.key for info in files if not TAR_NAME.search(info.key)]
         else:
             pieces, skipped = _loose_samples(files)
         for piece in pieces:
@@ -89,7 +91,8 @@ class WebDatasetReader(Reader):
             size += sum(len(data or b"") for data in item.members.values())
             if size >= _CHUNK_SIZE or len(samples) >= _CHUNK_SAMPLES:
                 yield self._chunk(samples, [])
-                samples, size = [], 0
+                samples = []
+                size = 0
         yield self._chunk(samples, findings)
 
     @cached_property
@@ -108,7 +111,9 @@ class WebDatasetReader(Reader):
 
     def _sharded(self, pieces: Sequence[Piece], findings: list[Finding]) -> Iterator[TarSample | Chunk]:
         for piece in pieces:
-            sample, left_out, unnamed = None, list[str](), list[str]()
+            sample = None
+            left_out = list[str]()
+            unnamed = list[str]()
             try:
                 tar = TarStream(self.store, ObjectInfo(piece.key, piece.size, piece.etag))
                 for member in tar.members():
@@ -127,7 +132,8 @@ class WebDatasetReader(Reader):
             except ArchiveFault as fault:
                 chunk = unreadable(piece.key, str(fault))
                 if sample:  # More of its members may have followed.
-                    sample.fault, chunk.rejects = ("cut archive", "is where the archive breaks off."), []
+                    sample.fault = ("cut archive", "is where the archive breaks off.")
+                    chunk.rejects = []
                 yield chunk
             yield from [sample] if sample else []
             findings += left_out_members(piece.key, left_out) + Finding.skipped("Members without an ending", unnamed)
@@ -140,12 +146,15 @@ class WebDatasetReader(Reader):
             for ending, *_ in piece.details["members"]:
                 data = next(contents) if self._is_read(ending) else None
                 if isinstance(data, BadMedia):
-                    sample.fault, data = (data.reason, f"has a .{ending} that cannot be read: {data}"), None
+                    sample.fault = (data.reason, f"has a .{ending} that cannot be read: {data}")
+                    data = None
                 sample.add(ending, data)
             yield sample
 
     def _chunk(self, samples: list[TarSample], findings: list[Finding]) -> Chunk:
-        valid, records, rejects = [], [], []
+        valid = []
+        records = []
+        rejects = []
         for sample in samples:
             record = self._record(sample)
             if sample.fault:

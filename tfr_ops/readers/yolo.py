@@ -36,7 +36,8 @@ _CLASS_LIST = re.compile(r"(^|/)(classes\.txt|[^/]+\.names|_darknet\.labels)$", 
 _OTHER_TEXT = re.compile(
     r"(^|/)(classes|(autosplit_)?(train|val|valid|validation|test|trainval)|readme[^/]*)\.txt$", re.I
 )
-_MAX_CLASSES, _MAX_YAML_SIZE = 100_000, 2**22
+_MAX_CLASSES = 100_000
+_MAX_YAML_SIZE = 2**22
 _FILES_SAMPLED = 50
 _MIN_LINES = 10
 _MIN_SHARE_OF_BOXES = 0.8
@@ -173,7 +174,8 @@ class YoloReader(LabelFileReader):
     ) -> Annotated:
         """YOLO's trainers apply EXIF, so the fractions are those of the upright picture."""
         entry = Annotated(posixpath.basename(stem_of(path)), path, image.height, image.width, np.zeros(0), [], [])
-        names, boxes = details["names"], []
+        names = details["names"]
+        boxes = []
         for number, line in enumerate(files.get("labels", b"").decode("utf-8-sig", errors="replace").splitlines(), 1):
             if not line.strip():
                 continue
@@ -200,11 +202,14 @@ def _parse_line(line: str, size: tuple[int, int], points: list[int]) -> tuple[in
         raise ValueError("is not a row of numbers") from None
     if not (label.is_integer() and 0 <= label < _MAX_CLASSES and math.isfinite(sum(numbers))):
         raise ValueError("does not have a class from 0 and finite coordinates")
-    values, outline, keypoints = np.array(numbers), [], []
+    values = np.array(numbers)
+    outline = []
+    keypoints = []
     if points and len(values) == 4 + math.prod(points):
         own = values[4:].reshape(points)
         visible = own[:, 2:] if points[1] == 3 else 2 * (own > 0).any(axis=1, keepdims=True)
-        values, keypoints = values[:4], np.hstack([own[:, :2] * size, visible]).ravel().tolist()
+        values = values[:4]
+        keypoints = np.hstack([own[:, :2] * size, visible]).ravel().tolist()
     elif len(values) != 4 and (points or len(values) < 6 or len(values) % 2):
         raise ValueError("is neither a box, nor a polygon, nor the keypoints of data.yaml's kpt_shape")
     if values[:4].max() <= 1 and values[4:].max(initial=0) >= 2:  # A tracker's id, or a keypoint's visibility.
@@ -213,11 +218,14 @@ def _parse_line(line: str, size: tuple[int, int], points: list[int]) -> tuple[in
         raise ValueError("is in pixels. Divide by the image's width and height")
     pairs = values.reshape(-1, 2) * size
     if len(pairs) > 2:
-        corner, sides, outline = pairs.min(axis=0), np.ptp(pairs, axis=0), [pairs.ravel().tolist()]
+        corner = pairs.min(axis=0)
+        sides = np.ptp(pairs, axis=0)
+        outline = [pairs.ravel().tolist()]
     elif pairs[1].min() < 0:
         raise ValueError("has a negative width or height")
     else:
-        corner, sides = pairs[0] - pairs[1] / 2, pairs[1]
+        corner = pairs[0] - pairs[1] / 2
+        sides = pairs[1]
     return int(label), [*corner, *sides], outline, keypoints
 
 

@@ -9,7 +9,8 @@ from tfr_ops.errors import DataError
 from tfr_ops.readers.object_file import ReadRange
 from tfr_ops.readers.text.stream import MAX_RATIO, MAX_RATIO_FROM
 
-GZIP, DEFLATE = 31, -15
+GZIP = 31
+DEFLATE = -15
 _BLOCK_SIZE = 2**20
 _MAX_CHECKPOINTS = 512  # Each takes about 50 kB.
 _BLOCKS_KEPT = 16
@@ -33,15 +34,20 @@ class _Checkpoint(NamedTuple):
 
 class Inflater:
     def __init__(self, read: ReadRange, window_bits: int) -> None:
-        self._read, self._bits, self._lock = read, window_bits, threading.Lock()
-        self._checkpoints, self._interval = [_Checkpoint(0, 0, zlib.decompressobj(window_bits))], _BLOCK_SIZE
-        self._last, self._block = self._checkpoints[0], (0, b"")
+        self._read = read
+        self._bits = window_bits
+        self._lock = threading.Lock()
+        self._checkpoints = [_Checkpoint(0, 0, zlib.decompressobj(window_bits))]
+        self._interval = _BLOCK_SIZE
+        self._last = self._checkpoints[0]
+        self._block = (0, b"")
         self._blocks: dict[int, bytes] = {}
 
     def read(self, start: int, end: int) -> bytes:
         """Raises ArchiveFault if nothing of the range lies before the damage."""
         with self._lock:
-            first, parts = start // _BLOCK_SIZE, list[bytes]()
+            first = start // _BLOCK_SIZE
+            parts = list[bytes]()
             for number in range(first, -(-end // _BLOCK_SIZE)):
                 try:
                     parts.append(self._output(number))
@@ -63,7 +69,8 @@ class Inflater:
     def _inflate(self, start: int, end: int) -> bytes:
         nearest = self._checkpoints[bisect_right(self._checkpoints, start, key=lambda point: point.produced) - 1]
         produced, consumed, state = self._last if nearest.produced <= self._last.produced <= start else nearest
-        state, parts = state.copy(), list[bytes]()
+        state = state.copy()
+        parts = list[bytes]()
         try:
             while produced < end and (step := self._step(state, consumed, end - produced)):
                 data, state, consumed = step
@@ -101,4 +108,5 @@ class Inflater:
         if produced >= self._checkpoints[-1].produced + self._interval:
             self._checkpoints.append(_Checkpoint(produced, consumed, state.copy()))
             if len(self._checkpoints) > _MAX_CHECKPOINTS:
-                self._checkpoints, self._interval = self._checkpoints[::2], 2 * self._interval
+                self._checkpoints = self._checkpoints[::2]
+                self._interval = 2 * self._interval

@@ -49,7 +49,8 @@ class ArchiveListing(Listing):
             super().__init__(uri, access, options)
         if "{partition" in self._inner:
             raise UsageError(f"{uri}: partitions cannot lie inside an archive. Write one archive for each.")
-        self.store, self._format = ArchiveStore(self.store), format
+        self.store = ArchiveStore(self.store)
+        self._format = format
 
     def files(self, partition: str) -> ListedFiles:
         listed = super().files(partition)
@@ -58,7 +59,8 @@ class ArchiveListing(Listing):
         if not archives or any(named_as_image(info.key) for info in listed.objects) or self._are_shards(archives):
             return listed
         loose = SpilledDict((info.key, info) for info in listed.objects if not ARCHIVE_NAME.search(info.key))
-        objects, notes = Spilled((("", 0), info) for info in loose.values() if not self._inner), listed.notes
+        objects = Spilled((("", 0), info) for info in loose.values() if not self._inner)
+        notes = listed.notes
         pattern = self._inner.rstrip("/")
         wanted = re.compile(f"{glob_regex(pattern)}(/.+)?" if pattern else ".+", re.S)
         for archive, folder, members, findings in self._contents(archives):
@@ -91,11 +93,14 @@ class ArchiveListing(Listing):
 
     def _contents(self, archives: Sequence[ObjectInfo]) -> Iterator[_Contents]:
         """An archive's name becomes a folder where it says something, or where members of two have the same path."""
-        members, indexed = Spilled[tuple[str, Member]](), Spilled[tuple[str, int, int, list[Finding]]]()
+        members = Spilled[tuple[str, Member]]()
+        indexed = Spilled[tuple[str, int, int, list[Finding]]]()
         indexes = fetch_ahead(lambda info: ArchiveIndex(self.store.base, info), archives, ahead=4)
-        keys, count = spilled_set(), 0
+        keys = spilled_set()
+        count = 0
         for archive, index in zip(archives, indexes, strict=True):
-            above, start = archive.key[: archive.key.rfind("/") + 1], len(members)
+            above = archive.key[: archive.key.rfind("/") + 1]
+            start = len(members)
             folder = _named_folder(archive.key.removeprefix(above), index.members) if len(archives) > 1 else ""
             members.extend(index.members.items())
             if len(archives) > 1:

@@ -41,7 +41,8 @@ def is_member(info: ObjectInfo) -> bool:
 
 class ArchiveStore(Store):
     def __init__(self, base: Store) -> None:
-        self.base, self.how_to_restore = base, base.how_to_restore
+        self.base = base
+        self.how_to_restore = base.how_to_restore
         self.members = SpilledDict[ObjectInfo]()
         """Those of the archives that have been listed."""
         self._verified: set[tuple[str, str, Member]] = set()
@@ -62,11 +63,13 @@ class ArchiveStore(Store):
             raise DamagedMember(f"{key} in {archive} {fault}") from None
 
     def _read_member(self, archive: str, etag: str, member: Member, start: int, end: int) -> bytes:
-        read, first = ranges_of(self.base, archive, etag), member.offset
+        read = ranges_of(self.base, archive, etag)
+        first = member.offset
         if member.method == "tar.gz":
             read = _inflater((self.uri(archive), etag, -1), read, GZIP).read
         elif member.method != "tar":
-            read, first = _zip_content(read, member), 0
+            read = _zip_content(read, member)
+            first = 0
             if member.method == "deflated":
                 is_whole = end - start == member.size
                 name = self.uri(archive), etag, member.offset

@@ -45,7 +45,8 @@ def load_snapshot(store: Store, entries: Sequence[ObjectInfo], version: int | No
             cause = " ".join(str(error).replace(str(folder), store.uri()).split())
             wanted = "" if version is None else f" at version {version}"
             raise DataError(f"The Delta log of {store.uri()} cannot be read{wanted}: {cause}") from None
-        by, columns = table.metadata().partition_columns, [field.name for field in table.schema().fields]
+        by = table.metadata().partition_columns
+        columns = [field.name for field in table.schema().fields]
         name = f"version {table.version()} of the Delta table"
     files = []
     for action in (
@@ -69,7 +70,8 @@ def _needed(entries: Sequence[ObjectInfo], version: int | None) -> list[ObjectIn
 
 
 def _require_readable(store: Store, table: Any, deltalake: Any) -> None:
-    features, export = set(table.protocol().reader_features or ()), "Export the table to plain Parquet."
+    features = set(table.protocol().reader_features or ())
+    export = "Export the table to plain Parquet."
     if unknown := features - _READER_FEATURES:
         raise UsageError(f"{store.uri()} uses Delta's {', '.join(sorted(unknown))}, which cannot be read. {export}")
     if table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":

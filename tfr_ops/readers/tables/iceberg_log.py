@@ -73,10 +73,13 @@ def _live_file(table: Any, task: Any, files: "_StoreFiles", layout: dict[str, An
         if own.file_format.name != "PARQUET" or own.content.name == "EQUALITY_DELETES":
             what = "ORC, Avro, deletion vectors and equality deletes cannot be read"
             raise UsageError(f"{own.file_path}: {what}. {_EXPORT}")
-    spec, schema = table.specs()[file.spec_id], table.schema()
-    partition, constants = dict[str, str | None](), dict[str, str | None]()
+    spec = table.specs()[file.spec_id]
+    schema = table.schema()
+    partition = dict[str, str | None]()
+    constants = dict[str, str | None]()
     for at, field in enumerate(spec.fields):
-        value, source = file.partition[at], layout["ids"].get(str(field.source_id))
+        value = file.partition[at]
+        source = layout["ids"].get(str(field.source_id))
         if source is not None:
             text = field.transform.to_human_string(schema.find_type(field.source_id), value)
             partition[field.name] = None if value is None else text
@@ -90,7 +93,9 @@ class _StoreFiles:
     """The part of PyIceberg's FileIO that planning uses. Paths count from the table's location, so it can be moved."""
 
     def __init__(self, store: Store, location: str, key: str = "") -> None:
-        self.store, self.location, self._key = store, location, key
+        self.store = store
+        self.location = location
+        self._key = key
 
     def key(self, path: str) -> str:
         root, own = (re.sub(r"^\w+:/*|^/+", "", it).rstrip("/") for it in (self.location, path))

@@ -45,7 +45,8 @@ class TableListing(Listing):
         options: Mapping[str, Any] | None = None,
         choice: DeltaOptions | IcebergOptions | None = None,
     ) -> None:
-        self._format, self._choice = format, choice or (DeltaOptions() if format == "delta" else IcebergOptions())
+        self._format = format
+        self._choice = choice or (DeltaOptions() if format == "delta" else IcebergOptions())
         self._cached: tuple[list[ObjectInfo], Snapshot] | None = None
         self._log = delta_log if format == "delta" else iceberg_log
         # The table is the last folder with a log, before any of its partitions.
@@ -62,7 +63,8 @@ class TableListing(Listing):
                     "or its partitions as <table>/<column>={partition}/."
                 )
             root = above
-        self.uri, self._pattern = uri, uri[len(root) + 1 :].removeprefix("data/").rstrip("/")
+        self.uri = uri
+        self._pattern = uri[len(root) + 1 :].removeprefix("data/").rstrip("/")
         self._formats = re.findall(r"\{partition(?::([^}]*))?\}", self._pattern)
 
     def snapshot(self) -> Snapshot:

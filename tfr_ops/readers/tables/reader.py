@@ -86,7 +86,8 @@ class SnapshotReader(Reader):
     def _as_in_table(
         self, chunk: Chunk, layout: dict[str, Any], names: dict[str, str | None], deleted: np.ndarray
     ) -> Chunk:
-        rows, columns = len(chunk.positions), {}
+        rows = len(chunk.positions)
+        columns = {}
         for name, values in zip(chunk.table.column_names, chunk.table.columns, strict=True):
             known = max((old for old in names if f"{name}.".startswith(f"{old}.")), key=len, default=None)
             current = name if known is None else names[known] and f"{names[known]}{name[len(known) :]}"
@@ -102,7 +103,8 @@ class SnapshotReader(Reader):
             if _is_among(name, added):
                 columns[name] = pa.nulls(rows)
         unread = [name for name in chunk.unread if name in layout["columns"] and name not in columns]
-        table, live = pa.table(columns), ~np.isin(chunk.positions, deleted)
+        table = pa.table(columns)
+        live = ~np.isin(chunk.positions, deleted)
         return dataclasses.replace(
             chunk,
             table=table if live.all() else table.filter(from_numpy(live)),

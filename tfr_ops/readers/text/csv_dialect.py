@@ -43,7 +43,10 @@ class _Row(NamedTuple):
 
 class Sniffer:
     def __init__(self, text: Text, source: Source, wanted: frozenset[str]) -> None:
-        self.text, self.head, self.source, self.wanted = text, text.head, source, wanted
+        self.text = text
+        self.head = text.head
+        self.source = source
+        self.wanted = wanted
         self.start = len(codecs.BOM_UTF8) if self.head.startswith(codecs.BOM_UTF8) else 0
         self.lines = 0
         self.delimiters = source.delimiter or _DELIMITERS
@@ -51,7 +54,8 @@ class Sniffer:
             self.delimiters = source.delimiter or chr(hint[1][0] & 127)
         skipped = source.header - 1 if isinstance(source.header, int) else int(bool(hint))
         for line in islice(_LINE.finditer(self.head, self.start), skipped):
-            self.start, self.lines = line.end(), self.lines + 1
+            self.start = line.end()
+            self.lines = self.lines + 1
 
     def layout(self, key: str) -> Layout:
         delimiter, above, header = self._by_names() or self._by_widths()
@@ -124,7 +128,8 @@ class Sniffer:
 
     def _rows(self, delimiter: str, start: int, lines: int) -> Iterator[_Row]:
         """The rows that are not blank."""
-        end, escape = start, "\\" if self.source.escape else None
+        end = start
+        escape = "\\" if self.source.escape else None
 
         def decoded() -> Iterator[str]:
             nonlocal end
@@ -157,13 +162,15 @@ class Sniffer:
         if isinstance(self.source.header, tuple) or not self.wanted:
             return None
         for count in (1,) if self.source.header else (1, _ROWS_SEARCHED):
-            best, found = (0, 0), None
+            best = (0, 0)
+            found = None
             for delimiter in self.delimiters:
                 rows = self._first_rows(delimiter, count)
                 for number, row in enumerate(rows):
                     score = self._matches(row), len(row.cells)
                     if score[0] and score > best:
-                        best, found = score, (delimiter, rows[:number], row)
+                        best = score
+                        found = (delimiter, rows[:number], row)
                 if best[0] == len(self.wanted) > 1:
                     break
             if 2 * best[0] > len(self.wanted):
@@ -172,7 +179,8 @@ class Sniffer:
 
     def _by_widths(self) -> tuple[str, list[_Row], _Row]:
         """The delimiter under which most rows are equally wide, and the first such row that is mostly filled in."""
-        best, found = (0.0, 0), None
+        best = (0.0, 0)
+        found = None
         for delimiter in self.delimiters:
             rows = self._first_rows(delimiter, _ROWS_SEARCHED)
             widths = Counter(len(row.cells) for row in rows)
@@ -187,7 +195,8 @@ class Sniffer:
             number = 0 if self.source.header else _past_subtitle(rows, next(fitting, 0))
             score = (widths[width] + (number == 0)) / (len(rows) + 1), width
             if rows and width > 1 and len(rows[number].cells) > 1 and score > best:
-                best, found = score, (delimiter, rows[:number], rows[number])
+                best = score
+                found = (delimiter, rows[:number], rows[number])
         nothing = _Row([], self.start, self.start, self.lines)
         return found or (self.delimiters[0], [], next(iter(self._first_rows(self.delimiters[0], 1)), nothing))
 

@@ -31,8 +31,11 @@ class _Interpretation:
     """The head of a file as one layout cuts it."""
 
     def __init__(self, text: Text, layout: Layout) -> None:
-        self.text, self.layout, self.dialect = text, layout, cast(Dialect, layout.dialect)
-        scanner, head = CsvScanner(self.dialect), text.head
+        self.text = text
+        self.layout = layout
+        self.dialect = cast(Dialect, layout.dialect)
+        scanner = CsvScanner(self.dialect)
+        head = text.head
         self.end = scanner.scan(as_bytes(head), layout.body, len(head), len(head) < HEAD_SIZE).end
         self.records = scanner.records[: scanner.count]
         self.valid = self.records[:, STATE] == VALID
@@ -124,7 +127,8 @@ def quotes_are_text(cells: Iterable[bytes], delimiter: str) -> bool:
     """Judges by the cells that have a quote. Between commas, one that is never closed is damage, and shows nothing."""
     wrapped = titles = others = 0
     for cell in cells:
-        wrapped, others = wrapped + _is_wrapped(cell), others + (not _is_wrapped(cell))
+        wrapped = wrapped + _is_wrapped(cell)
+        others = others + (not _is_wrapped(cell))
         titles += not _is_wrapped(cell) and _TITLE.match(cell) is not None
     return (others > wrapped or 10 * titles > wrapped) if delimiter in RARELY_QUOTED else titles > wrapped
 
@@ -141,8 +145,10 @@ def escapes_in(text: bytes, delimiter: str) -> set[bytes]:
 
 
 def _is_escaped(escaped: _Interpretation, plain: _Interpretation) -> bool:
-    delimiter, head = escaped.dialect.delimiter.encode(), escaped.text.head
-    found, end = escapes_in(head, escaped.dialect.delimiter), min(escaped.end, plain.end)
+    delimiter = escaped.dialect.delimiter.encode()
+    head = escaped.text.head
+    found = escapes_in(head, escaped.dialect.delimiter)
+    end = min(escaped.end, plain.end)
     if not found - {b'"'}:  # That alone is a matter of `quoting`.
         return False
     if escaped.faults(end) != plain.faults(end):

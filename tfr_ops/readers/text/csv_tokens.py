@@ -69,21 +69,26 @@ def _is_escape(data: np.ndarray, at: int, end: int, rules: _Rules) -> bool:
 @inline
 def _escaped_cell_end(data: np.ndarray, at: int, rules: _Rules) -> tuple[int, int]:
     """Returns the end and the line breaks passed. Of a CRLF in a cell, MySQL escapes the LF only."""
-    size, breaks = len(data), 0
+    size = len(data)
+    breaks = 0
     while at < size and data[at] != rules.delimiter and data[at] != _LF:
         if data[at] == _CR and not (
             at + 1 < size and data[at + 1] == _BACKSLASH and (at + 2 == size or data[at + 2] == _LF)
         ):
             break
         at += data[at] == _BACKSLASH and at + 1 < size
-        breaks, at = breaks + (data[at] == _LF), at + 1
+        breaks = breaks + (data[at] == _LF)
+        at = at + 1
     return at, breaks
 
 
 @inline
 def _record(data: np.ndarray, at: int, rules: _Rules, cells: np.ndarray, row: int) -> tuple[int, int, int, int]:
     """Stores a record's cell bounds, with quotes. Returns its state, end, number of cells and inner line breaks."""
-    size, width, breaks, blank = len(data), 0, 0, True
+    size = len(data)
+    width = 0
+    breaks = 0
+    blank = True
     while True:
         while at < size and data[np.uint64(at)] == rules.padding:
             at += 1
@@ -119,7 +124,8 @@ def _record(data: np.ndarray, at: int, rules: _Rules, cells: np.ndarray, row: in
             if end - start == 2 and data[start] == rules.backslash and data[start + 1] == _N:
                 end = start
         if width < len(cells):
-            cells[width, row, 0], cells[width, row, 1] = start, end
+            cells[width, row, 0] = start
+            cells[width, row, 1] = end
         width += 1
         if at == size or data[np.uint64(at)] != rules.delimiter or (breaks and width > len(cells) and rules.quote >= 0):
             return (_BLANK if blank else VALID if width == len(cells) else WRONG_WIDTH), at, width, breaks
@@ -139,14 +145,20 @@ def _is_id(data: np.ndarray, at: int, end: int) -> bool:
 @inline
 def _lines_are_rows(data: np.ndarray, at: int, end: int, rules: _Rules, width: int) -> bool:
     """Whether a record's first line, and most of its others, would each be a whole row if quotes were text."""
-    lines, whole, cells, start = 0, 0, 1, at
+    lines = 0
+    whole = 0
+    cells = 1
+    start = at
     for i in range(at, end + 1):
         if i < end and data[i] != _LF and data[i] != _CR:
             cells += data[i] == rules.delimiter
             continue
         if lines == 0 and cells != width:
             return False
-        lines, whole, cells, start = lines + (i > start), whole + (cells == width), 1, i + 1
+        lines = lines + (i > start)
+        whole = whole + (cells == width)
+        cells = 1
+        start = i + 1
     return width > 1 and lines > 1 and 4 * whole >= 3 * lines
 
 
@@ -180,7 +192,8 @@ def _tokenize(
             break
         detail = ROWS_IN_QUOTES if state == VALID and breaks and _lines_are_rows(data, at, end, rules, width) else 0
         if state == WRONG_WIDTH and width == 1 and _is_id(data, at, end):
-            state, detail = VALID, ONE_WORD
+            state = VALID
+            detail = ONE_WORD
             for column in range(1, len(cells)):
                 cells[column, row, 0] = cells[column, row, 1] = end
         has_mark = end - at > 3 and data[at] == 0xEF and data[at + 1] == 0xBB and data[at + 2] == 0xBF  # Joined files.
@@ -188,14 +201,19 @@ def _tokenize(
             state = REPEATED_HEADER
         elif state != VALID and (rules.quote >= 0 or state == TOO_LONG):
             state = BAD_QUOTE if breaks else state
-            end, breaks = _line_end(data, at), 0
+            end = _line_end(data, at)
+            breaks = 0
             if end + 1 >= len(data) and not final:
                 break
         if state != _BLANK:
-            records[row, 0], records[row, 1], records[row, 2] = at, end, lines
-            records[row, 3], records[row, 4] = state, detail if state == VALID else width
+            records[row, 0] = at
+            records[row, 1] = end
+            records[row, 2] = lines
+            records[row, 3] = state
+            records[row, 4] = detail if state == VALID else width
             used[0] += 1
-        at, lines = _past_line_break(data, end), lines + breaks + 1
+        at = _past_line_break(data, end)
+        lines = lines + breaks + 1
     return at, lines
 
 
@@ -203,15 +221,18 @@ def _tokenize(
 def _unquote(data: np.ndarray, cells: np.ndarray, rules: _Rules, out: np.ndarray, offsets: np.ndarray) -> None:
     to = offsets[0] = 0
     for row in range(len(cells)):
-        at, end = np.int64(cells[row, 0]), np.int64(cells[row, 1])
+        at = np.int64(cells[row, 0])
+        end = np.int64(cells[row, 1])
         in_quotes = at < end and data[np.uint64(at)] == rules.quote
         if in_quotes or rules.backslash >= 0:
-            at, end = at + in_quotes, end - in_quotes
+            at = at + in_quotes
+            end = end - in_quotes
             while at < end:
                 escaped = _is_escape(data, at, end, rules) and (in_quotes or data[at] == _BACKSLASH)
                 at += escaped
                 out[to] = _UNESCAPED[data[at]] if escaped else data[at]
-                at, to = at + 1, to + 1
+                at = at + 1
+                to = to + 1
         else:
             copy_bytes(data, at, out, to, end - at)
             to += int(end - at)
@@ -221,11 +242,13 @@ def _unquote(data: np.ndarray, cells: np.ndarray, rules: _Rules, out: np.ndarray
 @kernel
 def _cell_bytes(data: np.ndarray, cells: np.ndarray, rules: _Rules) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The buffers of an Arrow array. An empty cell is null, unless it is in quotes."""
-    present, size = np.zeros((len(cells) + 7) // 8, np.uint8), 0
+    present = np.zeros((len(cells) + 7) // 8, np.uint8)
+    size = 0
     for row in range(len(cells)):
         size += cells[row, 1] - cells[row, 0]
         present[row >> 3] |= np.uint8(cells[row, 1] > cells[row, 0]) << (row & 7)
-    offsets, out = np.empty(len(cells) + 1, np.int32), np.empty(size, np.uint8)
+    offsets = np.empty(len(cells) + 1, np.int32)
+    out = np.empty(size, np.uint8)
     _unquote(data, cells, rules, out, offsets)
     return present, offsets, out
 
@@ -235,12 +258,14 @@ class CsvScanner(Scanner):
         width = max(1, len(dialect.names))
         # Each chunk costs some time for each column, so a wide table gets up to eight times as many cells.
         super().__init__(max(2, _CELLS_PER_CHUNK // max(4, width), min(1024, 8 * _CELLS_PER_CHUNK // width)))
-        self.dialect, self.cells = dialect, np.empty((width, len(self.records), 2), np.int32)
+        self.dialect = dialect
+        self.cells = np.empty((width, len(self.records), 2), np.int32)
         self.header = as_bytes(dialect.header if width > 1 else b"")
         quote, escape = {"double": (_QUOTE, _QUOTE), "backslash": (_QUOTE, _BACKSLASH), "none": (-1, -1)}[
             dialect.quoting
         ]
-        padding, backslash = _SPACE if dialect.trim else -1, _BACKSLASH if dialect.escape else -1
+        padding = _SPACE if dialect.trim else -1
+        backslash = _BACKSLASH if dialect.escape else -1
         self.rules = _Rules(ord(dialect.delimiter), quote, escape, padding, backslash)
 
     def scan(self, data: np.ndarray, at: int, stop: int, final: bool) -> Scanned:
@@ -253,7 +278,8 @@ class CsvScanner(Scanner):
     def _check_ending(self, data: np.ndarray, first: int) -> None:
         """Marks footers, and a last number that is cut. The records of this file and scan begin at `first`."""
         first = max(first, self.count - ROWS_COMPARED)
-        records, text = self.records[first : self.count], data.data
+        records = self.records[first : self.count]
+        text = data.data
         rows = [text[begin:until] for begin, until in records[:, :LINE].tolist()]
         for at in range(len(rows) - count_footers(rows, self.dialect.delimiter, len(self.cells)), len(rows)):
             records[at, STATE] = TOTALS if is_totals_row(rows[at]) else FOOTER

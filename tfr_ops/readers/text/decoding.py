@@ -44,7 +44,8 @@ def _recode(data: bytes, encoding: str) -> bytes:
 
 
 def _to_utf8(cells: pa.Array, encoding: str) -> pa.Array:
-    data, offsets = joined(cells), value_offsets(cells)
+    data = joined(cells)
+    offsets = value_offsets(cells)
     if data.max(initial=0) < 128:
         return cells
     offsets = offsets_of(_utf8_sizes(encoding)[data])[offsets - offsets[0]]

@@ -15,7 +15,8 @@ _LEGACY = (
     *("iso8859-2", "koi8-r", "cp850", "cp866", "mac-roman", "cp932", "euc_jp", "gb18030", "big5", "cp949"),
 )
 # chardet's first choice misreads about one Windows-1252 table in six, so another encoding has to lead clearly.
-_MIN_RATIO, _MIN_LEAD = 1.25, 0.015
+_MIN_RATIO = 1.25
+_MIN_LEAD = 0.015
 
 
 def detect_unicode(head: bytes) -> str | None:

@@ -36,7 +36,9 @@ def _is_within(name: str, outer: str) -> bool:
 
 class JsonColumns:
     def __init__(self, data: np.ndarray, values: np.ndarray, count: int) -> None:
-        self.data, self.values, self.count = data, values, count
+        self.data = data
+        self.values = values
+        self.count = count
         self.paths: list[_Path] = []
         self.lookalikes: set[str] = set()
         """Keys that `table` left out, though they are spelt almost like one of its names."""
@@ -98,7 +100,9 @@ class JsonColumns:
         for path in self.paths:
             if path.to_element != 0:
                 spellings.setdefault(folded(path.name), []).append(path)
-        fields, columns, asked = [], [], set(names)
+        fields = []
+        columns = []
+        asked = set(names)
         for name in names:
             key = folded(name)
             alike = spellings.get(key, [])
@@ -140,16 +144,20 @@ class JsonColumns:
 
     def _spans(self, notes: np.ndarray, places: np.ndarray, count: int) -> tuple[Spans, np.ndarray]:
         """Of a key that is given twice, the last counts."""
-        starts, ends = np.zeros(count, np.int64), np.zeros(count, np.int64)
-        starts[places], ends[places] = self.values[notes, VALUE_START], self.values[notes, VALUE_END]
+        starts = np.zeros(count, np.int64)
+        ends = np.zeros(count, np.int64)
+        starts[places] = self.values[notes, VALUE_START]
+        ends[places] = self.values[notes, VALUE_END]
         return Spans(self.data, starts, ends), (ends > starts) & (self.data[starts] != ord("n"))
 
     def _values(self, path: _Path) -> pa.Array:
         if path.to_element is None:
             return unescape(*self._spans(path.notes, self.values[path.notes, ROW], self.count))
-        owners, element = path.notes, path
+        owners = path.notes
+        element = path
         for _ in range(path.to_element):
-            owners, element = self.values[owners, PARENT], self.paths[element.parent]
+            owners = self.values[owners, PARENT]
+            element = self.paths[element.parent]
         spans, present = self._spans(path.notes, np.searchsorted(element.notes, owners), len(element.notes))
         items = spans.gather(present).cast(pa.binary()).fill_null(b"null")
         counts = np.bincount(self.values[element.notes, ROW], minlength=self.count)

@@ -26,7 +26,9 @@ def _table(members: bytes) -> np.ndarray:
     return np.isin(np.arange(256), list(members))
 
 
-_IS_SPACE, _IN_NUMBER, _IS_ESCAPE = _table(b" \t\r\n"), _table(b"0123456789+-.eE"), _table(b'"\\/bfnrtu')
+_IS_SPACE = _table(b" \t\r\n")
+_IN_NUMBER = _table(b"0123456789+-.eE")
+_IS_ESCAPE = _table(b'"\\/bfnrtu')
 _ENDS_WORD = _table(b" \t\r\n,]}")
 _WORDS = np.array([list(word.ljust(10)) for word in b"null true false NaN Infinity -Infinity".split()], np.uint8)
 
@@ -51,9 +53,11 @@ def _string_end(data: np.ndarray, at: int) -> tuple[bool, int]:
 
 @inline
 def _word_end(data: np.ndarray, at: int) -> tuple[bool, int]:
-    end, number = at, True
+    end = at
+    number = True
     while end < len(data) and not _ENDS_WORD[data[np.uint64(end)]]:
-        number, end = number and _IN_NUMBER[data[np.uint64(end)]], end + 1
+        number = number and _IN_NUMBER[data[np.uint64(end)]]
+        end = end + 1
     if number or end - at >= _WORDS.shape[1]:
         return number and end > at, end
     for word in range(len(_WORDS)):
@@ -73,25 +77,37 @@ def _record(
 
     For each open object or array, the stack has its closing byte, its path, its own note and the nearest note.
     """
-    depth, expected, breaks, path, key_start, key_end = 0, _VALUE, 0, 0, 0, 0
-    stack[0, 0], stack[0, 1], stack[0, 3] = -1, 1, -1
+    depth = 0
+    expected = _VALUE
+    breaks = 0
+    path = 0
+    key_start = 0
+    key_end = 0
+    stack[0, 0] = -1
+    stack[0, 1] = 1
+    stack[0, 3] = -1
     while True:
         while at < len(data) and _IS_SPACE[data[np.uint64(at)]]:
             if not multiline and (data[at] == _LF or data[at] == _CR):
                 return CUT_SHORT, at, n, breaks
-            breaks, at = breaks + _breaks_line(data, at), at + 1
+            breaks = breaks + _breaks_line(data, at)
+            at = at + 1
         if at == len(data):
             return CUT_SHORT, at, n, breaks
-        byte, in_array = data[np.uint64(at)], stack[depth, 0] == _END_BRACKET
+        byte = data[np.uint64(at)]
+        in_array = stack[depth, 0] == _END_BRACKET
         if byte == stack[depth, 0] and (expected == _NEXT or expected == _KEY_OR_END or expected == _VALUE_OR_END):  # noqa: SIM109
-            at, expected = at + 1, _NEXT
+            at = at + 1
+            expected = _NEXT
             if stack[depth, 2] >= 0:
                 values[stack[depth, 2], VALUE_END] = at
             depth -= 1
         elif expected == _NEXT and byte == _COMMA:
-            at, expected = at + 1, _VALUE if in_array else _KEY
+            at = at + 1
+            expected = _VALUE if in_array else _KEY
         elif expected == _THE_COLON and byte == _COLON:
-            at, expected = at + 1, _VALUE
+            at = at + 1
+            expected = _VALUE
         elif _KEY <= expected <= _KEY_OR_END and byte == _QUOTE:
             valid, key_end = _string_end(data, at)
             if not valid:
@@ -99,28 +115,40 @@ def _record(
             path = stack[depth, 1]
             for i in range(at, key_end):
                 path = (path ^ data[np.uint64(i)]) * _FNV_PRIME
-            key_start, at, expected = at, key_end, _THE_COLON
+            key_start = at
+            at = key_end
+            expected = _THE_COLON
         elif expected <= _VALUE_OR_END:
             opens = byte | 32 == _BRACE
             valid, end = (True, at + 1) if opens else _string_end(data, at) if byte == _QUOTE else _word_end(data, at)
             if not valid:
                 return NOT_JSON, end if byte == _QUOTE or end == len(data) else at, n, breaks
             if in_array:
-                path, key_start, key_end = (stack[depth, 1] ^ _BRACKET) * _FNV_PRIME, 0, 0
+                path = (stack[depth, 1] ^ _BRACKET) * _FNV_PRIME
+                key_start = 0
+                key_end = 0
             note = n if depth and (not in_array or byte == _BRACE) else -1
             if note >= len(values):
                 return TOO_MANY_KEYS, at, n, breaks
             if note >= 0:
-                values[n, ROW], values[n, PATH], values[n, PARENT] = row, path, stack[depth, 3]
-                values[n, KEY_START], values[n, KEY_END] = key_start, key_end
-                values[n, VALUE_START], values[n, VALUE_END] = at, end
+                values[n, ROW] = row
+                values[n, PATH] = path
+                values[n, PARENT] = stack[depth, 3]
+                values[n, KEY_START] = key_start
+                values[n, KEY_END] = key_end
+                values[n, VALUE_START] = at
+                values[n, VALUE_END] = end
                 n += 1
-            at, expected = end, _NEXT
+            at = end
+            expected = _NEXT
             if opens:
                 if depth == MAX_DEPTH:
                     return TOO_DEEP, at, n, breaks
-                depth, expected = depth + 1, _KEY_OR_END if byte == _BRACE else _VALUE_OR_END
-                stack[depth, 0], stack[depth, 1], stack[depth, 2] = byte + 2, path if depth > 1 else 1, note
+                depth = depth + 1
+                expected = _KEY_OR_END if byte == _BRACE else _VALUE_OR_END
+                stack[depth, 0] = byte + 2
+                stack[depth, 1] = path if depth > 1 else 1
+                stack[depth, 2] = note
                 stack[depth, 3] = note if note >= 0 else stack[depth - 1, 3]
         else:
             return NOT_JSON, at, n, breaks
@@ -143,14 +171,17 @@ def tokenize(
 
     A fault costs its line. Where records span lines nothing shows where the next begins, so it stops at the fault.
     """
-    stack, lines, bracket = np.empty((MAX_DEPTH + 1, 4), np.int64), 0, 0
+    stack = np.empty((MAX_DEPTH + 1, 4), np.int64)
+    lines = 0
+    bracket = 0
     while at < stop:
         byte = data[at]
         if _IS_SPACE[byte] or byte == _COMMA or (multiline and (byte == _BRACKET or byte == _END_BRACKET)):  # noqa: SIM109
             if byte == _CR and at + 1 == len(data) and not final:
                 break
             bracket = byte if byte >= _BRACKET else bracket
-            lines, at = lines + _breaks_line(data, at), at + 1
+            lines = lines + _breaks_line(data, at)
+            at = at + 1
             continue
         row = used[0]
         if row == len(records):
@@ -158,22 +189,28 @@ def tokenize(
         state, end, count, breaks = _record(data, at, multiline, stack, values, used[1], row)
         if state == TOO_MANY_KEYS and used[1]:
             return at, lines, True, bracket
-        detail, lost = end - at, state != VALID and multiline
+        detail = end - at
+        lost = state != VALID and multiline
         state = NOT_AN_OBJECT if state == VALID and byte != _BRACE else state
         while state != VALID and not multiline and end < len(data) and data[end] != _LF and data[end] != _CR:
             end += 1
         if end + 1 >= len(data) and not final:
             break
         state = TOO_LONG if end - at > MAX_RECORD_SIZE else state
-        records[row, 0], records[row, 1], records[row, 2] = at, end, lines + (breaks if lost else 0)
-        records[row, 3], records[row, 4] = state, detail
+        records[row, 0] = at
+        records[row, 1] = end
+        records[row, 2] = lines + (breaks if lost else 0)
+        records[row, 3] = state
+        records[row, 4] = detail
         used[0], used[1] = row + 1, count if state == VALID else used[1]
         if lost:
             return end, lines + breaks, False, -1
-        at, lines = end, lines + breaks
+        at = end
+        lines = lines + breaks
         # The line break goes with its record, so that a piece ends where the next one guesses that it begins.
         if at + 1 < len(data) and data[at] == _CR and data[at + 1] == _LF:
             at += 1
         if at < len(data) and _breaks_line(data, at):
-            at, lines = at + 1, lines + 1
+            at = at + 1
+            lines = lines + 1
     return at, lines, False, bracket

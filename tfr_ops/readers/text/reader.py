@@ -106,7 +106,8 @@ class TextReader(Reader):
             file = self._open(entire, self._blocks(entire, 0))
             if file.text.as_stored and file.layout.line_by_line:
                 notation, _ = survey(self._read_whole(file), self.features)
-                count, details = self._piece_count(info), {"notation": list(notation)}
+                count = self._piece_count(info)
+                details = {"notation": list(notation)}
                 return [
                     entire.model_copy(update={"start": start, "end": end, "exact": not start, "details": details})
                     for start, end in pairwise(info.size * edge // count for edge in range(count + 1))
@@ -128,7 +129,8 @@ class TextReader(Reader):
             small = len(file.text.head) < HEAD_SIZE
             if not small or size > BLOCK_SIZE:
                 yield from self._read_small(batch)
-                batch, size = [], 0
+                batch = []
+                size = 0
             if small:
                 batch.append(file)
                 size += len(file.text.head)
@@ -172,7 +174,8 @@ class TextReader(Reader):
     def _read_cut(self, piece: Piece) -> Iterator[Chunk | Extent]:
         file = self._open(piece, [self.store.read(piece.key, 0, HEAD_SIZE, etag=piece.etag)])
         file = file._replace(from_start=not piece.start)
-        began, stop = max(piece.start, file.layout.body), piece.start + piece.length
+        began = max(piece.start, file.layout.body)
+        stop = piece.start + piece.length
         if piece.exact or began == file.layout.body:
             blocks = self._blocks(piece, began)
         else:
@@ -192,8 +195,11 @@ class TextReader(Reader):
         self, file: _TextFile, blocks: Iterator[bytes], offset: int, stop: int, lines: int
     ) -> Generator[Chunk, None, Extent]:
         """The records that begin between `offset`, where the blocks start, and `stop`."""
-        scanner, began = self.scanner(file.layout.dialect), offset
-        text, at, coming = b"", 0, next(blocks, None) if offset < stop else None
+        scanner = self.scanner(file.layout.dialect)
+        began = offset
+        text = b""
+        at = 0
+        coming = next(blocks, None) if offset < stop else None
         while offset + at < stop:
             data = as_bytes(text)
             scanner.used[:] = 0
@@ -207,14 +213,18 @@ class TextReader(Reader):
                 continue
             if coming is None:
                 break
-            offset, text, at = offset + at, text[at:], 0
+            offset = offset + at
+            text = text[at:]
+            at = 0
             if len(text) > MAX_RECORD_SIZE + 2:
                 if not file.layout.line_by_line:
                     raise Unreadable(f"has a record in line {lines + 1} that cannot be read: {_TOO_LONG[1]}")
                 reject = Reject(file=file.key, line=lines + 1, reason=_TOO_LONG[0], message=_TOO_LONG[1])
                 yield Chunk(pa.table({}), file.key, np.zeros(0, np.int64), rejects=[reject], sparse=True)
                 skipped, blocks = past_line(chain([text, coming], blocks))
-                offset, text, lines = offset + skipped, b"", lines + 1
+                offset = offset + skipped
+                text = b""
+                lines = lines + 1
             else:
                 text += coming
             coming = next(blocks, None)
@@ -223,12 +233,15 @@ class TextReader(Reader):
     def _read_small(self, files: list[_TextFile]) -> Iterator[Chunk]:
         """A chunk holds whole files, so that the notation of each can be detected."""
         for (dialect, _), group in groupby(files, lambda file: (file.layout.dialect, file.text.encoding)):
-            batch, scanner = list(group), self.scanner(dialect)
-            data, start = as_bytes(b"".join(file.text.head for file in batch)), 0
+            batch = list(group)
+            scanner = self.scanner(dialect)
+            data = as_bytes(b"".join(file.text.head for file in batch))
+            start = 0
             pending: list[_TextFile] = []
             file_offsets: list[tuple[int, int, int]] = []
             for file in batch:
-                before, end = scanner.used.copy(), start + len(file.text.head)
+                before = scanner.used.copy()
+                end = start + len(file.text.head)
                 scanner.begin_file()
                 scanned = scanner.scan(data[:end], start + file.layout.body, end, True)
                 if not scanned.full and not scanned.failure:
@@ -239,7 +252,9 @@ class TextReader(Reader):
                     if pending:
                         yield self._chunk(scanner, data, pending, np.array(file_offsets))
                     yield from survey(self._read_whole(file), self.features)[1]
-                    scanner.used[:], pending, file_offsets = 0, [], []
+                    scanner.used[:] = 0
+                    pending = []
+                    file_offsets = []
                 start = end
             if pending:
                 yield self._chunk(scanner, data, pending, np.array(file_offsets))
@@ -249,19 +264,24 @@ class TextReader(Reader):
 
     def _chunk(self, scanner: Scanner, data: np.ndarray, files: list[_TextFile], file_offsets: np.ndarray) -> Chunk:
         """For each file, `file_offsets` has its number of records and what to add to their offsets and lines."""
-        records, owners = scanner.records[: scanner.count], np.repeat(np.arange(len(files)), file_offsets[:, 0])
-        positions, lines = records[:, START] + file_offsets[owners, 1], records[:, LINE] + file_offsets[owners, 2] + 1
+        records = scanner.records[: scanner.count]
+        owners = np.repeat(np.arange(len(files)), file_offsets[:, 0])
+        positions = records[:, START] + file_offsets[owners, 1]
+        lines = records[:, LINE] + file_offsets[owners, 2] + 1
         rows = np.flatnonzero(records[:, STATE] == VALID)
         faults: dict[int, tuple[str | None, str, str]] = {
             row: (None, *(_TOO_LONG if records[row, STATE] == TOO_LONG else scanner.fault(*records[row, STATE:])))
             for row in np.flatnonzero(records[:, STATE] != VALID).tolist()
         }
-        cells, findings = scanner.table(data, rows), [finding for file in files for finding in file.layout.findings]
+        cells = scanner.table(data, rows)
+        findings = [finding for file in files for finding in file.layout.findings]
         for row in scanner.doubtful(rows)[:_DOUBTS_EXAMINED].tolist():
-            file, stored = files[owners[row]], data[records[row, START] : records[row, END]]
+            file = files[owners[row]]
+            stored = data[records[row, START] : records[row, END]]
             where = f"{file.key}, line {lines[row]}" if file.from_start else f"{file.key}, byte {positions[row]:,}"
             findings += self.doubts(file.text, file.layout, where, stored.tobytes(), records[row, DETAIL])
-        columns, valid = [], np.ones(len(rows), bool)
+        columns = []
+        valid = np.ones(len(rows), bool)
         legacy_values: list[dict[bytes, bool]] = [{} for _ in files]
         for name, column in zip(cells.column_names, map(whole, cells.columns), strict=True):
             text, broken, legacy = decode_cells(column, files[0].text.encoding)
@@ -282,7 +302,8 @@ class TextReader(Reader):
             findings += self._encoding_findings(file, stored, values)
         table = pa.table(columns, schema=pa.schema([field.with_type(pa.string()) for field in cells.schema]))
         if not valid.all():
-            table, rows = table.filter(from_numpy(valid)), rows[valid]
+            table = table.filter(from_numpy(valid))
+            rows = rows[valid]
         keys = [file.key for file in files]
         names = pa.array(keys).take(from_numpy(owners[rows])) if len(files) > 1 and len(rows) else keys[0]
         chunk = Chunk(table, names, positions[rows], lines[rows], findings=findings)

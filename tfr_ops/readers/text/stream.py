@@ -62,7 +62,9 @@ def open_text(blocks: Iterable[bytes], encoding: str | None, *, single_bytes: bo
     compression = next((name for name, magic in _COMPRESSIONS.items() if magic.match(head)), None)
     if compression:
         head, rest = _with_head(_decompressed(chain([head], rest), compression))
-    unicode, lead, is_ascii = detect_unicode(head), utf8_lead(head), head.isascii()
+    unicode = detect_unicode(head)
+    lead = utf8_lead(head)
+    is_ascii = head.isascii()
     detected = unicode.removesuffix("-sig") if unicode else ("utf-8" if lead > 0 else None)
     # A Unicode encoding overrides the spec, except that the spec may give the byte order of a file without a mark.
     if unicode and not (encoding and encoding.endswith(_BYTE_ORDERS) and unicode.endswith(_BYTE_ORDERS)):
@@ -87,12 +89,14 @@ def open_text(blocks: Iterable[bytes], encoding: str | None, *, single_bytes: bo
 
 def past_line(blocks: Iterator[bytes], limit: int = 2**62) -> tuple[int, Iterator[bytes]]:
     """Skips past the first line break without buffering. It may give up after `limit` bytes."""
-    skipped, block = 0, b""
+    skipped = 0
+    block = b""
     while skipped <= limit and (more := next(blocks, None)) is not None:
         block += more
         if (found := _LINE_BREAK.search(block)) and (found.end() < len(block) or found[0] != b"\r"):
             return skipped + found.end(), chain([block[found.end() :]], blocks)
-        skipped, block = skipped + len(block) - bool(found), b"\r" if found else b""
+        skipped = skipped + len(block) - bool(found)
+        block = b"\r" if found else b""
     return skipped + len(block), iter(())
 
 
@@ -127,7 +131,9 @@ class _BlockReader(io.RawIOBase):
     """Blocks as a file. It keeps the store's error, which Arrow would report as a damaged file."""
 
     def __init__(self, blocks: Iterator[bytes]) -> None:
-        self.blocks, self.left, self.consumed = blocks, memoryview(b""), 0
+        self.blocks = blocks
+        self.left = memoryview(b"")
+        self.consumed = 0
         self.error: TfrOpsError | None = None
 
     def readable(self) -> bool:
@@ -140,14 +146,16 @@ class _BlockReader(io.RawIOBase):
         except TfrOpsError as error:
             self.error = error
         size = min(len(buffer), len(self.left), 2**14)
-        buffer[:size], self.left = self.left[:size], self.left[size:]
+        buffer[:size] = self.left[:size]
+        self.left = self.left[size:]
         self.consumed += size
         return size
 
 
 def _decompressed(blocks: Iterator[bytes], compression: str) -> Iterator[bytes]:
     """While the ratio is beyond the limit, text is held back, so that a zip bomb is refused before it is converted."""
-    source, size = _BlockReader(blocks), 0
+    source = _BlockReader(blocks)
+    size = 0
     held: list[bytes] = []
     stream = pa.CompressedInputStream(pa.PythonFile(source, mode="r"), compression)
     try:
