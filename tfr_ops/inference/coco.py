@@ -19,16 +19,19 @@ def check_coco(draft: Draft) -> None:
     (files, others) = annotation_files(draft.layout.objects)
     draft.notes += [note.message for note in other_tasks_note(others)]
     largest = sorted(files, key=lambda info: -info.size)[: 10 * _FILES_SAMPLED]
-    named = {info.key: first_file_names(store, info, IMAGES_SAMPLED) for info in spread(largest, _FILES_SAMPLED)}
+    sampled = spread(largest, _FILES_SAMPLED)
+    named = {info.key: first_file_names(store, info, draft.encoding, IMAGES_SAMPLED) for info in sampled}
     total = sum(map(len, named.values()))
     rejects = _not_found(draft, named)
     # A partition's images lie in a folder of its own, which one `images` cannot name.
-    for folder in _folders(draft, named) if 2 * len(rejects) > total and "{partition" not in draft.layout.uri else ():
-        draft.options["images"] = folder, "Where the images' paths start."
-        if 2 * len(left := _not_found(draft, named)) <= total:
-            rejects = left
-            break
-        del draft.options["images"]
+    if 2 * len(rejects) > total and "{partition" not in draft.layout.uri:
+        for folder in _folders(draft, named):
+            draft.options["images"] = folder, "Where the images' paths start."
+            still_missing = _not_found(draft, named)
+            if 2 * len(still_missing) <= total:
+                rejects = still_missing
+                break
+            del draft.options["images"]
     note_bad_records(draft, rejects, total, "images")
 
 

@@ -16,6 +16,8 @@ from tfr_ops.spec.model import BadRecords
 
 IMAGES_SAMPLED = 300
 _KINDS_SHOWN = 4
+_PERCENT_WITH_ROOM = 150
+"""A proposed limit of bad records is half as much again as the sample has."""
 
 
 @dataclass
@@ -27,13 +29,19 @@ class Draft:
     """The options under `source`, each with a comment."""
     features: dict[str, Guess] = field(default_factory=dict)
     basis: str = ""
+    """The spec's first comment, which says how much of the source was read."""
     bad_fraction: float = 0
-    """Of the sampled records."""
+    """The share of the sampled records that are bad."""
     notes: list[str] = field(default_factory=list)
     """What the user should check."""
 
+    @property
+    def encoding(self) -> str | None:
+        return self.options["encoding"][0] if "encoding" in self.options else None
+
     def text(self) -> str:
-        lines = [f"# {self.basis}"] * bool(self.basis) + [entry("name", self.name), "source:"]
+        lines = [f"# {self.basis}"] if self.basis else []
+        lines += [entry("name", self.name), "source:"]
         options = {"uri": (self.layout.uri, self.layout.comment), "format": (self.layout.format, ""), **self.options}
         lines += [entry(key, value, comment, indent=2) for key, (value, comment) in options.items()]
         lines += [entry("destination", self.destination, f"The dataset is <destination>/{self.name}."), "features:"]
@@ -50,7 +58,8 @@ class Draft:
             lines.append(
                 f"# {self.bad_fraction:.1%} of the sampled records are bad, which blocks a run. To allow that:"
             )
-            lines.append(f"# bad_records: {{max_fraction: {min(1, math.ceil(150 * self.bad_fraction) / 100)}}}")
+            allowed = min(1, math.ceil(_PERCENT_WITH_ROOM * self.bad_fraction) / 100)
+            lines.append(f"# bad_records: {{max_fraction: {allowed}}}")
         return "\n".join(lines) + "\n"
 
 
@@ -64,8 +73,10 @@ def open_reader(draft: Draft) -> Reader:
 def note_bad_records(draft: Draft, rejects: list[Reject], read: int, what: str = "records") -> None:
     if rejects:
         draft.bad_fraction = min(1, draft.bad_fraction + len(rejects) / read)
-        over = " That blocks a run; the spec shows how to allow it." * (draft.bad_fraction > BadRecords().max_fraction)
-        draft.notes.append(f"At least {len(rejects):,} of {read:,} sampled {what} are bad.{over}")
+        note = f"At least {len(rejects):,} of {read:,} sampled {what} are bad."
+        if draft.bad_fraction > BadRecords().max_fraction:
+            note += " That blocks a run; the spec shows how to allow it."
+        draft.notes.append(note)
     for kind, count in Counter(reject.kind for reject in rejects).most_common(_KINDS_SHOWN):
         example = next(reject for reject in rejects if reject.kind == kind)
         draft.notes.append(f'{count:,} with the reason "{example.reason}", such as {example.describe()}')

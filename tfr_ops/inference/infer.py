@@ -6,6 +6,7 @@ from pathlib import Path
 from tfr_ops.findings import some_of
 from tfr_ops.inference.coco import check_coco
 from tfr_ops.inference.draft import Draft
+from tfr_ops.inference.encoding import guess_encoding, set_encoding
 from tfr_ops.inference.files import link_masks
 from tfr_ops.inference.folders import check_audio_folder, check_label_files
 from tfr_ops.inference.guess import Guess
@@ -18,6 +19,7 @@ from tfr_ops.inference.webdataset import tidy_webdataset
 from tfr_ops.media import named_as_media
 from tfr_ops.readers import reader_class
 from tfr_ops.readers.dataset import PublishedShard
+from tfr_ops.readers.encodings import WrongEncoding
 from tfr_ops.readers.image_folder import tables_among
 from tfr_ops.spec import load_spec
 from tfr_ops.spec.features import MEDIA
@@ -30,12 +32,23 @@ def draft_spec(source: str, name: str | None = None, destination: str | None = N
     place = _normal(given.destination)
     if destination is None and f"{place}/".startswith(uri.rstrip("/") + "/"):
         place = str(Path(uri).parent / "datasets")  # Or the second run would read the first one's shards.
-    draft = Draft(name or default_name(uri), place, find_layout(uri))
+    name = name or default_name(uri)
+    try:
+        return _infer(Draft(name, place, find_layout(uri)))
+    except WrongEncoding as error:  # In a list of classes, in annotations, or in the names in an archive.
+        encoding, comment = guess_encoding(error.sample)
+    draft = Draft(name, place, find_layout(uri, encoding))
+    set_encoding(draft, encoding, comment)
+    return _infer(draft)
+
+
+def _infer(draft: Draft) -> Draft:
     first = draft.layout.objects[0]
     defaults = reader_class(draft.layout.format).default_features()
     if draft.layout.format == "image_folder" and (tables := tables_among(draft.layout.objects)):
         draft.notes.append(f"{tables[0].key} names none of the images, so it is skipped.")
-    if known := first.features if isinstance(first, PublishedShard) else defaults:
+    known = first.features if isinstance(first, PublishedShard) else defaults
+    if known:
         draft.features = {
             name: Guess(feature.changed(column=None, format=None, file=False).settings())
             for name, feature in known.items()
@@ -49,7 +62,8 @@ def draft_spec(source: str, name: str | None = None, destination: str | None = N
         elif draft.layout.format == "audio_folder":
             check_audio_folder(draft)
     else:
-        apply_metadata(draft, sample := from_records(draft))
+        sample = from_records(draft)
+        apply_metadata(draft, sample)
         if draft.layout.format == "webdataset":
             tidy_webdataset(draft, sample)
         link_masks(draft.features)
@@ -61,7 +75,9 @@ def draft_spec(source: str, name: str | None = None, destination: str | None = N
 def _note_files_left_out(draft: Draft) -> None:
     if left_out := [key for key in draft.layout.left_out if not named_as_media(key)]:
         draft.notes.append(f"The uri leaves out {len(left_out):,} of the folder's files, such as {some_of(left_out)}.")
-    reads_files = any(own.settings["type"] in MEDIA or own.settings.get("file") for own in draft.features.values())
+    reads_files = any(
+        guess.settings["type"] in MEDIA or guess.settings.get("file") for guess in draft.features.values()
+    )
     media = list(filter(named_as_media, [*draft.layout.left_out, *(info.key for info in draft.layout.objects)]))
     if media and not reads_files and draft.layout.format != "webdataset":
         draft.notes.append(
@@ -71,4 +87,7 @@ def _note_files_left_out(draft: Draft) -> None:
 
 
 def _normal(location: str) -> str:
-    return location if "://" in location else os.path.normpath(location) + "/" * location.endswith("/")
+    if "://" in location:
+        return location
+    path = os.path.normpath(location)
+    return f"{path}/" if location.endswith("/") else path

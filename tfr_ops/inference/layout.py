@@ -29,7 +29,7 @@ _DATED = re.compile(
 
 class SourceLayout(NamedTuple):
     uri: str
-    """For the spec."""
+    """The source's uri as the spec will have it, with any date pattern and glob."""
     format: str
     listing: Listing
     objects: Sequence[ObjectInfo]
@@ -38,17 +38,17 @@ class SourceLayout(NamedTuple):
     """The files of other kinds, which the glob does not match."""
 
 
-def find_layout(uri: str) -> SourceLayout:
+def find_layout(uri: str, encoding: str | None = None) -> SourceLayout:
     access = StoreAccess.from_environment("source")
-    listing = open_listing(uri, None, access)
+    listing = open_listing(uri, None, access, encoding=encoding)
     if listing.names_a_folder and "{partition" not in uri and (table := table_format(listing.store)):
         listing = open_listing(uri, table, access)
-        if not (live := some_objects(listing)):
+        live = some_objects(listing)
+        if not live:
             raise UsageError(f"The table {uri} has no rows.")
         column = getattr(live[0], "folders", "").partition("=")[0]
-        return SourceLayout(
-            uri, table, listing, live, f"To keep its partitions, add {column}={{partition}}/." * bool(column)
-        )
+        comment = f"To keep its partitions, add {column}={{partition}}/." if column else ""
+        return SourceLayout(uri, table, listing, live, comment)
     objects = some_objects(listing)
     if not objects:
         raise UsageError(f"{uri} does not exist, or holds no file. Give a file, a folder or a glob.")
@@ -62,7 +62,8 @@ def find_layout(uri: str) -> SourceLayout:
     glob = ""
     left_out = []
     if name in ("csv", "jsonl", "parquet"):
-        ending, chosen = _main_kind(files := table_files(listing.store, objects))
+        files = table_files(listing.store, objects)
+        ending, chosen = _main_kind(files)
         if ending:
             glob = f"**/*{ending}"
             comment = "The folder holds other kinds of file too."
@@ -100,13 +101,14 @@ def _main_kind(objects: Sequence[ObjectInfo]) -> tuple[str, list[ObjectInfo]]:
     if len(spellings) == 1:
         return spellings.pop(), chosen
     is_lower = all(spelling.startswith(f".{kind}") for spelling in spellings)
-    return f".{kind if is_lower else ''.join(f'[{letter}{letter.upper()}]' for letter in kind)}*", chosen
+    in_any_case = "".join(f"[{letter}{letter.upper()}]" for letter in kind)
+    return f".{kind if is_lower else in_any_case}*", chosen
 
 
 def date_pattern(keys: Sequence[str], depth: int = 0) -> str:
     """The URI pattern for the keys' folders, up to and including the date. Empty unless it fits every key."""
-    found = [_DATED.match(key) for key in keys]
-    dated = [match for match in found if match and match.string[match.end() :].count("/") >= depth]
+    matches = [_DATED.match(key) for key in keys]
+    dated = [match for match in matches if match and match.string[match.end() :].count("/") >= depth]
     shapes = {(*match.group("before", "a", "b", "c"), bool(match["d"]), bool(match["H"])) for match in dated}
     if not dated or len(dated) < len(keys) or len(shapes) > 1:
         return ""
@@ -114,7 +116,8 @@ def date_pattern(keys: Sequence[str], depth: int = 0) -> str:
     pattern = "%Y"
     for gap, field in (("a", "m"), ("b", "d"), ("c", "H")):
         if first[field]:
-            pattern += first[gap] + ("%-" if any(len(match[field]) == 1 for match in dated) else "%") + field
+            is_unpadded = any(len(match[field]) == 1 for match in dated)
+            pattern += first[gap] + ("%-" if is_unpadded else "%") + field
     for match in {match[0]: match for match in dated}.values():
         try:
             moment = datetime(int(match["Y"]), int(match["m"]), int(match["d"] or 1), int(match["H"] or 0))

@@ -15,7 +15,7 @@ from tfr_ops.readers.text.csv_tokens import Dialect
 _MALFORMED = ("unclosed quote", "wrong number of cells")
 _JOINED = (
     "A quote opens in one line and closes in a later one, and each of those lines looks like a row. They are read as "
-    "rows, with `quoting: none`. If they are one cell, write `quoting: double`."
+    "rows, with `quoting: none`. If they are one cell, write `quoting: double` and `multiline: true`."
 )
 _CELLS_SAMPLED = 10_000
 
@@ -43,12 +43,13 @@ def find_quoting(draft: Draft, sample: SourceSample, read: Callable[[Draft], Sou
 
 
 def _candidates(draft: Draft, sample: SourceSample, dialects: list[Dialect]) -> Iterator[tuple[dict[str, Any], str]]:
+    """The options to try, each with its comment in the spec."""
     faults = "\n".join(_faults(sample))
     delimiter = dialects[0].delimiter
     if any(dialect.escape for dialect in dialects):
         # The parts of one export are all escaped, though some have nothing that shows it.
         if not all(dialect.escape for dialect in dialects):
-            yield {"quoting": next(each.quoting for each in dialects if each.escape), "escape": True}, ""
+            yield {"quoting": next(dialect.quoting for dialect in dialects if dialect.escape), "escape": True}, ""
         return
     if '\\"' in faults:
         yield {"quoting": "backslash"}, ""
@@ -63,18 +64,18 @@ def _candidates(draft: Draft, sample: SourceSample, dialects: list[Dialect]) -> 
 
 def _faults(sample: SourceSample) -> list[str]:
     """The text of malformed rows, and a quote for each finding on rows that quotes may have joined."""
-    joined = ['"' for found in sample.findings if (found.check, found.severity) == ("quoting", "error")]
+    joined = ['"' for finding in sample.findings if finding.check == "quoting" and finding.severity == "error"]
     return [reject.record or "" for reject in sample.rejects if reject.reason in _MALFORMED] + joined
 
 
 def _cells_with(character: str, sample: SourceSample) -> list[bytes]:
     texts = [values for values in sample.columns.values() if is_text(values.type)]
     cells = (text.filter(pc.match_substring(text, character))[:_CELLS_SAMPLED] for text in texts)
-    return [cell for found in cells for cell in found.cast(pa.binary()).to_pylist()]
+    return [cell for column in cells for cell in column.cast(pa.binary()).to_pylist()]
 
 
 def _has_escapes(sample: SourceSample, delimiter: str) -> bool:
-    """JSON has escapes of its own, which must stay."""
+    """Whether cells have what look like a database's escapes. JSON has escapes of its own, which must stay."""
     cells = [cell for cell in _cells_with("\\", sample) if not cell.startswith((b"{", b"[")) or b"\\\\" in cell]
-    found = escapes_in(b" ".join(cells) + b" ", delimiter) - {b"N"}
-    return bool(found) and (delimiter in RARELY_QUOTED or b"\n" in found)
+    escapes = escapes_in(b" ".join(cells) + b" ", delimiter) - {b"N"}
+    return bool(escapes) and (delimiter in RARELY_QUOTED or b"\n" in escapes)

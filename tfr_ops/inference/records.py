@@ -2,14 +2,11 @@
 
 import re
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from tfr_ops.errors import DataError
-from tfr_ops.features.base import is_text
-from tfr_ops.findings import SKIPPED, quoted
+from tfr_ops.findings import SKIPPED
 from tfr_ops.inference.dialect import rows_under_header, shared_dialect, width_without_header
 from tfr_ops.inference.draft import IMAGES_SAMPLED, Draft, note_bad_records, open_reader
+from tfr_ops.inference.encoding import find_encoding
 from tfr_ops.inference.files import FILES_SAMPLED, find_file_column
 from tfr_ops.inference.guess import Guess, SampledColumn
 from tfr_ops.inference.images import find_image_column, try_files
@@ -23,7 +20,6 @@ from tfr_ops.inference.types import infer_feature, is_label
 from tfr_ops.readers.archives.tars import TAR_NAME
 from tfr_ops.readers.companions import table_files
 from tfr_ops.readers.samples import split_name
-from tfr_ops.readers.text.encodings import WINDOWS_1252, spec_name
 from tfr_ops.spec import Feature
 from tfr_ops.spec.features import INT_OR_FLOAT, MEDIA
 
@@ -43,40 +39,8 @@ def _read(draft: Draft) -> SourceSample:
     return take_sample(reader, table_files(draft.layout.listing.store, objects) or objects)
 
 
-def _read_with_encoding(draft: Draft) -> SourceSample:
-    """Adds the encoding to the spec, if the files that are not plain ASCII have the same one."""
-    sample = _read(draft)
-    findings = sorted(
-        (found for found in sample.findings if found.check == "encoding"), key=lambda found: found.severity != "error"
-    )
-    if len(sample.encodings) == 1:
-        [encoding] = sample.encodings
-        if not findings:
-            draft.options["encoding"] = spec_name(encoding), ""
-            return sample
-        draft.options["encoding"] = spec_name(encoding), "A guess: it is not UTF-8."
-        decoded = _read(draft)
-        # Without the option, cells in UTF-8 among those in Windows-1252 are read right, and must stay so.
-        same = encoding != WINDOWS_1252 or (decoded.columns, decoded.rows) == (sample.columns, sample.rows)
-        if same and not any(finding.check == "encoding" for finding in decoded.findings):
-            example = _non_ascii_example(decoded)
-            draft.notes.append(f"The source is not UTF-8. Check that {spec_name(encoding)} reads it right{example}.")
-            return decoded
-        del draft.options["encoding"]
-    draft.notes += [finding.message for finding in findings[:1]]
-    return sample
-
-
-def _non_ascii_example(sample: SourceSample) -> str:
-    examples: list[str] = []
-    for values in (*sample.columns.values(), pa.array([*sample.columns], pa.string())):
-        if is_text(values.type):
-            examples += values.filter(pc.invert(pc.string_is_ascii(values))).unique()[:3].to_pylist()
-    return f", as in {', '.join(map(quoted, examples[:3]))}" if examples else ""
-
-
 def from_records(draft: Draft) -> SourceSample:
-    sample = _read_with_encoding(draft)
+    sample = find_encoding(draft, _read)
     if draft.layout.format == "csv" and (width := width_without_header(sample)):
         names = [f"column_{number + 1}" for number in range(width)]
         draft.options["header"] = names, "The first row looks like a record. If it is the header, delete this line."

@@ -52,8 +52,8 @@ class SourceSample:
     findings: list[Finding] = field(default_factory=list)
     layouts: list[Layout] = field(default_factory=list)
     """Of each text file."""
-    encodings: set[str] = field(default_factory=set)
-    """Those that were detected in the text files."""
+    undecoded: list[bytes] = field(default_factory=list)
+    """Some of the text that could not be decoded."""
 
 
 def take_sample(reader: Reader, objects: Sequence[ObjectInfo], *, all_files: bool = False) -> SourceSample:
@@ -85,7 +85,7 @@ def take_sample(reader: Reader, objects: Sequence[ObjectInfo], *, all_files: boo
     sample.mixed = {name for name in nested if not pa.types.is_nested(sample.columns[name].type)}
     sample.untyped, sample.files = parts.keys() - typed, pa.concat_arrays(files) if files else sample.files
     if isinstance(reader, TextReader):
-        sample.layouts, sample.encodings = list(reader.layouts.values()), reader.encodings
+        sample.layouts, sample.undecoded = list(reader.layouts.values()), reader.undecoded
     return sample
 
 

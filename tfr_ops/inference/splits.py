@@ -1,25 +1,26 @@
 """Shows the splits that a source's files are named for."""
 
 from tfr_ops.inference.draft import Draft
-from tfr_ops.readers import reader_class, table_files
+from tfr_ops.readers import reader_class
+from tfr_ops.readers.companions import table_files
 from tfr_ops.readers.opening import open_listing
 from tfr_ops.readers.splits import source_splits
 from tfr_ops.storage import StoreAccess
 
 
 def show_splits(draft: Draft) -> None:
-    """As a run sees them, so within one partition: partitions that are called train and test are no splits."""
+    """It looks within one partition, as a run does. Partitions that are called train and test are no splits."""
     layout = draft.layout
     if layout.format in ("dataset", "audio_folder") or reader_class(layout.format).loads_images:
         return
-    listing = open_listing(layout.uri, layout.format, StoreAccess.from_environment("source"))
+    listing = open_listing(layout.uri, layout.format, StoreAccess.from_environment("source"), encoding=draft.encoding)
     partitions = listing.partitions()[-1:] if "{partition" in layout.uri else [""]
     files = [info.key for name in partitions for info in table_files(listing.store, listing.objects(name))]
-    found = source_splits(files, None)
-    draft.notes += [finding.message for finding in found.findings if finding.check == "source_splits"]
-    is_in_doubt = any(finding.severity == "error" for finding in found.findings)  # `true` would confirm it unseen.
-    if found.names and not is_in_doubt:
+    splits = source_splits(files, None)
+    draft.notes += [finding.message for finding in splits.findings if finding.check == "source_splits"]
+    is_in_doubt = any(finding.severity == "error" for finding in splits.findings)  # `true` would confirm it unseen.
+    if splits.names and not is_in_doubt:
         draft.options["splits"] = (
             True,
-            f"Its files are named for {', '.join(found.names)}. With false, they are merged.",
+            f"Its files are named for {', '.join(splits.names)}. With false, they are merged.",
         )

@@ -9,7 +9,6 @@ from tfr_ops.readers.archives.listing import ArchiveListing
 from tfr_ops.readers.base import Reader
 from tfr_ops.readers.columns import folded, wanted
 from tfr_ops.readers.companions import table_files
-from tfr_ops.readers.companions import without_images as without_images
 from tfr_ops.readers.listing import Listing
 from tfr_ops.registry import Registry
 from tfr_ops.spec import Feature, Features, Spec
@@ -46,34 +45,35 @@ def declared_features(spec: Spec) -> Features:
     name = spec.source.format
     if name is not None and name not in READERS:
         raise spec.origin.error(("source", "format"), f'unknown format "{name}". {suggest(name, READERS.names())}')
-    if name is None and not spec.features:
-        listing = ArchiveListing(
-            spec.source.uri, None, StoreAccess.from_environment("source"), spec.source.storage_options
-        )
-        if objects := some_objects(listing, partitions=1):
-            name = detect_format(listing.store, objects)
-        elif not spec.source.partitioned:
-            raise spec.origin.error(("source",), f"{spec.source.uri} holds no file, and the spec has no `features`")
-    if spec.features.keys() == {"label"} and spec.features["label"].type == "class_label":
-        if name is None:
-            listing = ArchiveListing(
-                spec.source.uri, None, StoreAccess.from_environment("source"), spec.source.storage_options
-            )
-            objects = some_objects(listing, partitions=1)
-            name = detect_format(listing.store, objects, spec.features) if objects else None
-        if name in ("image_folder", "audio_folder"):  # Labels without their files are of no use.
-            return reader_class(name).default_features() | spec.features
+    has_only_a_label = spec.features.keys() == {"label"} and spec.features["label"].type == "class_label"
+    if name is None and (has_only_a_label or not spec.features):
+        name = _format_of_files(spec)
+    if has_only_a_label and name in ("image_folder", "audio_folder"):  # Labels without their files are of no use.
+        return reader_class(name).default_features() | spec.features
     features = spec.features or (reader_class(name).default_features() if name else {})
     if not features:
         raise spec.origin.error((), 'the key "features" is required. `tfr-ops init SOURCE` writes it for you')
     return {name: _with_image(spec, name, features) for name in features}
 
 
+def _format_of_files(spec: Spec) -> str | None:
+    """The format of the source's last partition. None if it has no files yet."""
+    source = spec.source
+    access = StoreAccess.from_environment("source")
+    listing = ArchiveListing(source.uri, None, access, source.storage_options, source.encoding)
+    if objects := some_objects(listing, partitions=1):
+        return detect_format(listing.store, objects, spec.features)
+    if not spec.features and not source.partitioned:
+        raise spec.origin.error(("source",), f"{source.uri} holds no file, and the spec has no `features`")
+    return None
+
+
 def _with_image(spec: Spec, name: str, features: Features) -> Feature:
     """A mask that does not say which image it lies over belongs to the only one."""
-    if (feature := features[name]).type != "mask":
+    feature = features[name]
+    if feature.type != "mask":
         return feature
-    images = [other for other, own in features.items() if own.type == "image"]
+    images = [other for other in features if features[other].type == "image"]
     if feature.of in images or not (images or feature.of):
         return feature
     if feature.of is None and len(images) == 1:
@@ -86,11 +86,13 @@ def some_objects(listing: Listing, partitions: int = 60) -> Sequence[ObjectInfo]
     """All of a source's objects, or those of some partitions from all over it, the last among them."""
     if "{partition" not in listing.uri:
         objects, notes, _ = listing.files(WHOLE)
-        if faults := [note.message for note in notes if note.severity == "error" and not objects]:
+        faults = [note.message for note in notes if note.severity == "error"]
+        if faults and not objects:
             raise DataError(faults[0])
         return objects
     names = listing.partitions()
-    chosen = names[:: -max(1, math.ceil(len(names) / partitions))][::-1]
+    step = max(1, math.ceil(len(names) / partitions))
+    chosen = names[::-step][::-1]
     return [info for objects in fetch_ahead(listing.objects, chosen) for info in objects]
 
 
@@ -102,14 +104,14 @@ def detect_format(store: Store, objects: Sequence[ObjectInfo], features: Feature
     if columns and columns <= readers["image_folder"].default_features().keys():  # Its label files are not asked for.
         readers = {name: reader for name, reader in readers.items() if name not in ("voc", "yolo", "webdataset")}
     for priority in sorted({reader.priority for reader in readers.values()}, reverse=True):
-        found = [
+        formats = [
             name
             for name, reader in readers.items()
             if reader.priority == priority
             and reader.recognises(store, objects if reader.loads_images or reader.holds_files else tables)
         ]
-        if len(found) > 1:
-            raise UsageError(f"{store.uri()} could be {' or '.join(found)}. Choose one with `format` in the source.")
-        if found:
-            return found[0]
+        if len(formats) > 1:
+            raise UsageError(f"{store.uri()} could be {' or '.join(formats)}. Choose one with `format` in the source.")
+        if formats:
+            return formats[0]
     raise AssertionError("The CSV reader recognises anything.")

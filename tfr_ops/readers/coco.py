@@ -17,6 +17,7 @@ from tfr_ops.readers.coco_file import BOX_FIELDS, CocoFile
 from tfr_ops.readers.coco_layout import annotation_files, companion_file, folder_above, locate
 from tfr_ops.readers.columns import wanted
 from tfr_ops.readers.detection import CAPTION, LABEL, Annotated, DetectionRecords, detection_features
+from tfr_ops.readers.encodings import WrongEncoding
 from tfr_ops.readers.image_column import Cell, fetch_images
 from tfr_ops.readers.image_layout import SPLIT_WORD
 from tfr_ops.readers.image_paths import image_store
@@ -67,7 +68,7 @@ class CocoReader(LinkedReader):
         for file, path in named:
             by_file.setdefault(file, set()).add(path)
         self._pins = self.locate(by_file, listed, partition)
-        pins = (pin for own in self._pins.values() for pin in own.values())
+        pins = (pin for by_path in self._pins.values() for pin in by_path.values())
         return {pin.key: pin for pin in pins if isinstance(pin, ObjectInfo)}.values()
 
     def pin_of(self, file: str, path: str) -> Pin:
@@ -82,9 +83,12 @@ class CocoReader(LinkedReader):
         for info in files:
             parsed = info
             try:
-                coco = CocoFile(self.store, info, self._fields)
+                coco = CocoFile(self.store, info, self.source.encoding, self._fields)
                 for parsed in self._companions(info, objects):
-                    coco.add_from(CocoFile(self.store, parsed, self._fields - {"segmentation"}))
+                    coco.add_from(CocoFile(self.store, parsed, self.source.encoding, self._fields - {"segmentation"}))
+            except WrongEncoding as error:
+                yield _error_chunk(info.key, f"{parsed.key} {error}", error.check)
+                continue
             except ijson.JSONError as error:
                 cause = (str(error).splitlines() or [""])[0].rstrip(".")
                 yield _error_chunk(
@@ -109,17 +113,15 @@ class CocoReader(LinkedReader):
 
     def _companions(self, info: ObjectInfo, objects: Sequence[ObjectInfo]) -> list[ObjectInfo]:
         tasks = [task for field, task in _COMPANION_TASKS.items() if field in self._fields]
-        return [found for task in tasks if (found := companion_file(info, task, objects))]
+        return [file for task in tasks if (file := companion_file(info, task, objects))]
 
     def plan(self, objects: Sequence[ObjectInfo]) -> Iterable[Piece]:
         files, others = annotation_files(objects)
         used = [other for info in files for other in self._companions(info, objects)]
         for number, piece in enumerate(super().plan(objects)):
-            findings = (
-                []
-                if number
-                else [*other_tasks_note([info for info in others if info not in used]), *_repeated(self._pins)]
-            )
+            findings = []
+            if number == 0:
+                findings = other_tasks_note([info for info in others if info not in used]) + _repeated(self._pins)
             piece.details["findings"] = [finding.model_dump() for finding in findings]
             yield piece
 
@@ -161,9 +163,13 @@ def other_tasks_note(files: Sequence[ObjectInfo]) -> list[Finding]:
 
 
 def _repeated(pins: Pins) -> list[Finding]:
-    keys = {file: {pin.key for pin in found.values() if isinstance(pin, ObjectInfo)} for file, found in pins.items()}
-    repeated = {key for key, count in Counter(key for own in keys.values() for key in own).items() if count > 1}
-    files = some_of([file for file, own in keys.items() if own & repeated])
+    """An error if several annotation files list one image."""
+    images_by_file = {
+        file: {pin.key for pin in by_path.values() if isinstance(pin, ObjectInfo)} for file, by_path in pins.items()
+    }
+    uses = Counter(key for images in images_by_file.values() for key in images)
+    repeated = {key for key, count in uses.items() if count > 1}
+    files = some_of([file for file, images in images_by_file.items() if images & repeated])
     what = (
         f"Let source.uri name only the annotations to read. Images that are repeated, as several of {files} list them"
     )
@@ -175,12 +181,12 @@ def _repeated(pins: Pins) -> list[Finding]:
 def _splits(files: list[str]) -> dict[str, str]:
     """The split of each file, if files or their folders are named for different splits."""
     words = {file: [match[1].lower() for match in SPLIT_WORD.finditer(file)] for file in files}
-    splits = {file: found[-1] for file, found in words.items() if found}
+    splits = {file: named[-1] for file, named in words.items() if named}
     return splits if len(set(splits.values())) > 1 else {}
 
 
-def _error_chunk(file: str, message: str) -> Chunk:
-    finding = Finding(check="source", severity="error", message=message)
+def _error_chunk(file: str, message: str, check: str = "source") -> Chunk:
+    finding = Finding(check=check, severity="error", message=message)
     return Chunk(_LISTED.empty_table(), file, np.zeros(0, np.int64), findings=[finding])
 
 

@@ -4,13 +4,15 @@ import json
 import math
 from array import array
 from codecs import BOM_UTF8
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import ijson
 
 from tfr_ops.findings import quoted
+from tfr_ops.readers.encodings import WrongEncoding, as_utf8, encoding_of, misread_utf8
 from tfr_ops.storage import ObjectInfo, Store
 
 BOX_FIELDS = 7
@@ -18,9 +20,9 @@ BOX_FIELDS = 7
 
 
 class CocoFile:
-    """Raises ijson.JSONError. Ids are compared as text, since tools write 7 and "7" in one file."""
+    """Raises ijson.JSONError or WrongEncoding. Ids are compared as text, since tools write 7 and "7" in one file."""
 
-    def __init__(self, store: Store, info: ObjectInfo, fields: Collection[str] = ()) -> None:
+    def __init__(self, store: Store, info: ObjectInfo, encoding: str | None, fields: Collection[str] = ()) -> None:
         """`fields` are those to keep of segmentation, keypoints and caption."""
         self._fields = fields
         self.captions: dict[str, list[str]] = {}
@@ -41,14 +43,14 @@ class CocoFile:
         items = {name: ijson.sendable_list() for name in sections}
         parsers = [ijson.items_coro(items[name], f"{name}.item", use_float=True) for name in sections]
         try:
-            for number, block in enumerate(store.stream(info.key, etag=info.etag)):
+            for block in _utf8_blocks(store, info, encoding):
                 for parser, (name, take) in zip(parsers, sections.items(), strict=True):
-                    parser.send(block if number else block.removeprefix(BOM_UTF8))
+                    parser.send(block)
                     for item in items[name]:
                         take(item if isinstance(item, dict) else {})
                     items[name].clear()
             parsers[0].close()
-        except UnicodeError as error:
+        except UnicodeError as error:  # An escape that is half of a character.
             raise ijson.JSONError(str(error)) from None
 
     def _image(self, item: dict[str, Any]) -> None:
@@ -75,9 +77,9 @@ class CocoFile:
         category = self.used.setdefault(_id(item.get("category_id")), len(self.used))
         boxes.extend([*numbers, _number(item.get("area")), _number(item.get("iscrowd")) > 0, category])
         if self._fields:
-            own = self.objects.setdefault(image, [])
-            name = _id(item["id"]) if "id" in item else f"number {len(own)}"
-            own.append((name, json.dumps(item.get("segmentation") if "segmentation" in self._fields else None)))
+            objects = self.objects.setdefault(image, [])
+            name = _id(item["id"]) if "id" in item else f"number {len(objects)}"
+            objects.append((name, json.dumps(item.get("segmentation") if "segmentation" in self._fields else None)))
             if "keypoints" in self._fields and "keypoints" in item:
                 self.keypoints[image, name] = item["keypoints"]
 
@@ -88,22 +90,42 @@ class CocoFile:
 
     def more(self, image: str) -> str | None:
         """The image's outlines, keypoints and captions as JSON, if any of those are kept."""
-        own = self.objects.get(image, [])
-        outlines = [json.loads(text) for _, text in own]
-        keypoints = [self.keypoints.get((image, name)) for name, _ in own]
-        content = {"outlines": outlines, "keypoints": keypoints, "captions": self.captions.get(image, [])}
-        return json.dumps(content, separators=(",", ":")) if self._fields else None
+        if not self._fields:
+            return None
+        objects = self.objects.get(image, [])
+        content = {
+            "outlines": [json.loads(outline) for _, outline in objects],
+            "keypoints": [self.keypoints.get((image, name)) for name, _ in objects],
+            "captions": self.captions.get(image, []),
+        }
+        return json.dumps(content, separators=(",", ":"))
 
 
-def first_file_names(store: Store, info: ObjectInfo, most: int) -> list[str]:
-    """Those of the first images. The file is read no further than that takes."""
+def _utf8_blocks(store: Store, info: ObjectInfo, named: str | None) -> Iterator[bytes]:
+    """The file's text as ijson takes it: without a byte order mark, and with no empty block, which would end it."""
+    stored = iter(store.stream(info.key, etag=info.etag))
+    head = next(stored, b"")
+    encoding = encoding_of(head, named)
+    if error := misread_utf8(head, encoding):
+        raise error
+    blocks = as_utf8(chain([head], stored), encoding)
+    first = next(blocks).removeprefix(BOM_UTF8)
+    return filter(None, chain([first], blocks))
+
+
+def first_file_names(store: Store, info: ObjectInfo, encoding: str | None, most: int) -> list[str]:
+    """The file names of the first images. The file is read no further than that takes."""
     names = ijson.sendable_list()
     parser = ijson.items_coro(names, "images.item.file_name")
-    with suppress(ijson.JSONError, UnicodeError):  # A run reports it.
-        for number, block in enumerate(store.stream(info.key, etag=info.etag)):
-            parser.send(block if number else block.removeprefix(BOM_UTF8))
+    try:
+        for block in _utf8_blocks(store, info, encoding):
+            parser.send(block)
             if len(names) >= most:
                 break
+    except WrongEncoding as error:
+        raise error.about(store.uri(info.key)) from None
+    except (ijson.JSONError, UnicodeError):
+        pass  # A run reports it.
     with suppress(ijson.JSONError):
         parser.close()
     return list(dict.fromkeys(name for name in names[:most] if name and isinstance(name, str)))

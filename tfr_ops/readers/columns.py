@@ -18,22 +18,23 @@ from tfr_ops.spec import Feature, Features
 
 @lru_cache(maxsize=2**16)
 def folded(name: str) -> str:
-    """`Trip Miles `, `trip-miles` and `trip_miles` are one name."""
+    """The form in which names are compared, so that `Trip Miles `, `trip-miles` and `trip_miles` are one name."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).casefold().strip())
 
 
 def wanted(features: Features) -> list[str]:
+    """The columns that these features read."""
     return [column for name, feature in features.items() for column in feature.columns(name)]
 
 
 def parents_of(names: Iterable[str]) -> set[str]:
-    """For a.b.c, they are a and a.b."""
+    """The dotted names above these: a and a.b for a.b.c."""
     return {name[:at] for name in names for at, letter in enumerate(name) if letter == "."}
 
 
 def list_columns(features: Features) -> list[str]:
-    """Those that may hold lists. Above any other, [] is how PHP writes an empty object."""
-    return wanted({name: own for name, own in features.items() if own.shape or own.format == "json"})
+    """The columns that may hold lists. In any other, [] is how PHP writes an empty object."""
+    return wanted({name: feature for name, feature in features.items() if feature.shape or feature.format == "json"})
 
 
 def match_columns(features: Features, columns: Iterable[str]) -> dict[str, list[str]]:
@@ -42,13 +43,13 @@ def match_columns(features: Features, columns: Iterable[str]) -> dict[str, list[
     spellings: dict[str, list[str]] = {}
     for column in present.difference(wanted(features)):
         spellings.setdefault(folded(column), []).append(column)
-    found: dict[str, list[str]] = {}
+    matched: dict[str, list[str]] = {}
     for name, feature in features.items():
         for column in feature.columns(name):
             candidates = [column] if column in present else spellings.get(folded(column), [])
             if len(candidates) == 1:
-                found.setdefault(name, []).append(candidates[0])
-    return found
+                matched.setdefault(name, []).append(candidates[0])
+    return matched
 
 
 def first_value(table: pa.Table, columns: Sequence[str]) -> pa.Array:
@@ -86,19 +87,30 @@ def distinct(names: Sequence[str]) -> list[str]:
 
 def folder_columns(files: str | pa.Array, rows: int) -> dict[str, pa.Array]:
     """Hive's `key=value` folders, as text."""
-    encoded = pc.dictionary_encode(pa.array([files]) if isinstance(files, str) else whole(files).cast(pa.string()))
+    names = pa.array([files]) if isinstance(files, str) else whole(files).cast(pa.string())
+    encoded = pc.dictionary_encode(names)
     if not pc.any(pc.match_substring(encoded.dictionary, "=")).as_py():
         return {}
-    found = [_folders(file) for file in encoded.dictionary.to_pylist()]
+    by_file = [_folders(file) for file in encoded.dictionary.to_pylist()]
     picks = pa.repeat(0, rows) if isinstance(files, str) else encoded.indices
-    names = dict.fromkeys(name for folders in found for name in folders)
-    return {name: pa.array([folders.get(name) for folders in found], pa.string()).take(picks) for name in names}
+    columns = dict.fromkeys(column for folders in by_file for column in folders)
+    return {
+        column: pa.array([folders.get(column) for folders in by_file], pa.string()).take(picks) for column in columns
+    }
 
 
 def _folders(file: str) -> dict[str, str | None]:
     parts = (folder.partition("=") for folder in file.split("/")[:-1])
     return {
-        unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        _unescaped(name): None if value == "__HIVE_DEFAULT_PARTITION__" else _unescaped(value)
         for name, equals, value in parts
         if name and equals
     }
+
+
+def _unescaped(name: str) -> str:
+    """A folder's name without its percent escapes. Where they do not spell UTF-8 they are text, as in 5%ab."""
+    try:
+        return unquote(name, errors="strict")
+    except UnicodeDecodeError:
+        return name

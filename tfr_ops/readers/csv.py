@@ -20,7 +20,7 @@ from tfr_ops.storage import ObjectInfo, Store
 
 class CsvReader(TextReader):
     priority = 0
-    single_bytes = True
+    decodes_cells = True
 
     @classmethod
     def recognises(cls, store: Store, objects: Sequence[ObjectInfo]) -> bool:
@@ -40,7 +40,7 @@ class CsvReader(TextReader):
     def doubts(self, text: Text, layout: Layout, place: str, record: bytes, detail: int) -> list[Finding]:
         if detail == CUT_NUMBER:
             return [cut_number_note(place)]
-        return rows_in_quotes(text, layout, place, record, confirmed=self.source.quoting is not None)
+        return [] if self.source.multiline else rows_in_quotes(text, layout, place, record)
 
     def finish(self, chunk: Chunk, dialect: Dialect) -> Chunk:
         columns = zip(dialect.names, distinct(dialect.names), chunk.table.columns, strict=True)
@@ -57,5 +57,8 @@ class CsvReader(TextReader):
 
     def _decimal(self, dialect: Dialect) -> int:
         """The expected decimal mark. Spreadsheets write semicolons where it is a comma."""
-        mark = self.source.decimal or {".": ",", ",": "."}.get(self.source.thousands or "", "")
-        return {".": POINT, ",": COMMA}.get(mark, UNKNOWN if dialect.delimiter == ";" else LIKELY_POINT)
+        if self.source.decimal == "." or self.source.thousands == ",":
+            return POINT
+        if self.source.decimal == "," or self.source.thousands == ".":
+            return COMMA
+        return UNKNOWN if dialect.delimiter == ";" else LIKELY_POINT

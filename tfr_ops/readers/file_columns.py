@@ -14,7 +14,8 @@ from tfr_ops.media import BadMedia, StoredImage, normalise
 from tfr_ops.media.audio import normalise_audio
 from tfr_ops.media.masks import normalise_mask
 from tfr_ops.media.npy import is_npy, read_npy
-from tfr_ops.readers.base import Chunk, Pins, Reader
+from tfr_ops.readers.base import Chunk, Pin, Pins, Reader
+from tfr_ops.readers.encodings import WRONG_ENCODING, WrongEncoding, decode_file
 from tfr_ops.readers.file_cells import file_cells
 from tfr_ops.readers.image_column import Cell, animations, as_declared, fetch_files, files_of, looks_by_image
 from tfr_ops.readers.image_paths import find_images, image_store
@@ -44,12 +45,12 @@ class FileColumns:
         self.reader = reader
         self._has_content = reader is None or reader.holds_files
         self._images: dict[tuple[str | None, int], StoredImage] = {}
-        """By feature and row, without their bytes."""
+        """The loaded images by feature and row, without their bytes. A mask is checked against its image."""
         self._loaded: list[tuple[str, StoredImage]] = []
         self._counts = Counter[str]()
 
     def takes(self, values: pa.Array, feature: Feature) -> bool:
-        """A .npy member of a sample is a file, whether or not its feature says so."""
+        """Whether these values are files. A .npy member of a sample is one, whether or not its feature says so."""
         if feature.is_media or feature.file:
             return True
         if not (self._has_content and feature.is_numeric and is_binary(values.type)):
@@ -88,7 +89,7 @@ class FileColumns:
         return pa.concat_arrays([empty[:0], *(empty if value is None else value for value in stored)]), faults
 
     def _fetch(self, files: list[str], rows: list[list[Cell] | None]) -> Iterator[bytes | BadMedia]:
-        cells = [(file, cell) for file, own in zip(files, rows, strict=True) for cell in own or ()]
+        cells = [(file, cell) for file, row in zip(files, rows, strict=True) for cell in row or ()]
         paths: dict[str, set[str]] = {}
         for file, cell in cells:
             if isinstance(cell, str):
@@ -98,12 +99,16 @@ class FileColumns:
             return (cell if isinstance(cell, bytes) else fault for _, cell in cells)
         if self.reader.holds_files or not self.chunk.follows_paths:  # What such a path leads to has not been pinned.
             refusal = _PATH_IN_A_SAMPLE if self.reader.holds_files else _PATH_AMONG_BYTES
-            pins: Pins = {file: dict.fromkeys(own, refusal) for file, own in paths.items()}
+            pins: Pins = {file: dict.fromkeys(named, refusal) for file, named in paths.items()}
         else:
             pins = self.chunk.pins or find_images(self.reader, paths)
-        gap = "missing", "an item of the list is missing."
-        sources = (pins[file][cell] if isinstance(cell, str) else gap if cell is None else cell for file, cell in cells)
-        return fetch_files(image_store(self.reader), sources)
+
+        def source_of(file: str, cell: Cell) -> Pin | bytes:
+            if cell is None:
+                return "missing", "an item of the list is missing."
+            return pins[file][cell] if isinstance(cell, str) else cell
+
+        return fetch_files(image_store(self.reader), (source_of(file, cell) for file, cell in cells))
 
     def _value(
         self, name: str, feature: Feature, row: int, file: str, fetched: list[tuple[Cell, bytes | BadMedia]]
@@ -115,9 +120,8 @@ class FileColumns:
             try:
                 if isinstance(data, BadMedia):
                     raise data if feature.type == "image" else _about_a_file(data)
-                value, size = self._convert(
-                    name, feature, row, cell if isinstance(cell, str) and is_shown else file, data
-                )
+                path = cell if isinstance(cell, str) and is_shown else file
+                value, size = self._convert(name, feature, row, path, data)
             except BadMedia as fault:
                 place = f"{quoted(cell, 200)}: " if isinstance(cell, str) else ""
                 raise BadMedia(fault.reason, place + fault.message) from None
@@ -145,7 +149,8 @@ class FileColumns:
             return image.data, (image.height, image.width)
         if feature.type == "mask":
             mask = normalise_mask(data, self._images.get((feature.of, row)))
-            if feature.pixels not in (None, size := (mask.height, mask.width)):
+            size = mask.height, mask.width
+            if feature.pixels not in (None, size):
                 raise BadMedia(
                     "wrong size", f"the mask has `pixels: {list(size)}`, which its feature does not declare."
                 )
@@ -156,9 +161,23 @@ class FileColumns:
             self._counts["audio_upsampled"] += clip.source_rate < (feature.sample_rate or 0)
             self._counts[_MIXED_DOWN] += clip.source_channels > 1
             return clip.data, None
-        return (
-            _array(data, feature) if feature.is_numeric else _text(data) if feature.type == "string" else data
-        ), None
+        if feature.is_numeric:
+            return _array(data, feature), None
+        if feature.type == "string":
+            return self._text(path, data), None
+        return data, None
+
+    def _text(self, path: str, data: bytes) -> str:
+        if self.reader is None:
+            try:
+                return decode_file(data, None)
+            except WrongEncoding:
+                raise BadMedia("not UTF-8", "it is not UTF-8. Give it as text, or in UTF-8.") from None
+        try:
+            return decode_file(data, self.reader.source.encoding)
+        except WrongEncoding as error:
+            self.chunk.findings.append(error.finding(path))
+            raise BadMedia(WRONG_ENCODING, f"it {error} If it is not text, declare the feature as `bytes`.") from None
 
     def _report(self) -> None:
         findings = self.chunk.findings
@@ -178,19 +197,11 @@ def _about_a_file(fault: BadMedia) -> BadMedia:
     return BadMedia(fault.reason.replace("image", "file"), message.replace("images are not", "files are not"))
 
 
-def _text(data: bytes) -> str:
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeError:
-        raise BadMedia("not UTF-8", "it is not UTF-8. Convert it, or declare the feature as `bytes`.") from None
-
-
 def _array(data: bytes, feature: Feature) -> pa.Array:
     """The array as one row of the feature. Its numbers are cast by the same rules as those of a table."""
     values = read_npy(data)
-    if values.ndim != len(feature.shape) or any(
-        side not in (None, own) for side, own in zip(feature.shape, values.shape, strict=True)
-    ):
+    sides = zip(feature.shape, values.shape, strict=False)
+    if values.ndim != len(feature.shape) or any(declared not in (None, actual) for declared, actual in sides):
         declared = feature.describe_shape()
         raise BadMedia("wrong shape", f"the array has the shape {list(values.shape)}, and {declared} is declared.")
     flat = from_numpy(values.ravel().astype(np.float32) if values.dtype == np.float16 else values.ravel())
@@ -207,17 +218,22 @@ def checked_media(values: pa.Array, feature: Feature, already_valid: list[Any]) 
     def stored(data: bytes) -> bytes:
         if data in known:
             return data
-        if feature.type != "image":
-            return (normalise_mask(data) if feature.type == "mask" else normalise_audio(data, feature.sample_rate)).data
-        if isinstance(image := as_declared(normalise(data), feature), BadMedia):
+        if feature.type == "mask":
+            return normalise_mask(data).data
+        if feature.type == "audio":
+            return normalise_audio(data, feature.sample_rate).data
+        image = as_declared(normalise(data), feature)
+        if isinstance(image, BadMedia):
             raise image
         return image.data
 
     rows = values.to_pylist()
     faults = []
     for row, value in enumerate(rows):
+        if value is None:
+            continue
         try:
-            rows[row] = None if value is None else list(map(stored, value)) if feature.shape else stored(value)
+            rows[row] = list(map(stored, value)) if feature.shape else stored(value)
         except BadMedia as fault:
             rows[row] = None
             faults.append(Fault(row, fault.reason, fault.message))

@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
+from tfr_ops.errors import DataError
 from tfr_ops.findings import Finding, Reject
 from tfr_ops.readers.base import Chunk
 from tfr_ops.readers.columns import declared_columns
@@ -22,12 +23,18 @@ _SURVEY_SIZE = 64 * 2**20
 _README = re.compile(r"(readme|licen[cs]e|notice)(\.(txt|rst))?|.*\.md", re.IGNORECASE)
 
 
+class Unreadable(DataError):
+    """The rest of a file cannot be read. The message is written to follow the file's name."""
+
+    check = "source"
+
+
 def is_readme(key: str) -> bool:
     return _README.fullmatch(key.rpartition("/")[2]) is not None
 
 
 def without_readmes(objects: Sequence[ObjectInfo]) -> Sequence[ObjectInfo]:
-    """Unless there is nothing else."""
+    """The objects that are no README or licence, or all of them if there is nothing else."""
     return Spilled(info for info in objects if not is_readme(info.key)) or objects
 
 
@@ -35,11 +42,11 @@ def first_data_file(objects: Sequence[ObjectInfo]) -> ObjectInfo:
     return next((info for info in objects if info.size and not is_readme(info.key)), objects[0])
 
 
-def unreadable(file: str, fault: str) -> Chunk:
+def unreadable(file: str, fault: str, check: str = "source") -> Chunk:
     """The number of lost records is unknown, so this is an error whatever bad_records allows."""
     chunk = Chunk(pa.table({}), file, np.zeros(0, np.int64), sparse=True)
     chunk.rejects.append(Reject(file=file, reason="unreadable file", message=f"it {fault}"))
-    chunk.findings.append(Finding(check="source", severity="error", message=f"{file} {fault}"))
+    chunk.findings.append(Finding(check=check, severity="error", message=f"{file} {fault}"))
     return chunk
 
 

@@ -32,7 +32,7 @@ def _listing(source: Source) -> Listing:
     uri = f"{source.images}".rstrip("/") + "/"
     access = StoreAccess.from_environment("source")
     if split_uri(uri)[0] != uri:
-        return ArchiveListing(uri, "image_folder", access, source.storage_options)
+        return ArchiveListing(uri, "image_folder", access, source.storage_options, source.encoding)
     return Listing(uri, access, source.storage_options)
 
 

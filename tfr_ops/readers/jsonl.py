@@ -9,18 +9,18 @@ import pyarrow as pa
 
 from tfr_ops.readers.base import Chunk, Extent, Piece
 from tfr_ops.readers.columns import folded, list_columns, parents_of, wanted
-from tfr_ops.readers.files import first_data_file
+from tfr_ops.readers.files import Unreadable, first_data_file
 from tfr_ops.readers.text import json_tokens
 from tfr_ops.readers.text.json_columns import JsonColumns
 from tfr_ops.readers.text.json_tokens import MAX_DEPTH, MAX_KEYS, tokenize
 from tfr_ops.readers.text.reader import TextReader
 from tfr_ops.readers.text.scanner import STATE, Layout, Scanned, Scanner
-from tfr_ops.readers.text.stream import Text
+from tfr_ops.readers.text.stream import HEAD_SIZE, Text, decompress
 from tfr_ops.spec import Features, Source
 from tfr_ops.storage import ObjectInfo, Store
 
 _NAME = re.compile(r"\.(jsonl?|ndjson)(\.\w+)?$", re.IGNORECASE)
-_BEGINNING = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^\n]*?"\s*:')
+_BEGINNING = re.compile(rb'(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*(\[\s*)?\{\s*"[^\n]*?"\s*:')
 _MULTILINE = re.compile(rb'\s*(\[\s*[{\]]|\[\s*$|\{[^\r\n]*?(?<=[,{\[])[ \t]*[\r\n]+([ \t]+\S|"))')
 _RECORDS_PER_CHUNK = 100_000
 _MAX_NAMES = 1000
@@ -37,7 +37,13 @@ class JsonReader(TextReader):
     @classmethod
     def recognises(cls, store: Store, objects: Sequence[ObjectInfo]) -> bool:
         first = first_data_file(objects)
-        return bool(_NAME.search(first.key) or _BEGINNING.match(cls.peek(store, first) or b""))
+        if _NAME.search(first.key):
+            return True
+        try:
+            head, _, _ = decompress(store.stream(first.key, etag=first.etag, block_size=HEAD_SIZE))
+        except Unreadable:
+            return False
+        return _BEGINNING.match(head.replace(b"\0", b"")) is not None  # UTF-16 has a NUL beside each ASCII letter.
 
     def layout(self, key: str, text: Text) -> Layout:
         body = len(codecs.BOM_UTF8) if text.head.startswith(codecs.BOM_UTF8) else 0

@@ -4,6 +4,7 @@ import posixpath
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,12 @@ from tfr_ops.findings import Finding, Reject
 from tfr_ops.media import BadMedia, StoredImage
 from tfr_ops.readers.base import Chunk, Piece, Reader
 from tfr_ops.readers.detection import LABEL, Annotated, DetectionRecords, detection_features
+from tfr_ops.readers.encodings import WRONG_ENCODING, WrongEncoding, decode_file
 from tfr_ops.readers.image_column import fetch_files, fetch_images
 from tfr_ops.readers.image_layout import SPLIT_WORD
 from tfr_ops.spec import Features, Section
 from tfr_ops.spill import SpilledDict
-from tfr_ops.storage import ObjectInfo, Store
+from tfr_ops.storage import ObjectInfo
 
 _IMAGES_PER_PIECE = 200
 _IMAGES_PER_UNIT = 1000  # However small they are, since a unit's plan lists them all.
@@ -42,7 +44,10 @@ class LabelFileReader(Reader):
     def annotate(
         self, path: str, image: StoredImage, files: Mapping[str, bytes], details: Mapping[str, Any]
     ) -> Annotated:
-        """`files` has the image's other files by their role, and `details` is the piece's. Raises BadMedia."""
+        """`files` has the image's other files by their role, and `details` is the piece's.
+
+        Raises BadMedia or WrongEncoding.
+        """
 
     def pieces(
         self,
@@ -62,7 +67,7 @@ class LabelFileReader(Reader):
                 group = []
                 size = 0
                 first = {}
-            group.append([astuple(info)[:3], split, {role: astuple(own)[:3] for role, own in files.items()}])
+            group.append([astuple(info)[:3], split, {role: astuple(file)[:3] for role, file in files.items()}])
             size += weight
         yield _piece(group, size, details | first)
 
@@ -78,6 +83,7 @@ class LabelFileReader(Reader):
         rejects = [
             Reject(file=key, reason="image not found", message=absent) for key in piece.details.get("orphans", ())
         ]
+        findings = [Finding(**fields) for fields in piece.details.get("findings", ())]
         paths = []
         splits = []
         for ((path, *_), split, roles), image in zip(entries, images, strict=True):
@@ -85,6 +91,11 @@ class LabelFileReader(Reader):
             try:
                 valid = {role: _checked(data) for role, data in files.items()}
                 records.add(self.annotate(path, _checked(image), valid, piece.details), _checked(image))
+            except WrongEncoding as error:
+                file = roles["labels"][0]
+                rejects.append(Reject(file=file, reason=WRONG_ENCODING, message=f"it {error}"))
+                findings.append(error.finding(file))
+                continue
             except BadMedia as fault:
                 file = roles["labels"][0] if fault.reason == "bad annotation" and "labels" in roles else path
                 rejects.append(Reject(file=file, reason=fault.reason, message=fault.message))
@@ -95,11 +106,35 @@ class LabelFileReader(Reader):
         return records.chunk(
             pa.array(paths, pa.string()),
             np.zeros(len(paths), np.int64),
-            [Finding(**fields) for fields in piece.details.get("findings", ())],
+            findings,
             splits=pa.array(splits, pa.string()),
             rejects=rejects,
             classes={LABEL: dict(enumerate(piece.details["names"], self.first_label))},
         )
+
+    def listed_splits(self, lists: Sequence[ObjectInfo], names_of: Callable[[str], list[str]]) -> Mapping[str, str]:
+        """The split of each image that train.txt, val.txt or test.txt lists. One in several lists is held out."""
+        splits = SpilledDict[str]()
+        for split in _SPLIT_LISTS:
+            for info in lists:
+                if posixpath.basename(info.key).lower().removeprefix("autosplit_") != f"{split}.txt":
+                    continue
+                for name in chain.from_iterable(map(names_of, self.text_lines(info))):
+                    if name not in splits:
+                        splits[name] = "train" if split == "trainval" else split
+        return splits
+
+    def text_lines(self, info: ObjectInfo) -> list[str]:
+        """The lines of a file that are not blank."""
+        text = self.text(info.key, self.store.read(info.key, etag=info.etag))
+        return [line.strip() for line in text.splitlines() if line.strip()]
+
+    def text(self, key: str, data: bytes) -> str:
+        """The text of a file that concerns all images. If it cannot be decoded, the run stops."""
+        try:
+            return decode_file(data, self.source.encoding)
+        except WrongEncoding as error:
+            raise error.about(self.store.uri(key)) from None
 
 
 def stem_of(key: str) -> str:
@@ -114,25 +149,8 @@ def folder_split(key: str) -> str | None:
     return None
 
 
-def listed_splits(store: Store, lists: Sequence[ObjectInfo], names_of: Callable[[str], list[str]]) -> Mapping[str, str]:
-    """The split of each image that train.txt, val.txt or test.txt lists. One in several lists is held out."""
-    splits = SpilledDict[str]()
-    for split in _SPLIT_LISTS:
-        for info in lists:
-            if posixpath.basename(info.key).lower().removeprefix("autosplit_") == f"{split}.txt":
-                for name in (name for line in text_lines(store, info) for name in names_of(line)):
-                    if name not in splits:
-                        splits[name] = "train" if split == "trainval" else split
-    return splits
-
-
 def unlisted_finding(count: int) -> list[Finding]:
     return Finding.counted("source_splits", 'Images that no split lists, which are in the split "unlisted"', count)
-
-
-def text_lines(store: Store, info: ObjectInfo) -> list[str]:
-    text = store.read(info.key, etag=info.etag).decode("utf-8-sig", errors="replace")
-    return [line.strip() for line in text.splitlines() if line.strip()]
 
 
 def _checked(value: Any) -> Any:
@@ -142,6 +160,7 @@ def _checked(value: Any) -> Any:
 
 
 def _piece(images: list[Any], size: int, details: dict[str, Any]) -> Piece:
-    return Piece(
-        key=images[0][0][0] if images else "", size=max(1, size), etag="", details=details | {"images": images}
-    )
+    key = ""
+    if images:
+        (key, _, _), _, _ = images[0]
+    return Piece(key=key, size=max(1, size), etag="", details=details | {"images": images})

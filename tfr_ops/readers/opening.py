@@ -17,14 +17,15 @@ def open_listing(
     access: StoreAccess | None = None,
     options: Mapping[str, Any] | None = None,
     choice: Any = None,
+    encoding: str | None = None,
 ) -> Listing:
-    """`choice` is a table's parsed `source.options`.
+    """`choice` is a table's parsed `source.options`, and `encoding` the source's, for the names in its archives.
 
     A folder that holds a dataset is never listed as files: it also holds blocked builds and old versions.
     """
     if format in TABLE_FORMATS:
         return TableListing(uri, format, access, options, choice)
-    listing = ArchiveListing(uri, format, access, options)
+    listing = ArchiveListing(uri, format, access, options, encoding)
     if format in (None, "dataset", "tfrecord") and listing.names_a_folder and is_dataset(listing.store.base):
         if format == "tfrecord":
             raise UsageError(f"{listing.store.uri()} is a dataset of tfr-ops. Give the source `format: dataset`.")

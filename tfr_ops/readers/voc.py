@@ -1,10 +1,10 @@
 """Pascal VOC: an XML file for each image, in Annotations/ or beside it, under the same keys as COCO."""
 
+import codecs
 import math
 import posixpath
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 from xml.etree import ElementTree
 
@@ -15,15 +15,14 @@ from tfr_ops.findings import Finding, quoted
 from tfr_ops.media import BadMedia, StoredImage, named_as_image
 from tfr_ops.readers.base import Piece
 from tfr_ops.readers.detection import Annotated
+from tfr_ops.readers.encodings import UTF_8, WrongEncoding, decode_file
 from tfr_ops.readers.image_column import fetch_files
 from tfr_ops.readers.image_folder import tables_about
 from tfr_ops.readers.image_layout import has_class_folders
 from tfr_ops.readers.label_files import (
     LabelFileReader,
     folder_split,
-    listed_splits,
     stem_of,
-    text_lines,
     unlisted_finding,
 )
 from tfr_ops.spill import Spilled, SpilledDict, spilled_set
@@ -36,6 +35,7 @@ _PASCAL = (
 _KIND_FOLDER = re.compile(r"(?<![^/])((jpeg|png)?images|imgs?|annotations?|xmls?|labels|segmentationclass)/", re.I)
 _MASKS = re.compile(r"(?<![^/])segmentation(\w*)/", re.I)
 _LISTS = re.compile(r"(.*/)?imagesets/(\w+)/[^/]+\.txt", re.I)
+_DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]*\sencoding\s*=\s*["']([\w.-]+)""")
 
 
 class VocReader(LabelFileReader):
@@ -54,23 +54,20 @@ class VocReader(LabelFileReader):
 
     def plan(self, objects: Sequence[ObjectInfo]) -> Iterable[Piece]:
         labels = SpilledDict((_name(info.key), info) for info in objects if _is_xml(info.key))
-        masks = [own for own in self.features.values() if own.type == "mask"]
-        if any(own.shape for own in masks):
+        masks = [feature for feature in self.features.values() if feature.type == "mask"]
+        if any(mask.shape for mask in masks):
             raise UsageError("VOC gives one mask of classes for each image. Declare the mask without a `shape`.")
-        drawn = SpilledDict(
-            (_name(info.key), info)
-            for info in (objects if masks else ())
-            if (folder := _MASKS.search(info.key)) and folder[1].lower() == "class"
-        )
-        splits = self._splits(objects, "segmentation" if masks and not masks[0].optional else "main")
+        needs_mask = bool(masks) and not masks[0].optional
+        drawn = SpilledDict((_name(info.key), info) for info in objects if masks and _is_class_mask(info.key))
+        splits = self._splits(objects, "segmentation" if needs_mask else "main")
         photos = Spilled(info for info in objects if _is_photo(info.key))
         undrawn = Spilled[str]()
         images = Spilled[tuple[ObjectInfo, str, dict[str, ObjectInfo]]]()
         for info in photos:
             name = _name(info.key)
-            files = {role: found[name] for role, found in (("labels", labels), ("mask", drawn)) if name in found}
+            files = {role: by_name[name] for role, by_name in (("labels", labels), ("mask", drawn)) if name in by_name}
             # VOC has masks for only some of its images, and lists those.
-            if not masks or masks[0].optional or not splits or name in splits or name in drawn:
+            if not needs_mask or not splits or name in splits or name in drawn:
                 split = splits.get(name, "unlisted") if splits else folder_split(info.key) or "train"
                 images.append((info, split, files))
             else:
@@ -90,19 +87,23 @@ class VocReader(LabelFileReader):
         return self.pieces(images, orphans, findings, names=names)
 
     def _listed_classes(self, objects: Sequence[ObjectInfo]) -> list[str]:
-        """labelme writes them in the order of its masks' numbers."""
-        files = (info for info in objects if posixpath.basename(info.key) == "class_names.txt")
-        lines = text_lines(self.store, file) if (file := next(files, None)) else []
+        """The classes of labelme's class_names.txt, which are in the order of its masks' numbers."""
+        file = next((info for info in objects if posixpath.basename(info.key) == "class_names.txt"), None)
+        lines = self.text_lines(file) if file else []
         return lines[lines.index("_background_") + 1 :] if "_background_" in lines else []
 
     def class_names(self, files: Sequence[ObjectInfo]) -> list[str]:
-        """The spec's; or Pascal's twenty, if the files have no others; or else theirs, sorted."""
+        """The classes that the spec lists. Without any, Pascal's twenty if they suffice, or the files' own, sorted."""
         if self.options.names is not None:
             return list(self.options.names)
         found: set[str] = set()
-        for data in fetch_files(self.store, files):
-            with suppress(BadMedia):  # Converting reports it.
-                found.update(_class_of(item) for item in _parse(data).iterfind("object"))
+        for info, data in zip(files, fetch_files(self.store, files), strict=True):
+            try:
+                found.update(_class_of(item) for item in _parse(data, self.source.encoding).iterfind("object"))
+            except WrongEncoding as error:
+                raise error.about(self.store.uri(info.key)) from None
+            except BadMedia:
+                continue  # Converting reports it.
         if found <= set(_PASCAL.split()):
             return _PASCAL.split()
         if self.source.partitioned:
@@ -119,8 +120,8 @@ class VocReader(LabelFileReader):
                 lists.setdefault(match[1] or "", {}).setdefault(match[2].lower(), []).append(info)
         splits = SpilledDict[str]()
         for root, tasks in lists.items():
-            own = tasks.get(task) or tasks.get("main") or tasks.get("segmentation") or []
-            listed = listed_splits(self.store, own, lambda line: [line])
+            files = tasks.get(task) or tasks.get("main") or tasks.get("segmentation") or []
+            listed = self.listed_splits(files, lambda line: [line])
             splits.update((root + name, split) for name, split in listed.items())
         return splits
 
@@ -131,11 +132,12 @@ class VocReader(LabelFileReader):
             raise BadMedia(
                 "no annotation", "no XML file has its stem. For an image without objects, write an empty one."
             )
-        if "mask" not in files and any(own.type == "mask" and not own.optional for own in self.features.values()):
+        needs_mask = any(feature.type == "mask" and not feature.optional for feature in self.features.values())
+        if needs_mask and "mask" not in files:
             raise BadMedia(
                 "no mask", "SegmentationClass/ has no file with its stem. Declare the mask `optional: true`."
             )
-        root = _parse(files.get("labels", b"<annotation/>"))
+        root = _parse(files.get("labels", b"<annotation/>"), self.source.encoding)
         objects = root.findall("object")
         boxes = []
         known = details["names"]
@@ -172,17 +174,30 @@ def _is_photo(key: str) -> bool:
     return named_as_image(key) and not _MASKS.search(key)
 
 
+def _is_class_mask(key: str) -> bool:
+    folder = _MASKS.search(key)
+    return folder is not None and folder[1].lower() == "class"
+
+
 def _is_xml(key: str) -> bool:
     return key.lower().endswith(".xml")
 
 
-def _parse(data: bytes | BadMedia) -> ElementTree.Element:
+def _encoding(data: bytes, named: str | None) -> str | None:
+    """The encoding that the XML declares, or else the spec's. Tools declare UTF-8 whatever they write."""
+    declaration = _DECLARED_ENCODING.match(data)
+    declared = codecs.lookup(declaration[1].decode()).name if declaration else UTF_8
+    return named if declared == UTF_8 else declared
+
+
+def _parse(data: bytes | BadMedia, named: str | None) -> ElementTree.Element:
+    """`named` is the spec's encoding. Raises BadMedia or WrongEncoding."""
     if isinstance(data, BadMedia):
         raise data
     if b"<!ENTITY" in data.replace(b"\0", b""):
         raise BadMedia("bad annotation", "it declares XML entities, which are not expanded. Remove them.")
     try:
-        root = ElementTree.fromstring(data.lstrip())
+        root = ElementTree.fromstring(decode_file(data, _encoding(data, named)).lstrip())
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise BadMedia("bad annotation", f"it is not valid XML ({error}).") from None
     if root.tag != "annotation":

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -20,6 +19,7 @@ from tfr_ops.readers.archives.inflating import ArchiveFault
 from tfr_ops.readers.archives.tars import TAR_NAME, TarStream, is_plain_file
 from tfr_ops.readers.base import Chunk, Piece, Reader
 from tfr_ops.readers.columns import folded, wanted
+from tfr_ops.readers.encodings import WRONG_ENCODING, WrongEncoding, decode_file
 from tfr_ops.readers.files import is_readme, unreadable
 from tfr_ops.readers.image_column import fetch_files
 from tfr_ops.readers.image_folder import tables_about
@@ -34,6 +34,7 @@ KEY = "__key__"
 _CHUNK_SIZE = 8 * 2**20
 _CHUNK_SAMPLES = 10_000
 _INTEGERS = ("cls", "cls2", "class", "count", "index", "inx", "id")  # The endings that WebDataset decodes as such.
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 _MAX_ENDINGS = 32
 
 
@@ -43,7 +44,7 @@ class TarSample:
     index: int
     key: str
     members: dict[str, bytes | None] = field(default_factory=dict)
-    """By their endings. None for those that no feature reads."""
+    """The content of each member, by its ending. None for those that no feature reads."""
     fault: tuple[str, str] | None = None
 
     def add(self, ending: str, data: bytes | None) -> None:
@@ -77,7 +78,7 @@ class WebDatasetReader(Reader):
             pieces, skipped = _loose_samples(files)
         for piece in pieces:
             notes = Finding.skipped("Files that belong to no sample", skipped) if piece is pieces[0] else []
-            yield piece.model_copy(update={"details": piece.details | {"notes": [it.model_dump() for it in notes]}})
+            yield piece.model_copy(update={"details": piece.details | {"notes": [note.model_dump() for note in notes]}})
 
     def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk]:
         findings = [Finding(**fields) for piece in pieces for fields in piece.details["notes"]]
@@ -124,9 +125,11 @@ class WebDatasetReader(Reader):
                         (unnamed if is_plain_file(member) else left_out).append(member.name)
                         continue
                     if sample is None or key != sample.key:
-                        yield from [sample] if sample else []
+                        if sample:
+                            yield sample
                         sample = TarSample(piece.key, sample.index + 1 if sample else 0, key)
-                    if (is_read := self._is_read(ending)) and member.size > MAX_BYTES:
+                    is_read = self._is_read(ending)
+                    if is_read and member.size > MAX_BYTES:
                         sample.fault = "member too large", f"has a .{ending} beyond the limit of {MAX_BYTES >> 20} MiB."
                     sample.add(ending, tar.content(member) if is_read and not sample.fault else None)
             except ArchiveFault as fault:
@@ -135,7 +138,8 @@ class WebDatasetReader(Reader):
                     sample.fault = ("cut archive", "is where the archive breaks off.")
                     chunk.rejects = []
                 yield chunk
-            yield from [sample] if sample else []
+            if sample:
+                yield sample
             findings += left_out_members(piece.key, left_out) + Finding.skipped("Members without an ending", unnamed)
 
     def _loose(self, pieces: Sequence[Piece]) -> Iterator[TarSample]:
@@ -156,7 +160,7 @@ class WebDatasetReader(Reader):
         records = []
         rejects = []
         for sample in samples:
-            record = self._record(sample)
+            record = self._record(sample, findings)
             if sample.fault:
                 key = HIDDEN if self._hides_keys else quoted(sample.key, 200)
                 message = f"the sample {key} {sample.fault[1]}"
@@ -169,8 +173,8 @@ class WebDatasetReader(Reader):
         positions = np.array([sample.index for sample in valid], np.int64)
         return Chunk(table, files, positions, rejects=rejects, findings=findings + self._unread(valid), sparse=True)
 
-    def _record(self, sample: TarSample) -> dict[str, Any]:
-        """Sets the sample's fault if it lacks a member, or has one that cannot be parsed."""
+    def _record(self, sample: TarSample, findings: list[Finding]) -> dict[str, Any]:
+        """The sample's values by their endings. Sets its fault if it lacks a member, or one cannot be parsed."""
         for name, feature in self.features.items():
             columns = feature.columns(name)
             has_it = any(_is_from(folded(column), ending) for column in columns for ending in (KEY, *sample.members))
@@ -182,28 +186,36 @@ class WebDatasetReader(Reader):
                 sample.fault = "missing member", message
         record: dict[str, Any] = {KEY: sample.key}
         for ending, data in sample.members.items():
-            record[ending] = data
-            if data and ending.rpartition(".")[2] in _INTEGERS:
-                with suppress(ValueError):
-                    record[ending] = (
-                        int(data) if re.fullmatch(rb"\s*(0|-?[1-9]\d*)\s*", data) else data.decode().strip()
-                    )
-            elif data is not None and ending.rpartition(".")[2] == "json" and not self._is_kept_as_text(ending):
-                try:
-                    record[ending] = json.loads(data)
-                except (ValueError, RecursionError) as error:
-                    sample.fault = sample.fault or ("invalid JSON", f"has a .{ending} that is not JSON ({error}).")
+            try:
+                record[ending] = None if data is None else self._value(ending, data)
+            except WrongEncoding as error:
+                sample.fault = sample.fault or (WRONG_ENCODING, f"has a .{ending} that {error}")
+                findings.append(error.finding(sample.file, member=f"sample {sample.index}, .{ending}"))
+            except (ValueError, RecursionError) as error:
+                sample.fault = sample.fault or ("invalid JSON", f"has a .{ending} that is not JSON ({error}).")
         return record
 
-    def _is_kept_as_text(self, ending: str) -> bool:
-        """Whether a JSON member is read only as a whole, and as a string or bytes."""
-        own = [
-            folded(column) == folded(ending) and feature.type in ("string", "bytes") and not feature.shape
+    def _value(self, ending: str, data: bytes) -> Any:
+        """A member as a number, as parsed JSON, as text if a feature reads it so, or else as it is."""
+        kind = ending.rpartition(".")[2]
+        if kind == "json" and not self._is_read_whole_as(ending, "string", "bytes"):
+            return json.loads(decode_file(data, self.source.encoding))
+        if kind in _INTEGERS and data:
+            text = decode_file(data, self.source.encoding).strip()
+            return int(text) if _INTEGER.fullmatch(text) else text
+        if self._is_read_whole_as(ending, "string", "class_label"):
+            return decode_file(data, self.source.encoding)
+        return data
+
+    def _is_read_whole_as(self, ending: str, *types: str) -> bool:
+        """Whether features read the member, and all of them as one value of these types."""
+        readings = [
+            folded(column) == folded(ending) and feature.type in types and not feature.shape
             for name, feature in self.features.items()
             for column in feature.columns(name)
             if _is_from(folded(column), ending)
         ]
-        return bool(own) and all(own)
+        return bool(readings) and all(readings)
 
     def _unread(self, samples: list[TarSample]) -> list[Finding]:
         endings = sorted({ending for sample in samples for ending, data in sample.members.items() if data is None})
@@ -230,9 +242,10 @@ def _loose_samples(files: Sequence[ObjectInfo]) -> tuple[list[Piece], list[str]]
     for info, (key, ending) in zip(files, names, strict=True):
         if ending and not TAR_NAME.search(info.key):
             samples.setdefault(key, []).append((ending, info.key, info.size, info.etag))
-    pieces = [
-        Piece(key=own[0][1], size=sum(item[2] for item in own), etag="", details={"sample": key, "members": own})
-        for key, own in samples.items()
-    ]
-    used = {item[1] for own in samples.values() for item in own}
+    pieces = []
+    used: set[str] = set()
+    for key, members in samples.items():
+        _, keys, sizes, _ = zip(*members, strict=True)
+        pieces.append(Piece(key=keys[0], size=sum(sizes), etag="", details={"sample": key, "members": members}))
+        used.update(keys)
     return pieces, [info.key for info in files if info.key not in used]

@@ -16,15 +16,14 @@ from tfr_ops.media import BadMedia, StoredImage, named_as_image
 from tfr_ops.readers.base import Piece
 from tfr_ops.readers.columns import wanted
 from tfr_ops.readers.detection import Annotated
+from tfr_ops.readers.encodings import WrongEncoding, decode_file
 from tfr_ops.readers.files import is_readme
 from tfr_ops.readers.image_folder import tables_about
 from tfr_ops.readers.image_layout import has_class_folders
 from tfr_ops.readers.label_files import (
     LabelFileReader,
     folder_split,
-    listed_splits,
     stem_of,
-    text_lines,
     unlisted_finding,
 )
 from tfr_ops.readers.samples import YOLO_LINES
@@ -36,6 +35,7 @@ _CLASS_LIST = re.compile(r"(^|/)(classes\.txt|[^/]+\.names|_darknet\.labels)$", 
 _OTHER_TEXT = re.compile(
     r"(^|/)(classes|(autosplit_)?(train|val|valid|validation|test|trainval)|readme[^/]*)\.txt$", re.I
 )
+_NAMES_KEY = re.compile(rb"^(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?names\s*:", re.M)
 _MAX_CLASSES = 100_000
 _MAX_YAML_SIZE = 2**22
 _FILES_SAMPLED = 50
@@ -91,20 +91,18 @@ class YoloReader(LabelFileReader):
 
     def _parse_settings(self, info: ObjectInfo) -> dict[str, Any] | None:
         data = self.store.read(info.key, 0, _MAX_YAML_SIZE, etag=info.etag)
-        if not re.search(rb"^(\xef\xbb\xbf)?names\s*:", data, re.M):
+        if not _NAMES_KEY.search(data.replace(b"\0", b"")):  # UTF-16 has a NUL beside each ASCII letter.
             return None
+        text = self.text(info.key, data)
         try:
-            content = yaml.load(data, yaml.BaseLoader)  # All is text, so a class may be called no or 007.
+            content = yaml.load(text, yaml.BaseLoader)  # All is text, so a class may be called no or 007.
             names = content["names"]
             numbered = {int(at): name for at, name in (names.items() if isinstance(names, dict) else enumerate(names))}
             points = [int(side) for side in content.get("kpt_shape", ())]
             if isinstance(names, str) or not all(isinstance(name, str) for name in numbered.values()):
                 raise ValueError("`names` is not a list")
-            if (
-                not all(0 <= at < _MAX_CLASSES for at in numbered)
-                or points[1:] not in ([], [2], [3])
-                or len(points) == 1
-            ):
+            has_valid_points = not points or points[1:] in ([2], [3])
+            if not has_valid_points or not all(0 <= at < _MAX_CLASSES for at in numbered):
                 raise ValueError("a class's number or `kpt_shape` is out of range")
         except (yaml.YAMLError, ValueError, TypeError, KeyError) as error:
             cause = " ".join(str(error).split())
@@ -121,7 +119,7 @@ class YoloReader(LabelFileReader):
         named = spilled_set(_name(info.key) for info in photos)
         labels = SpilledDict((_name(info.key), info) for info in objects if _is_labels(info.key))
         others = Spilled(info for name, info in labels.items() if name not in named)
-        listed = listed_splits(self.store, [info for info in others if _OTHER_TEXT.search(info.key)], _ends)
+        listed = self.listed_splits([info for info in others if _OTHER_TEXT.search(info.key)], _ends)
         splits = Spilled(_split(info.key, listed, settings) for info in photos)
         images = (
             (info, split, {"labels": file} if (file := labels.get(_name(info.key))) else {})
@@ -138,9 +136,12 @@ class YoloReader(LabelFileReader):
         return self.pieces(images, orphans, findings, names=list(names), points=settings.get("points", []))
 
     def _has_boxes_with_more(self, files: Iterable[ObjectInfo]) -> bool:
-        """One such line cannot be told from a polygon. But polygons vary in length, and seldom cross themselves."""
+        """Whether the labels are boxes with further numbers.
+
+        One such line cannot be told from a polygon. But polygons vary in length, and seldom cross themselves.
+        """
         sample = islice((info for info in files if info.size), _FILES_SAMPLED)
-        texts = fetch_ahead(lambda info: text_lines(self.store, info), sample)
+        texts = fetch_ahead(self._label_lines, sample)
         rows = [line.split()[1:] for lines in texts for line in lines]
         lengths = {len(row) for row in rows}
         if len(rows) < _MIN_LINES or len(lengths) > 1 or min(lengths) <= 4:
@@ -154,15 +155,21 @@ class YoloReader(LabelFileReader):
         are_tangled = np.mean([_is_tangled(outline) for outline in outlines]) >= _MIN_SHARE_TANGLED
         return bool(are_boxes and (are_triangles or are_tangled))
 
+    def _label_lines(self, info: ObjectInfo) -> list[str]:
+        try:
+            return self.text_lines(info)
+        except WrongEncoding:  # Converting reports it.
+            return []
+
     def _listed_classes(self, objects: Sequence[ObjectInfo]) -> list[str]:
         """Each folder may have a list of its own, to which classes were added over time."""
         files = [info for info in objects if _CLASS_LIST.search(info.key)]
         # Darknet's folder has the lists of other datasets too, such as voc.names.
         alike = (info for info in files if posixpath.basename(info.key) == posixpath.basename(files[0].key))
-        lists = {info.key: text_lines(self.store, info) for info in alike}
+        lists = {info.key: self.text_lines(info) for info in alike}
         longest = max(lists, key=lambda key: len(lists[key]), default="")
         for key, names in lists.items():
-            if any(own.casefold() != other.casefold() for own, other in zip(names, lists[longest], strict=False)):
+            if any(name.casefold() != other.casefold() for name, other in zip(names, lists[longest], strict=False)):
                 raise DataError(
                     f"{self.store.uri(longest)} and {key} number the classes differently. Export all labels with one "
                     "list. If they were, give that list as `options: {names: [...]}` in the source."
@@ -176,7 +183,8 @@ class YoloReader(LabelFileReader):
         entry = Annotated(posixpath.basename(stem_of(path)), path, image.height, image.width, np.zeros(0), [], [])
         names = details["names"]
         boxes = []
-        for number, line in enumerate(files.get("labels", b"").decode("utf-8-sig", errors="replace").splitlines(), 1):
+        text = decode_file(files.get("labels", b""), self.source.encoding)
+        for number, line in enumerate(text.splitlines(), 1):
             if not line.strip():
                 continue
             try:
@@ -206,10 +214,10 @@ def _parse_line(line: str, size: tuple[int, int], points: list[int]) -> tuple[in
     outline = []
     keypoints = []
     if points and len(values) == 4 + math.prod(points):
-        own = values[4:].reshape(points)
-        visible = own[:, 2:] if points[1] == 3 else 2 * (own > 0).any(axis=1, keepdims=True)
+        given = values[4:].reshape(points)
+        visible = given[:, 2:] if points[1] == 3 else 2 * (given > 0).any(axis=1, keepdims=True)
         values = values[:4]
-        keypoints = np.hstack([own[:, :2] * size, visible]).ravel().tolist()
+        keypoints = np.hstack([given[:, :2] * size, visible]).ravel().tolist()
     elif len(values) != 4 and (points or len(values) < 6 or len(values) % 2):
         raise ValueError("is neither a box, nor a polygon, nor the keypoints of data.yaml's kpt_shape")
     if values[:4].max() <= 1 and values[4:].max(initial=0) >= 2:  # A tracker's id, or a keypoint's visibility.
@@ -247,10 +255,10 @@ def _begins_like_a_box(outline: np.ndarray) -> bool:
 
 
 def _split(key: str, listed: Mapping[str, str], settings: Mapping[str, Any]) -> str:
-    """By the lists, by its folder's name, or by the folders that data.yaml gives."""
-    own = folder_split(key)
+    """An image's split: by the lists, by its folder's name, or by the folders that data.yaml gives."""
+    by_folder = folder_split(key)
     # Under train/ and val/ a name may occur twice, so there a list has to name the folder too.
-    if split := _listed_split(key, listed, min_parts=2 if own else 1) or own:
+    if split := _listed_split(key, listed, min_parts=2 if by_folder else 1) or by_folder:
         return split
     for split in ("train", "val", "test"):
         given = settings.get(split, [])

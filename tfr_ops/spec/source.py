@@ -33,8 +33,8 @@ class Source(Section):
     missing: Names = ()
     """Texts that mean a missing value in any column, such as "?" or -999."""
     encoding: str | None = None
-    """The encoding of CSV and JSON files. By default UTF-8, UTF-16 and UTF-32 are detected, and CSV in Windows-1252 is
-    read with a warning. "mixed" is the same without that warning. Any other encoding must be named."""
+    """The encoding of the text files that have no byte order mark. By default UTF-8. With "mixed", they are UTF-8, and
+    each byte that is not is Windows-1252."""
     delimiter: str | None = None
     """The character between the cells of a CSV. By default a comma, a semicolon, a tab or a bar is detected."""
     header: PositiveInt | tuple[str, ...] | None = None
@@ -47,13 +47,15 @@ class Source(Section):
     """The mark between thousands in a CSV, or "" for none. By default a space, ' or the other of . and ,"""
     quoting: Literal["double", "backslash", "none"] | None = None
     """How a quoted CSV cell holds a quote: as "" or as \\". With none, quotes are ordinary characters."""
+    multiline: bool = False
+    """Confirms that a quoted CSV cell of several lines is one cell, even where each of those lines looks like a row."""
     escape: bool | None = None
     """Whether a backslash escapes the next character of a CSV cell, as in the text that Redshift, MySQL and Postgres
     export. \\n and \\t are then a line break and a tab, and \\N is missing."""
     trim: bool | None = None
     """Whether to drop the spaces around CSV cells. By default, only if every delimiter has a space after it."""
     options: dict[str, Any] = {}
-    """Those of the format: voc, yolo, delta, iceberg, or one from another package."""
+    """The options of the format: voc, yolo, delta, iceberg, or one from another package."""
     storage_options: Annotated[dict[str, Any], Field(repr=False)] = {}
     """Settings of the source's store, such as `requester_pays`."""
 
@@ -77,25 +79,31 @@ class Source(Section):
     @field_validator("format", "quoting", mode="before")
     @classmethod
     def _any_case(cls, value: Any) -> Any:
-        name = value.strip().lower() if isinstance(value, str) else value
-        return FORMAT_NAMES.get(name, name) if isinstance(name, str) else name
+        if not isinstance(value, str):
+            return value
+        name = value.strip().lower()
+        return FORMAT_NAMES.get(name, name)
 
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, name: str | None) -> str | None:
-        if name == MIXED:
+        if not name:
             return name
+        if name.lower() == MIXED:
+            return MIXED
         try:
-            "".encode(name or "utf-8")
+            "".encode(name)  # Unlike a lookup, it refuses a codec that is not for text, such as base64.
         except LookupError:
             raise ValueError(f'unknown encoding "{name}". Write it like utf-8, windows-1251 or shift_jis') from None
-        return name and codecs.lookup(name).name
+        return codecs.lookup(name).name
 
     @field_validator("delimiter")
     @classmethod
     def _one_character(cls, text: str | None) -> str | None:
-        text = text and _DELIMITER_NAMES.get(text.lower(), text)
-        if text is not None and (len(text) != 1 or not text.isascii() or text in '"\r\n'):
+        if text is None:
+            return None
+        text = _DELIMITER_NAMES.get(text.lower(), text)
+        if len(text) != 1 or not text.isascii() or text in '"\r\n':
             raise ValueError('must be one ASCII character in quotes, such as ";", or the word tab')
         return text
 
@@ -104,9 +112,11 @@ class Source(Section):
     def _line_or_names(cls, value: Any) -> Any:
         if isinstance(value, list | tuple) and value and all(isinstance(name, str | int) for name in value):
             return tuple(map(str, value))
-        if value is not None and not (str(value).isdecimal() and int(value)):
+        if value is None:
+            return None
+        if not str(value).isdecimal() or int(value) == 0:
             raise ValueError("must be the header's line, from 1, or for files without a header a list of column names")
-        return value and int(value)
+        return int(value)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -10,16 +10,18 @@ from tfr_ops.errors import UsageError
 from tfr_ops.findings import Finding
 from tfr_ops.media import named_as_image, named_as_media
 from tfr_ops.readers.archives.index import ARCHIVE_NAME, ArchiveIndex, Member
+from tfr_ops.readers.archives.shards import holds_samples
 from tfr_ops.readers.archives.store import ArchiveStore, member_info
 from tfr_ops.readers.archives.tars import TAR_NAME
 from tfr_ops.readers.image_layout import SPLIT_WORD
 from tfr_ops.readers.leftovers import is_clutter
 from tfr_ops.readers.listing import ListedFiles, Listing, glob_regex, reading_order
-from tfr_ops.readers.samples import holds_samples
 from tfr_ops.spill import Spilled, SpilledDict, spilled_set, spilled_sort
 from tfr_ops.storage import ObjectInfo, StoreAccess, fetch_ahead
 
 _INSIDE = re.compile(r"(.+?/[^/]+\.(?:zip|tar|tar\.gz|tgz))/(.*)", re.I | re.S)
+_BY_NAME = "", 0
+"""The place in the order of all files that are not read in the order of their archive."""
 
 
 class _Contents(NamedTuple):
@@ -40,7 +42,12 @@ class ArchiveListing(Listing):
     store: ArchiveStore
 
     def __init__(
-        self, uri: str, format: str | None, access: StoreAccess | None = None, options: Mapping[str, Any] | None = None
+        self,
+        uri: str,
+        format: str | None,
+        access: StoreAccess | None = None,
+        options: Mapping[str, Any] | None = None,
+        encoding: str | None = None,
     ) -> None:
         outer, self._inner = split_uri(uri)
         super().__init__(outer, access, options)
@@ -51,6 +58,7 @@ class ArchiveListing(Listing):
             raise UsageError(f"{uri}: partitions cannot lie inside an archive. Write one archive for each.")
         self.store = ArchiveStore(self.store)
         self._format = format
+        self._encoding = encoding
 
     def files(self, partition: str) -> ListedFiles:
         listed = super().files(partition)
@@ -59,7 +67,7 @@ class ArchiveListing(Listing):
         if not archives or any(named_as_image(info.key) for info in listed.objects) or self._are_shards(archives):
             return listed
         loose = SpilledDict((info.key, info) for info in listed.objects if not ARCHIVE_NAME.search(info.key))
-        objects = Spilled((("", 0), info) for info in loose.values() if not self._inner)
+        objects = Spilled((_BY_NAME, info) for info in loose.values() if not self._inner)
         notes = listed.notes
         pattern = self._inner.rstrip("/")
         wanted = re.compile(f"{glob_regex(pattern)}(/.+)?" if pattern else ".+", re.S)
@@ -68,10 +76,11 @@ class ArchiveListing(Listing):
                 notes += Finding.skipped("Archives that lie beside their unpacked files", [archive.key])
                 continue
             for name, member in members():
-                self.store.members[folder + name] = info = member_info(folder + name, archive, member)
+                info = member_info(folder + name, archive, member)
+                self.store.members[info.key] = info
                 if wanted.fullmatch(name) and not is_clutter(posixpath.basename(name)):
                     in_stored_order = member.method == "tar.gz" and named_as_media(name)  # Going back in gzip is slow.
-                    objects.append(((archive.key, member.offset) if in_stored_order else ("", 0), info))
+                    objects.append(((archive.key, member.offset) if in_stored_order else _BY_NAME, info))
             notes += findings
         in_order = spilled_sort(objects, lambda entry: (entry[0], reading_order(entry[1].key)))
         return ListedFiles(Spilled(info for _, info in in_order), notes, archives)
@@ -79,8 +88,8 @@ class ArchiveListing(Listing):
     def inner_folder(self, partition: str) -> str:
         """Where the folder that the URI names inside one archive is found in the store."""
         archive = self.filled(partition)
-        own = f"{archive}/" if self._is_named_for_partition else archive[: archive.rfind("/") + 1]
-        return own + self._inner
+        above = f"{archive}/" if self._is_named_for_partition else _folder_of(archive)
+        return above + self._inner
 
     @property
     def _is_named_for_partition(self) -> bool:
@@ -99,7 +108,8 @@ class ArchiveListing(Listing):
         keys = spilled_set()
         count = 0
         for archive, index in zip(archives, indexes, strict=True):
-            above = archive.key[: archive.key.rfind("/") + 1]
+            index.decode_names(self._encoding)
+            above = _folder_of(archive.key)
             start = len(members)
             folder = _named_folder(archive.key.removeprefix(above), index.members) if len(archives) > 1 else ""
             members.extend(index.members.items())
@@ -110,12 +120,17 @@ class ArchiveListing(Listing):
             indexed.append((folder, start, len(members), index.findings))
         are_apart = self._is_named_for_partition or len(keys) < count
         for archive, (folder, start, stop, findings) in zip(archives, indexed, strict=True):
-            above = f"{archive.key}/" if are_apart else archive.key[: archive.key.rfind("/") + 1]
+            above = f"{archive.key}/" if are_apart else _folder_of(archive.key)
             yield _Contents(archive, above + folder, partial(members.between, start, stop), findings)
 
 
+def _folder_of(key: str) -> str:
+    """With its last slash, or empty at the store's root."""
+    return key[: key.rfind("/") + 1]
+
+
 def _named_folder(archive_name: str, paths: Collection[str]) -> str:
-    """For one of several archives, whose name may be that of a class or a split."""
+    """A folder for the members of one of several archives, if its name is that of a class or a split."""
     is_class = all("/" not in path and named_as_image(path) for path in paths)
     is_split = SPLIT_WORD.search(archive_name) and not all(SPLIT_WORD.search(path) for path in paths)
     return f"{ARCHIVE_NAME.sub('', archive_name)}/" if is_class or is_split else ""

@@ -23,7 +23,7 @@ class _BoundedHeader(tarfile.TarInfo):
 
 
 class TarStream:
-    """Raises ArchiveFault."""
+    """The members of a tar, in their order. Each method may raise ArchiveFault."""
 
     def __init__(self, store: Store, info: ObjectInfo) -> None:
         read = ranges_of(store, info.key, info.etag)
@@ -35,13 +35,14 @@ class TarStream:
             open_ranges(Inflater(read, GZIP).read, 2**62) if self.gzipped else open_ranges(read, info.size)
         )
 
-    def members(self) -> Iterator[tarfile.TarInfo]:
-        """All but folders. Tars that were concatenated are read as one."""
+    def members(self, errors: str = "backslashreplace") -> Iterator[tarfile.TarInfo]:
+        """All members but folders. Tars that were concatenated are read as one. `errors` is for names not in UTF-8."""
         start: int | None = 0
         while start is not None:
-            self.file.seek(at := start)
+            at = start
+            self.file.seek(at)
             try:
-                with tarfile.TarFile(fileobj=self.file, tarinfo=_BoundedHeader, errors="backslashreplace") as tar:
+                with tarfile.TarFile(fileobj=self.file, tarinfo=_BoundedHeader, encoding="utf-8", errors=errors) as tar:
                     while member := tar.next():
                         at = member.offset
                         tar.members.clear()  # type: ignore[attr-defined]
@@ -54,7 +55,8 @@ class TarStream:
 
     def content(self, member: tarfile.TarInfo) -> bytes:
         self.file.seek(member.offset_data)
-        if len(data := self.file.read(member.size)) < member.size:
+        data = self.file.read(member.size)
+        if len(data) < member.size:
             raise _cut(member.offset_data + len(data), "it ends inside a member")
         return data
 
@@ -63,6 +65,7 @@ class TarStream:
         return bool(self.file.read(1))
 
     def _after_padding(self, at: int) -> int | None:
+        """Where another tar begins after the end marker at `at`, if one does."""
         self.file.seek(at)
         if self.file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise _cut(at, "neither a member nor the end marker follows")

@@ -11,16 +11,21 @@ from typing import Any, NamedTuple
 
 from tfr_ops.findings import SKIPPED, Finding, quoted
 from tfr_ops.readers.columns import distinct, folded
+from tfr_ops.readers.encodings import codec_of
+from tfr_ops.readers.files import Unreadable
 from tfr_ops.readers.text.csv_ending import shape_of
 from tfr_ops.readers.text.csv_tokens import Dialect
-from tfr_ops.readers.text.encodings import WINDOWS_1252
 from tfr_ops.readers.text.scanner import Layout
-from tfr_ops.readers.text.stream import HEAD_SIZE, Text, Unreadable
+from tfr_ops.readers.text.stream import HEAD_SIZE, Text
 from tfr_ops.spec import Source
 
 _DELIMITERS = ",;\t|"
 _ROWS_SEARCHED = 100
 _ROWS_SAMPLED = 5
+_WEIGHT_OF_ONE_CELL = 0.3
+"""Any line is one cell under the wrong delimiter, so such rows say less about a table's width."""
+_MIN_SHARE_FILLED = 0.6
+"""A header names at least about this share of the columns, and a title that is padded with delimiters does not."""
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 _NUMBER_OR_DATE = re.compile(r"^[-+]?[.,]?\d(?!/[a-z]+$)|\d{4}")  # 1/s is a unit.
 _BACKSLASH_PAIR = re.compile(r'\\(["\\])')
@@ -34,14 +39,22 @@ class _Row(NamedTuple):
     start: int
     end: int
     lines: int
-    """Up to its end."""
+    """How many lines the file has up to the row's end."""
 
     @property
     def filled(self) -> int:
         return sum(bool(cell.strip()) for cell in self.cells)
 
 
+class _Header(NamedTuple):
+    delimiter: str
+    above: list[_Row]
+    row: _Row
+
+
 class Sniffer:
+    """Finds the layout of one file. `wanted` has the folded names of the columns that the spec expects."""
+
     def __init__(self, text: Text, source: Source, wanted: frozenset[str]) -> None:
         self.text = text
         self.head = text.head
@@ -82,7 +95,8 @@ class Sniffer:
             tuple(names), line, delimiter, self.source.quoting or "double", trim, bool(self.source.escape)
         )
         is_set_off = bool(_BLANK_LINE_AT_END.search(self.head, 0, header.start))
-        findings = _rows_above(key, above, header, [] if is_set_off else sample[:1])
+        records = self._rows(delimiter, last.end, 0) if above and not is_set_off else ()
+        findings = _rows_above(key, above, header, list(islice(records, _ROWS_SEARCHED)))
         if self.source.trim is False and line and self._is_padded(delimiter, [header], []):
             message = (
                 f"{key} has a space after every delimiter of its header, and source.trim is false, so strings keep "
@@ -100,26 +114,27 @@ class Sniffer:
         source = self.source
         if isinstance(source.header, tuple):
             first = self._first_rows(delimiter, 1) if source.delimiter else []
-            if first and len(first[0].cells) == 1 < len(source.header):
-                found, _, row = self._without("delimiter")._by_widths()
-                if len(row.cells) == len(source.header):
-                    raise _mismatch({"delimiter": _other_delimiter(found, delimiter)})
+            if first and len(first[0].cells) == 1 and len(source.header) > 1:
+                other = self._without("delimiter")._by_widths()
+                if len(other.row.cells) == len(source.header):
+                    raise _mismatch({"delimiter": _other_delimiter(other.delimiter, delimiter)})
             return
         if not (source.delimiter or source.header) or 2 * self._matches(header) > len(self.wanted):
             return
         detected = self._without("delimiter", "header")._by_names()
-        if detected is None or self._matches(detected[2]) <= 2 * self._matches(header):
+        if detected is None or self._matches(detected.row) <= 2 * self._matches(header):
             return
-        found, _, row = detected
+        row = detected.row
         differences = {}
-        if source.delimiter not in (None, found) and len(row.cells) > 1:
-            differences["delimiter"] = _other_delimiter(found, delimiter)
+        if source.delimiter not in (None, detected.delimiter) and len(row.cells) > 1:
+            differences["delimiter"] = _other_delimiter(detected.delimiter, delimiter)
         if source.header and row.start != header.start:
             differences["header"] = f"its header in line {row.lines}, but source.header is {source.header}"
         if differences:
             raise _mismatch(differences)
 
     def _without(self, *options: str) -> "Sniffer":
+        """A sniffer of the same file that detects these options, whatever the spec says."""
         return Sniffer(self.text, self.source.model_copy(update=dict.fromkeys(options)), self.wanted)
 
     def _matches(self, row: _Row) -> int:
@@ -148,57 +163,53 @@ class Sniffer:
                 begin = end
 
     def _decode(self, line: bytes) -> str:
-        """A header may be Windows-1252 above records in UTF-8, and must not fail for one byte."""
         try:
-            return line.decode(self.text.encoding or "utf-8")
-        except UnicodeDecodeError:
-            return line.decode(WINDOWS_1252, "replace")
+            return line.decode(*codec_of(self.text.encoding))
+        except UnicodeDecodeError:  # The reader refuses the line. Here only its delimiters matter.
+            return line.decode("ascii", "replace")
 
     def _first_rows(self, delimiter: str, count: int) -> list[_Row]:
         return list(islice(self._rows(delimiter, self.start, self.lines), count))
 
-    def _by_names(self) -> tuple[str, list[_Row], _Row] | None:
+    def _by_names(self) -> _Header | None:
         """The row with most of the expected columns. If the first row has most of them, no other is parsed."""
         if isinstance(self.source.header, tuple) or not self.wanted:
             return None
         for count in (1,) if self.source.header else (1, _ROWS_SEARCHED):
-            best = (0, 0)
-            found = None
+            most_names = 0
+            its_width = 0
+            best = None
             for delimiter in self.delimiters:
                 rows = self._first_rows(delimiter, count)
                 for number, row in enumerate(rows):
-                    score = self._matches(row), len(row.cells)
-                    if score[0] and score > best:
-                        best = score
-                        found = (delimiter, rows[:number], row)
-                if best[0] == len(self.wanted) > 1:
+                    names = self._matches(row)
+                    if names and (names, len(row.cells)) > (most_names, its_width):
+                        most_names = names
+                        its_width = len(row.cells)
+                        best = _Header(delimiter, rows[:number], row)
+                if most_names > 1 and most_names == len(self.wanted):
                     break
-            if 2 * best[0] > len(self.wanted):
+            if 2 * most_names > len(self.wanted):
                 break
-        return found
+        return best
 
-    def _by_widths(self) -> tuple[str, list[_Row], _Row]:
+    def _by_widths(self) -> _Header:
         """The delimiter under which most rows are equally wide, and the first such row that is mostly filled in."""
-        best = (0.0, 0)
-        found = None
+        best_score = (0.0, 0)
+        best = None
         for delimiter in self.delimiters:
             rows = self._first_rows(delimiter, _ROWS_SEARCHED)
             widths = Counter(len(row.cells) for row in rows)
-            width = max(widths, key=lambda cells: (widths[cells] * (1 if cells > 1 else 0.3), cells), default=1)
-            # A delimiter at the end of the header alone, or of the rows alone, changes nothing.
-            slack = int(width > 2 and not rows[-1].cells[-1].strip())
-            fitting = (
-                number
-                for number, row in enumerate(rows)
-                if width in (len(row.cells), row.filled, row.filled + slack) and row.filled > width * 0.6 - 0.5
-            )
-            number = 0 if self.source.header else _past_subtitle(rows, next(fitting, 0))
-            score = (widths[width] + (number == 0)) / (len(rows) + 1), width
-            if rows and width > 1 and len(rows[number].cells) > 1 and score > best:
-                best = score
-                found = (delimiter, rows[:number], rows[number])
-        nothing = _Row([], self.start, self.start, self.lines)
-        return found or (self.delimiters[0], [], next(iter(self._first_rows(self.delimiters[0], 1)), nothing))
+            width = _usual_width(widths)
+            number = 0 if self.source.header else _past_subtitle(rows, _first_full_row(rows, width))
+            share_fitting = (widths[width] + (number == 0)) / (len(rows) + 1)
+            if width > 1 and len(rows[number].cells) > 1 and (share_fitting, width) > best_score:
+                best_score = share_fitting, width
+                best = _Header(delimiter, rows[:number], rows[number])
+        if best:
+            return best
+        first = self._first_rows(self.delimiters[0], 1) or [_Row([], self.start, self.start, self.lines)]
+        return _Header(self.delimiters[0], [], first[0])
 
     def _is_padded(self, delimiter: str, *samples: list[_Row]) -> bool:
         """One space may be part of a value. A space after every delimiter of the header, or of a wide row, is not."""
@@ -213,7 +224,25 @@ class Sniffer:
 
 
 def _is_words(row: _Row) -> bool:
+    """Whether the row has no number and no date."""
     return not any(_NUMBER_OR_DATE.search(cell.strip()) for cell in row.cells)
+
+
+def _usual_width(widths: Counter[int]) -> int:
+    def support(width: int) -> tuple[float, int]:
+        return widths[width] * (1 if width > 1 else _WEIGHT_OF_ONE_CELL), width
+
+    return max(widths, key=support, default=1)
+
+
+def _first_full_row(rows: list[_Row], width: int) -> int:
+    """The number of the first row that has this width and is mostly filled in, or else 0."""
+    # A delimiter at the end of the header alone, or of the rows alone, changes nothing.
+    slack = int(width > 2 and not rows[-1].cells[-1].strip())
+    for number, row in enumerate(rows):
+        if width in (len(row.cells), row.filled, row.filled + slack) and row.filled > width * _MIN_SHARE_FILLED - 0.5:
+            return number
+    return 0
 
 
 def _past_subtitle(rows: list[_Row], number: int) -> int:
@@ -221,13 +250,17 @@ def _past_subtitle(rows: list[_Row], number: int) -> int:
     if number + 2 >= len(rows):
         return number
     title, words, record = rows[number : number + 3]
-    is_padded = not "".join(title.cells[title.filled :]).strip() and title.filled < words.filled == len(words.cells)
-    numbers = [any(cell.strip()[:1].isdigit() for cell in row.cells[: title.filled]) for row in (words, record)]
-    return number + (is_padded and numbers == [False, True])
+
+    def has_number(row: _Row) -> bool:
+        return any(cell.strip()[:1].isdigit() for cell in row.cells[: title.filled])
+
+    is_padded = title.filled < words.filled and not "".join(title.cells[title.filled :]).strip()
+    is_subtitle = is_padded and words.filled == len(words.cells) and not has_number(words) and has_number(record)
+    return number + 1 if is_subtitle else number
 
 
-def _other_delimiter(found: str, given: str) -> str:
-    return f"the delimiter {quoted(found)}, but source.delimiter is {quoted(given)}"
+def _other_delimiter(detected: str, given: str) -> str:
+    return f"the delimiter {quoted(detected)}, but source.delimiter is {quoted(given)}"
 
 
 def _mismatch(differences: dict[str, str]) -> Unreadable:
@@ -250,19 +283,27 @@ def _fit_names_to_rows(names: list[str], sample: list[_Row]) -> list[str]:
 
 
 def _rows_above(key: str, above: list[_Row], header: _Row, records: list[_Row]) -> tuple[Finding, ...]:
-    """Titles are skipped. Rows as full as the header may be records, as in a file that was sorted."""
+    """Titles are skipped. A row as full as the header is an error if it looks like a record, as in a sorted file.
+
+    Above records of words, a title cannot be told from one of them, so only `header` can say which it is.
+    """
     full = [row for row in above if len(row.cells) == len(header.cells) and row.filled >= header.filled]
     if not full:
         return ()
-    alike = [row for row in full if any(_shapes(row) == _shapes(record) for record in records)]
-    are_several = len(alike) > 1 or (len(full) > 1 and header.filled > 2)
-    are_records = are_several or any(b"9" in _shapes(row) for row in alike)  # One row of words is most often a title.
+    is_a_table = len(full) > 1 and header.filled > 2  # Pairs such as `Exported,today` often come several at a time.
+    may_be_records = is_a_table or any(_fits_columns(row, records) for row in full)
     message = (
         f"{key} has its header in line {header.lines}, and the rows above it were skipped, though {len(full)} of those "
         f"may be records. If none is, confirm that with `header: {header.lines}` in the source."
     )
-    return (Finding(check="header", severity="error" if are_records else "warning", message=message),)
+    return (Finding(check="header", severity="error" if may_be_records else "warning", message=message),)
 
 
-def _shapes(row: _Row) -> list[bytes]:
-    return [shape_of(cell.encode()) for cell in row.cells]
+def _fits_columns(row: _Row, records: list[_Row]) -> bool:
+    """Whether each of the row's cells has a shape that its column has, as far as these records fill that column."""
+    records = [record for record in records if len(record.cells) == len(row.cells)]
+    for at, cell in enumerate(row.cells):
+        shapes = {shape_of(record.cells[at].encode()) for record in records} - {b""}
+        if shapes and cell.strip() and shape_of(cell.encode()) not in shapes:
+            return False
+    return bool(records)

@@ -10,6 +10,13 @@ _MAX_FOOTERS = 6
 _MAX_FOOTER_SIZE = 500
 _MIN_ROWS_FOR_SHAPE = 3
 _MIN_ROWS_FOR_LENGTH = 10
+_MIN_SHARE_OF_NUMBERS = 0.8
+"""A column of numbers may have some blanks or words."""
+
+HAS_DIGITS = b"9"
+WORDS = b"a"
+"""The shapes of a cell that is not empty."""
+_WORD_WITH_DIGIT = re.compile(rb"(?=\D*\d)\S*(?: \d\S*)?")
 
 _TOTALS = re.compile(rb'[ ",;|\t]*(grand )?totals?:?[ "]*[,;|\t]', re.IGNORECASE)
 _ROWS = rb"(?:rows?|row\(s\)|records?|lines?)"
@@ -37,9 +44,11 @@ def is_totals_row(row: memoryview) -> bool:
 
 
 def shape_of(cell: bytes) -> bytes:
-    """What ids, numbers and dates have in common with their like: 9 for one word with a digit, a for other text."""
+    """HAS_DIGITS for an id, a number or a date, WORDS for other text, and nothing for an empty cell."""
     cell = cell.strip(b' "')
-    return cell and (b"9" if re.fullmatch(rb"(?=\D*\d)\S*(?: \d\S*)?", cell) else b"a")
+    if not cell:
+        return b""
+    return HAS_DIGITS if _WORD_WITH_DIGIT.fullmatch(cell) else WORDS
 
 
 def count_footers(rows: Sequence[memoryview], delimiter: str, width: int) -> int:
@@ -51,6 +60,7 @@ def count_footers(rows: Sequence[memoryview], delimiter: str, width: int) -> int
 
 
 def _is_footer(rows: Sequence[memoryview], delimiter: bytes, width: int) -> bool:
+    """Whether the last of these rows is a footer."""
     *before, row = rows
     if is_totals_row(row):
         return bool(before) and not is_totals_row(before[-1])
@@ -65,9 +75,11 @@ def _is_footer(rows: Sequence[memoryview], delimiter: bytes, width: int) -> bool
     # The rows just above may be footers too, so a long file is judged by the ones above those.
     above = before[: max(_MIN_ROWS_FOR_SHAPE, len(before) - _MAX_FOOTERS)]
     ids = [bytes(other[:_MAX_FOOTER_SIZE]).partition(delimiter)[0] for other in above]
-    stands_out = len(ids) >= _MIN_ROWS_FOR_SHAPE and shape_of(first) == b"a" and set(map(shape_of, ids)) == {b"9"}
+    is_under_ids = len(ids) >= _MIN_ROWS_FOR_SHAPE and set(map(shape_of, ids)) == {HAS_DIGITS}
+    stands_out = is_under_ids and shape_of(first) == WORDS
     if alone and _FOOTER_WORD.fullmatch(first):  # In a list of words, "end" is one of them.
-        return width > 1 or stands_out or (first.isupper() and bool(ids) and not any(map(bytes.isupper, ids)))
+        is_only_one_in_capitals = first.isupper() and bool(ids) and not any(map(bytes.isupper, ids))
+        return width > 1 or stands_out or is_only_one_in_capitals
     return width > 1 and stands_out and (not others or not alone or b" " in first)
 
 
@@ -75,17 +87,25 @@ def ends_inside_a_number(cells: Sequence[bytes]) -> bool:
     """Whether the last of a column's cells, which no line break follows, is shorter than its like ever are."""
     *before, last = cells
     numbers = [cell for cell in before if _NUMERIC.fullmatch(cell)]
-    if len(numbers) < max(2, 0.8 * len(before)):
+    if len(numbers) < max(2, _MIN_SHARE_OF_NUMBERS * len(before)):
         return False
+    are_many = len(numbers) >= _MIN_ROWS_FOR_LENGTH
     if not _NUMERIC.fullmatch(last):
-        return last in (b"", b"-") and last not in before and len(numbers) == len(before) >= _MIN_ROWS_FOR_LENGTH
-    *decimals, own = (len(found[1] or b"") if (found := _DECIMALS.fullmatch(cell)) else 0 for cell in (*numbers, last))
-    if own == 1 and 1 not in decimals:  # It ends in its decimal mark.
+        return last in (b"", b"-") and are_many and len(numbers) == len(before)
+    usual = set(map(_fraction_size, numbers))
+    size = _fraction_size(last)
+    if size == 1 and 1 not in usual:  # It ends in its decimal mark.
         return True
-    if own < min(decimals) and (not own or len(set(decimals)) == 1):
+    if size < min(usual) and (size == 0 or len(usual) == 1):
         return True
     # Floats that are written in full vary in length, and any of them may be the shortest.
-    return not own and len(numbers) >= _MIN_ROWS_FOR_LENGTH and len(last) < min(map(len, numbers))
+    return size == 0 and are_many and len(last) < min(map(len, numbers))
+
+
+def _fraction_size(number: bytes) -> int:
+    """The length of a number's decimal mark and the digits after it."""
+    match = _DECIMALS.fullmatch(number)
+    return len(match[1]) if match and match[1] else 0
 
 
 def cut_number_note(place: str) -> Finding:

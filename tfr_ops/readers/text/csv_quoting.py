@@ -12,11 +12,12 @@ from typing import cast
 import numpy as np
 
 from tfr_ops.findings import Finding
+from tfr_ops.readers.files import Unreadable
 from tfr_ops.readers.text.csv_dialect import Sniffer
-from tfr_ops.readers.text.csv_ending import shape_of
+from tfr_ops.readers.text.csv_ending import HAS_DIGITS, shape_of
 from tfr_ops.readers.text.csv_tokens import ONE_WORD, REPEATED_HEADER, ROWS_IN_QUOTES, CsvScanner, Dialect
 from tfr_ops.readers.text.scanner import DETAIL, END, START, STATE, VALID, Layout
-from tfr_ops.readers.text.stream import HEAD_SIZE, Text, Unreadable
+from tfr_ops.readers.text.stream import HEAD_SIZE, Text
 from tfr_ops.records.arrays import as_bytes
 from tfr_ops.spec import Source
 
@@ -25,6 +26,10 @@ RARELY_QUOTED = "\t|"
 
 _TITLE = re.compile(rb'"[^"]+"[^"]*[^" ]')
 _WINDOWS_PATH = re.compile(rb"\b[A-Za-z]:\\[^\\]")
+_WRAPPED_PER_TITLE = 10
+"""Between tabs or bars, one quoted title outweighs this many cells that are wholly in quotes."""
+_MIN_ROWS_OF_WORDS = 3
+"""Lines of prose may each have as many commas as a row, but hardly this many in turn with no space after any."""
 
 
 class _Interpretation:
@@ -45,9 +50,6 @@ class _Interpretation:
         odd = np.where(self.valid, self.records[:, DETAIL] == ONE_WORD, self.records[:, STATE] != REPEATED_HEADER)
         return int((odd & (self.records[:, START] < end)).sum()) + self.layout.lines
 
-    def changed(self, **changes: object) -> "_Interpretation":
-        return _Interpretation(self.text, self.layout._replace(dialect=self.dialect._replace(**changes)))  # type: ignore[arg-type]
-
     @cached_property
     def cells_with_quotes(self) -> list[bytes]:
         cells = re.split(b"[\r\n%b]" % re.escape(self.dialect.delimiter.encode()), self.text.head[: self.end])
@@ -60,12 +62,21 @@ class _Interpretation:
         return suspects[[_looks_like_rows(self.text.head[at:end], self.dialect) for at, end in suspects[:, : END + 1]]]
 
     @cached_property
+    def ends_of_rows(self) -> np.ndarray:
+        """Where each record ends that has all its cells."""
+        return self.records[self.valid & (self.records[:, DETAIL] != ONE_WORD), END]
+
+    @property
+    def has_quoted_header(self) -> bool:
+        return all(map(_is_wrapped, self.dialect.header.split(self.dialect.delimiter.encode())))
+
+    @cached_property
     def needs_quotes(self) -> bool:
         """Whether some other record shows that the file's writer quotes cells."""
-        bare = self.changed(quoting="none")
-        whole = bare.records[bare.valid & (bare.records[:, DETAIL] != ONE_WORD)]
-        own = self.records[self.valid & (self.records[:, DETAIL] != ONE_WORD), END]
-        if len(np.setdiff1d(own[own <= bare.end], np.concatenate([whole[:, END], self.joined[:, END]]))):
+        bare = _Interpretation(self.text, self.layout._replace(dialect=self.dialect._replace(quoting="none")))
+        ends = self.ends_of_rows[self.ends_of_rows <= bare.end]
+        whole_only_by_quotes = np.setdiff1d(ends, np.concatenate([bare.ends_of_rows, self.joined[:, END]]))
+        if len(whole_only_by_quotes):
             return True
         return any(_is_wrapped(cell) and b'""' in cell[1:-1] for cell in self.cells_with_quotes)
 
@@ -89,15 +100,14 @@ def detect_layout(key: str, text: Text, source: Source, wanted: frozenset[str]) 
     if may_quote and b'\\"' in text.head:
         best = min(best, read_as("backslash", source.escape), key=_Interpretation.faults)
     if may_escape:
-        wrapped = source.quoting is None and 2 * sum(map(_is_wrapped, best.cells_with_quotes)) > len(
-            best.cells_with_quotes
-        )
-        escaped = read_as(source.quoting or (best.dialect.quoting if wrapped else "none"), True)
+        are_mostly_wrapped = 2 * sum(map(_is_wrapped, best.cells_with_quotes)) > len(best.cells_with_quotes)
+        escaped = read_as(source.quoting or (best.dialect.quoting if are_mostly_wrapped else "none"), True)
         if escaped.dialect.escape and _is_escaped(escaped, best):
             return escaped.layout
-    if not may_quote or best is not default:
+    if not may_quote or source.multiline or best is not default:
         return best.layout
-    if (not best.valid.all() or len(best.joined) or layout.lines > 1) and not best.needs_quotes:
+    is_suspect = not best.valid.all() or len(best.joined) > 0 or layout.lines > 1
+    if is_suspect and not best.needs_quotes:
         return _without_quoting(key, best, read_as("none", source.escape))
     return layout
 
@@ -105,8 +115,7 @@ def detect_layout(key: str, text: Text, source: Source, wanted: frozenset[str]) 
 def _without_quoting(key: str, default: _Interpretation, bare: _Interpretation) -> Layout:
     """The layout in which quotes are text, if that reads more rows and the quotes look like text."""
     gained = default.faults() - bare.faults(default.end)
-    header = default.dialect.header.split(default.dialect.delimiter.encode())
-    if all(map(_is_wrapped, header)) or not quotes_are_text(bare.cells_with_quotes, bare.dialect.delimiter):
+    if default.has_quoted_header or not quotes_are_text(bare.cells_with_quotes, bare.dialect.delimiter):
         return default.layout
     if gained > 0:
         return bare.layout
@@ -117,20 +126,29 @@ def _without_quoting(key: str, default: _Interpretation, bare: _Interpretation) 
     message = (
         f"{key} has a quote that opens in line {first} and one that closes in line {last}. Each of those lines was "
         "read as a row, with its quotes as text: confirm that with `quoting: none` in the source. If they are one "
-        "cell, write `quoting: double`."
+        "cell, write `multiline: true`."
     )
     finding = Finding(check="quoting", severity="warning", message=message)
     return bare.layout._replace(findings=(*bare.layout.findings, finding))
 
 
 def quotes_are_text(cells: Iterable[bytes], delimiter: str) -> bool:
-    """Judges by the cells that have a quote. Between commas, one that is never closed is damage, and shows nothing."""
-    wrapped = titles = others = 0
+    """Whether quotes are ordinary characters, judged by the cells that have one.
+
+    Between commas, a quote that is never closed is damage, and shows nothing.
+    """
+    wrapped = 0
+    others = 0
+    titles = 0  # Such as `"Hamlet" is a play`, which no writer that quotes cells would leave.
     for cell in cells:
-        wrapped = wrapped + _is_wrapped(cell)
-        others = others + (not _is_wrapped(cell))
-        titles += not _is_wrapped(cell) and _TITLE.match(cell) is not None
-    return (others > wrapped or 10 * titles > wrapped) if delimiter in RARELY_QUOTED else titles > wrapped
+        if _is_wrapped(cell):
+            wrapped += 1
+        else:
+            others += 1
+            titles += _TITLE.match(cell) is not None
+    if delimiter in RARELY_QUOTED:
+        return others > wrapped or titles > wrapped / _WRAPPED_PER_TITLE
+    return titles > wrapped
 
 
 def _is_wrapped(cell: bytes) -> bool:
@@ -139,52 +157,61 @@ def _is_wrapped(cell: bytes) -> bool:
 
 def escapes_in(text: bytes, delimiter: str) -> set[bytes]:
     """The bytes that follow a backslash. Empty if no database would have written one of them, as in C:\\dir."""
-    found = {bytes([byte]) for byte in b"".join(re.findall(rb"(?s)\\(.)", text))}
+    escapes = set(re.findall(rb"(?s)\\(.)", text))
     known = {bytes([byte]) for byte in b"\\\r\n\"'0bfnrtvNZ." + delimiter.encode()}
-    return found if found <= known and not _WINDOWS_PATH.search(text) else set()
+    return escapes if escapes <= known and not _WINDOWS_PATH.search(text) else set()
 
 
 def _is_escaped(escaped: _Interpretation, plain: _Interpretation) -> bool:
+    """Whether backslashes are escapes, given a reading in which they are and one in which they are text."""
     delimiter = escaped.dialect.delimiter.encode()
     head = escaped.text.head
-    found = escapes_in(head, escaped.dialect.delimiter)
+    escapes = escapes_in(head, escaped.dialect.delimiter)
     end = min(escaped.end, plain.end)
-    if not found - {b'"'}:  # That alone is a matter of `quoting`.
+    if not escapes - {b'"'}:  # That alone is a matter of `quoting`.
         return False
     if escaped.faults(end) != plain.faults(end):
         return escaped.faults(end) < plain.faults(end)
     if escaped.dialect.quoting == "backslash":
-        return bool(found & {delimiter, b"\n"})
+        return bool(escapes & {delimiter, b"\n"})
     if escaped.dialect.quoting == "double" or plain.needs_quotes:
         return False
     # Postgres writes a tab as \t, so both readings fit. Its \N tells it from text that only mentions \t.
-    has_null = re.search(rb"(?m)(?:^|%b)\\N(?:\r?$|%b)" % ((re.escape(delimiter),) * 2), head) is not None
-    return delimiter in found or (has_null and bool(found - {b"N", b"."}))
+    edge = re.escape(delimiter)
+    has_null = re.search(rb"(?m)(?:^|%b)\\N(?:\r?$|%b)" % (edge, edge), head) is not None
+    return delimiter in escapes or (has_null and bool(escapes - {b"N", b"."}))
 
 
 def _looks_like_rows(record: bytes, dialect: Dialect) -> bool:
-    """Whether the record's later lines have their ids and numbers where its first line has them."""
-    first, *rest = (line.split(dialect.delimiter.encode()) for line in record.splitlines() if line)
+    """Whether the record's later lines have their ids and numbers, or else their words, where its first line has."""
     if dialect.escape or b'""' in record:
         return False
+    delimiter = dialect.delimiter.encode()
+    first, *rest = (line.split(delimiter) for line in record.splitlines() if line)
     shapes = {at: shape_of(cell) for at, cell in enumerate(first) if b'"' not in cell}
-    numbers = {at: shape for at, shape in shapes.items() if shape == b"9"}
+    numbers = {at: shape for at, shape in shapes.items() if shape == HAS_DIGITS}
     if not numbers and dialect.delimiter not in RARELY_QUOTED:
-        return False
+        may_be_prose = len(rest) < _MIN_ROWS_OF_WORDS or delimiter + b" " in record
+        if may_be_prose:
+            return False
     compared = (numbers or shapes).items()
     same = [shape_of(row[at]) == shape for row in rest if len(row) == len(first) for at, shape in compared]
     return 2 * sum(same) > len(same)
 
 
-def rows_in_quotes(text: Text, layout: Layout, place: str, record: bytes, *, confirmed: bool) -> list[Finding]:
-    """A finding, if a record that was read as one cell of several lines may be as many rows."""
-    dialect = cast(Dialect, layout.dialect)
-    if not _looks_like_rows(record, dialect) or _Interpretation(text, layout).needs_quotes:
+def rows_in_quotes(text: Text, layout: Layout, place: str, record: bytes) -> list[Finding]:
+    """An error if a record that was read as one cell of several lines may be as many rows.
+
+    `quoting: double` does not rule that out, since `init` writes it for files that have no quote at all.
+    """
+    if not _looks_like_rows(record, cast(Dialect, layout.dialect)):
         return []
-    lines = record.splitlines()
+    head = _Interpretation(text, layout)
+    if head.has_quoted_header or head.needs_quotes:
+        return []
     message = (
-        f"{place}: a quote opens there and closes {len(lines) - 1:,} "
-        f"line{'s' * (len(lines) > 2)} later. They were read as one record, but each line looks like a row. If quotes "
-        "are ordinary characters, set source.quoting to none." + " If not, set it to double." * (not confirmed)
+        f"{place}: a quote opens there and joins {len(record.splitlines()):,} lines into one record, but each of them "
+        "looks like a row. If quotes are ordinary characters, set source.quoting to none. If the lines are one cell, "
+        "set source.multiline to true."
     )
-    return [Finding(check="quoting", severity="warning" if confirmed else "error", message=message)]
+    return [Finding(check="quoting", severity="error", message=message)]

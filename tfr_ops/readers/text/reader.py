@@ -9,21 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tfr_ops.findings import Finding, Reject, quoted
+from tfr_ops.features.text import to_string
+from tfr_ops.findings import Finding, Reject
 from tfr_ops.readers.base import Chunk, Extent, Piece, Reader
-from tfr_ops.readers.columns import match_columns
-from tfr_ops.readers.files import SMALL_FILE, survey, unreadable, without_readmes
-from tfr_ops.readers.notation import Notation
-from tfr_ops.readers.privacy import is_shown
-from tfr_ops.readers.text.decoding import decode_cells
-from tfr_ops.readers.text.encodings import (
-    WINDOWS_1252,
-    detect_legacy,
-    legacy_finding,
-    spec_name,
-    utf8_finding,
-    utf8_lead,
+from tfr_ops.readers.encodings import (
+    SAMPLE_SIZE,
+    UTF_8,
+    WRONG_ENCODING,
+    WrongEncoding,
+    codec_of,
+    misread_utf8,
+    undecodable,
 )
+from tfr_ops.readers.files import SMALL_FILE, Unreadable, survey, unreadable, without_readmes
+from tfr_ops.readers.notation import Notation
 from tfr_ops.readers.text.scanner import (
     DETAIL,
     END,
@@ -36,17 +35,27 @@ from tfr_ops.readers.text.scanner import (
     Layout,
     Scanner,
 )
-from tfr_ops.readers.text.stream import BLOCK_SIZE, HEAD_SIZE, Text, Unreadable, joined_blocks, open_text, past_line
-from tfr_ops.records.arrays import as_bytes, from_numpy, whole
+from tfr_ops.readers.text.stream import BLOCK_SIZE, HEAD_SIZE, NO_LIMIT, Text, joined_blocks, open_text, past_line
+from tfr_ops.records.arrays import as_bytes, from_numpy, is_valid, joined, whole
 from tfr_ops.spec import Features, Source
-from tfr_ops.spec.source import MIXED
 from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
 
-_TOO_LONG = "too long", f"it is longer than the limit of {MAX_RECORD_SIZE >> 20} MiB."
 _MAX_RECORD_SHOWN = 10_000
-_VALUES_SAMPLED = 1000
 _DOUBTS_EXAMINED = 100
-_WIDE = 500  # Features. Each costs some time in each chunk.
+_MANY_FEATURES = 500
+"""Each feature costs some time in each chunk, so from this number on the chunks are larger."""
+_FIRST_READ_PAST_PIECE = 2**16
+
+
+class _Fault(NamedTuple):
+    reason: str
+    message: str
+    column: str | None = None
+
+
+_TOO_LONG = _Fault("too long", f"it is longer than the limit of {MAX_RECORD_SIZE >> 20} MiB.")
+_UNDECODABLE = _Fault(WRONG_ENCODING, "it cannot be decoded. Name the file's encoding in source.encoding.")
+_HALF_A_LETTER = _Fault("not Unicode", "it has an escape from \\ud800 to \\udfff, which is only half of a character.")
 
 
 class _TextFile(NamedTuple):
@@ -56,17 +65,30 @@ class _TextFile(NamedTuple):
     from_start: bool = True
     """False in a later piece, whose lines are counted from where it begins."""
 
+    def place(self, line: int, position: int) -> str:
+        return f"line {line}" if self.from_start else f"byte {position:,}"
+
+
+class _Scan(NamedTuple):
+    """How many records a scanner has found in one file, and where."""
+
+    file: _TextFile
+    records: int
+    offset: int
+    """Where the scanner's data begins in the file."""
+    lines_before: int
+
 
 class TextReader(Reader):
-    single_bytes = False
-    """Whether cells can be decoded one by one from encodings such as Windows-1252."""
+    decodes_cells = False
+    """Whether the format's cells are found in the stored bytes, and then decoded."""
 
     def __init__(self, store: Store, source: Source, features: Features) -> None:
         super().__init__(store, source, features)
         self.layouts: dict[str, Layout] = {}
-        """Of the files that were opened, for `init`."""
-        self.encodings: set[str] = set()
-        """Those that were detected in them, for `init`. ASCII adds none."""
+        """The layout of each file that was opened, for `init`."""
+        self.undecoded: list[bytes] = []
+        """Some of the bytes that could not be decoded, for `init`."""
 
     @abstractmethod
     def layout(self, key: str, text: Text) -> Layout:
@@ -82,14 +104,6 @@ class TextReader(Reader):
         """What to say of a record that the scanner finds doubtful."""
         return []
 
-    @classmethod
-    def peek(cls, store: Store, info: ObjectInfo) -> bytes | None:
-        """The start of the text, or None if the file is not text."""
-        with suppress(Unreadable):
-            blocks = store.stream(info.key, etag=info.etag, block_size=HEAD_SIZE)
-            return open_text(blocks, None, single_bytes=True).head
-        return None
-
     def plan(self, objects: Sequence[ObjectInfo]) -> Iterator[Piece]:
         objects = without_readmes(objects)
         large = (info for info in objects if self._piece_count(info) > 1)
@@ -102,7 +116,7 @@ class TextReader(Reader):
 
     def _cut(self, info: ObjectInfo) -> list[Piece]:
         entire = Piece(key=info.key, size=info.size, etag=info.etag)
-        with suppress(Unreadable):
+        with suppress(Unreadable):  # Reading reports it.
             file = self._open(entire, self._blocks(entire, 0))
             if file.text.as_stored and file.layout.line_by_line:
                 notation, _ = survey(self._read_whole(file), self.features)
@@ -124,19 +138,28 @@ class TextReader(Reader):
             try:
                 file = self._open(piece, self._blocks(piece, 0) if data is None else [data])
             except Unreadable as error:
-                yield unreadable(piece.key, str(error))
+                yield self._unreadable(piece.key, error)
                 continue
-            small = len(file.text.head) < HEAD_SIZE
-            if not small or size > BLOCK_SIZE:
+            is_small = len(file.text.head) < HEAD_SIZE
+            if not is_small or size > BLOCK_SIZE:
                 yield from self._read_small(batch)
                 batch = []
                 size = 0
-            if small:
+            if is_small:
                 batch.append(file)
                 size += len(file.text.head)
             else:
-                yield from survey(self._read_whole(file), self.features)[1]
+                yield from self._read_surveyed(file)
         yield from self._read_small(batch)
+
+    def _unreadable(self, key: str, error: Unreadable) -> Chunk:
+        if isinstance(error, WrongEncoding):
+            self._keep_for_init(error)
+        return unreadable(key, str(error), error.check)
+
+    def _keep_for_init(self, error: WrongEncoding) -> None:
+        if sum(map(len, self.undecoded)) < SAMPLE_SIZE:
+            self.undecoded.append(error.sample)
 
     def _fetch_small(self, piece: Piece) -> bytes | None:
         if not piece.size:
@@ -147,29 +170,36 @@ class TextReader(Reader):
         """Blocks from `at` on. Past the piece's end they start small, as only the rest of one record is needed."""
         stop = piece.start + piece.length
         while at < piece.size:
-            size = min(stop - at if at < stop else max(2**16, at - stop), BLOCK_SIZE if at else HEAD_SIZE)
+            wanted = stop - at if at < stop else max(_FIRST_READ_PAST_PIECE, at - stop)
+            size = min(wanted, BLOCK_SIZE if at else HEAD_SIZE)
             yield self.store.read(piece.key, at, at + size, etag=piece.etag)
             at += size
 
     def _open(self, piece: Piece, blocks: Iterable[bytes]) -> _TextFile:
-        text = open_text(
-            blocks, None if self.source.encoding == MIXED else self.source.encoding, single_bytes=self.single_bytes
-        )
-        layout = self.layouts[piece.key] = self.layout(piece.key, text)
-        self.encodings.update(filter(None, [text.detected]))
-        if text.overridden_utf8:
-            finding = utf8_finding(piece.key, str(self.source.encoding), text.overridden_utf8)
-            layout = layout._replace(findings=(*layout.findings, finding))
-        return _TextFile(piece.key, text._replace(overridden_utf8=b""), layout)
+        """Raises Unreadable."""
+        text = open_text(blocks, self.source.encoding, decodes_cells=self.decodes_cells)
+        layout = self.layout(piece.key, text)
+        header = text.head[: layout.body]
+        for number, line in enumerate(header.splitlines(), start=1):
+            if not _can_decode(line, text.encoding):
+                raise undecodable(text.encoding, f"line {number}", text.head)
+        self.layouts[piece.key] = layout
+        if misread := text.misread or misread_utf8(header, text.encoding):
+            layout = layout._replace(findings=(*layout.findings, misread.finding(piece.key)))
+        return _TextFile(piece.key, text, layout)
+
+    def _read_surveyed(self, file: _TextFile) -> Iterator[Chunk]:
+        _, chunks = survey(self._read_whole(file), self.features)
+        return chunks
 
     def _read_whole(self, file: _TextFile) -> Iterator[Chunk]:
         blocks: Iterator[bytes] = chain([file.text.head[file.layout.body :]], file.text.rest)
-        if len(self.features) >= _WIDE:
+        if len(self.features) >= _MANY_FEATURES:
             blocks = joined_blocks(blocks, 4 * BLOCK_SIZE)
         try:
-            yield from self._stream(file, blocks, file.layout.body, 2**62, file.layout.lines)
+            yield from self._stream(file, blocks, file.layout.body, NO_LIMIT, file.layout.lines)
         except Unreadable as error:
-            yield unreadable(file.key, str(error))
+            yield self._unreadable(file.key, error)
 
     def _read_cut(self, piece: Piece) -> Iterator[Chunk | Extent]:
         file = self._open(piece, [self.store.read(piece.key, 0, HEAD_SIZE, etag=piece.etag)])
@@ -199,35 +229,36 @@ class TextReader(Reader):
         began = offset
         text = b""
         at = 0
-        coming = next(blocks, None) if offset < stop else None
+        next_block = next(blocks, None) if offset < stop else None
         while offset + at < stop:
             data = as_bytes(text)
             scanner.used[:] = 0
-            at, count, full, failure = scanner.scan(data, at, min(stop - offset, len(data)), coming is None)
+            scanned = scanner.scan(data, at, min(stop - offset, len(data)), final=next_block is None)
             if scanner.count:
-                yield self._chunk(scanner, data, [file], np.array([[scanner.count, offset, lines]]))
-            if failure:
-                raise Unreadable(failure)
-            lines += count
-            if full or offset + at >= stop:
+                yield self._chunk(scanner, data, [_Scan(file, scanner.count, offset, lines)])
+            if scanned.failure:
+                raise Unreadable(scanned.failure)
+            at = scanned.end
+            lines += scanned.lines
+            if scanned.full or offset + at >= stop:
                 continue
-            if coming is None:
+            if next_block is None:
                 break
-            offset = offset + at
+            offset += at
             text = text[at:]
             at = 0
-            if len(text) > MAX_RECORD_SIZE + 2:
+            if len(text) > MAX_RECORD_SIZE + len(b"\r\n"):
                 if not file.layout.line_by_line:
-                    raise Unreadable(f"has a record in line {lines + 1} that cannot be read: {_TOO_LONG[1]}")
-                reject = Reject(file=file.key, line=lines + 1, reason=_TOO_LONG[0], message=_TOO_LONG[1])
+                    raise Unreadable(f"has a record in line {lines + 1} that cannot be read: {_TOO_LONG.message}")
+                reject = Reject(file=file.key, line=lines + 1, reason=_TOO_LONG.reason, message=_TOO_LONG.message)
                 yield Chunk(pa.table({}), file.key, np.zeros(0, np.int64), rejects=[reject], sparse=True)
-                skipped, blocks = past_line(chain([text, coming], blocks))
-                offset = offset + skipped
+                skipped, blocks = past_line(chain([text, next_block], blocks))
+                offset += skipped
                 text = b""
-                lines = lines + 1
+                lines += 1
             else:
-                text += coming
-            coming = next(blocks, None)
+                text += next_block
+            next_block = next(blocks, None)
         return Extent(began=began, ended=offset + at, lines=lines)
 
     def _read_small(self, files: list[_TextFile]) -> Iterator[Chunk]:
@@ -237,117 +268,123 @@ class TextReader(Reader):
             scanner = self.scanner(dialect)
             data = as_bytes(b"".join(file.text.head for file in batch))
             start = 0
-            pending: list[_TextFile] = []
-            file_offsets: list[tuple[int, int, int]] = []
+            scans: list[_Scan] = []
             for file in batch:
-                before = scanner.used.copy()
+                used_before = scanner.used.copy()
+                count_before = scanner.count
                 end = start + len(file.text.head)
                 scanner.begin_file()
-                scanned = scanner.scan(data[:end], start + file.layout.body, end, True)
-                if not scanned.full and not scanned.failure:
-                    pending.append(file)
-                    file_offsets.append((scanner.count - before[0], -start, file.layout.lines))
-                else:
-                    scanner.used[:] = before
-                    if pending:
-                        yield self._chunk(scanner, data, pending, np.array(file_offsets))
-                    yield from survey(self._read_whole(file), self.features)[1]
+                scanned = scanner.scan(data[:end], start + file.layout.body, end, final=True)
+                if scanned.full or scanned.failure:
+                    scanner.used[:] = used_before
+                    if scans:
+                        yield self._chunk(scanner, data, scans)
+                    yield from self._read_surveyed(file)
                     scanner.used[:] = 0
-                    pending = []
-                    file_offsets = []
+                    scans = []
+                else:
+                    scans.append(_Scan(file, scanner.count - count_before, -start, file.layout.lines))
                 start = end
-            if pending:
-                yield self._chunk(scanner, data, pending, np.array(file_offsets))
+            if scans:
+                yield self._chunk(scanner, data, scans)
 
-    def _is_read(self, column: str, columns: list[str]) -> bool:
-        return any(column in names for names in match_columns(self.features, columns).values())
-
-    def _chunk(self, scanner: Scanner, data: np.ndarray, files: list[_TextFile], file_offsets: np.ndarray) -> Chunk:
-        """For each file, `file_offsets` has its number of records and what to add to their offsets and lines."""
+    def _chunk(self, scanner: Scanner, data: np.ndarray, scans: list[_Scan]) -> Chunk:
+        """All that the scanner holds. The files have one dialect and one encoding."""
+        files, counts, offsets, lines_before = zip(*scans, strict=True)
         records = scanner.records[: scanner.count]
-        owners = np.repeat(np.arange(len(files)), file_offsets[:, 0])
-        positions = records[:, START] + file_offsets[owners, 1]
-        lines = records[:, LINE] + file_offsets[owners, 2] + 1
-        rows = np.flatnonzero(records[:, STATE] == VALID)
-        faults: dict[int, tuple[str | None, str, str]] = {
-            row: (None, *(_TOO_LONG if records[row, STATE] == TOO_LONG else scanner.fault(*records[row, STATE:])))
-            for row in np.flatnonzero(records[:, STATE] != VALID).tolist()
-        }
-        cells = scanner.table(data, rows)
+        owners = np.repeat(np.arange(len(files)), counts)
+        positions = records[:, START] + np.repeat(offsets, counts)
+        lines = records[:, LINE] + np.repeat(lines_before, counts) + 1
         findings = [finding for file in files for finding in file.layout.findings]
+        faults = _malformed(scanner)
+
+        for file, (first, stop) in zip(files, pairwise(np.cumsum([0, *counts]).tolist()), strict=True):
+            misread, undecoded = _check_encoding(data, records[first:stop], file.text.encoding)
+            if misread:
+                findings.append(misread.finding(file.key))
+            if undecoded:
+                faults |= {first + row: _UNDECODABLE for row in undecoded}
+                row = first + min(undecoded)
+                place = file.place(lines[row], positions[row])
+                error = undecodable(file.text.encoding, place, b"\n".join(undecoded.values()))
+                findings.append(error.finding(file.key))
+                self._keep_for_init(error)
+        rows = np.delete(np.arange(len(records)), list(faults))
+
         for row in scanner.doubtful(rows)[:_DOUBTS_EXAMINED].tolist():
             file = files[owners[row]]
-            stored = data[records[row, START] : records[row, END]]
-            where = f"{file.key}, line {lines[row]}" if file.from_start else f"{file.key}, byte {positions[row]:,}"
-            findings += self.doubts(file.text, file.layout, where, stored.tobytes(), records[row, DETAIL])
-        columns = []
-        valid = np.ones(len(rows), bool)
-        legacy_values: list[dict[bytes, bool]] = [{} for _ in files]
-        for name, column in zip(cells.column_names, map(whole, cells.columns), strict=True):
-            text, broken, legacy = decode_cells(column, files[0].text.encoding)
-            columns.append(text)
-            if broken is None or (self.features and not self._is_read(name, cells.column_names)):
-                continue
-            valid &= ~broken
-            for at in np.flatnonzero(broken).tolist():
-                message = f"{quoted(column[at].as_py())} cannot be decoded. {self._encoding_fix()}"
-                faults[int(rows[at])] = name, "wrong encoding", message
-            if legacy is not None:
-                shown = not self.features or is_shown(name, self)
-                _collect(legacy_values, column.filter(from_numpy(legacy)), owners[rows[legacy]], shown)
-        for file, values, last, count in zip(
-            files, legacy_values, file_offsets[:, 0].cumsum(), file_offsets[:, 0], strict=True
-        ):
-            stored = data[records[last - count, START] : records[last - 1, END]] if count else data[:0]
-            findings += self._encoding_findings(file, stored, values)
-        table = pa.table(columns, schema=pa.schema([field.with_type(pa.string()) for field in cells.schema]))
-        if not valid.all():
-            table = table.filter(from_numpy(valid))
-            rows = rows[valid]
+            stored = data[records[row, START] : records[row, END]].tobytes()
+            place = f"{file.key}, {file.place(lines[row], positions[row])}"
+            findings += self.doubts(file.text, file.layout, place, stored, records[row, DETAIL])
+
+        table, invalid = _decoded(scanner.table(data, rows), files[0].text.encoding)
+        if invalid:
+            faults |= {int(rows[at]): _HALF_A_LETTER._replace(column=column) for at, column in invalid.items()}
+            kept = np.delete(np.arange(len(rows)), list(invalid))
+            table = table.take(from_numpy(kept))
+            rows = rows[kept]
+
         keys = [file.key for file in files]
         names = pa.array(keys).take(from_numpy(owners[rows])) if len(files) > 1 and len(rows) else keys[0]
         chunk = Chunk(table, names, positions[rows], lines[rows], findings=findings)
-        for row, (feature, reason, message) in sorted(faults.items()):
-            start, end = records[row, :LINE]
-            record = data[start : min(end, start + _MAX_RECORD_SHOWN)].tobytes().decode(errors="backslashreplace")
-            place = {"file": keys[owners[row]], "line": lines[row], "feature": feature}
-            chunk.rejects.append(Reject(**place, reason=reason, message=message, record=record))
+        for row, (reason, message, column) in sorted(faults.items()):
+            stored = data[records[row, START] : records[row, END]][:_MAX_RECORD_SHOWN].tobytes()
+            record = stored.decode(errors="backslashreplace")
+            key = keys[owners[row]]
+            reject = Reject(file=key, line=lines[row], feature=column, reason=reason, message=message, record=record)
+            chunk.rejects.append(reject)
         return self.finish(chunk, files[0].layout.dialect)
 
-    def _encoding_fix(self) -> str:
-        if self.source.encoding in (None, MIXED):
-            return "Name the file's encoding in source.encoding."
-        mixed = " If the files differ, write `encoding: mixed`." * self.single_bytes
-        return f"source.encoding is {spec_name(str(self.source.encoding))}; correct it if that is wrong.{mixed}"
 
-    def _encoding_findings(
-        self, file: _TextFile, stored: np.ndarray, legacy_values: dict[bytes, bool]
-    ) -> list[Finding]:
-        """Whether the records in `stored` were decoded right.
-
-        `legacy_values` were read as Windows-1252. Each says whether a message may show it.
-        """
-        if file.text.encoding == "utf-8":
-            return []
-        header = file.text.head[: file.layout.body]
-        if file.text.encoding is not None:
-            data = header + stored.tobytes()
-            return [utf8_finding(file.key, file.text.encoding, data)] if utf8_lead(data) > 0 else []
-        if not header.isascii():
-            lines = pa.array(header.splitlines(), pa.binary())
-            if (legacy := decode_cells(lines, None)[2]) is not None:
-                # What is taken for a header or a title may be a record.
-                legacy_values |= dict.fromkeys(lines.filter(from_numpy(legacy)).to_pylist(), False)
-        if not legacy_values:
-            return []
-        encoding = detect_legacy(legacy_values)
-        self.encodings.add(encoding)
-        if encoding == WINDOWS_1252 and self.source.encoding == MIXED:
-            return []
-        return [legacy_finding(file.key, encoding, [value for value, shown in legacy_values.items() if shown])]
+def _malformed(scanner: Scanner) -> dict[int, _Fault]:
+    """The records that the scanner found to be invalid, by their rows."""
+    faults = {}
+    for row in np.flatnonzero(scanner.records[: scanner.count, STATE] != VALID).tolist():
+        state, detail = scanner.records[row, [STATE, DETAIL]].tolist()
+        faults[row] = _TOO_LONG if state == TOO_LONG else _Fault(*scanner.fault(state, detail))
+    return faults
 
 
-def _collect(by_file: list[dict[bytes, bool]], values: pa.Array, owners: np.ndarray, shown: bool) -> None:
-    """Adds each file's first distinct values. `owners` numbers the file of each value, and is sorted."""
-    for owner, first, count in zip(*np.unique(owners, return_index=True, return_counts=True), strict=True):
-        by_file[owner] |= dict.fromkeys(values[first : first + count].unique()[:_VALUES_SAMPLED].to_pylist(), shown)
+def _check_encoding(
+    data: np.ndarray, records: np.ndarray, encoding: str
+) -> tuple[WrongEncoding | None, dict[int, bytes]]:
+    """An error if these records of one file are UTF-8 and `encoding` is not, and those that cannot be decoded."""
+    if not len(records):
+        return None, {}
+    span = data[records[0, START] : records[-1, END]]
+    if span.max(initial=0) < 128:
+        return None, {}
+    stored = span.tobytes()
+    misread = misread_utf8(stored, encoding)
+    if _can_decode(stored, encoding):
+        return misread, {}
+    bounds = (records[:, [START, END]] - records[0, START]).tolist()
+    texts = (stored[start:end] for start, end in bounds)
+    return misread, {row: text for row, text in enumerate(texts) if not _can_decode(text, encoding)}
+
+
+def _can_decode(data: bytes, encoding: str) -> bool:
+    try:
+        data.decode(*codec_of(encoding))
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _decoded(cells: pa.Table, encoding: str) -> tuple[pa.Table, dict[int, str]]:
+    """The cells as strings, and by row a column that is no text. Only an escape of JSON can have made it so."""
+    columns = []
+    invalid: dict[int, str] = {}
+    for name, column in zip(cells.column_names, map(whole, cells.columns), strict=True):
+        if encoding == UTF_8 or joined(column).max(initial=0) < 128:
+            text, problems = to_string(column)
+            if problems:
+                invalid |= dict.fromkeys(np.flatnonzero(is_valid(column) & ~is_valid(text)).tolist(), name)
+        else:
+            codec = codec_of(encoding)
+            distinct = column.dictionary_encode()
+            values = [value.decode(*codec) for value in distinct.dictionary.to_pylist()]
+            text = pa.array(values, pa.string()).take(distinct.indices)
+        columns.append(text)
+    schema = pa.schema([field.with_type(pa.string()) for field in cells.schema])
+    return pa.table(columns, schema=schema), invalid

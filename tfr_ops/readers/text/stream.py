@@ -1,4 +1,4 @@
-"""From an object's bytes to its text, whatever its compression and encoding."""
+"""From an object's bytes to the bytes that a scanner cuts: decompressed, and in UTF-8 where it needs that."""
 
 import codecs
 import io
@@ -10,14 +10,18 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from tfr_ops.errors import DataError, TfrOpsError
-from tfr_ops.readers.text.encodings import detect_unicode, utf8_lead
+from tfr_ops.errors import TfrOpsError
+from tfr_ops.readers.encodings import UTF_8, WrongEncoding, as_utf8, encoding_of, misread_utf8, undecodable
+from tfr_ops.readers.files import Unreadable
+from tfr_ops.spec.source import MIXED
 
 HEAD_SIZE = 2**19
 """The first bytes of a file, which decide how all of it is read."""
 BLOCK_SIZE = 4 * 2**20
 MAX_RATIO = 500
+"""How many times its stored size a file may grow to. Real tables stay far below it, and a zip bomb does not."""
 MAX_RATIO_FROM = 64 * 2**20
+NO_LIMIT = 2**62
 
 _COMPRESSIONS = {
     "gzip": re.compile(rb"\x1f\x8b"),
@@ -25,78 +29,92 @@ _COMPRESSIONS = {
     "bz2": re.compile(rb"BZh\d1AY&SY"),
 }
 _LINE_BREAK = re.compile(rb"\r\n?|\n")
-_BYTE_ORDERS = ("-le", "-be")
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or a spreadsheet. Unpack it, or save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel file. Save the sheet as CSV",
     b"\xfd7zXZ": "compressed with xz. Use gzip, zstd or bzip2",
     b"PAR1\x15": "a Parquet file. A source has one format: choose its files with a glob, such as *.csv",
 }
-_ENCODING_FIX = "Correct source.encoding, or remove it if the files differ."
 _BINARY = "not text. A source has one format: choose its files with a glob, such as *.csv"
-
-# What cannot be decoded becomes invalid UTF-8, so that only its record is quarantined.
-codecs.register_error("tfr_ops.invalid_utf8", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
-
-
-class Unreadable(DataError):
-    """The rest of a file cannot be read. The message is written to follow the file's name."""
+_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+_MAX_CONTROL_BYTES = 8
+"""In the first 256 bytes of text. Random bytes have about 22."""
+_WIDE_START = re.compile(rb"\0{0,3}[\t-\r -~]\0{1,3}[\t-\r -~]\0")
+"""How UTF-16 or UTF-32 without a byte order mark begins. Its ASCII letters are valid UTF-8, with NULs between them."""
+_COMPRESSED_READ_SIZE = 2**14
+"""Arrow gets little at a time, so that what it has consumed shows the ratio."""
 
 
 class Text(NamedTuple):
     head: bytes
     rest: Iterator[bytes]
-    encoding: str | None
-    """UTF-8, or a single-byte encoding. With None, each cell is UTF-8 or else Windows-1252."""
+    encoding: str
+    """That of `head` and `rest`: UTF-8, `mixed`, or an encoding of one byte a letter."""
     as_stored: bool
     """Whether offsets in the text are offsets in the object."""
-    detected: str | None
-    """The Unicode encoding that the head is in, whatever the spec says. None for ASCII and for legacy encodings."""
-    overridden_utf8: bytes
-    """The stored head, if it looks like UTF-8 and was converted from the spec's encoding all the same."""
+    misread: WrongEncoding | None = None
+    """Set if the file was converted from the spec's encoding, though its head is valid UTF-8."""
 
 
-def open_text(blocks: Iterable[bytes], encoding: str | None, *, single_bytes: bool) -> Text:
-    """With `single_bytes`, the caller decodes such encodings itself, so that the file can be cut."""
+def decompress(blocks: Iterable[bytes]) -> tuple[bytes, Iterator[bytes], bool]:
+    """The head of a file's content, the rest of it, and whether it was compressed."""
     head, rest = _with_head(iter(blocks))
-    compression = next((name for name, magic in _COMPRESSIONS.items() if magic.match(head)), None)
-    if compression:
-        head, rest = _with_head(_decompressed(chain([head], rest), compression))
-    unicode = detect_unicode(head)
-    lead = utf8_lead(head)
-    is_ascii = head.isascii()
-    detected = unicode.removesuffix("-sig") if unicode else ("utf-8" if lead > 0 else None)
-    # A Unicode encoding overrides the spec, except that the spec may give the byte order of a file without a mark.
-    if unicode and not (encoding and encoding.endswith(_BYTE_ORDERS) and unicode.endswith(_BYTE_ORDERS)):
-        encoding = unicode
-    encoding = encoding and encoding.removesuffix("-sig")
-    recoded = encoding not in (None, "utf-8") and not (single_bytes and _is_single_byte(encoding))
-    overridden = head if recoded and detected == "utf-8" and b"\0" not in head else b""
-    if recoded and encoding:
-        if encoding.endswith(_BYTE_ORDERS) and b"\n" in head and b"\0" not in head:
-            raise Unreadable(f"is not {encoding}. {_ENCODING_FIX}")
-        head, rest = _with_head(_recoded(chain([head], rest), encoding))
-        encoding = "utf-8"
+    for compression, magic in _COMPRESSIONS.items():
+        if magic.match(head):
+            return *_with_head(_decompressed(chain([head], rest), compression)), True
+    return head, rest, False
+
+
+def open_text(blocks: Iterable[bytes], named: str | None, *, decodes_cells: bool) -> Text:
+    """`named` is the spec's encoding. Raises Unreadable.
+
+    A caller that `decodes_cells` gets the stored bytes wherever it can find its cells in them, so that the file can
+    be cut, and a record's position is its offset in the object.
+    """
+    head, rest, is_compressed = decompress(blocks)
     for magic, what in _NOT_TEXT.items():
         if head.startswith(magic):
             raise Unreadable(f"is {what}.")
-    if len(re.findall(rb"[\x00-\x08\x0e-\x1a]", head[:256])) > 8 and b"\n" not in head[:4]:
+    encoding = encoding_of(head, named)
+    _require_right_width(head, encoding)
+    if encoding == UTF_8 or (decodes_cells and (encoding == MIXED or _is_single_byte(encoding))):
+        text = Text(head, rest, encoding, as_stored=not is_compressed)
+    else:
+        converted = _with_head(as_utf8(chain([head], rest), encoding))
+        text = Text(*converted, UTF_8, as_stored=False, misread=misread_utf8(head, encoding))
+    if len(_CONTROL_BYTE.findall(text.head[:256])) > _MAX_CONTROL_BYTES and b"\n" not in text.head[:4]:
         raise Unreadable(f"is {_BINARY}.")
-    if encoding is None and (not single_bytes or (len(head) < HEAD_SIZE if is_ascii else lead >= 0)):
-        encoding = "utf-8"
-    return Text(head, rest, encoding, not compression and not recoded, detected, overridden)
+    return text
 
 
-def past_line(blocks: Iterator[bytes], limit: int = 2**62) -> tuple[int, Iterator[bytes]]:
-    """Skips past the first line break without buffering. It may give up after `limit` bytes."""
+def _require_right_width(head: bytes, encoding: str) -> None:
+    """UTF-16 and UTF-8 can each decode the other's ASCII, to nonsense, so the codec alone would not refuse it."""
+    if encoding.startswith(("utf-16", "utf-32")):
+        is_wrong = b"\n" in head and b"\0" not in head
+    else:
+        is_wrong = _WIDE_START.match(head) is not None
+    if is_wrong:
+        raise undecodable(encoding, "line 1", head)
+
+
+def past_line(blocks: Iterator[bytes], limit: int = NO_LIMIT) -> tuple[int, Iterator[bytes]]:
+    """Skips past the first line break without buffering. It may give up after `limit` bytes.
+
+    Returns how many bytes it skipped, and the blocks after them.
+    """
     skipped = 0
     block = b""
     while skipped <= limit and (more := next(blocks, None)) is not None:
         block += more
-        if (found := _LINE_BREAK.search(block)) and (found.end() < len(block) or found[0] != b"\r"):
-            return skipped + found.end(), chain([block[found.end() :]], blocks)
-        skipped = skipped + len(block) - bool(found)
-        block = b"\r" if found else b""
+        line_break = _LINE_BREAK.search(block)
+        if line_break is None:
+            skipped += len(block)
+            block = b""
+        elif line_break[0] == b"\r" and line_break.end() == len(block):  # The next block may have its LF.
+            skipped += len(block) - 1
+            block = b"\r"
+        else:
+            return skipped + line_break.end(), chain([block[line_break.end() :]], blocks)
     return skipped + len(block), iter(())
 
 
@@ -109,22 +127,13 @@ def _with_head(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
 
 @cache
 def _is_single_byte(encoding: str) -> bool:
+    """Whether each byte is one letter, and the first 128 are ASCII."""
     decoder = codecs.getincrementaldecoder(encoding)("replace")
     try:
         letters = [decoder.decode(bytes([byte])) for byte in range(256)]
     except UnicodeError:
         return False
     return all(len(letter) == 1 for letter in letters) and "".join(letters[:128]) == bytes(range(128)).decode()
-
-
-def _recoded(blocks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
-    decoder = codecs.getincrementaldecoder(encoding)("tfr_ops.invalid_utf8")
-    try:
-        for block in blocks:
-            yield decoder.decode(block).encode(errors="surrogatepass")
-        yield decoder.decode(b"", True).encode(errors="surrogatepass")
-    except UnicodeError as error:
-        raise Unreadable(f"is not {encoding}: {error}. {_ENCODING_FIX}") from None
 
 
 class _BlockReader(io.RawIOBase):
@@ -145,7 +154,7 @@ class _BlockReader(io.RawIOBase):
                 self.left = memoryview(block)
         except TfrOpsError as error:
             self.error = error
-        size = min(len(buffer), len(self.left), 2**14)
+        size = min(len(buffer), len(self.left), _COMPRESSED_READ_SIZE)
         buffer[:size] = self.left[:size]
         self.left = self.left[size:]
         self.consumed += size
