@@ -238,12 +238,12 @@ def test_feature_lists_have_a_variable_length(project, conformance_data):
 
 def test_one_file_in_another_encoding_does_not_garble_the_others(project):
     for name, encoding in {"a.csv": "utf-8", "b.csv": "cp1252"}.items():
-        project.put(name, "id,city\n1,Tromsø\n".encode(encoding))
+        project.put(name, "id,city\n1,Zürich\n".encode(encoding))
 
     init_and_run(project)
 
-    assert [row["city"] for row in project.rows()] == ["Tromsø"] * 2
-    assert "b.csv" in project.notes
+    assert [row["city"] for row in project.rows()] == ["Zürich"] * 2
+    assert "`encoding: mixed`" in project.notes
 
 
 def test_one_file_from_a_european_spreadsheet_among_others(project):

@@ -18,8 +18,8 @@ def options_of(spec):
 @pytest.mark.parametrize(
     ("data", "options", "row"),
     [
-        (FIRST, {"encoding": "utf-8", "decimal": ".", "thousands": ""}, [1, "Zürich", 2.5]),
-        ("a\tb\n1\tx\n".encode("utf-16"), {"encoding": "utf-16", "delimiter": "tab"}, [1, "x"]),
+        (FIRST, {"decimal": ".", "thousands": ""}, [1, "Zürich", 2.5]),
+        ("a\tb\n1\tx\n".encode("utf-16"), {"delimiter": "tab"}, [1, "x"]),
         ("a,b\n1,x\n".encode("utf-16-le"), {"encoding": "utf-16-le"}, [1, "x"]),
         ("a,b\n1,Wrocław\n".encode("cp1250"), {"encoding": "windows-1250"}, [1, "Wrocław"]),
         ("a,b\n1,東京の天気\n".encode("cp932"), {"encoding": "cp932"}, [1, "東京の天気"]),
@@ -46,8 +46,8 @@ def test_the_dialect_is_written_into_a_spec_that_runs(project, data, options, ro
         ("Sales\n" + FIRST, {"header"}),
         (FIRST.replace(",", ", "), {"trim"}),
         (FIRST.replace("Zürich", '"\\"x\\""'), {"quoting"}),
-        (FIRST.encode("cp1252"), {"encoding"}),
-        (FIRST.encode("utf-16"), {"encoding"}),
+        (FIRST.encode("cp1252"), set()),
+        (FIRST.encode("utf-16"), set()),
         (FIRST.replace("2.5", '"2,5"'), {"decimal", "thousands"}),
         (FIRST.replace("ü", "u"), set()),
         ("", set()),
@@ -56,20 +56,31 @@ def test_the_dialect_is_written_into_a_spec_that_runs(project, data, options, ro
 def test_an_option_in_which_the_files_differ_is_left_out(project, second, left_out):
     project.put("a.csv", FIRST)
     project.put("b.csv", second)
-    assert {*PLAIN, "encoding", "decimal", "thousands"} - options_of(init_and_run(project)).keys() == left_out
+    assert {*PLAIN, "decimal", "thousands"} - options_of(init_and_run(project)).keys() == left_out
 
 
-def test_a_guessed_encoding_comes_with_an_example(project):
+def test_a_guessed_encoding_comes_with_a_value_to_check(project):
     project.put("a.csv", "id,city\n1,Wrocław\n".encode("cp1250"))
-    init(project)
-    assert 'windows-1250 reads it right, as in "Wrocław"' in project.notes
+
+    [line] = [line for line in project.cli("init", project.raw).stdout.splitlines() if "encoding:" in line]
+
+    assert line.startswith('  encoding: windows-1250  # A guess. Check that it reads these right: "Wrocław".')
+    assert line.endswith('With windows-1252 they are "Wroc³aw".')
 
 
-def test_a_file_that_mixes_two_encodings_gets_no_encoding(project):
+def test_a_file_with_rows_in_utf8_and_in_windows_1252_gets_mixed(project):
     project.put("a.csv", "id,city\n1,Köln\n2,Köln\n".encode("cp1252") + "3,Köln\n".encode())
 
-    assert "encoding" not in init_and_run(project)["source"]
+    assert init_and_run(project)["source"]["encoding"] == "mixed"
     assert [row["city"] for row in project.rows()] == ["Köln"] * 3
+
+
+@pytest.mark.parametrize("encoding", ["windows-1252", "utf-16-le"])
+def test_the_encoding_of_json_is_written_too(project, encoding):
+    project.put("data", '{"id": 1, "city": "Zürich"}\n'.encode(encoding))
+
+    assert init_and_run(project)["source"]["encoding"] == encoding
+    assert project.rows() == [{"id": 1, "city": "Zürich"}]
 
 
 def test_files_that_differ_in_the_order_of_day_and_month_get_no_format(project):
@@ -93,9 +104,9 @@ def test_files_that_differ_in_the_order_of_day_and_month_get_no_format(project):
         (FIRST, FIRST.replace("Zürich", '"a \\"b\\""'), "source.quoting to backslash"),
         (FIRST, FIRST.replace("2.5", '"1,250"'), "source.decimal"),
         (FIRST, FIRST.replace("2.5", '"1,250.5"'), "source.thousands"),
-        (FIRST, FIRST.encode("cp1252"), "source.encoding is utf-8"),
+        (FIRST, FIRST.encode("cp1252"), "`encoding: windows-1252`"),
         (FIRST.encode("cp1252"), FIRST, "source.encoding is windows-1252"),
-        (FIRST.encode("utf-16"), FIRST, "source.encoding"),
+        (FIRST.encode("utf-16-le"), FIRST, "`encoding: utf-8`"),
     ],
 )
 def test_a_later_file_that_differs_gets_a_message_that_names_the_option(project, tmp_path, first, later, said):

@@ -15,7 +15,7 @@ from PIL import Image
 
 import tfr_ops
 from tests.inference.drafting import init, init_and_run, png
-from tests.readers.test_parquet import needs_new_arrow, parquet
+from tests.readers.test_parquet import parquet
 from tests.support import wire
 from tests.support.images import encoded
 
@@ -172,7 +172,6 @@ def test_spark(project):
     assert (features["features"]["shape"], noted(project)) == ([4], {"words.indices", "matrix", "wait"})
 
 
-@needs_new_arrow
 def test_polars(project):
     assert init_and_run(project, EXPORTS / "polars.parquet")["features"]["grid"]["shape"] == [2, 2]
     assert columns(project) == {
@@ -190,7 +189,6 @@ def test_polars(project):
     }
 
 
-@needs_new_arrow
 @pytest.mark.parametrize("version", ["V1", "V2"])
 def test_duckdb(project, tmp_path, version):
     key = "123e4567-e89b-12d3-a456-426614174000"
@@ -212,7 +210,6 @@ def test_duckdb(project, tmp_path, version):
     assert noted(project) == {"big", "wait"}
 
 
-@needs_new_arrow
 def test_pandas(project):
     frame = {
         "month": pd.PeriodIndex(["2024-01", None], freq="M"),
@@ -242,7 +239,6 @@ def test_pandas(project):
     assert noted(project) == {"month", "wait", "tick", "range"}
 
 
-@needs_new_arrow
 def test_arrows_tensors_views_and_other_extension_types(project):
     flat = pa.array([range(6)], pa.list_(pa.int32(), 6))
     values = {

@@ -32,7 +32,7 @@ VARIANTS = {
     "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
     "a byte order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
-    "UTF-16 without a mark": CLEAN.encode("utf-16-be"),
+    "UTF-32": CLEAN.encode("utf-32"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "no last line break": CLEAN.rstrip(),

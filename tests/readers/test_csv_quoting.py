@@ -33,24 +33,42 @@ def test_two_stray_quotes_do_not_join_the_rows_between_them(tmp_path, delimiter)
 
 
 @pytest.mark.parametrize(
-    ("before", "delimiter", "options", "severity"),
-    [(HEAD_SIZE // 10, "\t", {}, "error"), (10, "\t", {"quoting": "double"}, "warning"), (10, ",", {}, "error")],
+    ("before", "delimiter", "options"),
+    [(HEAD_SIZE // 10, "\t", {}), (10, "\t", {"quoting": "double"}), (10, ",", {}), (10, ",", {"quoting": "double"})],
 )
-def test_rows_that_were_read_as_one_cell_are_reported(tmp_path, before, delimiter, options, severity):
+def test_rows_that_were_read_as_one_cell_are_an_error(tmp_path, before, delimiter, options):
     [finding] = read(tmp_path, table(strays(before), delimiter), FEATURES, **options).findings
 
-    assert (finding.severity, "source.quoting to none" in finding.message) == (severity, True)
+    assert (finding.severity, "source.quoting to none" in finding.message) == ("error", True)
     assert finding.message.startswith(f"data, line {before + 2}: a quote opens")
 
 
+def test_stray_quotes_among_rows_of_words_are_an_error_too(tmp_path):
+    data = 'name,size\nAl,"big\nBo,small\nCy,small\nDi,five"\n'
+    [finding] = read(tmp_path, data, {"name": "string", "size": "string"}, quoting="double").findings
+    assert (finding.check, finding.severity) == ("quoting", "error")
+
+
+@pytest.mark.parametrize("delimiter", "\t,")
+def test_multiline_confirms_a_cell_whose_lines_look_like_rows(tmp_path, delimiter):
+    cell = f"Order:\n2{delimiter}apples\n3{delimiter}pears"
+    assert texts_of(read(tmp_path, table([f'"{cell}"'], delimiter), FEATURES, multiline=True).clean) == [cell]
+
+
+def test_a_writer_that_quotes_its_header_is_trusted_with_such_a_cell(tmp_path):
+    data = '"id","text"\n1,"Order:\n2,apples\n3,pears"\n'
+    assert len(read(tmp_path, data, FEATURES, quoting="double").clean) == 1
+
+
+@pytest.mark.parametrize("options", [{}, {"quoting": "double"}])
 @pytest.mark.parametrize("delimiter", "\t,|")
 @pytest.mark.parametrize(
     "texts", [["one\ntwo"], ["12 Main St\nSpringfield{}IL"], ["def f():\n{}return 1"], ["a\n7{}row", 'say "hi"']]
 )
-def test_a_quoted_cell_of_several_lines_raises_no_alarm(tmp_path, delimiter, texts):
+def test_a_quoted_cell_of_several_lines_raises_no_alarm(tmp_path, delimiter, texts, options):
     text, texts = io.StringIO(), [cell.format(delimiter) for cell in ["plain", *texts, "plain"]]
     csv.writer(text, delimiter=delimiter).writerows([FEATURES, *enumerate(texts)])
-    assert texts_of(read(tmp_path, text.getvalue(), FEATURES).clean) == texts
+    assert texts_of(read(tmp_path, text.getvalue(), FEATURES, **options).clean) == texts
 
 
 def test_a_quoted_cell_across_the_end_of_the_head_is_no_stray_quote(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from tests.readers.test_parquet import needs_new_arrow, parquet
+from tests.readers.test_parquet import parquet
 from tests.support.formats import LENIENT, picture, published, put_all, tarred, zipped
 from tests.support.reading import optional, read
 from tfr_ops import UsageError
@@ -26,6 +26,12 @@ def errors(result):
         ("1,a\n2,b\nid,name\nx3,c\n", True),
         ("1,a,x\nid,name,city\n2,b,y\n", True),
         ("al,a\nbo,b\nid,name\nzed,c\n", True),
+        ("al,a\nid,name\nzed,c\n", True),
+        ("al,a\nid,name\nyu,\nzed,c\n", True),
+        ("al\nid\nzed\n", True),
+        ("Customers,March\n\nid,name\nzed,c\n", False),
+        ("Customers,March\nid,name\n1,c\n", False),
+        ("Customers,\nid,name\nzed,c\n", False),
         ("Exported,2024\nid,name\n1,a\n", False),
         ("Year,2024\n\nid,population\nPeru,34\n", False),
         ("Orders\nid\n1\n", False),
@@ -33,6 +39,16 @@ def errors(result):
 )
 def test_rows_above_the_header_block_if_they_look_like_the_records(tmp_path, data, blocked):
     assert errors(read(tmp_path, data, {"id": "string"}, ignore=["*"])) == (["header"] if blocked else [])
+
+
+def test_header_confirms_that_a_row_of_words_is_a_title(tmp_path):
+    features = {"name": "string", "city": "string"}
+    data = "Customers,March\nname,city\nAl,Oslo\n"
+
+    [finding] = read(tmp_path, data, features).findings
+
+    assert "`header: 2`" in finding.message
+    assert read(tmp_path, data, features, header=2).clean == [{"name": "Al", "city": "Oslo"}]
 
 
 @pytest.mark.parametrize("files", [["data.csv", "test.csv"], ["train.csv", "test.csv", "all.csv"]])
@@ -107,7 +123,6 @@ def test_labels_go_by_name_if_the_spec_shares_any_with_the_file(tmp_path, names,
     assert [reject.reason for reject in result.rejects] == ["not a known class"] * (3 - len(expected))
 
 
-@needs_new_arrow
 def test_a_permuted_tensor_fills_the_shape_that_it_was_written_in(tmp_path):
     written = np.arange(48).reshape(2, 2, 3, 4).transpose(0, 2, 3, 1)
     stored = pa.array([range(24), range(24, 48)], pa.list_(pa.int64(), 24))

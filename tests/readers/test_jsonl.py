@@ -65,9 +65,7 @@ def test_a_bad_line_affects_no_other_line(tmp_path):
     result = read(tmp_path, "".join(f'{{"id": {at}}}\n{line}\n' for at, line in enumerate(bad)), {"id": "int64"})
 
     assert [row["id"] for row in result.rows] == list(range(len(bad)))
-    reasons = (
-        ["not JSON"] * 6 + ["not an object"] * 2 + ["not an int64"] * 2 + ["too deep", "wrong encoding", "missing"]
-    )
+    reasons = ["not JSON"] * 6 + ["not an object"] * 2 + ["not an int64"] * 2 + ["too deep", "not Unicode", "missing"]
     assert result.faults == [(2 * at + 2, reason) for at, reason in enumerate(reasons)]
 
 
@@ -96,7 +94,7 @@ def test_a_key_is_absent_only_if_no_record_has_it(tmp_path):
 @pytest.mark.parametrize("layout", [b"%b\n", b"[%b]"], ids=["lines", "array"])
 def test_values_that_json_does_not_allow_are_read_as_written(tmp_path, layout):
     record = (
-        b'{"x": NaN, "zip": 007, "text": "a\tb", "caf\xe9": "\\ud800", "a,.5]": 1, "p": [{"x": -Infinity}, {"x": .5}]}'
+        b'{"x": NaN, "zip": 007, "text": "a\tb", "cafe": "\\ud800", "a,.5]": 1, "p": [{"x": -Infinity}, {"x": .5}]}'
     )
     features = dict.fromkeys(["x", "zip", "text", "a,.5]", "p.x"], "string")
 

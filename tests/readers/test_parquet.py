@@ -18,8 +18,6 @@ from tfr_ops.spec import Feature, Source
 from tfr_ops.storage import open_store
 
 EXPORTS = Path(__file__).parents[1] / "fixtures/exports"
-OLD_ARROW = pa.__version__.startswith("10.")
-needs_new_arrow = pytest.mark.skipif(OLD_ARROW, reason="pyarrow 10 lacks it")
 
 
 def parquet(columns, **options):
@@ -108,7 +106,6 @@ def test_sparks_int96_times_are_read_as_spark_means_them(tmp_path, conformance_d
     assert (micros[0], micros[2], micros[4:]) == (1704141296123456, 253402225200000000, [None, 9089380393200000000])
 
 
-@needs_new_arrow
 @pytest.mark.parametrize("options", [{}, {"use_dictionary": False}, {"data_page_version": "2.0"}])
 def test_a_page_that_fails_its_checksum_blocks_the_run(project, options):
     data = parquet(
@@ -124,14 +121,6 @@ def test_a_page_that_fails_its_checksum_blocks_the_run(project, options):
     assert result.findings[0].message.startswith("b.parquet is damaged: a page does not match its checksum")
 
 
-@pytest.mark.skipif(not OLD_ARROW, reason="later ones can")
-def test_pyarrow_10_says_what_it_cannot_do(tmp_path):
-    for name, feature, message in (("spark", "name", "cannot verify"), ("polars", "pair", "Upgrade pyarrow")):
-        found = read(tmp_path, (EXPORTS / f"{name}.parquet").read_bytes(), {feature: "string"}).findings
-        assert message in found[-1].message
-
-
-@needs_new_arrow
 @pytest.mark.parametrize("encoding", ["DELTA_LENGTH_BYTE_ARRAY", "DELTA_BYTE_ARRAY"])
 def test_the_delta_encodings_of_trino_and_duckdb(tmp_path, encoding):
     data = parquet({"x": ["a", None, "ab"]}, use_dictionary=False, column_encoding=encoding)
@@ -175,7 +164,6 @@ def test_durations_are_microseconds_whatever_the_files_unit(tmp_path):
     assert [reject.message for reject in result.rejects] == ['"0.001" is not an int64.']
 
 
-@needs_new_arrow
 @pytest.mark.parametrize("frequency", ["Y", "Y-JUN", "Q", "Q-MAR", "2M", "W", "W-MON", "W-SAT", "D", "h", "min", "ms"])
 def test_a_period_is_its_start_as_a_timestamp_and_its_count_as_an_int64(tmp_path, frequency):
     periods = pd.PeriodIndex(["1960-05-04 03:02", "2024-01-31 23:59"], freq=frequency)
@@ -206,7 +194,7 @@ PLAIN = {"use_dictionary": False, "compression": "zstd"}
         pytest.param([""] * 90_000 + ["x" * 500] * 9000, PLAIN, id="plain"),
         pytest.param([[0] * (len(text) // 20) for text in TEXTS * 2], {}, id="zeros"),
         pytest.param(vectors(*[(0, 5000, [], [])] * 100), {}, id="sparse vectors"),
-        pytest.param(TEXTS, PLAIN | {"column_encoding": "DELTA_BYTE_ARRAY"}, id="delta", marks=needs_new_arrow),
+        pytest.param(TEXTS, PLAIN | {"column_encoding": "DELTA_BYTE_ARRAY"}, id="delta"),
     ],
 )
 def test_reads_and_chunks_are_bounded_by_their_decoded_bytes(tmp_path, monkeypatch, values, options):

@@ -174,7 +174,7 @@ ROWS = "".join(f"{number},a,b\n" for number in range(20))
         (f"id,city,email\none,a,{SECRET}\n{ROWS}", {"skip_after_header": 1}, "line 2 is taken for no record"),
         (f'id,phone,email,city\n1,{SECRET},a,"b\n2,{SECRET[:3]},a,b"\n', {"quoting": "double"}, "a quote opens"),
         (f"email,city,id\nb,a,1.00\nb,a,2.00\nb,a,3.00\n{SECRET},a,4", {}, "may be truncated"),
-        (f"id,city,email\n1,a,{SECRET} Müller\n".encode("cp1252"), {}, "was read as Windows-1252"),
+        (f"id,city,email\n1,a,{SECRET} Müller\n".encode("cp1252"), {}, "`encoding: windows-1252`"),
         (f"id,city,email\n1,a,{SECRET}é\n", {"encoding": "windows-1252"}, 'reads "é" as "Ã©"'),
     ],
 )

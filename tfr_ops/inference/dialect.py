@@ -27,17 +27,17 @@ _FILES_COMPARED = 10
 
 def shared_dialect(sample: SourceSample) -> dict[str, Any]:
     """The options of the dialect, as a spec has them. One in which the files differ is left out."""
-    found: dict[str, set[Any]] = {option: set() for option in ("delimiter", "header", "quoting", "escape", "trim")}
+    seen: dict[str, set[Any]] = {option: set() for option in ("delimiter", "header", "quoting", "escape", "trim")}
     for layout in sample.layouts:
         dialect = layout.dialect
         if isinstance(dialect, Dialect) and dialect.names:
             has_delimiter = len(dialect.names) > 1
-            found["delimiter"].add({"\t": "tab"}.get(dialect.delimiter, dialect.delimiter) if has_delimiter else None)
-            found["header"].add(_header_line(layout, dialect))
-            found["quoting"].add(dialect.quoting)
-            found["trim"].add(dialect.trim if has_delimiter else None)
-            found["escape"].add(dialect.escape or None)
-    return {option: values.pop() for option, values in found.items() if len(values) == 1 and None not in values}
+            seen["delimiter"].add({"\t": "tab"}.get(dialect.delimiter, dialect.delimiter) if has_delimiter else None)
+            seen["header"].add(_header_line(layout, dialect))
+            seen["quoting"].add(dialect.quoting)
+            seen["trim"].add(dialect.trim if has_delimiter else None)
+            seen["escape"].add(dialect.escape or None)
+    return {option: values.pop() for option, values in seen.items() if len(values) == 1 and None not in values}
 
 
 def width_without_header(sample: SourceSample) -> int:
@@ -45,11 +45,16 @@ def width_without_header(sample: SourceSample) -> int:
     rows = [layout.dialect.names for layout in sample.layouts if isinstance(layout.dialect, Dialect)]
     values = list(dict.fromkeys(name for row in rows for name in row if _VALUE.fullmatch(name)))
     whole = [int(name) for name in values if name.isascii() and name.isdigit()]
-    counted = len(whole) > 1 and whole == list(range(whole[0], whole[0] + len(whole))) and whole[0] < 2
-    if not values or (len(whole) == len(values) and (counted or all(1900 <= year <= 2100 for year in whole))):
+    are_counted = len(whole) > 1 and whole[0] in (0, 1) and whole == list(range(whole[0], whole[0] + len(whole)))
+    are_years = all(1900 <= year <= 2100 for year in whole)
+    if not values or (len(whole) == len(values) and (are_counted or are_years)):
         return 0
-    # A delimiter at the end of every row makes no column.
-    return max(len(row) - (row[-1:] == ("",) and f"column_{len(row)}" not in sample.columns) for row in rows)
+
+    def width(row: tuple[str, ...]) -> int:
+        ends_in_delimiter = row[-1:] == ("",) and f"column_{len(row)}" not in sample.columns
+        return len(row) - 1 if ends_in_delimiter else len(row)
+
+    return max(map(width, rows))
 
 
 def rows_under_header(sample: SourceSample) -> int:
@@ -78,13 +83,13 @@ def rows_under_header(sample: SourceSample) -> int:
 
 
 def _cells(values: pa.Array, starts: np.ndarray, rows: Sequence[int]) -> set[str]:
-    """Those in these rows of the first few files, without the missing ones."""
+    """The cells in these rows of the first few files, without the missing ones."""
     cells = (str(values[start + row].as_py() or "") for start in starts[:_FILES_COMPARED].tolist() for row in rows)
     return {cell for cell in cells if cell.strip().lower() not in _BLANKS}
 
 
 def _header_line(layout: Layout, dialect: Dialect) -> int | None:
-    """None if rows above it may be records. Naming the line would confirm that they are not."""
+    """The header's line. None if rows above it may be records, since naming the line would confirm that none is."""
     if not dialect.header or any(finding.check == "header" for finding in layout.findings):
         return None
     return layout.lines - layout.lines_under_header - len(dialect.header.splitlines()) + 1

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,6 +39,16 @@ class Draft:
     @property
     def encoding(self) -> str | None:
         return self.options["encoding"][0] if "encoding" in self.options else None
+
+    def merge_features(self, parts: Sequence[str], name: str, merged: Guess) -> None:
+        """Puts one feature in the place of the first of these, and removes the others."""
+        features = {}
+        for old_name, guess in self.features.items():
+            if old_name in parts:
+                features[name] = merged
+            else:
+                features[old_name] = guess
+        self.features = features
 
     def text(self) -> str:
         lines = [f"# {self.basis}"] if self.basis else []

@@ -57,7 +57,7 @@ def find_file_column(column: SampledColumn, guess: Guess, sample: SourceSample, 
 
 
 def audio_settings(clips: Sequence[bytes]) -> Settings:
-    """With the commonest rate, or the nearest to it that a feature may have."""
+    """An audio feature with the clips' commonest rate, or the nearest to it that a feature may have."""
     rates = Counter[int]()
     for data in clips:
         with suppress(BadMedia):
@@ -70,9 +70,12 @@ def link_masks(features: dict[str, Guess]) -> None:
     """A mask lies over the first image. Without any, it was an image after all."""
     images = [name for name, guess in features.items() if guess.settings["type"] == "image"]
     for name, guess in features.items():
-        if guess.settings["type"] == "mask":
-            linked = guess._replace(settings=guess.settings | {"of": images[0]}) if images else None
-            features[name] = linked or Guess(guess.settings | {"type": "image"})
+        if guess.settings["type"] != "mask":
+            continue
+        if images:
+            features[name] = guess._replace(settings=guess.settings | {"of": images[0]})
+        else:
+            features[name] = Guess(guess.settings | {"type": "image"})
 
 
 def _contents(column: SampledColumn, sample: SourceSample, reader: Reader, is_listed: bool) -> tuple[list[bytes], bool]:
@@ -80,13 +83,17 @@ def _contents(column: SampledColumn, sample: SourceSample, reader: Reader, is_li
     rows = from_numpy(spread_rows(column.values, FILES_SAMPLED))
     feature = Feature(type="image", shape=(None,) if is_listed else ())
     cells = file_cells(column.values.take(rows), Chunk(pa.table({}), "", np.zeros(0)), feature)
-    firsts = [(file, own[0]) for file, own in zip(sample.files.take(rows).to_pylist(), cells, strict=True) if own]
+    files = sample.files.take(rows).to_pylist()
+    firsts = [(file, row[0]) for file, row in zip(files, cells, strict=True) if row]
     paths = [(file, cell) for file, cell in firsts if isinstance(cell, str) and _is_file_name(cell)]
     if reader.holds_files or 2 * len(paths) <= len(firsts):
         return [cell for _, cell in firsts if isinstance(cell, bytes)], False
-    pins = find_images(reader, {file: [path for own, path in paths if own == file] for file, _ in paths})
-    found = fetch_files(image_store(reader), (pins[file][path] for file, path in paths))
-    contents = [data for data in found if isinstance(data, bytes)]
+    named: dict[str, list[str]] = {}
+    for file, path in paths:
+        named.setdefault(file, []).append(path)
+    pins = find_images(reader, named)
+    fetched = fetch_files(image_store(reader), (pins[file][path] for file, path in paths))
+    contents = [data for data in fetched if isinstance(data, bytes)]
     return contents if 2 * len(contents) > len(paths) else [], True
 
 
@@ -95,8 +102,8 @@ def _is_file_name(text: str) -> bool:
 
 
 def _most(flags: Iterable[object]) -> bool:
-    found = list(map(bool, flags))
-    return 2 * sum(found) > len(found)
+    truths = list(map(bool, flags))
+    return 2 * sum(truths) > len(truths)
 
 
 def _is_mask(data: bytes) -> bool:
@@ -115,5 +122,8 @@ def _array_settings(contents: Sequence[bytes]) -> Settings | None:
     inner, dtype = Counter((array.shape[1:], array.dtype.name) for array in arrays).most_common(1)[0][0]
     lengths = {array.shape[:1] for array in arrays}
     if lengths == {()}:
-        return {"type": "float64" if dtype.startswith("float") else "bool" if dtype == "bool" else "int64"}
-    return {"type": "tensor", "dtype": dtype, "shape": [*(lengths.pop() if len(lengths) == 1 else (None,)), *inner]}
+        if dtype == "bool":
+            return {"type": "bool"}
+        return {"type": "float64" if dtype.startswith("float") else "int64"}
+    first = lengths.pop() if len(lengths) == 1 else (None,)
+    return {"type": "tensor", "dtype": dtype, "shape": [*first, *inner]}

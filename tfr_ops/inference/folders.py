@@ -28,9 +28,8 @@ def check_label_files(draft: Draft) -> None:
 
 def check_audio_folder(draft: Draft) -> None:
     reader = open_reader(draft)
-    reader.source = reader.source.model_copy(
-        update={"uri": draft.layout.uri}
-    )  # So that folders of dates are not classes.
+    # With the spec's own uri, folders of dates are partitions and not classes.
+    reader.source = reader.source.model_copy(update={"uri": draft.layout.uri})
     pieces = list(reader.plan(draft.layout.objects))
     tried = spread(pieces, FILES_SAMPLED)
     clips = fetch_files(reader.store, (ObjectInfo(piece.key, piece.size, piece.etag) for piece in tried))

@@ -18,8 +18,8 @@ class Hint(NamedTuple):
 def agreed(files: Iterable[dict[str, Hint]], *, by_name: bool) -> dict[str, Hint]:
     """The hints of several files as one. `by_name` says whether a run reads each file's labels by its own names."""
     hints: dict[str, Hint] = {}
-    for found in files:
-        for column, hint in found.items():
+    for file_hints in files:
+        for column, hint in file_hints.items():
             first = hints.setdefault(column, hint)
             if first == hint:
                 continue

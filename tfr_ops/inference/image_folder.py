@@ -15,9 +15,8 @@ from tfr_ops.wording import listed
 
 def check_image_folder(draft: Draft) -> None:
     reader = open_reader(draft)
-    reader.source = reader.source.model_copy(
-        update={"uri": draft.layout.uri}
-    )  # So that folders of dates are not classes.
+    # With the spec's own uri, folders of dates are partitions and not classes.
+    reader.source = reader.source.model_copy(update={"uri": draft.layout.uri})
     reader.features = {"mask": Feature(type="mask", optional=True)}
     pieces = list(reader.plan(draft.layout.objects))
     masked = [piece for piece in pieces if "mask" in piece.details]

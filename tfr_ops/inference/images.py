@@ -42,7 +42,7 @@ def find_image_column(
     source = reader.source
     for folder in [None] if source.images else [None, *_folders(reader, files[0], column)]:
         reader.source = source.model_copy(update={"images": folder}) if folder else source
-        pins = [pin for found in find_images(reader, named).values() for pin in found.values()]
+        pins = [pin for by_path in find_images(reader, named).values() for pin in by_path.values()]
         if 2 * sum(isinstance(pin, ObjectInfo) for pin in pins) > len(pins):
             return image, folder
     comment = "It names images that were not found. To store them, make it an image and set source.images."
@@ -67,6 +67,7 @@ def try_files(
 
 
 def _folders(reader: Reader, file: str, column: SampledColumn) -> list[str]:
+    """The folders at which the column's paths may start."""
     ends = [end.as_py() for end in pc.min_max(column.values).values()]
     if all(path.startswith(("/", "s3://", "gs://", "az://")) for path in ends):
         shared = posixpath.commonprefix(ends).rpartition("/")[0]

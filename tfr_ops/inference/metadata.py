@@ -25,7 +25,7 @@ _UNLABELLED = (
 
 
 class HintDoesNotFit(Exception):
-    """The argument says why."""
+    """The sample contradicts the metadata. The message says how."""
 
 
 def apply_metadata(draft: Draft, sample: SourceSample) -> None:
@@ -49,8 +49,8 @@ def apply_metadata(draft: Draft, sample: SourceSample) -> None:
 
 
 def _column(name: str, guess: Guess) -> str:
-    own = guess.settings.get("column", name)
-    return own if isinstance(own, str) else name
+    column = guess.settings.get("column", name)
+    return column if isinstance(column, str) else name
 
 
 def _kept_as_text(draft: Draft, sample: SourceSample) -> dict[str, Hint]:
@@ -104,16 +104,20 @@ def _fitted(hinted: Settings, guessed: Settings, values: pa.Array, source_format
     """The feature's settings, and a note."""
     kept = {key: value for key, value in guessed.items() if key == "column" or "type" not in hinted}
     settings = {key: value for key, value in (kept | hinted).items() if value and key != "optional"}
-    if None in (shape := list(settings.pop("shape", ())))[1:]:
+    shape = list(settings.pop("shape", ()))
+    if None in shape[1:]:
         if len(guessed.get("shape", ())) != len(shape):
             raise HintDoesNotFit("it has lists within lists, whose lengths vary.")
         shape[1:] = guessed["shape"][1:]
-    settings |= {"shape": shape} if shape else {}
+    if shape:
+        settings["shape"] = shape
     if settings["type"] == "class_label" and "names" in hinted:
         return _as_label(settings, values, source_format)
     if settings["type"] == "image":
         return _as_image(settings, guessed, values), ""
-    return settings | ({"optional": True} if _cast(values, settings).null_count else {}), ""
+    if _cast(values, settings).null_count:
+        settings["optional"] = True
+    return settings, ""
 
 
 def _cast(values: pa.Array, settings: Settings) -> pa.Array:
@@ -133,8 +137,9 @@ def _as_label(settings: Settings, values: pa.Array, source_format: str) -> tuple
         raise HintDoesNotFit("it has a name twice." if names else "it has no names.")
     array = _cast(values, {"type": "int64", "shape": shape})
     numbers = filled(_elements(array).drop_null())
-    # A list cannot have a missing element.
-    if len(unknown := numbers[(numbers < (0 if shape else -1)) | (numbers >= len(names))]):
+    lowest = 0 if shape else -1  # That stands for no label, but a list cannot have a missing element.
+    unknown = numbers[(numbers < lowest) | (numbers >= len(names))]
+    if len(unknown):
         raise HintDoesNotFit(f"{unknown[0]} is none of its {len(names):,} classes, so the numbers are kept.")
     misleading = any(name.lstrip("-").isdigit() for name in names) and names != list(map(str, range(len(names))))
     if misleading and source_format == "tfrecord":  # A Parquet file has the names in it.
@@ -169,8 +174,6 @@ def _join_image(draft: Draft, column: str, sample: SourceSample) -> None:
         return
     present = np.any([is_valid(sample.columns[part]) for part in parts], axis=0)
     image = Guess({"type": kinds[0]} | ({} if present.all() else {"optional": True}))
-    draft.features = {
-        column if name in parts else name: image if name in parts else guess for name, guess in draft.features.items()
-    }
+    draft.merge_features(parts, column, image)
     for part in parts:
         _forget_notes(draft, part)

@@ -33,6 +33,7 @@ from tfr_ops.spec import Feature
 _IN_A_PATH = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[-_]?|/(?:\w+=)?)(\d\d)(?:[-_]?|/(?:\w+=)?)(\d\d)(?!\d)")
 _VALUES_SAMPLED = 500
 _MAX_DAYS_APART = 1  # A file often holds the day before the one that it is named for.
+_MIN_SHARE_MATCHING = 0.95
 _NUMBER = Feature(type="float64")
 _DATE = Feature(type="timestamp")
 
@@ -80,7 +81,7 @@ def _respell_dates_by_file(sample: SourceSample) -> list[str]:
     files = to_numpy(encoded.indices)
     votes = Votes(None, len(encoded.dictionary))
     votes.add([(pa.chunked_array([values]), _DATE) for values in texts.values()], files)
-    orders = votes.outcome()[1]
+    _, orders = votes.outcome()
     if not {DAY_FIRST, MONTH_FIRST} <= set(orders.tolist()):
         return []
     for name, values in texts.items():
@@ -90,11 +91,12 @@ def _respell_dates_by_file(sample: SourceSample) -> list[str]:
 
 
 def _respell_numbers_by_file(sample: SourceSample, numbers: dict[str, pa.Array]) -> str | None:
+    """A note, if some files have decimal points and others decimal commas."""
     encoded = pc.dictionary_encode(sample.files)
     files = to_numpy(encoded.indices)
     votes = Votes(Marks(UNKNOWN), len(encoded.dictionary))
     votes.add([(pa.chunked_array([values]), _NUMBER) for values in numbers.values()], files)
-    decimals = votes.outcome()[0]
+    decimals, _ = votes.outcome()
     if not {POINT, COMMA} <= set(decimals.tolist()):
         return None
     for name, values in numbers.items():
@@ -108,15 +110,16 @@ def _order_by_paths(columns: list[pa.Array], files: pa.Array) -> int:
     """The order under which nearly all dates of some column match the dates in their files' paths."""
     rows = spread(range(len(files)), _VALUES_SAMPLED)
     days = [_IN_A_PATH.search(files[row].as_py()) for row in rows]
-    found = set()
+    fitting = set()
     for values in columns:
         votes = Counter[int]()
+        dates = 0
         for row, day in zip(rows, days, strict=True):
             if day and (value := re.fullmatch(YEAR_LAST, (values[row].as_py() or "").strip())):
                 first, second, year = map(int, value.groups()[:3])
-                votes[UNKNOWN] += 1
+                dates += 1
                 for order, fields in ((DAY_FIRST, (year, second, first)), (MONTH_FIRST, (year, first, second))):
                     with suppress(ValueError):
                         votes[order] += abs(date(*fields) - date(*map(int, day.groups()))).days <= _MAX_DAYS_APART
-        found |= {order for order in (DAY_FIRST, MONTH_FIRST) if votes[order] > 0.95 * votes[UNKNOWN]}
-    return found.pop() if len(found) == 1 else UNKNOWN
+        fitting |= {order for order in (DAY_FIRST, MONTH_FIRST) if votes[order] > _MIN_SHARE_MATCHING * dates}
+    return fitting.pop() if len(fitting) == 1 else UNKNOWN

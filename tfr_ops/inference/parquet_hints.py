@@ -47,17 +47,23 @@ def _from_huggingface(feature: HuggingFaceFeature) -> Hint | None:
 def _from_type(name: str, field: pa.Field, shape: tuple[int | None, ...]) -> Iterator[tuple[str, Hint]]:
     """`shape` has the lengths of the lists around the field."""
     kind = getattr(field.type, "storage_type", field.type)
-    (own, parameters) = extension(field)
-    if own == "arrow.fixed_shape_tensor" and isinstance(parameters.get("shape"), list):
+    extension_name, parameters = extension(field)
+    if extension_name == "arrow.fixed_shape_tensor" and isinstance(parameters.get("shape"), list):
         order = parameters.get("permutation") or []
         note = f"Its values are in the stored order. Transpose them by {order} to get the tensors that were written."
-        yield name, Hint({"shape": (*shape, *parameters["shape"])}, note * (order != sorted(order)))
-    elif own == "arrow.bool8":
+        is_permuted = order != sorted(order)
+        yield name, Hint({"shape": (*shape, *parameters["shape"])}, note if is_permuted else "")
+    elif extension_name == "arrow.bool8":
         yield name, Hint({"type": "bool", "shape": shape})
-    elif own == "pandas.period" and period_starts(pa.nulls(0, pa.int64()), parameters.get("freq")) is not None:
+    elif (
+        extension_name == "pandas.period" and period_starts(pa.nulls(0, pa.int64()), parameters.get("freq")) is not None
+    ):
         yield name, Hint({}, f"It is a pandas Period ({parameters['freq']}), read as the time at which each begins.")
-    elif own not in _SELF_EXPLANATORY:
-        yield name, Hint({}, f"It has the Arrow extension type {own}, and is read as what that stores: {kind}.")
+    elif extension_name not in _SELF_EXPLANATORY:
+        yield (
+            name,
+            Hint({}, f"It has the Arrow extension type {extension_name}, and is read as what that stores: {kind}."),
+        )
     elif pa.types.is_duration(kind):
         yield name, Hint({}, "It is a duration, read as a number of microseconds.")
     elif pa.types.is_fixed_size_binary(kind) and kind.byte_width == 12:
@@ -84,14 +90,16 @@ def _writers_notes(schema: pa.Schema) -> Iterator[tuple[str, Hint]]:
     """Columns that are plain numbers to Arrow, and something else to the tool that wrote them."""
     metadata = schema.metadata or {}
     for column in _listed(metadata.get(b"org.apache.spark.sql.parquet.row.metadata"), "fields"):
-        if (kind := str(column.get("type"))).startswith("interval"):
+        kind = str(column.get("type"))
+        if kind.startswith("interval"):
             unit = "months" if "year" in kind or "month" in kind else "microseconds"
             yield str(column.get("name")), Hint({}, f"It is a Spark {kind}, read as a number of {unit}.")
     for column in _listed(metadata.get(b"pandas"), "columns"):
-        if (kind := str(column.get("numpy_type"))).startswith(("period", "timedelta")):
+        kind = str(column.get("numpy_type"))
+        if kind.startswith(("period", "timedelta")):
             yield str(column.get("field_name")), Hint({}, f"It was a {kind} in pandas, and is read as it is stored.")
 
 
 def _listed(text: bytes | None, key: str) -> list[dict[str, Any]]:
-    found = json_object(text).get(key)
-    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+    items = json_object(text).get(key)
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

@@ -21,30 +21,28 @@ def follow_renames(columns: list[SampledColumn], files: pa.Array) -> tuple[list[
     """The columns with renamed ones merged, and a note on each dropped one. `files` has the file of each row."""
     in_order = pa.array(sorted(files.unique().to_pylist(), key=reading_order), files.type)
     places = to_numpy(pc.index_in(files, in_order)).astype(np.int64)
-    found = {column.name: column for column in columns}
+    by_name = {column.name: column for column in columns}
     notes = []
     spans = {column.name: span for column in columns if (span := _span(column, places))}
-    for name in sorted(spans, key=spans.__getitem__):
-        old = found[name]
+    for name in sorted(spans, key=lambda name: spans[name]):
+        old = by_name[name]
         (_, last) = spans[name]
         if (places > last).sum() < _MIN_RECORDS:
             continue
-        successors = [
-            found[new] for new in found if new in spans and spans[new][0] == last + 1 and not found[new].former_names
-        ]
-        successors = [new for new in successors if _kind(new) == _kind(old)]
+        beginning_next = [by_name[new] for new in by_name if new in spans and spans[new][0] == last + 1]
+        successors = [new for new in beginning_next if not new.former_names and _kind(new) == _kind(old)]
         # Where one word has replaced another, as lb has kg, the meaning may have changed with it.
         similar = [new for new in successors if _extends(new.name, name) or _extends(name, new.name)]
         if len(similar) == 1:
             values = first_value(pa.table({"old": old.values, "new": similar[0].values}), ["old", "new"])
-            found[similar[0].name] = similar[0]._replace(values=values, former_names=(*old.former_names, name))
-            del found[name]
+            by_name[similar[0].name] = similar[0]._replace(values=values, former_names=(*old.former_names, name))
+            del by_name[name]
             continue
         note = f"Column {quoted(name)} has no value after {in_order[last].as_py()}."
         if successors:
             note += f" If it became {quoted(successors[0].name)}, keep one feature, with both names under `column`."
         notes.append(f"{note} A partition that loses a column is blocked; if it is not needed, use source.ignore.")
-    return list(found.values()), notes
+    return list(by_name.values()), notes
 
 
 def _span(column: SampledColumn, places: np.ndarray) -> tuple[int, int] | None:
@@ -54,7 +52,8 @@ def _span(column: SampledColumn, places: np.ndarray) -> tuple[int, int] | None:
         return None
     first = int(filled.min())
     last = int(filled.max())
-    return (first, last) if 2 * len(filled) >= ((first <= places) & (places <= last)).sum() else None
+    rows_within = ((first <= places) & (places <= last)).sum()
+    return (first, last) if 2 * len(filled) >= rows_within else None
 
 
 def _kind(column: SampledColumn) -> tuple[str, object]:
@@ -63,4 +62,5 @@ def _kind(column: SampledColumn) -> tuple[str, object]:
 
 
 def _extends(name: str, other: str) -> bool:
+    """Whether the name has all words of the other, and more."""
     return bool(words_of(other)) and set(words_of(other)) < set(words_of(name))

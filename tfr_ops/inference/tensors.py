@@ -17,6 +17,7 @@ from tfr_ops.spec import Feature
 from tfr_ops.spec.features import TensorDtype
 
 _VALUES_SAMPLED = 5000
+_MIN_RAW_SIZE = 32  # Shorter values of one size are ids or hashes.
 _PIXELS = {1: ("uint8", 1), 3: ("uint8", 3), 4: ("uint8", 4), 12: ("float32", 3)}
 """For the bytes of one pixel, its dtype and channels."""
 
@@ -31,18 +32,20 @@ def find_tensor(values: pa.Array, guess: Guess, columns: Mapping[str, pa.Array])
     if len(kinds) == 1 and kinds.total() == len(headers):
         [(dtype, inner)] = kinds
         lengths = {header.shape[0] if header.shape else 1 for header in headers if header}
-        shape = [lengths.pop() or None if len(lengths) == 1 else None, *inner]
+        length = lengths.pop() if len(lengths) == 1 else None
+        shape = [length or None, *inner]
         if 0 not in inner:
             return Guess(guess.settings | {"type": "tensor", "dtype": dtype, "shape": shape}, "Serialised tensors.")
     if kinds:
         return Guess(guess.settings, "Serialised tensors, which differ in dtype or in more than their first dimension.")
     sizes = np.unique(filled(pc.binary_length(cells))).tolist()
-    if len(sizes) != 1 or sizes[0] < 32:
+    if len(sizes) != 1 or sizes[0] < _MIN_RAW_SIZE:
         return guess
     height = _constant(columns, "height", "rows")
     width = _constant(columns, "width", "cols")
     if height > 0 and width > 0 and (layout := _PIXELS.get(sizes[0] / (height * width))):
-        settings = {"type": "tensor", "dtype": layout[0], "shape": [height, width, layout[1]]}
+        dtype, channels = layout
+        settings = {"type": "tensor", "dtype": dtype, "shape": [height, width, channels]}
         return Guess(guess.settings | settings, "A guess: its size fits raw pixels of the records' height and width.")
     fix = "If they are raw values, write {type: tensor, dtype: ..., shape: [...]}."
     return Guess(guess.settings, f"Every value has {sizes[0]:,} bytes. {fix}")

@@ -18,20 +18,21 @@ _RAGGED = "It holds lists within lists, joined. The ragged_row_lengths beside it
 
 
 def tfds_hints(store: Store, objects: Sequence[ObjectInfo], notes: list[str]) -> dict[str, Hint]:
-    found = []
+    by_folder = []
     for folder in spread(sorted({posixpath.dirname(info.key) for info in objects}), _FOLDERS_READ):
 
         def read(name: str, folder: str = folder) -> bytes | None:
             return store.read_if_exists(posixpath.join(folder, name))
 
-        if (text := read("features.json")) is None:
+        text = read("features.json")
+        if text is None:
             continue
         try:
-            found.append(dict(_hints(json.loads(text), (), (), read)))
+            by_folder.append(dict(_hints(json.loads(text), (), (), read)))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             place = store.uri(posixpath.join(folder, "features.json"))
             notes.append(f"{place} is not as TensorFlow Datasets writes it, so the types come from the records alone.")
-    return agreed(found, by_name=False)
+    return agreed(by_folder, by_name=False)
 
 
 def _unwrapped(node: dict[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -118,4 +119,6 @@ def _tensor(content: dict[str, Any], outer: Dimensions) -> Hint:
         return Hint({"shape": (None,)}, f"It is {described}. Only a first dimension may vary, so it is flattened.")
     if dtype == "bool":
         return Hint({"type": "bool", "shape": shape})
-    return Hint({"shape": shape}, "It is uint64, so values from 2^63 on are negative here." * (dtype == "uint64"))
+    if dtype == "uint64":
+        return Hint({"shape": shape}, "It is uint64, so values from 2^63 on are negative here.")
+    return Hint({"shape": shape})

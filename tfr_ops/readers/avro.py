@@ -94,7 +94,7 @@ class AvroReader(Reader):
         if not self.features:
             return columns[0]
         matched = match_columns(self.features, [*columns, *parents_of(columns)])
-        return next((found[0] for found in matched.values()), None)
+        return next((names[0] for names in matched.values()), None)
 
     def _chunk(self, key: str, batch: _AvroBatch) -> Chunk:
         records = batch.records
@@ -124,4 +124,4 @@ def _invalid_value(file: str, index: int, column: str) -> Reject:
 
 def _has_scalars(values: pa.Array) -> bool:
     """Whether a union of a record or a map has any value that is neither."""
-    return not pa.types.is_nested(values.type) and any(own not in (None, "{}") for own in values.unique().to_pylist())
+    return not pa.types.is_nested(values.type) and not set(values.unique().to_pylist()) <= {None, "{}"}

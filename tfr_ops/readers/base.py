@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Pin = ObjectInfo | tuple[str, str]
 """The image that a path leads to, or the reason and the message why there is none."""
 Pins = dict[str, dict[str, Pin]]
-"""By the file that names it, and then by its path."""
+"""Each image's pin, by the file that names it and then by its path."""
 
 
 class Piece(BaseModel, frozen=True):
@@ -69,7 +69,7 @@ class Chunk:
     lines: np.ndarray | None = None
     """In a text file, each record's line, counted from 1 where the piece began. Otherwise its position is shown."""
     splits: pa.Array | None = None
-    """Where the source assigns them."""
+    """The split of each record, where the source assigns them."""
     pins: Pins = field(default_factory=dict)
     """The images that the records name, as ingest found them."""
     follows_paths: bool = True
@@ -88,20 +88,25 @@ class Chunk:
     keys_may_be_data: bool = False
     """True where the keys of nested values become dotted names, though they may be those of a map."""
     marks: Marks | None = None
-    """Where numbers are written for people, and so may have a decimal comma or marks between thousands."""
+    """Set where numbers are written for people, and so may have a decimal comma or marks between thousands."""
     notation: Notation | None = None
-    """That of the whole file. Without it, the chunk's own values decide."""
+    """The notation of the whole file. Without it, the chunk's own values decide."""
     looks: dict[bytes, list[bytes]] = field(default_factory=dict)
     """For each image that was decoded on the way, by its stored bytes: for each copy, a LOOKS record and its name."""
     classes: dict[str, dict[int, str]] = field(default_factory=dict)
     """For each column of labels that the source numbers itself, the name of each number."""
 
+    def file_of(self, row: int) -> str:
+        return self.files if isinstance(self.files, str) else self.files[row].as_py()
+
     def file_findings(self) -> list[Finding]:
         """Its findings, each with the name of its file."""
-        return [found.about(self.files) for found in self.findings] if isinstance(self.files, str) else self.findings
+        if isinstance(self.files, str):
+            return [finding.about(self.files) for finding in self.findings]
+        return self.findings
 
     def reject(self, row: int, **fault: Any) -> Reject:
-        file = self.files if isinstance(self.files, str) else self.files[row].as_py()
+        file = self.file_of(row)
         if self.lines is not None:
             return Reject(file=file, line=int(self.lines[row]), **fault)
         return Reject(file=file, index=int(self.positions[row]), **fault)
@@ -119,7 +124,7 @@ class Reader(ABC):
     Options: ClassVar[type[BaseModel]] = Section
     """What the spec may give it under `source.options`."""
     resizers: "Mapping[str, EarlyResizer]" = {}
-    """By feature, where `resize` follows. They use the pixels that are decoded to check an image."""
+    """The resizer of each feature that `resize` follows. They use the pixels that are decoded to check an image."""
     hidden: frozenset[str] = frozenset()
     """The features that the spec drops, hashes or replaces. No finding may quote their values, nor other columns'."""
 

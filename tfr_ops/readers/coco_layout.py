@@ -35,8 +35,10 @@ def annotation_files(objects: Sequence[ObjectInfo]) -> tuple[list[ObjectInfo], l
 def companion_file(info: ObjectInfo, task: str, objects: Sequence[ObjectInfo]) -> ObjectInfo | None:
     """The file of another task about the same images: captions_X.json for instances_X.json."""
     match = _TASK_FILE.fullmatch(info.key)
-    key = match and f"{info.key[: match.start(2)]}{task}{info.key[match.end(2) :]}"
-    return next((other for other in objects if other.key == key != info.key), None)
+    if match is None or match[2] == task:
+        return None
+    key = f"{info.key[: match.start(2)]}{task}{info.key[match.end(2) :]}"
+    return next((other for other in objects if other.key == key), None)
 
 
 def folder_above(store: Store) -> str | None:
@@ -48,14 +50,17 @@ def folder_above(store: Store) -> str | None:
 def locate(
     reader: Reader, named: Mapping[str, Collection[str]], listed: Sequence[ObjectInfo], partition: str, *, above: bool
 ) -> Pins:
-    """`above` is true if the reader's `source.images` is the `folder_above`, and not the spec's own."""
-    own = posixpath.basename(reader.store.uri().rstrip("/")) if above else ""
+    """The image of each path that a file names.
+
+    `above` is true if the reader's `source.images` is the `folder_above`, and not the spec's own.
+    """
+    source_folder = posixpath.basename(reader.store.uri().rstrip("/")) if above else ""
     given = images_start(reader.source, partition) if reader.source.images and not above else None
 
     def starts(file: str, places: list[str]) -> list[str]:
-        folder = posixpath.dirname(posixpath.join(own, file)) if given is None else given
-        found = (posixpath.normpath(posixpath.join(folder, place)) for place in places)
-        return ["" if start == "." else start for start in found if start.partition("/")[0] != ".."]
+        folder = posixpath.dirname(posixpath.join(source_folder, file)) if given is None else given
+        folders = (posixpath.normpath(posixpath.join(folder, place)) for place in places)
+        return ["" if start == "." else start for start in folders if start.partition("/")[0] != ".."]
 
     def usual(file: str) -> list[str]:
         return starts(file, _usual_places(file) if given is None else [""])
@@ -65,13 +70,14 @@ def locate(
 
     pins = find_images(reader, named, folders=usual, listed=() if above else listed, partition=partition)
     if above:  # Nothing else in the folder above belongs to the source.
-        for file, found in pins.items():
+        for file, by_path in pins.items():
             allowed = tuple(f"{start}/" for start in every(file) if start)
             outside = [
-                path for path, pin in found.items() if isinstance(pin, ObjectInfo) and not pin.key.startswith(allowed)
+                path for path, pin in by_path.items() if isinstance(pin, ObjectInfo) and not pin.key.startswith(allowed)
             ]
-            found |= dict.fromkeys(outside, _OUTSIDE)
-    if lost := {file: paths for file, found in pins.items() if (paths := _written_elsewhere(found))}:
+            by_path |= dict.fromkeys(outside, _OUTSIDE)
+    lost = {file: paths for file, by_path in pins.items() if (paths := _written_elsewhere(by_path))}
+    if lost:
         folders = {start for file in lost for start in every(file) if start or not above}
         known = {} if reader.source.images else {info.key: info for info in listed if named_as_image(info.key)}
         _match_tails(pins, lost, {file: every(file) for file in lost}, known or _list(image_store(reader), folders))
@@ -85,7 +91,7 @@ def _usual_places(file: str) -> list[str]:
 
 
 def _places(file: str) -> list[str]:
-    """Also those of FiftyOne, CVAT and converters from VOC and YOLO."""
+    """The usual places, and those of FiftyOne, CVAT and converters from VOC and YOLO."""
     match = _TASK_FILE.fullmatch(file)
     subset = (match and match[3]) or posixpath.basename(file)[: -len(".json")]
     more = ["data", "JPEGImages", "imgs", "img", subset, f"images/{subset}", f"{subset}/images", f"{subset}2017"]
@@ -112,9 +118,11 @@ def _match_tails(
     for file, paths in lost.items():
         for path in paths:
             keys = (posixpath.join(start, tail) for tail in _tails(path) for start in starts[file])
-            if key := next(filter(known.__contains__, keys), None):
+            if key := next((key for key in keys if key in known), None):
                 matches[file, path] = key
-    claims = {(path, pin.key) for found in pins.values() for path, pin in found.items() if isinstance(pin, ObjectInfo)}
+    claims = {
+        (path, pin.key) for by_path in pins.values() for path, pin in by_path.items() if isinstance(pin, ObjectInfo)
+    }
     uses = Counter(key for _, key in claims | {(path, key) for (_, path), key in matches.items()})
     for (file, path), key in matches.items():
         fault = f"it may be {key}, but so may another file_name. Give each image its path inside the source."

@@ -29,7 +29,7 @@ _HEAD_SIZE = 2**16
 
 
 def without_images(objects: Sequence[ObjectInfo]) -> Sequence[ObjectInfo]:
-    """A table's images and clips often lie in its folder."""
+    """The objects that are no images or clips. Those often lie in the folder of the table that names them."""
     return Spilled(info for info in objects if not named_as_media(info.key))
 
 
@@ -67,7 +67,8 @@ def companion_notes(companions: Sequence[ObjectInfo]) -> list[Finding]:
 
 def _is_redshift_manifest(store: Store, info: ObjectInfo, files: Sequence[ObjectInfo]) -> bool:
     """UNLOAD writes <prefix>manifest beside <prefix>0000_part_00."""
-    if not (name := _MANIFEST.search(info.key)):
+    name = _MANIFEST.search(info.key)
+    if name is None:
         return False
     part = re.compile(re.escape(info.key[: name.start()]) + r"\d{4}_part_\d\d")
     if not name[1] and any(part.match(other.key) for other in files):
@@ -77,7 +78,7 @@ def _is_redshift_manifest(store: Store, info: ObjectInfo, files: Sequence[Object
 
 
 def _unless_records(store: Store, key: str) -> str | None:
-    """There may be an index for each shard, so those are not opened."""
+    """The key, unless its file holds TFRecords. There may be an index for each shard, so those are not opened."""
     return key if key.endswith((".idx", ".index", ".tfindex")) or not holds_records(_head(store, key)) else None
 
 

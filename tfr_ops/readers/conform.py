@@ -27,7 +27,10 @@ from tfr_ops.records.arrays import from_numpy, to_numpy, whole
 from tfr_ops.spec import Feature, Features
 from tfr_ops.spec.features import FeatureType
 
-_ABSENT_OPTIONAL, _ABSENT_REQUIRED = ABSENCE_CHECKS = "absent_column", "columns"
+_ABSENT_OPTIONAL = "absent_column"
+_ABSENT_REQUIRED = "columns"
+ABSENCE_CHECKS = _ABSENT_OPTIONAL, _ABSENT_REQUIRED
+_COLUMNS_NAMED = 10
 _MAX_VALUE_SHOWN = 2000  # Characters of one value in a quarantined record.
 
 Quote = Callable[[object], str]
@@ -39,13 +42,14 @@ class Conformed(NamedTuple):
     rows: np.ndarray
     """Their rows in the chunk."""
     rejects: list[Reject]
-    """One for each other row."""
+    """One for each row that is not valid."""
     findings: list[Finding]
     keys_found: Sequence[str] = ()
     """The features whose key some JSON record has. They are not absent from the partition, whatever a unit lacks."""
 
 
 def conform(chunk: Chunk, reader: Reader) -> Conformed:
+    """The chunk's records as the reader's features. A record is rejected for its first fault."""
     source = with_folders(chunk)
     matched = match_columns(reader.features, source.column_names)
     notation = chunk.notation or notation_of(chunk, source, reader.features)
@@ -53,32 +57,36 @@ def conform(chunk: Chunk, reader: Reader) -> Conformed:
     faults: dict[int, tuple[str, Fault]] = {}
     findings = [] if chunk.sparse else list(_column_findings(chunk, reader, matched))
     files = FileColumns(chunk, reader)
-    for name, feature in sorted(reader.features.items(), key=lambda item: item[1].type == "mask"):
+    masks_last = sorted(reader.features.items(), key=lambda item: item[1].type == "mask")
+    for name, feature in masks_last:
         if name in matched:
             values = first_value(source, matched[name])
             given = null_missing_words(plain(values), reader.source.missing)
             if files.takes(given, feature):
-                columns[name], found = files.load(name, given, feature)
+                columns[name], column_faults = files.load(name, given, feature)
             else:
-                columns[name], found = cast_values(given, feature, reader.source.missing, notation, chunk.marks)
+                columns[name], column_faults = cast_values(given, feature, reader.source.missing, notation, chunk.marks)
                 quote = _not_shown if name in reader.hidden else quoted
                 findings += _rounded_findings(chunk, name, feature, values, quote)
                 findings += _path_findings(name, feature, given, quote)
         else:
-            columns[name], found = cast_column(pa.nulls(len(source)), feature)
+            columns[name], column_faults = cast_column(pa.nulls(len(source)), feature)
             if not chunk.sparse:
-                found = [Fault(fault.row, "absent column", "the file has no such column.") for fault in found]
+                column_faults = [
+                    Fault(fault.row, "absent column", "the file has no such column.") for fault in column_faults
+                ]
         if name in reader.hidden:
-            found = [fault._replace(message=without_values(fault.reason, fault.message)) for fault in found]
-        for fault in found:
+            column_faults = [
+                fault._replace(message=without_values(fault.reason, fault.message)) for fault in column_faults
+            ]
+        for fault in column_faults:
             faults.setdefault(fault.row, (matched.get(name, feature.columns(name))[0], fault))
     bad = sorted(faults)
     shown = {column for name in matched.keys() - reader.hidden for column in matched[name]}
-    rejects = [
-        chunk.reject(row, feature=column, reason=fault.reason, message=fault.message, record=record)
-        for row, record in zip(bad, _records(chunk.table, shown, bad), strict=True)
-        for column, fault in [faults[row]]
-    ]
+    rejects = []
+    for row, record in zip(bad, _records(chunk.table, shown, bad), strict=True):
+        column, fault = faults[row]
+        rejects.append(chunk.reject(row, feature=column, reason=fault.reason, message=fault.message, record=record))
     table = pa.table({name: columns[name] for name in reader.features})
     rows = np.delete(np.arange(len(source)), bad)
     keys = list(matched) if chunk.sparse and chunk.lines is not None else []
@@ -105,13 +113,14 @@ def notation_of(chunk: Chunk, table: pa.Table, features: Features) -> Notation:
         count = len(encoded.dictionary)
     votes = Votes(chunk.marks, count)
     votes.add(declared_columns(table, features), files)
-    return Notation(*(each[files] for each in votes.outcome()))
+    decimals, orders = votes.outcome()
+    return Notation(decimals[files], orders[files])
 
 
 def cast_values(
     values: pa.Array, feature: Feature, missing: Sequence[str], notation: Notation | None, marks: Marks | None
 ) -> tuple[pa.Array, list[Fault]]:
-    """By a source's rules. `missing` has its words for a missing value."""
+    """Casts a column by a source's rules. `missing` has its words for a missing value."""
     values = null_missing_words(values, missing)
     if notation is None or not is_text(values.type):
         return cast_column(_null_missing_numbers(values, feature, missing), feature)
@@ -133,10 +142,11 @@ def _not_shown(value: object) -> str:
 def _rounded_findings(chunk: Chunk, name: str, feature: Feature, values: pa.Array, quote: Quote) -> list[Finding]:
     if feature.type not in ("int64", "string") or feature.shape or chunk.lines is None or values.type != pa.string():
         return []
-    if not (rounded := rounded_ids(name, values, integers=feature.type == "int64")).any():
+    rounded = rounded_ids(name, values, integers=feature.type == "int64")
+    if not rounded.any():
         return []
     row = int(rounded.argmax())
-    file = chunk.files if isinstance(chunk.files, str) else chunk.files[row].as_py()
+    file = chunk.file_of(row)
     message = (
         f"{file}, column {quoted(name)}: {quote(values[row].as_py())} looks like a long number that a spreadsheet "
         f"has rounded. {ROUNDED_FIX}"
@@ -167,10 +177,13 @@ def null_missing_words(values: pa.Array, words: Sequence[str]) -> pa.Array:
 def _null_missing_numbers(values: pa.Array, feature: Feature, words: Sequence[str]) -> pa.Array:
     """A number in source.missing is also matched by value: as -999.0, or in a column that is not text."""
     numbers = [word for word in words if re.fullmatch(NUMBER, word)]
-    if not numbers or not (kind := _number_type(values.type, feature)):
+    kind = _number_type(values.type, feature) if numbers else None
+    if kind is None:
         return values
-    found, marks = (cast_column(array, Feature(type=kind, optional=True))[0] for array in (values, pa.array(numbers)))
-    return only(values, ~truth(pc.is_in(found, marks.drop_null())))
+    as_number = Feature(type=kind, optional=True)
+    present, _ = cast_column(values, as_number)
+    missing, _ = cast_column(pa.array(numbers), as_number)
+    return only(values, ~truth(pc.is_in(present, missing.drop_null())))
 
 
 def _number_type(kind: pa.DataType, feature: Feature) -> FeatureType | None:
@@ -183,6 +196,7 @@ def _number_type(kind: pa.DataType, feature: Feature) -> FeatureType | None:
 
 
 def _records(table: pa.Table, shown: Set[str], rows: list[int]) -> list[str]:
+    """These rows as JSON for the quarantine, with only the columns that may be shown."""
     if not rows or shown.isdisjoint(table.column_names):
         return ["{}"] * len(rows)
     table = table.select([at for at, column in enumerate(table.column_names) if column in shown])
@@ -204,7 +218,8 @@ def _shown(value: Any) -> Any:
 
 
 def _column_findings(chunk: Chunk, reader: Reader, matched: dict[str, list[str]]) -> Iterator[Finding]:
-    file = chunk.files if isinstance(chunk.files, str) else chunk.files[0].as_py() if len(chunk.files) else "The source"
+    """Findings on the features that have no column, and on the columns that no feature reads."""
+    file = chunk.file_of(0) if len(chunk.files) else "The source"
     used = {column for columns in matched.values() for column in columns}
     others = [column for column in (*chunk.table.column_names, *chunk.unread) if column not in used]
     is_csv = chunk.marks is not None
@@ -231,9 +246,8 @@ def _column_findings(chunk: Chunk, reader: Reader, matched: dict[str, list[str]]
             message += " Its header names none of the features. If it has no header, list its columns in source.header."
         elif others:
             message += f" Did you mean {quoted(close)}?" if close else f" It has {_listed(present)}."
-            renamed = json.dumps(
-                [*names, close or (present[0] if len(present) == 1 else "NEW NAME")], ensure_ascii=False
-            )
+            new_name = close or (present[0] if len(present) == 1 else "NEW NAME")
+            renamed = json.dumps([*names, new_name], ensure_ascii=False)
             message += f" If it was renamed, give the feature `column: {renamed}`."
         elif feature.optional:  # The new name may have a feature of its own.
             message += " If it was renamed, keep one feature, with both names under `column`."
@@ -247,12 +261,15 @@ def _column_findings(chunk: Chunk, reader: Reader, matched: dict[str, list[str]]
     ]
     undeclared = nameable(undeclared)
     if undeclared and not reader.default_features():
+        how_many = "a column" if len(undeclared) == 1 else f"{len(undeclared):,} columns"
         message = (
-            f"{file} has {'a column' if len(undeclared) == 1 else f'{len(undeclared):,} columns'} that the spec "
-            f"leaves out: {_listed(undeclared)}. Declare a feature, or list the column under source.ignore."
+            f"{file} has {how_many} that the spec leaves out: {_listed(undeclared)}. "
+            "Declare a feature, or list the column under source.ignore."
         )
-        yield Finding(check="undeclared_column", severity="warning", message=message, values=tuple(undeclared[:10]))
+        values = tuple(undeclared[:_COLUMNS_NAMED])
+        yield Finding(check="undeclared_column", severity="warning", message=message, values=values)
 
 
 def _listed(columns: Sequence[str]) -> str:
-    return ", ".join(map(quoted, columns[:10])) + (", ..." if len(columns) > 10 else "")
+    named = ", ".join(map(quoted, columns[:_COLUMNS_NAMED]))
+    return f"{named}, ..." if len(columns) > _COLUMNS_NAMED else named

@@ -27,6 +27,8 @@ _OBJECT = dict.fromkeys(COCO_EDGES, "float32") | {LABEL: "int64", "image/object/
 _OBJECT |= {"image/object/area": "float32", "image/object/is_crowd": "int64"}
 _ON_REQUEST = {CAPTION: "string", DIFFICULT: "int64", COCO_KEYPOINTS: "float32"}
 _ROUNDING = 0.5  # In pixels. Labels are written with few decimals, so a box at the edge often lies just past it.
+_ASPECT_TOLERANCE = 0.02  # Resizing rounds each side to whole pixels.
+_FIRST_SIDEWAYS = 5  # EXIF's orientations from this one on swap the height and the width.
 _COUNTED = {
     "boxes_clipped": "Boxes that reached past their image, and were clipped",
     "boxes_empty": "Boxes with no area inside their image, which were left out",
@@ -52,7 +54,7 @@ class Annotated:
     path: str
     height: int
     width: int
-    """Of the picture that the objects were drawn on; 0 if it is not stated."""
+    """The size of the picture that the objects were drawn on, or 0 if it is not stated."""
     boxes: np.ndarray
     """Rows of x, y, width and height in pixels, the area or NaN, and is_crowd."""
     labels: list[int]
@@ -76,8 +78,10 @@ class DetectionRecords:
         self.features = features
         self.first_label = first_label
         self.counts = Counter[str]()
-        self._masks = {own.columns(name)[0]: own for name, own in features.items() if own.type == "mask"}
-        asked = {column: own for name, own in features.items() for column in own.columns(name)}
+        self._masks = {
+            feature.columns(name)[0]: feature for name, feature in features.items() if feature.type == "mask"
+        }
+        asked = {column: feature for name, feature in features.items() for column in feature.columns(name)}
         self._extra = {name: Feature(type=kind, shape=(None,)) for name, kind in _ON_REQUEST.items() if name in asked}  # type: ignore[arg-type]
         self._keypoint_size = asked[COCO_KEYPOINTS].size if COCO_KEYPOINTS in asked else 0
         self._records: list[dict[str, Any]] = []
@@ -85,10 +89,9 @@ class DetectionRecords:
 
     def chunk(self, files: str | pa.Array, positions: np.ndarray, findings: list[Finding], **rest: Any) -> Chunk:
         table = pa.Table.from_pylist(self._records, arrow_schema(detection_features() | self._extra | self._masks))
-        counted = [
-            found for check, what in _COUNTED.items() for found in Finding.counted(check, what, self.counts[check])
-        ]
-        findings = findings + animations(self._images) + counted
+        findings = findings + animations(self._images)
+        for check, what in _COUNTED.items():
+            findings += Finding.counted(check, what, self.counts[check])
         return Chunk(table, files, positions, findings=findings, looks=looks_by_image(self._images), **rest)
 
     def add(self, entry: Annotated, image: StoredImage) -> None:
@@ -97,7 +100,8 @@ class DetectionRecords:
         width = entry.width or image.width
         boxes = entry.boxes
         as_shown = _same_aspect_ratio(height, width, image)
-        sideways = image.orientation > 4 and _same_aspect_ratio(width, height, image)
+        swaps_sides = image.orientation >= _FIRST_SIDEWAYS
+        sideways = swaps_sides and _same_aspect_ratio(width, height, image)
         if len(boxes) and not (as_shown or sideways):
             message = f"it is {image.width} by {image.height} pixels, but its boxes were drawn on {width} by {height}."
             raise BadImage("wrong size", message)
@@ -133,20 +137,19 @@ class DetectionRecords:
         self.counts["boxes_empty"] += len(boxes) - len(kept)
         if len(kept):
             self.counts["boxes_scaled"] += growth != 1
-            self.counts["boxes_orientation"] += (
-                image.orientation > 1 and as_shown and (image.orientation < 5 or sideways or not entry.height)
-            )
+            size_shows_nothing = not swaps_sides or sideways or not entry.height
+            self.counts["boxes_orientation"] += image.orientation > 1 and as_shown and size_shows_nothing
 
     def _keypoints(self, entry: Annotated, kept: np.ndarray, size: tuple[int, int], turn: int) -> list[float]:
         points = np.zeros((len(kept), self._keypoint_size))
         for row, at in enumerate(kept if entry.keypoints else ()):
-            own = entry.keypoints[at] or [0] * self._keypoint_size
-            is_numbers = isinstance(own, list) and all(isinstance(value, int | float) for value in own)
-            if not is_numbers or len(own) != self._keypoint_size or len(own) % 3:
-                count = f"{len(own) // 3}" if is_numbers else "K"
+            given = entry.keypoints[at] or [0] * self._keypoint_size
+            is_numbers = isinstance(given, list) and all(isinstance(value, int | float) for value in given)
+            if not is_numbers or len(given) != self._keypoint_size or len(given) % 3:
+                count = f"{len(given) // 3}" if is_numbers else "K"
                 message = f"an object's keypoints do not fit the feature. Declare it with `shape: [null, {count}, 3]`."
                 raise BadMedia("bad annotation", message)
-            points[row] = own
+            points[row] = given
         points = points.reshape(-1, 3)
         points[:, :2] = upright(np.tile(points[:, :2] / size, 2), turn)[:, :2]
         points[points[:, 2] == 0] = 0
@@ -157,30 +160,32 @@ class DetectionRecords:
         if entry.mask is not None:
             mask = normalise_mask(entry.mask, image)
             self.counts["masks_orientation"] += mask.turn_assumed
-            return {name: mask.data for name, own in self._masks.items() if not own.shape}
+            return {name: mask.data for name, feature in self._masks.items() if not feature.shape}
         if not entry.is_outlined:
             return {}
         size = (image.height, image.width)
         drawn = (entry.height or image.height, entry.width or image.width)
         classes = np.zeros(size, np.uint16)
         objects = dict[int, bytes]()
-        wanted = {bool(own.shape) for own in self._masks.values()}
+        needs_classes = any(not feature.shape for feature in self._masks.values())
+        needs_objects = any(feature.shape for feature in self._masks.values())
         for at in sorted(kept.tolist(), key=lambda at: -entry.boxes[at, 2] * entry.boxes[at, 3]):  # Small ones on top.
             inside = stretch_mask(turned_ids(fill_outline(entry.outlines[at], *drawn), turn), size) > 0
             self.counts["masks_empty"] += not entry.outlines[at]
-            if False in wanted:
-                if not 0 < (value := entry.labels[at] + 1 - self.first_label) <= MAX_ID:
+            if needs_classes:
+                value = entry.labels[at] + 1 - self.first_label
+                if not 0 < value <= MAX_ID:
                     fix = "Number the categories from 1, or give the mask `shape: [null]` for one mask an object."
                     message = f"a mask holds the classes 1 to {MAX_ID:,}, with 0 for background, and not {value}. {fix}"
                     raise BadMedia("bad annotation", message)
                 classes[inside] = value
-            objects[at] = encode_mask(inside) if True in wanted else b""
+            objects[at] = encode_mask(inside) if needs_objects else b""
         return {
-            name: [objects[at] for at in kept] if own.shape else encode_mask(classes)
-            for name, own in self._masks.items()
+            name: [objects[at] for at in kept] if feature.shape else encode_mask(classes)
+            for name, feature in self._masks.items()
         }
 
 
 def _same_aspect_ratio(height: int, width: int, image: StoredImage) -> bool:
     """Whether the image has these proportions, apart from rounding."""
-    return abs(height * image.width - width * image.height) <= 0.02 * height * image.width
+    return abs(height * image.width - width * image.height) <= _ASPECT_TOLERANCE * height * image.width

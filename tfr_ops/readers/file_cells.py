@@ -27,6 +27,7 @@ def file_cells(values: pa.Array, chunk: Chunk, feature: Feature) -> list[list[Ce
 
 
 def _as_list(value: Any, is_text: bool) -> list[Any] | None:
+    """The items of a cell that may be a list, the text of one, or a single item."""
     if isinstance(value, str) or (is_text and isinstance(value, bytes)):
         text = value if isinstance(value, str) else value.decode(errors="replace")
         for spelling in (text, text.replace("'", '"')):  # As JSON, or as pandas writes a list to CSV.

@@ -17,7 +17,7 @@ class HuggingFaceFeature(NamedTuple):
 
 
 def huggingface_features(schema: pa.Schema) -> dict[str, HuggingFaceFeature]:
-    """By their dotted names."""
+    """The features by their dotted names."""
     info = json_object((schema.metadata or {}).get(b"huggingface")).get("info")
     return dict(_leaves(info.get("features"), (), ())) if isinstance(info, dict) else {}
 
@@ -35,10 +35,15 @@ def _leaves(
     elif "feature" in node:  # Sequence, List and LargeList.
         yield from _leaves(node["feature"], path, (*shape, dimension(node.get("length"))))
     else:
-        own, names = (node[key] if isinstance(node.get(key), list) else () for key in ("shape", "names"))
-        yield ".".join(path), HuggingFaceFeature(node["_type"], (*shape, *map(dimension, own)), tuple(map(str, names)))
+        sides, names = (node[key] if isinstance(node.get(key), list) else () for key in ("shape", "names"))
+        yield (
+            ".".join(path),
+            HuggingFaceFeature(node["_type"], (*shape, *map(dimension, sides)), tuple(map(str, names))),
+        )
 
 
 def dimension(size: object) -> int | None:
-    """None for one that varies, which metadata writes as -1 or null."""
-    return int(str(size)) or None if str(size).isdecimal() else None
+    """A length from metadata. None for one that varies, which is written as -1, 0 or null."""
+    if not str(size).isdecimal():
+        return None
+    return int(str(size)) or None

@@ -28,8 +28,11 @@ def checked_images(values: pa.Array, feature: Feature, already_valid: Container[
     for row, data in enumerate(stored):
         if data is not None and data not in already_valid:
             image = as_declared(_normalised(data), feature)
-            stored[row] = None if isinstance(image, BadImage) else image.data
-            faults += [Fault(row, image.reason, image.message)] if isinstance(image, BadImage) else []
+            if isinstance(image, BadImage):
+                stored[row] = None
+                faults.append(Fault(row, image.reason, image.message))
+            else:
+                stored[row] = image.data
     return pa.array(stored, values.type), faults
 
 
@@ -65,17 +68,17 @@ def _normalised(data: bytes, *, measured: bool = False, resizer: EarlyResizer | 
 
 
 def animations(images: Iterable[tuple[str, StoredImage]]) -> list[Finding]:
-    """Each image comes with its path, or with that of the file that holds it."""
+    """A warning on the images that have several frames. Each comes with its path, or that of the file that holds it."""
     names = [quoted(name, 200) for name, image in images if image.animated]
     what = f"Images with several frames or pages, of which the first is kept, such as {''.join(names[:1])}"
     return Finding.counted("image_frames", what, len(names))
 
 
 def looks_by_image(images: Iterable[tuple[str, StoredImage]]) -> dict[bytes, list[bytes]]:
-    found: dict[bytes, list[bytes]] = {}
+    looks: dict[bytes, list[bytes]] = {}
     for name, image in images:
-        found.setdefault(image.data, []).append(image.looks + name.encode(errors="replace"))
-    return found
+        looks.setdefault(image.data, []).append(image.looks + name.encode(errors="replace"))
+    return looks
 
 
 def files_of(chunk: Chunk) -> list[str]:
@@ -105,17 +108,19 @@ def image_cell(value: Any, *, is_text: bool) -> Cell:
             return base64_image(value) or value
         value = text
     text = "" if value is None else str(value).strip()
-    return (not named_as_image(text[-8:]) and base64_image(text.encode(errors="replace"))) or text or None
+    if named_as_image(text[-8:]):
+        return text
+    return base64_image(text.encode(errors="replace")) or text or None
 
 
 def as_declared(image: StoredImage | BadImage, feature: Feature) -> StoredImage | BadImage:
     if isinstance(image, BadImage):
         return image
-    actual = (image.height, image.width), image.channels
-    if (feature.pixels or actual[0], feature.channels or actual[1]) == actual:
+    pixels = image.height, image.width
+    if feature.pixels in (None, pixels) and feature.channels in (None, image.channels):
         return image
     message = (
-        f"the image has `pixels: {list(actual[0])}` and `channels: {actual[1]}`, which is not what its feature "
+        f"the image has `pixels: {list(pixels)}` and `channels: {image.channels}`, which is not what its feature "
         "declares. To bring images to one size, use the `resize` transform."
     )
     return BadImage("wrong size", message)

@@ -63,21 +63,24 @@ class ImageFolderReader(Reader):
         for info in images:
             if place := place_of(info.key):
                 details = {name: value for name, value in place._asdict().items() if value}
-                details |= {"findings": findings} if findings else {}
-                details |= {"mask": astuple(mask_of[info.key])[:3]} if info.key in mask_of else {}
+                if findings:
+                    details["findings"] = findings
+                if info.key in mask_of:
+                    details["mask"] = astuple(mask_of[info.key])[:3]
                 yield Piece(key=info.key, size=info.size, etag=info.etag, details=details)
                 findings = []
 
     @property
     def _masks(self) -> Features:
-        return {own.columns(name)[0]: own for name, own in self.features.items() if own.type == "mask"}
+        return {feature.columns(name)[0]: feature for name, feature in self.features.items() if feature.type == "mask"}
 
     def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk]:
         images = fetch_images(self, self.store, (ObjectInfo(piece.key, piece.size, piece.etag) for piece in pieces))
         needs_label = any(
             "label" in feature.columns(name) and not feature.optional for name, feature in self.features.items()
         )
-        masks = fetch_files(self.store, (ObjectInfo(*it.details["mask"]) for it in pieces if "mask" in it.details))
+        mask_files = (ObjectInfo(*piece.details["mask"]) for piece in pieces if "mask" in piece.details)
+        masks = fetch_files(self.store, mask_files)
         stored_masks: list[bytes | None] = []
         valid: list[tuple[Piece, StoredImage]] = []
         rejects = []
@@ -122,8 +125,11 @@ def masks_by_image(files: Sequence[ObjectInfo], images: Collection[str]) -> Mapp
 
 
 def _fitted(mask: bytes | BadMedia, image: StoredImage | BadImage) -> StoredMask | BadMedia | None:
-    if isinstance(mask, BadMedia) or isinstance(image, BadImage):
-        return mask if isinstance(mask, BadMedia) else None
+    """The mask as it lies over its image, or its fault. None if the image is bad."""
+    if isinstance(mask, BadMedia):
+        return mask
+    if isinstance(image, BadImage):
+        return None
     try:
         return normalise_mask(mask, image)
     except BadMedia as fault:
@@ -160,7 +166,7 @@ def _chunk(valid: list[tuple[Piece, StoredImage]], rejects: list[Reject], findin
     splits = pa.array([piece.details.get("split", "train") for piece, _ in valid], pa.string())
     positions = np.zeros(len(valid), np.int64)
     images = [(piece.key, image) for piece, image in valid]
-    findings = findings + animations(images)
+    findings = [*findings, *animations(images)]
     looks = looks_by_image(images)
     return Chunk(pa.table(columns), files, positions, splits=splits, rejects=rejects, findings=findings, looks=looks)
 

@@ -33,7 +33,7 @@ class ImagePlace(NamedTuple):
 
 
 def places(keys: Iterable[str], source: Source) -> Callable[[str], ImagePlace | None]:
-    """Gives the split and the class of any of these images, or None for a mask."""
+    """A function that gives the split and the class of any of these images, or None for a mask."""
     skip = _partition_depth(source.uri)
 
     @lru_cache(1024)
@@ -47,17 +47,24 @@ def places(keys: Iterable[str], source: Source) -> Callable[[str], ImagePlace | 
     folders = {folder for folder in folders if not _holds_masks(folder, containers)}
     wrappers = _wrapper_depth(folders, containers, source.partitioned)
     has_splits = _has_splits({folder[wrappers:] for folder in folders})
-    found = {}
+    by_folder = {}
     for folder in folders:
-        start = wrappers + has_splits
+        start = wrappers + 1 if has_splits else wrappers
         split = _split_name(folder[wrappers]) if has_splits and folder[wrappers:] else None
         # What lies above VOC's JPEGImages is a release or a project.
         start = max([start, *(at for at, name in enumerate(folder) if _ONLY_IMAGES.fullmatch(name))])
         classes = (folder[at] for at in range(start, len(folder)) if folder[: at + 1] not in containers)
-        found[folder] = ImagePlace(split, next(classes, None))
-    if not has_splits and all(_DATED_SPLIT.fullmatch(place.label or "") for place in found.values()):
-        found = {folder: ImagePlace(str(place.label)[:-4].rstrip("_").lower(), None) for folder, place in found.items()}
-    return lambda key: found.get(plain.get(folder := folder_of(key.rpartition("/")[0]), folder))
+        by_folder[folder] = ImagePlace(split, next(classes, None))
+    if not has_splits and all(_DATED_SPLIT.fullmatch(place.label or "") for place in by_folder.values()):
+        by_folder = {
+            folder: ImagePlace(str(place.label)[:-4].rstrip("_").lower(), None) for folder, place in by_folder.items()
+        }
+
+    def place_of(key: str) -> ImagePlace | None:
+        folder = folder_of(key.rpartition("/")[0])
+        return by_folder.get(plain.get(folder, folder))
+
+    return place_of
 
 
 def has_class_folders(keys: Sequence[str]) -> bool:
@@ -83,9 +90,10 @@ def label_file_test(others: Sequence[str], images: Collection[str]) -> Callable[
     def is_label(key: str) -> bool:
         stem = posixpath.splitext(key)[0]
         *folders, name = stem.split("/")
-        return bool(_LABEL_FILE.search(key)) and (
-            (any(map(_LABELS.fullmatch, folders)) and name in names) or stem in stems or bool(_LABEL_LIST.search(key))
-        )
+        if not _LABEL_FILE.search(key):
+            return False
+        is_in_label_folder = any(map(_LABELS.fullmatch, folders)) and name in names
+        return is_in_label_folder or stem in stems or bool(_LABEL_LIST.search(key))
 
     return is_label
 

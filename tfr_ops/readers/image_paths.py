@@ -53,18 +53,18 @@ class ImageFinder:
         self._listed = SpilledDict((info.key, info) for info in (() if images else listed))
         if images and isinstance(listing := _listing(reader.source), ArchiveListing):
             self._store = listing.store
-            if faults := [found.message for found in listing.files(partition).notes if found.severity == "error"]:
+            if faults := [note.message for note in listing.files(partition).notes if note.severity == "error"]:
                 raise DataError(f"source.images: {faults[0]}")
         self._root = self._store.uri()
         self.found = SpilledDict[ObjectInfo]()
-        """By their keys."""
+        """The images that were found, by their keys."""
 
     @cached_property
     def _images_start(self) -> str:
         return images_start(self._source, self._partition)
 
     def start_of(self, file: str) -> str:
-        """Where its paths start: at `source.images`, or else beside it."""
+        """Where a file's paths start: at `source.images`, or else beside it."""
         return self._images_start if self._source.images else posixpath.dirname(file)
 
     def look_up(self, start: str, paths: Iterable[str]) -> None:
@@ -106,20 +106,22 @@ def find_images(
         starts = folders(file) if folders else [finder.start_of(file)]
         found = pins.setdefault(file, {})
         for start in starts:
-            finder.look_up(start, missing := [path for path in paths if path not in found])
+            missing = [path for path in paths if path not in found]
+            finder.look_up(start, missing)
             found |= {path: info for path in missing if (info := finder.image(start, path))}
         found |= {path: finder.pin(starts[0], path) for path in paths if path not in found}
     return pins
 
 
 def _key(root: str, start: str, path: str) -> str | None:
-    """None if the path leads outside the root."""
+    """The key that a path leads to from `start`, or None if it leads outside the root."""
     path = path.replace("\\", "/").removeprefix("file://")
     if _ABSOLUTE.match(path):
         if "://" not in root:
             root = os.path.normpath(root)
             path = os.path.normpath(path)
-        if not path.startswith(root := root.rstrip("/") + "/"):
+        root = root.rstrip("/") + "/"
+        if not path.startswith(root):
             return None
         start = ""
         path = path.removeprefix(root)
@@ -137,10 +139,10 @@ def _is_valid_key(key: str) -> bool:
 def _not_found_reason(store: Store, start: str, path: str) -> tuple[str, str]:
     key = _key(store.uri(), start, path)
     if key is not None:
-        fix = "If the paths start somewhere else, set source.images."
+        place = f" at {store.uri(key)}" if _is_valid_key(key) else ""
         return (
             "image not found",
-            f"there is no such image{f' at {store.uri(key)}' if _is_valid_key(key) else ''}. {fix}",
+            f"there is no such image{place}. If the paths start somewhere else, set source.images.",
         )
     if path.lower().startswith(("http://", "https://")):
         return "image not found", "images are not fetched from the web. Download them, and name them by their paths."

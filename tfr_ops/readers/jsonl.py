@@ -32,7 +32,9 @@ class JsonReader(TextReader):
     def __init__(self, store: Store, source: Source, features: Features) -> None:
         super().__init__(store, source, features)
         self._found: dict[str, None] = {}
+        """The wanted columns that some record of the unit has."""
         self._others: dict[str, None] = {}
+        """The unit's keys that no feature reads."""
 
     @classmethod
     def recognises(cls, store: Store, objects: Sequence[ObjectInfo]) -> bool:
@@ -72,17 +74,17 @@ class JsonReader(TextReader):
             yield Chunk(table, pieces[0].key, np.zeros(0, np.int64), unread=list(self._others), keys_may_be_data=True)
         yield from extent
 
-    def columns(self, found: JsonColumns, rows: np.ndarray) -> pa.Table:
+    def columns(self, parsed: JsonColumns, rows: np.ndarray) -> pa.Table:
         if not self.features:
-            return found.table(found.leaves(), rows, typed=True)
+            return parsed.table(parsed.leaves(), rows, typed=True)
         names = list(dict.fromkeys(wanted(self.features)))
-        table = found.table(names, rows, lists=set(list_columns(self.features)))
+        table = parsed.table(names, rows, lists=set(list_columns(self.features)))
         self._found |= dict.fromkeys(table.column_names)
         asked = set(map(folded, names))
         parents = set(map(folded, parents_of(names))) - asked
-        leaves = found.leaves()
+        leaves = parsed.leaves()
         used = asked | parents
-        unread = found.lookalikes | found.with_scalars({name for name in leaves if folded(name) in parents})
+        unread = parsed.lookalikes | parsed.with_scalars({name for name in leaves if folded(name) in parents})
         others = [name for name in leaves if folded(name) not in used or name in unread]
         self._others |= dict.fromkeys(others[: _MAX_NAMES - len(self._others)])
         return table
@@ -105,11 +107,12 @@ class _JsonScanner(Scanner):
             data, at, stop, final, self.multiline, self.records, self.values, self.used
         )
         self.lines += lines
-        if bracket < 0:
+        if bracket == json_tokens.LOST:
             self.used[0] -= 1
             _, message = self.fault(int(self.records[self.count, STATE]), -1)
             return Scanned(end, lines, False, f"cannot be read from line {self.lines + 1} on: {message}")
-        self.in_array = bracket == ord("[") if bracket else self.in_array
+        if bracket:
+            self.in_array = bracket == ord("[")
         cut_short = final and not full and self.in_array
         return Scanned(end, lines, full, "is truncated: its array is not closed. Copy it again." if cut_short else None)
 

@@ -15,7 +15,7 @@ def without_unlabelled(numbers: pa.Array) -> pa.Array:
 def by_name(numbers: pa.Array, names: Sequence[str]) -> pa.Array:
     """A number that is no place in `names` becomes text that is no class, even where the names are numbers."""
     places = filled(numbers)
-    found = pa.array(names, pa.string()).take(only(numbers, (places >= 0) & (places < len(names))))
-    if found.null_count == numbers.null_count:
-        return found
-    return pc.coalesce(found, pc.binary_join_element_wise("number ", numbers.cast(pa.string()), ""))
+    named = pa.array(names, pa.string()).take(only(numbers, (places >= 0) & (places < len(names))))
+    if named.null_count == numbers.null_count:
+        return named
+    return pc.coalesce(named, pc.binary_join_element_wise("number ", numbers.cast(pa.string()), ""))

@@ -34,9 +34,9 @@ def is_clutter(name: str) -> bool:
 def temporaries(keys: Collection[str], pattern: str) -> set[str]:
     """The unfinished copies and the backups among these keys, except for those that the pattern asks for by name."""
     suffixes = {key: match for key in keys if (match := _suffix(key))}
-    found = {key for key in keys if key != pattern and _is_rsyncs(key.rpartition("/")[2])}
+    unfinished = {key for key in keys if key != pattern and _is_rsyncs(key.rpartition("/")[2])}
     if not suffixes:
-        return found
+        return unfinished
     stems = {key[: match.start()] for key, match in suffixes.items()}
     names = set()
     endings = set()
@@ -53,8 +53,8 @@ def temporaries(keys: Collection[str], pattern: str) -> set[str]:
         else:
             certain = match.re is _TEMPORARY or bool(_ending(stem))
         if certain or stem in names:
-            found.add(key)
-    return found
+            unfinished.add(key)
+    return unfinished
 
 
 def _suffix(key: str) -> re.Match[str] | None:

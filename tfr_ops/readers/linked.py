@@ -53,14 +53,17 @@ class LinkedReader(Reader):
 
     @abstractmethod
     def pin_of(self, file: str, path: str) -> Pin:
-        """Called after `look_up`."""
+        """The image that one path leads to. It is called after `look_up`."""
 
     def pin(self, objects: Sequence[ObjectInfo], partition: str) -> Sequence[ObjectInfo]:
         self._spool = tempfile.TemporaryFile("w+")  # noqa: SIM115
         named = Spilled[tuple[str, str]]()
         for chunk in self.records(objects):
-            by_file = [paths_by_file(files_of(chunk), cells) for cells in self.cells(chunk)]
-            named.extend(sorted({(file, path) for own in by_file for file, paths in own.items() for path in paths}))
+            pairs: set[tuple[str, str]] = set()
+            for cells in self.cells(chunk):
+                for file, paths in paths_by_file(files_of(chunk), cells).items():
+                    pairs.update((file, path) for path in paths)
+            named.extend(sorted(pairs))
             print(json.dumps(FrozenChunk.of(chunk).to_json()), file=self._spool)
         return spilled_sort(self.look_up(named, objects, partition), attrgetter("key"))
 
@@ -87,14 +90,15 @@ class LinkedReader(Reader):
         size = 0
         pins = Pins()
         for row, file in enumerate(files):
-            own = {cells[row]: self.pin_of(file, str(cells[row])) for cells in columns if isinstance(cells[row], str)}
-            weight = max(min_weight, sum(pin.size for pin in own.values() if isinstance(pin, ObjectInfo)))
+            row_cells = (cells[row] for cells in columns)
+            row_pins = {path: self.pin_of(file, path) for path in row_cells if isinstance(path, str)}
+            weight = max(min_weight, sum(pin.size for pin in row_pins.values() if isinstance(pin, ObjectInfo)))
             if row > start and size + weight > max_size:
                 yield _piece(frozen, start, row, size, pins)
                 start = row
                 size = 0
                 pins = Pins()
-            pins.setdefault(file, {}).update({str(path): pin for path, pin in own.items()})
+            pins.setdefault(file, {}).update(row_pins)
             size += weight
         yield _piece(frozen, start, len(files), size, pins)
 
@@ -115,19 +119,20 @@ class LinkedTable(LinkedReader):
     def cells(self, chunk: Chunk) -> list[list[Cell]]:
         table = with_folders(chunk)
         matched = match_columns(self.features, table.column_names)
-        found: list[list[Cell]] = []
+        file_columns: list[list[Cell]] = []
         for name, columns in matched.items():
-            if (feature := self.features[name]).is_media or feature.file:
+            feature = self.features[name]
+            if feature.is_media or feature.file:
                 rows = file_cells(first_value(table, columns), chunk, feature)
-                found += map(list, zip_longest(*(cells or () for cells in rows)))  # A column for each frame.
-        return found
+                file_columns += map(list, zip_longest(*(cells or () for cells in rows)))  # A column for each frame.
+        return file_columns
 
     def look_up(
         self, named: Iterable[tuple[str, str]], listed: Sequence[ObjectInfo], partition: str
     ) -> Iterable[ObjectInfo]:
         self._finder = ImageFinder(self, listed, partition)
-        for file, own in groupby(named, itemgetter(0)):
-            self._finder.look_up(self._finder.start_of(file), (path for _, path in own))
+        for file, pairs in groupby(named, itemgetter(0)):
+            self._finder.look_up(self._finder.start_of(file), (path for _, path in pairs))
         return self._finder.found.values()
 
     def pin_of(self, file: str, path: str) -> Pin:
@@ -136,7 +141,8 @@ class LinkedTable(LinkedReader):
     def pin(self, objects: Sequence[ObjectInfo], partition: str) -> Sequence[ObjectInfo]:
         kinds: set[type] = set()
         for chunk in self.records(objects):
-            if kinds := {type(cell) for cells in self.cells(chunk) for cell in cells if cell is not None}:
+            kinds = {type(cell) for cells in self.cells(chunk) for cell in cells if cell is not None}
+            if kinds:
                 break
         self._embedded = str not in kinds and not self.source.images
         return [] if self._embedded else super().pin(objects, partition)
@@ -154,9 +160,8 @@ class LinkedTable(LinkedReader):
             yield item
 
     def records(self, objects: Sequence[ObjectInfo]) -> Iterator[Chunk]:
-        for uncut, pieces in groupby(
-            self.table.plan(without_images(objects)), lambda piece: piece.length == piece.size
-        ):
+        planned = self.table.plan(without_images(objects))
+        for uncut, pieces in groupby(planned, lambda piece: piece.length == piece.size):
             for item in self._read_in_batches(pieces) if uncut else self._read_in_order(pieces):
                 if isinstance(item, Chunk):
                     # A slice may have too few values to detect whether the day or the month comes first.
@@ -189,14 +194,14 @@ class LinkedTable(LinkedReader):
             for item in self.table.read([piece]):
                 if isinstance(item, Extent):
                     ended = item.ended
-                    lines = lines + item.lines
+                    lines += item.lines
                     continue
                 rejects = [
                     reject.model_copy(update={"line": reject.line + lines}) if reject.line else reject
                     for reject in item.rejects
                 ]
-                own_lines = None if item.lines is None else item.lines + lines
-                yield dataclasses.replace(item, lines=own_lines, rejects=rejects)
+                file_lines = None if item.lines is None else item.lines + lines
+                yield dataclasses.replace(item, lines=file_lines, rejects=rejects)
 
 
 def with_links(reader: Reader) -> Reader:

@@ -33,9 +33,9 @@ class ListedFiles(NamedTuple):
     objects: Sequence[ObjectInfo]
     """In the order that they are read."""
     notes: list[Finding]
-    """On the files that were skipped."""
+    """The notes on the files that were skipped."""
     archives: Sequence[ObjectInfo] = ()
-    """Those whose members are among the objects. They are pinned too, since one may have no readable member."""
+    """The archives whose members are among the objects. They are pinned too, since one may have no readable member."""
 
 
 class Listing:
@@ -47,7 +47,8 @@ class Listing:
         token = _TOKEN.search(uri)
         fixed = uri[: token.start()] if token else uri
         if token is None and not uri.endswith("/") and not self._is_object(uri):
-            fixed = uri = uri + "/"
+            uri += "/"
+            fixed = uri
         root = self._root(fixed)
         self.store = self._open(root)
         self._pattern = uri[len(root) :]
@@ -78,7 +79,7 @@ class Listing:
         return any("%H" in (pattern or "") for pattern in self._formats)
 
     def partition_name(self, partition: str) -> str:
-        """Its one spelling: under a date pattern 2013-02-07, or 2013-02-07T14 by the hour."""
+        """The partition's one spelling: under a date pattern 2013-02-07, or 2013-02-07T14 by the hour."""
         if (
             not partition.isprintable()
             or _UNSAFE_PARTITION.search(partition)
@@ -105,7 +106,8 @@ class Listing:
     def _parse_date(self, texts: list[str]) -> datetime | None:
         formats = [pattern or "%Y-%m-%d" for pattern in self._formats]
         # strptime refuses a directive that occurs twice, as in year={partition:%Y}/{partition:%Y-%m-%d}.csv.
-        for chosen in (list(zip(texts, formats, strict=True)), [max(zip(texts, formats, strict=True), key=_detail)]):
+        pairs = list(zip(texts, formats, strict=True))
+        for chosen in (pairs, [max(pairs, key=_detail)]):
             try:
                 return datetime.strptime(
                     "\0".join(text for text, _ in chosen),
@@ -127,7 +129,8 @@ class Listing:
         matched = self._matches(pattern)
         skipped = temporaries(Spilled(info.key for info in matched), pattern)
         kept = spilled_sort((info for info in matched if info.key not in skipped), lambda info: reading_order(info.key))
-        if odd := [info.key for info in kept if not info.key.isascii() and _UNDECODED.search(info.key)]:
+        odd = [info.key for info in kept if not info.key.isascii() and _UNDECODED.search(info.key)]
+        if odd:
             raise DataError(
                 f"{len(odd):,} of the file names, such as {os.fsencode(self.store.uri(odd[0]))!r}, cannot be decoded. "
                 "Rename them in UTF-8, or if they are in it, run with LC_ALL=C.UTF-8."
@@ -147,11 +150,11 @@ class Listing:
 
     def partitions(self) -> list[str]:
         """Every partition that has files."""
-        found = self._partition_texts()
+        spellings = self._partition_texts()
         if any(self._formats):
-            dates = (self._parse_date(list(texts)) for texts in found)
+            dates = (self._parse_date(list(texts)) for texts in spellings)
             return sorted({self._dated_name(moment) for moment in dates if moment})
-        return sorted({texts[0] for texts in found if len(set(texts)) == 1})
+        return sorted({texts[0] for texts in spellings if len(set(texts)) == 1})
 
     def _partition_texts(self) -> set[tuple[str, ...]]:
         """What the placeholders stand for, in each file's key."""
@@ -160,7 +163,7 @@ class Listing:
         regex = self._regex(self._pattern)
         texts = ((key, match.groups()) for key in keys if (match := regex.fullmatch(key)))
         # Under raw/{partition}, a.csv.part would be a partition of its own.
-        return {own for key, own in texts if not (key in skipped and key.endswith(own))}
+        return {groups for key, groups in texts if not (key in skipped and key.endswith(groups))}
 
     def filled(self, partition: str) -> str:
         return _PLACEHOLDER.sub(
@@ -178,7 +181,7 @@ class Listing:
         listed = Spilled(self.store.list(prefix))
         datasets = () if "builds" in named else _datasets(listed)
         nested = tuple(filter(None, datasets))
-        found = Spilled(
+        matched = Spilled(
             info
             for info in listed
             if regex.fullmatch(info.key)
@@ -186,17 +189,17 @@ class Listing:
             and not any(is_clutter(part) and part not in named for part in info.key.split("/"))
             and not info.key.endswith("/")
         )
-        if "" in datasets and any(info.key.startswith(("builds/", "conversions/")) for info in found):
+        if "" in datasets and any(info.key.startswith(("builds/", "conversions/")) for info in matched):
             raise UsageError(
                 f"{self.store.uri()} is a dataset of tfr-ops, and {self.uri} would also read its work files, blocked "
                 "builds and old versions. Name the folder itself, with `format: dataset`."
             )
-        if not pattern.endswith(".parquet") and (objects := Spilled(info for info in found if info.key != pattern)):
+        if not pattern.endswith(".parquet") and (objects := Spilled(info for info in matched if info.key != pattern)):
             # Delta can delete rows and change no data file, so each run looks for the log beside its partitions.
             logs = self.store.list("_delta_log/") if "=" in prefix else ()
             if table := table_among(self.store, chain(listed, logs), objects):
                 raise table.refusal()
-        return found
+        return matched
 
 
 def reading_order(key: str) -> tuple[str, str]:
@@ -205,7 +208,7 @@ def reading_order(key: str) -> tuple[str, str]:
 
 
 def _datasets(listed: Sequence[ObjectInfo]) -> tuple[str, ...]:
-    """Their folders. A destination may lie inside the source, and a run must not read what the last one wrote."""
+    """The folders of the datasets among these. A destination may lie inside the source, and is not to be read."""
     keys = (info.key for info in listed if "versions/" in info.key or "conversions/" in info.key)
     return tuple({match[1] for key in keys if (match := _OF_A_DATASET.fullmatch(key))})
 
@@ -215,14 +218,17 @@ def _detail(text_and_format: tuple[str, str]) -> int:
 
 
 def glob_regex(pattern: str) -> str:
+    """The pattern as a regular expression, with a group for each placeholder of the partition."""
     parts = []
     at = 0
     for token in _TOKEN.finditer(pattern):
         text = token[0]
         if text.startswith("{"):
-            wild = "(/*" + "/".join(["[^/]+"] * ((token[1] or "").count("/") + 1)) + ")"
+            depth = (token[1] or "").count("/") + 1
+            wild = "(/*" + "/".join(["[^/]+"] * depth) + ")"
         elif text.startswith("["):
-            wild = f"(?:{re.escape(text)}|[{re.escape(text[1:-1]).replace(chr(92) + '-', '-')}])".replace("[!", "[^")
+            members = re.escape(text[1:-1]).replace("\\-", "-")
+            wild = f"(?:{re.escape(text)}|[{members}])".replace("[!", "[^")  # Brackets may be part of a name too.
         else:
             wild = {"**/": "(?:.+/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}[text]
         parts += [re.escape(pattern[at : token.start()]), wild]

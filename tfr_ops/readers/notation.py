@@ -22,6 +22,11 @@ DAY_FIRST = 1
 MONTH_FIRST = 2
 
 _BY_POINT, _BY_COMMA, _AMBIGUOUS_POINT, _AMBIGUOUS_COMMA, _BY_DAY, _BY_MONTH, _AMBIGUOUS_DATE = range(7)
+_STRAY_FACTOR = 20
+"""Votes decide only if they are at least one for this many values that they would decide, or that oppose them."""
+_COMMA_LEAD = 4
+"""How many times more numbers must show a decimal comma than a point, which ids and versions have too."""
+_MIN_SHARE_OF_NUMBERS = 0.95
 _GAP = r" '\x{A0}\x{2009}\x{202F}\x{2019}"
 _SIGN = r"[-+\x{2212}]?"
 _DAY_ONLY = r"(?:1[3-9]|2\d|3[01])"
@@ -31,7 +36,7 @@ _SAME_DAY_AND_MONTH = "(?:" + "|".join(f"0?{n}[-/.]0?{n}" for n in range(1, 13))
 
 
 class Notation(NamedTuple):
-    """Of one file, or as arrays with a value for each row."""
+    """The decimal mark and the order of day and month: of one file, or as arrays with a value for each row."""
 
     decimal: int | np.ndarray
     order: int | np.ndarray
@@ -46,7 +51,12 @@ class Marks(NamedTuple):
 
 def _number(decimal: str, thousands: str | None = None) -> str:
     """A pattern for numbers with these marks. It also takes Indian grouping, as in 12,34,567."""
-    gap = f"[{_GAP}{'.' if decimal == ',' else ','}]" if thousands is None else rf"\x{{{ord(thousands or chr(0)):X}}}"
+    if thousands is None:
+        other_mark = "." if decimal == "," else ","
+        gap = f"[{_GAP}{other_mark}]"
+    else:
+        code = ord(thousands) if thousands else 0  # No number has a NUL, so that stands for no mark.
+        gap = rf"\x{{{code:X}}}"
     digits = rf"(?:\d*|[1-9]\d{{0,2}}(?:{gap}\d{{3}})+|[1-9]\d?(?:{gap}\d\d)+{gap}\d{{3}})"
     return rf"{_SIGN}{digits}(?:[{decimal}]\d*)?(?:[eE][-+]?\d+)?"
 
@@ -72,11 +82,11 @@ def _is_date(feature: Feature) -> bool:
 
 def is_number_text(text: pa.Array) -> bool:
     """Whether nearly all values are numbers, in one notation or the other."""
-    return len(text) > 0 and matches(text, _ANY_NUMBER).mean() > 0.95
+    return len(text) > 0 and matches(text, _ANY_NUMBER).mean() > _MIN_SHARE_OF_NUMBERS
 
 
 def thousands_marks(text: pa.Array, decimal: str) -> set[str]:
-    """Those that the numbers among these values use."""
+    """The marks between thousands that the numbers among these values use."""
     if not bytes_of(text).tobytes().translate(None, f"0123456789-NA{decimal}".encode()):
         return set()
     text = pc.utf8_trim_whitespace(text)
@@ -85,6 +95,7 @@ def thousands_marks(text: pa.Array, decimal: str) -> set[str]:
 
 
 def needs_votes(column: pa.ChunkedArray, feature: Feature) -> bool:
+    """Whether the column has numbers or dates as text, whose reading depends on the file's notation."""
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     return (_is_number(feature) or _is_date(feature)) and is_text(kind)
 
@@ -136,28 +147,31 @@ class Votes:
         """The decimal mark and the order of each file. A stray value does not decide how many others are read."""
         point, comma, ambiguous_point, ambiguous_comma, day, month, _ = self.counts
         expected = self.marks.decimal if self.marks else POINT
+        is_given = np.full(len(point), expected in (POINT, COMMA))
+        comma_wins = (comma > _COMMA_LEAD * point) & (comma * _STRAY_FACTOR >= ambiguous_point)
+        point_wins = (point > comma) & ((point * _STRAY_FACTOR >= ambiguous_comma) | (expected == LIKELY_POINT))
+        is_disputed = comma > 0
         decimal = np.select(
-            [
-                np.full(len(point), expected in (POINT, COMMA)),
-                (comma > point) & (comma * 20 >= ambiguous_point) & (comma > 4 * point),
-                (point > comma) & ((point * 20 >= ambiguous_comma) | (expected == LIKELY_POINT)),
-                comma > 0,
-            ],
-            [expected, COMMA, POINT, UNKNOWN],
-            expected,
+            [is_given, comma_wins, point_wins, is_disputed], [expected, COMMA, POINT, UNKNOWN], expected
         )
-        return decimal, np.select([day > 20 * month, month > 20 * day], [DAY_FIRST, MONTH_FIRST], UNKNOWN)
+        day_wins = day > _STRAY_FACTOR * month
+        month_wins = month > _STRAY_FACTOR * day
+        return decimal, np.select([day_wins, month_wins], [DAY_FIRST, MONTH_FIRST], UNKNOWN)
 
     def notation(self) -> Notation:
-        return Notation(*(int(each[0]) for each in self.outcome()))
+        """The outcome for the first file."""
+        decimals, orders = self.outcome()
+        return Notation(int(decimals[0]), int(orders[0]))
 
     @property
     def is_ambiguous(self) -> bool:
         """Whether there are ambiguous values, which more of the file might resolve."""
         (decimal, order) = self.notation()
         counts = self.counts[:, 0]
-        numbers = counts[_AMBIGUOUS_COMMA] + counts[_AMBIGUOUS_POINT] * (decimal == UNKNOWN)
-        return bool((numbers and decimal not in (POINT, COMMA)) or (counts[_AMBIGUOUS_DATE] and order == UNKNOWN))
+        has_open_commas = counts[_AMBIGUOUS_COMMA] > 0 and decimal not in (POINT, COMMA)
+        has_open_points = counts[_AMBIGUOUS_POINT] > 0 and decimal == UNKNOWN
+        has_open_dates = counts[_AMBIGUOUS_DATE] > 0 and order == UNKNOWN
+        return bool(has_open_commas or has_open_points or has_open_dates)
 
 
 def respell(text: pa.Array, feature: Feature, notation: Notation, marks: Marks | None) -> Cast:
@@ -175,7 +189,8 @@ def respell(text: pa.Array, feature: Feature, notation: Notation, marks: Marks |
     text = pc.utf8_trim_whitespace(text)
     point, comma = (matches(text, _number(mark, marks.thousands)) for mark in ".,")
     ambiguous = np.zeros(len(text), bool)
-    if not (known_mark := (decimal == POINT) | (decimal == COMMA)).all():
+    known_mark = (decimal == POINT) | (decimal == COMMA)
+    if not known_mark.all():
         ambiguous = ~known_mark & (
             matches(text, _ambiguous(",")) | (matches(text, _ambiguous(".")) & (decimal == UNKNOWN))
         )

@@ -1,12 +1,10 @@
 """Parquet. The fields of a struct are columns with dotted names, and a large file is cut between row groups."""
 
-import inspect
 import io
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -15,11 +13,10 @@ import pyarrow.parquet as pq
 
 from tfr_ops.errors import TfrOpsError
 from tfr_ops.features.base import filled
-from tfr_ops.findings import SKIPPED, Finding
 from tfr_ops.readers.base import Chunk, Piece, Reader
 from tfr_ops.readers.columns import declared_columns, folded, parents_of, wanted
 from tfr_ops.readers.files import SMALL_FILE, first_data_file, survey, unreadable, without_readmes
-from tfr_ops.readers.notation import Notation, needs_votes
+from tfr_ops.readers.notation import UNKNOWN, Notation, needs_votes
 from tfr_ops.readers.parquet_batches import CHUNK_SIZE, read_batches
 from tfr_ops.readers.parquet_columns import ParquetColumns
 from tfr_ops.readers.parquet_types import range_index
@@ -29,10 +26,6 @@ from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
 MAX_RECORD_SIZE = 256 * 2**20
 _DAY = 86_400 * 10**6
 _READ_ERRORS = (pa.ArrowException, OSError, UnicodeError)
-_VERIFIES = "page_checksum_verification" in inspect.signature(pq.ParquetFile).parameters
-_PAGE_WITH_CHECKSUM = re.compile(rb"PAR1(?:\x15[\x80-\xff]*[\x00-\x7f]){3}\x15")
-"""In a page's header, the checksum is the fourth number, after its type and its two sizes."""
-_UPGRADE = "Upgrade pyarrow. The `validate` extra holds it back on Python 3.11, and `checks` does not."
 
 
 class ParquetReader(Reader):
@@ -50,7 +43,7 @@ class ParquetReader(Reader):
             yield from next(cuts) if info.size > self.source.unit_size else super().plan([info])
 
     def _cut(self, info: ObjectInfo) -> list[Piece]:
-        """`start` and `end` are the row groups' share of the file."""
+        """A piece for each run of row groups. Its `start` and `end` are their share of the file."""
         entire = Piece(key=info.key, size=info.size, etag=info.etag)
         with suppress(*_READ_ERRORS):
             file = self._open(entire, None)
@@ -60,17 +53,18 @@ class ParquetReader(Reader):
             runs = [list(run) for _, run in groupby(range(len(groups)), lambda at: edges[at] // self.source.unit_size)]
             if len(runs) > 1:
                 schema = file.schema_arrow
-                notation = Notation(0, 0)
+                notation = Notation(UNKNOWN, UNKNOWN)
                 columns = ParquetColumns(schema, {}).flattened(schema.empty_table())
                 if any(needs_votes(*pair) for pair in declared_columns(columns, self.features)):
                     notation, _ = survey(self._chunks(entire, None), self.features)
-                return [
-                    entire.model_copy(
-                        update={"start": int(edges[run[0]]), "end": int(edges[run[-1] + 1]), "details": details}
-                    )
-                    for run in runs
-                    for details in [{"groups": [run[0], run[-1] + 1], "notation": list(notation)}]
-                ]
+                pieces = []
+                for run in runs:
+                    first = run[0]
+                    stop = run[-1] + 1
+                    details = {"groups": [first, stop], "notation": list(notation)}
+                    span = {"start": int(edges[first]), "end": int(edges[stop])}
+                    pieces.append(entire.model_copy(update={**span, "details": details}))
+                return pieces
         return [entire]
 
     def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk]:
@@ -85,7 +79,8 @@ class ParquetReader(Reader):
                 continue
             first = [chunk for chunk in (next(chunks, None), next(chunks, None)) if chunk]
             small = len(first) == 1 and not first[0].findings and first[0].table.num_columns > 0
-            if pending and first and not (small and size < CHUNK_SIZE and _same_columns(pending[0], first[0])):
+            joins_pending = small and pending and size < CHUNK_SIZE and _same_columns(pending[0], first[0])
+            if pending and first and not joins_pending:
                 yield _merged(pending)
                 pending = []
                 size = 0
@@ -93,35 +88,31 @@ class ParquetReader(Reader):
                 pending += first
                 size += first[0].table.nbytes
             else:
-                yield from survey((chunk for part in (first, chunks) for chunk in part), self.features)[1]
+                _, surveyed = survey(chain(first, chunks), self.features)
+                yield from surveyed
         if pending:
             yield _merged(pending)
-        if not _VERIFIES and self.features:
-            yield from self._unverified(pieces[:1])
 
     def schema(self, info: ObjectInfo) -> pa.Schema | None:
-        """None if the file cannot be read."""
+        """The file's schema, or None if it cannot be read."""
         try:
             return self._open(Piece(key=info.key, size=info.size, etag=info.etag), None).schema_arrow
         except _READ_ERRORS:
             return None
-
-    def _unverified(self, pieces: Sequence[Piece]) -> Iterator[Chunk]:
-        for piece in pieces:
-            if piece.size and _PAGE_WITH_CHECKSUM.match(self.store.read(piece.key, 0, 32, etag=piece.etag)):
-                message = f"{piece.key} has page checksums, which pyarrow {pa.__version__} cannot verify. {_UPGRADE}"
-                note = Finding(check=SKIPPED, feature="page checksums", severity="warning", message=message)
-                yield Chunk(pa.table({}), piece.key, np.zeros(0, np.int64), sparse=True, findings=[note])
 
     def _fetch_small(self, piece: Piece) -> bytes | None:
         return self.store.read(piece.key, etag=piece.etag) if piece.size <= SMALL_FILE else None
 
     def _open(self, piece: Piece, data: bytes | None, **options: Any) -> pq.ParquetFile:
         source = _RangeReader(self.store, piece) if data is None else pa.BufferReader(data)
-        options |= {"page_checksum_verification": True} if _VERIFIES else {}
         # Spark's int96 dates overflow as nanoseconds. With a buffer, a row group is streamed page by page.
         return pq.ParquetFile(
-            source, coerce_int96_timestamp_unit="us", buffer_size=SMALL_FILE, pre_buffer=False, **options
+            source,
+            coerce_int96_timestamp_unit="us",
+            buffer_size=SMALL_FILE,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            **options,
         )
 
     def _chunks(self, piece: Piece, data: bytes | None) -> Iterator[Chunk]:
@@ -147,8 +138,8 @@ class ParquetReader(Reader):
         int96 = {leaf.path for leaf in leaves if leaf.physical_type == "INT96"}
         first, last = piece.details.get("groups", (0, file.num_row_groups))
         index = {
-            name: own
-            for name, own in range_index(file.schema_arrow, metadata.num_rows)
+            name: numbers
+            for name, numbers in range_index(file.schema_arrow, metadata.num_rows)
             if not asked or folded(name) in asked
         }
         position = sum(metadata.row_group(number).num_rows for number in range(first))
@@ -172,10 +163,7 @@ def _read_fault(error: Exception) -> str:
     cause = str(error).strip().rstrip(".")
     if "CRC checksum" in cause:
         return "is damaged: a page does not match its checksum. Copy the file again, or write it again."
-    fault = f"cannot be read as Parquet: {cause}."
-    if not _VERIFIES and "magic bytes" not in cause:
-        fault += f" pyarrow {pa.__version__} cannot read all that Polars, DuckDB and Trino write. {_UPGRADE}"
-    return fault
+    return f"cannot be read as Parquet: {cause}."
 
 
 def _fix_int96_overflow(times: pa.Array) -> pa.Array:
@@ -196,9 +184,8 @@ def _same_columns(first: Chunk, second: Chunk) -> bool:
 
 def _merged(chunks: list[Chunk]) -> Chunk:
     """Small files are cast together."""
-    files = pa.array([chunk.files for chunk in chunks]).take(
-        np.repeat(np.arange(len(chunks)), [len(chunk.table) for chunk in chunks])
-    )
+    owners = np.repeat(np.arange(len(chunks)), [len(chunk.table) for chunk in chunks])
+    files = pa.array([chunk.files for chunk in chunks]).take(owners)
     table = pa.concat_tables([chunk.table.replace_schema_metadata() for chunk in chunks])
     return Chunk(table, files, np.concatenate([chunk.positions for chunk in chunks]), unread=chunks[0].unread)
 

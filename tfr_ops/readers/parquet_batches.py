@@ -22,7 +22,7 @@ _CELLS_PER_CHUNK = 600_000
 _UNEVEN_ROWS = 1024
 """Writers let a page grow by this many values at a time, and a page is in memory whole anyway."""
 _UNKNOWN_ROWS = 128
-"""Where nothing but decoding shows how long the values are."""
+"""The rows of one read where nothing but decoding shows how long the values are."""
 
 
 def read_batches(
@@ -48,8 +48,8 @@ def _gathered(batches: Iterator[pa.RecordBatch], max_rows: int) -> Iterator[pa.T
     size = 0
     for batch in batches:
         held.append(batch)
-        rows = rows + len(batch)
-        size = size + batch.get_total_buffer_size()
+        rows += len(batch)
+        size += batch.get_total_buffer_size()
         if rows > max_rows or size > CHUNK_SIZE // 2:
             yield pa.Table.from_batches(held)
             held = []
@@ -78,10 +78,12 @@ def _safe_rows(file: pq.ParquetFile, number: int, columns: Sequence[str], reopen
             if "DELTA_BYTE_ARRAY" in chunk.encodings:  # A value may repeat all of the one before it.
                 limit = min(limit, _UNKNOWN_ROWS)
             if {"RLE_DICTIONARY", "PLAIN_DICTIONARY"} & {*chunk.encodings}:
-                found = _longest_in_dictionary(undecoded(), number, at)
-                limit, longest = (min(limit, _UNKNOWN_ROWS), 0) if found is None else (limit, found)
-        stored = stored + size
-        expanded = expanded + chunk.num_values * longest
+                measured = _longest_in_dictionary(undecoded(), number, at)
+                if measured is None:
+                    limit = min(limit, _UNKNOWN_ROWS)
+                longest = measured or 0
+        stored += size
+        expanded += chunk.num_values * longest
         if leaf.max_repetition_level:
             uneven += size + chunk.num_values * longest
         elif leaf.physical_type == "BYTE_ARRAY":

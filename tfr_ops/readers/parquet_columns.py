@@ -26,7 +26,7 @@ class ParquetColumns:
             folded(column): feature for name, feature in features.items() for column in feature.columns(name)
         }
         described = huggingface_features(schema) if features else {}
-        self._classes = {name: found.names for name, found in described.items() if found.kind == "ClassLabel"}
+        self._classes = {name: feature.names for name, feature in described.items() if feature.kind == "ClassLabel"}
 
     def flattened(self, table: pa.Table) -> pa.Table:
         pairs = [
@@ -97,7 +97,9 @@ class ParquetColumns:
 
     def _is_read_as(self, name: str, *kinds: str) -> bool:
         feature = self._declared.get(folded(name))
-        return feature.type in kinds and feature.format != "json" if feature else not self._declared
+        if feature is None:
+            return not self._declared
+        return feature.type in kinds and feature.format != "json"
 
     def _interpreted(self, name: str, field: pa.Field, values: pa.Array) -> pa.Array:
         if pa.types.is_duration(values.type) and self._is_read_as(name, *_NUMBERS):
@@ -105,9 +107,8 @@ class ParquetColumns:
         if name in self._classes and pa.types.is_integer(values.type) and self._is_read_as(name, "class_label"):
             stored = self._classes[name]
             numbers = without_unlabelled(values)
-            return (
-                numbers if _go_by_place(stored, self._declared[folded(name)].names or ()) else by_name(numbers, stored)
-            )
+            declared = self._declared[folded(name)].names or ()
+            return numbers if _go_by_place(stored, declared) else by_name(numbers, stored)
         kind, parameters = types.extension(field)
         if kind == "pandas.period" and self._is_read_as(name, "timestamp"):
             starts = types.period_starts(values, parameters.get("freq"))
@@ -127,10 +128,9 @@ def _go_by_place(stored: Sequence[str], declared: Sequence[str]) -> bool:
 
 
 def _stored(column: pa.ChunkedArray) -> pa.Array:
-    """pyarrow 10 cannot join the chunks of an extension type."""
-    if isinstance(column.type, pa.BaseExtensionType):
-        column = pa.chunked_array([chunk.storage for chunk in column.chunks], column.type.storage_type)
-    return whole(column)
+    """The column as one array. An extension type gives the values that it stores."""
+    values = whole(column)
+    return values.storage if isinstance(column.type, pa.BaseExtensionType) else values
 
 
 def _entries(values: pa.MapArray) -> pa.ListArray:

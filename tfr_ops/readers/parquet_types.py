@@ -40,9 +40,8 @@ def extension(field: pa.Field) -> tuple[str, dict[str, Any]]:
         return name.decode(errors="replace"), json_object(text)
     if kind.extension_name == "arrow.fixed_shape_tensor":
         return kind.extension_name, {"shape": kind.shape, "permutation": kind.permutation}
-    return kind.extension_name, json_object(kind.__arrow_ext_serialize__()) if isinstance(
-        kind, pa.ExtensionType
-    ) else {}
+    parameters = kind.__arrow_ext_serialize__() if isinstance(kind, pa.ExtensionType) else None
+    return kind.extension_name, json_object(parameters)
 
 
 def in_declared_order(field: pa.Field, values: pa.Array, declared: Sequence[int | None]) -> pa.Array:
@@ -61,7 +60,7 @@ def in_declared_order(field: pa.Field, values: pa.Array, declared: Sequence[int 
 
 
 def json_object(text: bytes | None) -> dict[str, Any]:
-    """Empty unless the text is one: a file is read without the metadata that cannot be."""
+    """The JSON object that the text holds, or an empty one. A file is read without any metadata that is damaged."""
     try:
         content = json.loads(text or "{}")
     except (ValueError, RecursionError):
@@ -70,8 +69,8 @@ def json_object(text: bytes | None) -> dict[str, Any]:
 
 
 def is_sequence(kind: pa.DataType) -> bool:
-    """Any kind of list, also a view."""
-    return is_list(kind) or str(kind).startswith(("list_view", "large_list_view"))
+    """Whether it is any kind of list, also a view."""
+    return is_list(kind) or pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind)
 
 
 def is_vector(kind: pa.DataType) -> bool:
@@ -84,7 +83,7 @@ def is_vector(kind: pa.DataType) -> bool:
 
 
 def sparse_sizes(vectors: pa.Array) -> np.ndarray:
-    """0 for a dense or missing vector."""
+    """The length of each sparse vector, and 0 for a dense or missing one."""
     form, size, *_ = vectors.flatten()
     return np.where(filled(form) == 0, filled(size), 0).astype(np.int64)
 
@@ -113,7 +112,7 @@ def dense_vectors(name: str, vectors: pa.Array) -> pa.Array:
 
 
 def microseconds(durations: pa.Array) -> pa.Array:
-    """One unit for all files, since pandas picks one for each by its values."""
+    """Durations in one unit for all files, since pandas picks one for each by its values."""
     counts = durations.cast(pa.int64())
     if durations.type.unit != "ns":
         return pc.multiply_checked(counts, _MICROSECONDS[durations.type.unit])

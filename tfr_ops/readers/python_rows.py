@@ -15,12 +15,18 @@ _MAX_FIELDS = 200  # A dict with more keys is a map from data to data, and is ke
 def columns_of(
     records: Sequence[Mapping[str, Any]], kept_whole: Collection[str] = (), lists: Collection[str] | None = None
 ) -> dict[str, pa.Array]:
-    """`kept_whole` has the folded names of nested values that are wanted as they are, besides their fields.
+    """A column for each dotted name that some record has.
 
+    `kept_whole` has the folded names of nested values that are wanted as they are, besides their fields.
     `lists` has those of them that may be lists, which by default all may.
     """
     lists = kept_whole if lists is None else lists
-    rows = [dict(pair for item in record.items() for pair in _fields(*item, kept_whole, lists)) for record in records]
+    rows = []
+    for record in records:
+        row: dict[str, Any] = {}
+        for name, value in record.items():
+            row.update(_fields(name, value, kept_whole, lists))
+        rows.append(row)
     names = dict.fromkeys(name for row in rows for name in row)
     return {name: _array([row.get(name) for row in rows]) for name in names}
 
@@ -30,7 +36,8 @@ def _fields(name: str, value: Any, kept_whole: Collection[str], lists: Collectio
     if isinstance(value, np.ndarray):  # pandas holds a list so.
         value = value.tolist()
     items = _items(value) if isinstance(value, list) else []
-    is_table = all(own is None or isinstance(own, dict) for own in items) and any(own is not None for own in items)
+    has_only_dicts = all(item is None or isinstance(item, dict) for item in items)
+    is_table = has_only_dicts and any(item is not None for item in items)
     if is_table:
         keys = dict.fromkeys(key for item in items for key in item or ())
         fields = {key: [item.get(key) if item else None for item in items] for key in keys}
@@ -52,7 +59,7 @@ def _items(values: list[Any]) -> list[Any]:
     if not any(isinstance(value, list | np.ndarray) for value in values):
         return values
     lists = (list(value) if isinstance(value, list | np.ndarray) else [value] for value in values if value is not None)
-    return _items([item for own in lists for item in own])
+    return _items([item for inner in lists for item in inner])
 
 
 def _array(values: list[Any]) -> pa.Array:

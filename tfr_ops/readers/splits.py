@@ -20,7 +20,7 @@ _MERGE = "To read them all as train, set `splits: false` in the source."
 
 class SourceSplits(NamedTuple):
     by_file: Mapping[str, str]
-    """Empty if the source has no splits."""
+    """The split of each file. It is empty if the source has no splits."""
     findings: list[Finding]
 
     @property
@@ -38,8 +38,8 @@ def source_splits(files: Sequence[str], setting: bool | None, *, redivided: bool
     words = Spilled((file, _split_words(file)) for file in files)
     # A word that every path has, as in ab_test/train.csv and ab_test/val.csv, names the data and not a split.
     common = reduce(and_, (Counter(named) for _, named in words))
-    own = ((file, list(Counter(named[::-1]) - common)) for file, named in words)
-    by_file = SpilledDict((file, named[0]) for file, named in own if named)
+    innermost_first = ((file, list(Counter(named[::-1]) - common)) for file, named in words)
+    by_file = SpilledDict((file, named[0]) for file, named in innermost_first if named)
     if len(set(by_file.values())) < 2:
         if not setting:
             return SourceSplits({}, [] if redivided else _unsplit_held_out_file(by_file))
@@ -48,7 +48,7 @@ def source_splits(files: Sequence[str], setting: bool | None, *, redivided: bool
     unnamed = Spilled(file for file in files if file not in by_file)
     has_train = "train" in by_file.values()
     by_file.update((file, "train") for file in unnamed)
-    found = SourceSplits(by_file, [])
+    result = SourceSplits(by_file, [])
     if unnamed and has_train and not redivided:
         message = (
             f"The source's files are named for splits, but {listed(map(quoted, unnamed))} is not, and was read as "
@@ -57,12 +57,12 @@ def source_splits(files: Sequence[str], setting: bool | None, *, redivided: bool
         if not setting:
             message += " If it is right, set `splits: true` in the source."
         severity: Severity = "warning" if setting else "error"
-        found.findings.append(Finding(check="source_splits", severity=severity, message=message))
+        result.findings.append(Finding(check="source_splits", severity=severity, message=message))
     if redivided or not setting:
         outcome = "The spec's splits.fractions merges them, and divides them anew." if redivided else _MERGE
-        message = f"The names of the source's files give the splits {', '.join(found.names)}. {outcome}"
-        found.findings.append(Finding(check=SKIPPED, feature="splits", severity="warning", message=message))
-    return found
+        message = f"The names of the source's files give the splits {', '.join(result.names)}. {outcome}"
+        result.findings.append(Finding(check=SKIPPED, feature="splits", severity="warning", message=message))
+    return result
 
 
 def _split_words(file: str) -> list[str]:
@@ -85,7 +85,7 @@ def _named_alike(files: Sequence[str], by_file: Mapping[str, str]) -> Iterator[t
 
 
 def _unsplit_held_out_file(by_file: Mapping[str, str]) -> list[Finding]:
-    """As test.csv beside data.csv. Nothing says that the other is train, so the user has to."""
+    """An error for test.csv beside data.csv. Nothing says that the other is train, so the user has to."""
     for file in filter(_HELD_OUT_ALONE.search, by_file):
         message = (
             f"{quoted(file)} is named like a split, but no other file is, so it was read as train. "

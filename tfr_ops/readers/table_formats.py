@@ -82,7 +82,7 @@ def table_among(store: Store, listed: Iterable[ObjectInfo], objects: Sequence[Ob
 def table_around(
     store: Store, objects: Sequence[ObjectInfo], open_folder: Callable[[str], Store]
 ) -> LoggedTable | None:
-    """The same, by a look into every folder above the objects. That takes three requests a folder."""
+    """The table that the objects belong to, by a look into every folder above them. That takes three requests each."""
     root = store.uri() if "://" in store.uri() else os.path.realpath(store.uri())
     paths = Spilled(posixpath.join(root, info.key) for info in objects if _DATA_FILE.search(f"/{info.key}"))
     if not paths:
@@ -91,9 +91,10 @@ def table_around(
     ends = [slash.start() for slash in re.finditer("(?<![:/])/", shared) if slash.start()]
 
     def look(place: tuple[int, TableFormat]) -> list[LoggedTable]:
+        end, kind = place
         with suppress(UsageError):  # The credentials need not reach above the source.
-            folder = open_folder(shared[: place[0] + 1])
-            return list(_tables(folder, islice(folder.list(place[1].log), _ENTRIES_SEEN)))
+            folder = open_folder(shared[: end + 1])
+            return list(_tables(folder, islice(folder.list(kind.log), _ENTRIES_SEEN)))
         return []
 
     places = [(end, kind) for end in reversed(ends) for kind in _FORMATS]

@@ -89,7 +89,9 @@ class TfRecordReader(Reader):
 
 def _damaged(file: str, damage: FileDamage, compression: str) -> Chunk:
     chunk = Chunk(pa.table({}), file, np.zeros(0, np.int64), sparse=True)
-    place = f"at byte {damage.offset}{'' if compression == 'none' else ' after decompression'}"
+    place = f"at byte {damage.offset}"
+    if compression != "none":
+        place += " after decompression"
     reason = {"checksum": "wrong checksum", "cut short": "file cut short", "unreadable": "damaged file"}[damage.kind]
     chunk.rejects.append(Reject(file=file, index=damage.record, reason=reason, message=f"{place}, {damage.fault}."))
     if damage.kind != "checksum":

@@ -90,7 +90,8 @@ class Columns:
         in_context = {name: rows for name in batch.context.names if (rows := batch.context.occurs(name)).any()}
         sources = [(name, batch.context, name) for name in in_context]
         for name in batch.lists.names:
-            if (rows := batch.lists.occurs(name)).any():
+            rows = batch.lists.occurs(name)
+            if rows.any():
                 clash = LIST_PREFIX + name in self._declared or (name in in_context and (rows & in_context[name]).any())
                 sources.append((LIST_PREFIX + name if clash else name, batch.lists, name))
         for column, examples, name in sources:
@@ -112,12 +113,13 @@ class Columns:
         return columns
 
     def _accepted(self, column: str) -> tuple[int, ...]:
+        """The kinds of list that the column may have, the preferred one first."""
         if column in self._kinds:
             return (self._kinds[column],)
         return READ_FROM.get(self._declared[column].type, (BYTES,)) if self._declared else (BYTES, FLOAT, INT64)
 
     def _values(self, column: str, examples: Examples, name: str, faults: "_BatchFaults") -> pa.Array | None:
-        """None until some record shows an undeclared feature's kind."""
+        """The column's values. For an undeclared feature, None until some record shows its kind."""
         kinds, counts = examples.shape(name)
         fitting = np.isin(kinds, self._accepted(column)) & (counts > 0)
         if fitting.any():
@@ -127,8 +129,15 @@ class Columns:
         if feature is None and {kind, *np.unique(kinds[counts > 0]).tolist()} == {*NUMBER_KINDS}:
             self._int_or_float.add(column)
         named = feature is not None and feature.names is not None
-        read = READ_FROM["class_label"] if named else NUMBER_KINDS if column in self._int_or_float else (kind,)
-        for row in np.flatnonzero((kinds < ABSENT) | (~np.isin(kinds, read) & (counts > 0))).tolist():
+        if named:
+            readable = READ_FROM["class_label"]
+        elif column in self._int_or_float:
+            readable = NUMBER_KINDS
+        else:
+            readable = (kind,)
+        is_malformed = kinds < ABSENT
+        is_other_kind = ~np.isin(kinds, readable) & (counts > 0)
+        for row in np.flatnonzero(is_malformed | is_other_kind).tolist():
             faults.add(row, column, *_kind_fault(int(kinds[row]), kind, feature))
         if feature is None and column not in self._kinds:
             return None
@@ -193,7 +202,8 @@ def _both_kinds(
     rows = np.repeat(np.arange(len(counts)), counts)
     is_float = shape.kinds[rows] == FLOAT
     exact = (floats == np.floor(floats)) & (np.abs(floats) <= _EXACT_FLOATS)
-    values = np.zeros(len(rows), feature.type if feature else "int64" if exact.all() else "float64")
+    inferred = "int64" if exact.all() else "float64"
+    values = np.zeros(len(rows), feature.type if feature else inferred)
     inexact = ~exact & (values.dtype == np.int64)
     values[~is_float] = integers
     values[is_float] = np.where(inexact, 0, floats)
@@ -224,8 +234,10 @@ def _kind_fault(found: int, wanted: int, feature: Feature | None) -> tuple[str, 
         return "wrong kind of list", "the steps of the feature list are of different kinds."
     held = f"the feature's kind is {LIST_NAMES[found]}"
     if feature is None or found in READ_FROM.get(feature.type, (BYTES,)):
-        fix = f" {AS_A_LABEL}" * (not feature or feature.type == "class_label")
-        return "wrong kind of list", f"{held}, and in earlier records {LIST_NAMES[wanted]}.{fix}"
+        message = f"{held}, and in earlier records {LIST_NAMES[wanted]}."
+        if feature is None or feature.type == "class_label":
+            message += f" {AS_A_LABEL}"
+        return "wrong kind of list", message
     fix = f"If all records are like this one, declare it as {_PLAIN_TYPES[found]}."
     if feature.type in ("int64", "float32") and found in NUMBER_KINDS:
         fix += f" To read both kinds, add `format: {INT_OR_FLOAT}`."

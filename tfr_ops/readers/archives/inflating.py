@@ -11,6 +11,7 @@ from tfr_ops.readers.text.stream import MAX_RATIO, MAX_RATIO_FROM
 
 GZIP = 31
 DEFLATE = -15
+"""zlib's `wbits` for a gzip file, and for the bare stream of a zip member."""
 _BLOCK_SIZE = 2**20
 _MAX_CHECKPOINTS = 512  # Each takes about 50 kB.
 _BLOCKS_KEPT = 16
@@ -75,7 +76,8 @@ class Inflater:
             while produced < end and (step := self._step(state, consumed, end - produced)):
                 data, state, consumed = step
                 check_expansion(produced + len(data), consumed)
-                parts += [data[max(0, start - produced) :]] if produced + len(data) > start else []
+                if produced + len(data) > start:
+                    parts.append(data[max(0, start - produced) :])
                 produced += len(data)
                 self._remember(produced, consumed, state)
             self._last = _Checkpoint(produced, consumed, state)
@@ -100,9 +102,12 @@ class Inflater:
         return out, state, consumed + len(data) - len(state.unused_data if state.eof else state.unconsumed_tail)
 
     def _input(self, at: int) -> bytes:
-        if not 0 <= at - self._block[0] < len(self._block[1]):
-            self._block = at, self._read(at, at + _BLOCK_SIZE)
-        return self._block[1][at - self._block[0] : at - self._block[0] + _STEP]
+        start, data = self._block
+        if not start <= at < start + len(data):
+            start = at
+            data = self._read(at, at + _BLOCK_SIZE)
+            self._block = start, data
+        return data[at - start : at - start + _STEP]
 
     def _remember(self, produced: int, consumed: int, state: Any) -> None:
         if produced >= self._checkpoints[-1].produced + self._interval:

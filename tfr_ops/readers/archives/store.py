@@ -21,9 +21,11 @@ from tfr_ops.storage import ObjectInfo, Store
 _MEMBER = "member "
 _ZIP_HEADER = struct.Struct("<4s22xHH")
 _BLOCK_SIZE = 4 * 2**20
+_USUAL_HEADER_SIZE = 1024
+_SMALL_MEMBER = 2**20
 _MAX_INFLATERS = 8
 _inflaters: dict[tuple[str, str, int], Inflater] = {}
-"""Those used last. A process keeps them between units, since a new one has to start at the stream's first byte."""
+"""The inflaters that were used last. They are kept between units, since a new one starts at the stream's start."""
 _lock = threading.Lock()
 
 
@@ -44,14 +46,15 @@ class ArchiveStore(Store):
         self.base = base
         self.how_to_restore = base.how_to_restore
         self.members = SpilledDict[ObjectInfo]()
-        """Those of the archives that have been listed."""
+        """The members of the archives that have been listed."""
         self._verified: set[tuple[str, str, Member]] = set()
 
     def uri(self, key: str = "") -> str:
         return self.base.uri(key)
 
     def read(self, key: str, start: int = 0, end: int | None = None, *, etag: str | None = None) -> bytes:
-        etag = self.members[key].etag if etag is None and key in self.members else etag
+        if etag is None and key in self.members:
+            etag = self.members[key].etag
         if not (etag and etag.startswith(_MEMBER)):
             return self.base.read(key, start, end, etag=etag)
         archive, archive_etag, *fields = json.loads(etag.removeprefix(_MEMBER))
@@ -84,7 +87,8 @@ class ArchiveStore(Store):
                 crc = zlib.crc32(read(at, min(at + _BLOCK_SIZE, start)), crc)
             if zlib.crc32(data, crc) != member.crc:
                 raise ArchiveFault("does not match its checksum. Copy the archive again.")
-            self._verified.update([(archive, etag, member)] if start else [])
+            if start:
+                self._verified.add((archive, etag, member))
         return data
 
     def stat(self, key: str) -> ObjectInfo | None:
@@ -121,7 +125,8 @@ def _inflater(name: tuple[str, str, int], read: ReadRange, window_bits: int) -> 
 def _zip_content(read: ReadRange, member: Member) -> ReadRange:
     """The member's stored bytes. A small member comes in the same request as its header."""
     size = member.compressed_size
-    head = read(member.offset, member.offset + 1024 + (size if size < 2**20 else 0)) if member.offset >= 0 else b""
+    wanted = _USUAL_HEADER_SIZE + (size if size < _SMALL_MEMBER else 0)
+    head = read(member.offset, member.offset + wanted) if member.offset >= 0 else b""
     magic, name_size, extra_size = _ZIP_HEADER.unpack_from(head.ljust(_ZIP_HEADER.size))
     if magic != b"PK\3\4":
         raise ArchiveFault("has a damaged header. Copy the archive again.")

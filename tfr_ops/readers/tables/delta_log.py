@@ -32,7 +32,8 @@ def load_snapshot(store: Store, entries: Sequence[ObjectInfo], version: int | No
     with scratch_folder() as folder:
 
         def copy(info: ObjectInfo) -> None:
-            (path := Path(folder, info.key)).parent.mkdir(parents=True, exist_ok=True)
+            path = Path(folder, info.key)
+            path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("wb") as file:
                 file.writelines(store.stream(info.key, etag=info.etag))
 
@@ -49,19 +50,19 @@ def load_snapshot(store: Store, entries: Sequence[ObjectInfo], version: int | No
         columns = [field.name for field in table.schema().fields]
         name = f"version {table.version()} of the Delta table"
     files = []
-    for action in (
-        actions.select(["path", "size_bytes", *(f"partition.{it}" for it in by)]).to_pylist() if len(actions) else ()
-    ):
+    needed = ["path", "size_bytes", *(f"partition.{column}" for column in by)]
+    for action in actions.select(needed).to_pylist() if len(actions) else ():
         key = unquote(action["path"]).removeprefix(f"{store.uri()}/")
         if re.match(r"\w+:/|/", key):
             raise UsageError(f"{store.uri()} names the file {key}, as a shallow clone does. Read the original table.")
-        values = {it: None if (value := action[f"partition.{it}"]) is None else str(value) for it in by}
+        typed = {column: action[f"partition.{column}"] for column in by}
+        values = {column: None if value is None else str(value) for column, value in typed.items()}
         files.append(live_file(key, action["size_bytes"], values, {"columns": columns, "constants": values}))
     return Snapshot(name, files)
 
 
 def _needed(entries: Sequence[ObjectInfo], version: int | None) -> list[ObjectInfo]:
-    """All from the last checkpoint but one, since the last may still be incomplete."""
+    """The entries from the last checkpoint but one on, since the last may still be incomplete."""
     numbers = {info.key: int(match[1]) for info in entries if (match := _ENTRY.fullmatch(info.key)) and match[1]}
     last = max(numbers.values(), default=0) if version is None else version
     checkpoints = sorted({number for key, number in numbers.items() if ".checkpoint" in key and number <= last})

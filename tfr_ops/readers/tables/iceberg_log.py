@@ -69,10 +69,10 @@ def _newest(store: Store, entries: Sequence[ObjectInfo]) -> str:
 
 def _live_file(table: Any, task: Any, files: "_StoreFiles", layout: dict[str, Any]) -> LiveFile:
     file = task.file
-    for own in (file, *task.delete_files):
-        if own.file_format.name != "PARQUET" or own.content.name == "EQUALITY_DELETES":
+    for needed in (file, *task.delete_files):
+        if needed.file_format.name != "PARQUET" or needed.content.name == "EQUALITY_DELETES":
             what = "ORC, Avro, deletion vectors and equality deletes cannot be read"
-            raise UsageError(f"{own.file_path}: {what}. {_EXPORT}")
+            raise UsageError(f"{needed.file_path}: {what}. {_EXPORT}")
     spec = table.specs()[file.spec_id]
     schema = table.schema()
     partition = dict[str, str | None]()
@@ -83,9 +83,12 @@ def _live_file(table: Any, task: Any, files: "_StoreFiles", layout: dict[str, An
         if source is not None:
             text = field.transform.to_human_string(schema.find_type(field.source_id), value)
             partition[field.name] = None if value is None else text
-            constants |= {source: partition[field.name]} if str(field.transform) == "identity" else {}
-    deletes = sorted((files.key(own.file_path), own.file_size_in_bytes) for own in task.delete_files)
-    layout = layout | {"constants": constants} | ({"deletes": deletes, "path": file.file_path} if deletes else {})
+            if str(field.transform) == "identity":
+                constants[source] = partition[field.name]
+    deletes = sorted((files.key(delete.file_path), delete.file_size_in_bytes) for delete in task.delete_files)
+    layout = layout | {"constants": constants}
+    if deletes:
+        layout |= {"deletes": deletes, "path": file.file_path}
     return live_file(files.key(file.file_path), file.file_size_in_bytes, partition, layout)
 
 
@@ -98,10 +101,10 @@ class _StoreFiles:
         self._key = key
 
     def key(self, path: str) -> str:
-        root, own = (re.sub(r"^\w+:/*|^/+", "", it).rstrip("/") for it in (self.location, path))
-        if not own.startswith(f"{root}/"):
+        root, file = (re.sub(r"^\w+:/*|^/+", "", uri).rstrip("/") for uri in (self.location, path))
+        if not file.startswith(f"{root}/"):
             raise UsageError(f"The table names the file {path}, which lies outside {self.location}. {_EXPORT}")
-        return own.removeprefix(f"{root}/")
+        return file.removeprefix(f"{root}/")
 
     def new_input(self, path: str) -> "_StoreFiles":
         return _StoreFiles(self.store, self.location, self.key(path))

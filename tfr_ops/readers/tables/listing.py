@@ -23,13 +23,13 @@ class DeltaOptions(Section):
 
 class IcebergOptions(Section):
     snapshot: int | None = None
-    """Its id. By default, the current one."""
+    """The snapshot's id. By default, the current one."""
     metadata: str | None = None
     """The name of the file in metadata/ that the catalog points to. By default, the one with the highest number."""
 
 
 def table_format(store: Store) -> str | None:
-    """That of the table whose folder the store is."""
+    """The format of the table whose folder the store is, if it is one."""
     if entries := delta_log.log_entries(store):
         # After one commit every file is live, so the table can be read as plain Parquet.
         return "delta" if len(entries) > 1 or find_spec("deltalake") else None
@@ -79,7 +79,9 @@ class TableListing(Listing):
 
     def files(self, partition: str) -> ListedFiles:
         snapshot = self.snapshot()
-        objects = sorted((info for info, _ in self._chosen(snapshot, self.filled(partition))), key=lambda it: it.key)
+        objects = sorted(
+            (info for info, _ in self._chosen(snapshot, self.filled(partition))), key=lambda info: info.key
+        )
         message = f"The source is {snapshot.name}."
         return ListedFiles(objects, [Finding(check=SKIPPED, feature="snapshot", severity="warning", message=message)])
 

@@ -98,7 +98,7 @@ class SnapshotReader(Reader):
                 columns[name] = pa.repeat(pa.scalar(value, pa.string()), rows)
         # An older file lacks the columns that were added after it.
         stored = [*columns, *chunk.unread]
-        added = [name for name in layout["columns"] if not any(_is_among(own, [name]) for own in stored)]
+        added = [name for name in layout["columns"] if not any(_is_among(column, [name]) for column in stored)]
         for name in wanted(self.features) if self.features else added:
             if _is_among(name, added):
                 columns[name] = pa.nulls(rows)

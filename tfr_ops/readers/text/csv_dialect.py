@@ -68,7 +68,7 @@ class Sniffer:
         skipped = source.header - 1 if isinstance(source.header, int) else int(bool(hint))
         for line in islice(_LINE.finditer(self.head, self.start), skipped):
             self.start = line.end()
-            self.lines = self.lines + 1
+            self.lines += 1
 
     def layout(self, key: str) -> Layout:
         delimiter, above, header = self._by_names() or self._by_widths()

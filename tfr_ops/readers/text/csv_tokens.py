@@ -4,6 +4,7 @@ Arrow's reader is not used: it gives no line numbers, an unclosed quote swallows
 start in the middle of a file. Here a record that is not well formed costs exactly its first line.
 """
 
+import string
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,18 @@ import pyarrow as pa
 
 from tfr_ops.compiled import inline, kernel
 from tfr_ops.readers.text.csv_ending import ROWS_COMPARED, count_footers, ends_inside_a_number, is_totals_row
-from tfr_ops.readers.text.scanner import DETAIL, END, LINE, MAX_RECORD_SIZE, STATE, TOO_LONG, VALID, Scanned, Scanner
+from tfr_ops.readers.text.scanner import (
+    DETAIL,
+    END,
+    LINE,
+    MAX_RECORD_SIZE,
+    START,
+    STATE,
+    TOO_LONG,
+    VALID,
+    Scanned,
+    Scanner,
+)
 from tfr_ops.records.arrays import as_bytes, copy_bytes
 
 WRONG_WIDTH, BAD_QUOTE, REPEATED_HEADER, TOTALS, FOOTER, _BLANK = range(2, 8)
@@ -20,13 +32,16 @@ ONE_WORD, ROWS_IN_QUOTES, CUT_NUMBER = range(1, 4)
 
 _CELLS_PER_CHUNK = 600_000
 _LF, _CR, _QUOTE, _SPACE, _TAB, _BACKSLASH, _N = b'\n\r" \t\\N'
+_NO_BYTE = -1
+_QUOTE_AND_ESCAPE = {"double": (_QUOTE, _QUOTE), "backslash": (_QUOTE, _BACKSLASH), "none": (_NO_BYTE, _NO_BYTE)}
+_IN_ID = np.isin(np.arange(256), list(f'{string.ascii_letters}{string.digits}"_-./'.encode()))
 _UNESCAPED = np.arange(256, dtype=np.uint8)
 _UNESCAPED[list(b"0bfnrtvZ")] = list(b"\0\b\f\n\r\t\v\x1a")
 
 
 class Dialect(NamedTuple):
     names: tuple[str, ...]
-    """Empty for a column that has none."""
+    """The name of each column, which is empty where the header gives none."""
     header: bytes
     delimiter: str
     quoting: str
@@ -35,7 +50,7 @@ class Dialect(NamedTuple):
 
 
 class _Rules(NamedTuple):
-    """A dialect as the kernels take it. -1 is no byte."""
+    """A dialect as the kernels take it. Each field is a byte, or _NO_BYTE where the dialect has no such thing."""
 
     delimiter: int
     quote: int
@@ -54,7 +69,8 @@ def _line_end(data: np.ndarray, at: int) -> int:
 
 @inline
 def _past_line_break(data: np.ndarray, at: int) -> int:
-    return min(len(data), at + (2 if at + 1 < len(data) and data[at] == _CR and data[at + 1] == _LF else 1))
+    is_crlf = at + 1 < len(data) and data[at] == _CR and data[at + 1] == _LF
+    return min(len(data), at + (2 if is_crlf else 1))
 
 
 @inline
@@ -77,8 +93,8 @@ def _escaped_cell_end(data: np.ndarray, at: int, rules: _Rules) -> tuple[int, in
         ):
             break
         at += data[at] == _BACKSLASH and at + 1 < size
-        breaks = breaks + (data[at] == _LF)
-        at = at + 1
+        breaks += data[at] == _LF
+        at += 1
     return at, breaks
 
 
@@ -101,7 +117,8 @@ def _record(data: np.ndarray, at: int, rules: _Rules, cells: np.ndarray, row: in
                 at += 1
             if at == size:
                 return BAD_QUOTE, at, width, breaks
-            end = at = at + 1
+            at += 1
+            end = at
             while at < size and data[at] == _SPACE and rules.delimiter != _SPACE:
                 at += 1
             if at < size and data[at] != rules.delimiter and data[at] != _LF and data[at] != _CR:
@@ -127,8 +144,11 @@ def _record(data: np.ndarray, at: int, rules: _Rules, cells: np.ndarray, row: in
             cells[width, row, 0] = start
             cells[width, row, 1] = end
         width += 1
+        # A record of several lines that is too wide has an unclosed quote, so the rest of it does not matter.
         if at == size or data[np.uint64(at)] != rules.delimiter or (breaks and width > len(cells) and rules.quote >= 0):
-            return (_BLANK if blank else VALID if width == len(cells) else WRONG_WIDTH), at, width, breaks
+            if blank:
+                return _BLANK, at, width, breaks
+            return (VALID if width == len(cells) else WRONG_WIDTH), at, width, breaks
         at += 1
 
 
@@ -136,15 +156,14 @@ def _record(data: np.ndarray, at: int, rules: _Rules, cells: np.ndarray, row: in
 def _is_id(data: np.ndarray, at: int, end: int) -> bool:
     """Whether a row is one word, unlike a footer. Never true of an unterminated last line, which may be truncated."""
     for i in range(at, end):
-        byte = data[i]
-        if not (48 <= byte <= 57 or 97 <= byte | 32 <= 122 or byte == _QUOTE or byte == 95 or 45 <= byte <= 47):
+        if not _IN_ID[data[i]]:
             return False
     return end < len(data)
 
 
 @inline
 def _lines_are_rows(data: np.ndarray, at: int, end: int, rules: _Rules, width: int) -> bool:
-    """Whether a record's first line, and most of its others, would each be a whole row if quotes were text."""
+    """Whether a record's first line, and three in four of all, would each be a whole row if quotes were text."""
     lines = 0
     whole = 0
     cells = 1
@@ -155,8 +174,8 @@ def _lines_are_rows(data: np.ndarray, at: int, end: int, rules: _Rules, width: i
             continue
         if lines == 0 and cells != width:
             return False
-        lines = lines + (i > start)
-        whole = whole + (cells == width)
+        lines += i > start
+        whole += cells == width
         cells = 1
         start = i + 1
     return width > 1 and lines > 1 and 4 * whole >= 3 * lines
@@ -182,6 +201,7 @@ def _tokenize(
     records: np.ndarray,
     used: np.ndarray,
 ) -> tuple[int, int]:
+    """Stores the records that begin before `stop`. Returns where it stopped, and how many lines it passed."""
     lines = 0
     while at < stop and used[0] < len(records):
         row = used[0]
@@ -196,7 +216,8 @@ def _tokenize(
             detail = ONE_WORD
             for column in range(1, len(cells)):
                 cells[column, row, 0] = cells[column, row, 1] = end
-        has_mark = end - at > 3 and data[at] == 0xEF and data[at + 1] == 0xBB and data[at + 2] == 0xBF  # Joined files.
+        # Where files were joined, a repeated header may have its byte order mark.
+        has_mark = end - at > 3 and data[at] == 0xEF and data[at + 1] == 0xBB and data[at + 2] == 0xBF
         if (state == VALID or has_mark) and _equals(data, at + 3 * has_mark, end, header):
             state = REPEATED_HEADER
         elif state != VALID and (rules.quote >= 0 or state == TOO_LONG):
@@ -206,33 +227,35 @@ def _tokenize(
             if end + 1 >= len(data) and not final:
                 break
         if state != _BLANK:
-            records[row, 0] = at
-            records[row, 1] = end
-            records[row, 2] = lines
-            records[row, 3] = state
-            records[row, 4] = detail if state == VALID else width
+            records[row, START] = at
+            records[row, END] = end
+            records[row, LINE] = lines
+            records[row, STATE] = state
+            records[row, DETAIL] = detail if state == VALID else width
             used[0] += 1
         at = _past_line_break(data, end)
-        lines = lines + breaks + 1
+        lines += breaks + 1
     return at, lines
 
 
 @inline
 def _unquote(data: np.ndarray, cells: np.ndarray, rules: _Rules, out: np.ndarray, offsets: np.ndarray) -> None:
-    to = offsets[0] = 0
+    """Copies the cells to `out` without their quotes and escapes, and stores where each ends in `offsets`."""
+    to = 0
+    offsets[0] = 0
     for row in range(len(cells)):
         at = np.int64(cells[row, 0])
         end = np.int64(cells[row, 1])
         in_quotes = at < end and data[np.uint64(at)] == rules.quote
         if in_quotes or rules.backslash >= 0:
-            at = at + in_quotes
-            end = end - in_quotes
+            at += in_quotes
+            end -= in_quotes
             while at < end:
                 escaped = _is_escape(data, at, end, rules) and (in_quotes or data[at] == _BACKSLASH)
                 at += escaped
                 out[to] = _UNESCAPED[data[at]] if escaped else data[at]
-                at = at + 1
-                to = to + 1
+                at += 1
+                to += 1
         else:
             copy_bytes(data, at, out, to, end - at)
             to += int(end - at)
@@ -257,21 +280,22 @@ class CsvScanner(Scanner):
     def __init__(self, dialect: Dialect) -> None:
         width = max(1, len(dialect.names))
         # Each chunk costs some time for each column, so a wide table gets up to eight times as many cells.
-        super().__init__(max(2, _CELLS_PER_CHUNK // max(4, width), min(1024, 8 * _CELLS_PER_CHUNK // width)))
+        usual_rows = _CELLS_PER_CHUNK // max(4, width)
+        rows_if_wide = min(1024, 8 * _CELLS_PER_CHUNK // width)
+        super().__init__(max(2, usual_rows, rows_if_wide))
         self.dialect = dialect
         self.cells = np.empty((width, len(self.records), 2), np.int32)
         self.header = as_bytes(dialect.header if width > 1 else b"")
-        quote, escape = {"double": (_QUOTE, _QUOTE), "backslash": (_QUOTE, _BACKSLASH), "none": (-1, -1)}[
-            dialect.quoting
-        ]
-        padding = _SPACE if dialect.trim else -1
-        backslash = _BACKSLASH if dialect.escape else -1
+        quote, escape = _QUOTE_AND_ESCAPE[dialect.quoting]
+        padding = _SPACE if dialect.trim else _NO_BYTE
+        backslash = _BACKSLASH if dialect.escape else _NO_BYTE
         self.rules = _Rules(ord(dialect.delimiter), quote, escape, padding, backslash)
 
     def scan(self, data: np.ndarray, at: int, stop: int, final: bool) -> Scanned:
         first = self.count
         end, lines = _tokenize(data, at, stop, final, self.rules, self.header, self.cells, self.records, self.used)
-        if final and self.count > first and not data[end : end + 64].tobytes().strip():
+        is_at_end = final and not data[end : end + 64].tobytes().strip()
+        if is_at_end and self.count > first:
             self._check_ending(data, first)
         return Scanned(end, lines, end < stop and self.count == len(self.records))
 
@@ -305,7 +329,8 @@ class CsvScanner(Scanner):
             width = len(self.dialect.names)
             way = "have a backslash before it" if self.dialect.escape else "be in quotes"
             fix = f" A cell that holds {self.dialect.delimiter!r} must {way}." if detail > width else ""
-            return "wrong number of cells", f"it has {detail} cell{'s' * int(detail > 1)} and the header {width}.{fix}"
+            cells = "1 cell" if detail == 1 else f"{detail} cells"
+            return "wrong number of cells", f"it has {cells} and the header {width}.{fix}"
         if state == REPEATED_HEADER:
             return "repeated header", "it repeats the header."
         if state == TOTALS:

@@ -64,6 +64,7 @@ class JsonColumns:
         return key.decode(errors="replace")
 
     def leaves(self) -> list[str]:
+        """The names of all columns: the paths that have plain values, and the maps that are kept whole."""
         children = Counter(path.parent for path in self.paths)
         names: dict[str, None] = {}
         kept_whole: set[int] = set()
@@ -78,11 +79,11 @@ class JsonColumns:
         return list(names)
 
     def with_scalars(self, names: Collection[str]) -> set[str]:
-        """Those of the names that are a number or a string in some record."""
+        """The names among these whose value is a number or a string in some record."""
         return {path.name for path in self.paths if path.name in names and self._has_scalars(path)}
 
     def _has_scalars(self, path: _Path) -> bool:
-        """Some writers give "" or false for an object that is missing."""
+        """Whether some value is a number, a string or true. Writers give "" or false for an object that is missing."""
         starts = self.values[path.notes, VALUE_START]
         is_blank = (self.data[starts] == ord('"')) & (self.values[path.notes, VALUE_END] - starts == 2)
         return not (np.isin(self.data[starts], list(b"{[nf")) | is_blank).all()
@@ -90,9 +91,9 @@ class JsonColumns:
     def table(
         self, names: list[str], rows: np.ndarray, *, lists: Collection[str] = (), typed: bool = False
     ) -> pa.Table:
-        """Without the names that no record has. A key in another spelling counts, unless it is among the names
-        or a record has both spellings.
+        """A column for each of the names that some record has.
 
+        A key in another spelling counts, unless it is among the names or a record has both spellings.
         `lists` are the names that may be lists.
         With `typed`, fields say whether they are QUOTED, and count their BARE_NANS.
         """
@@ -109,29 +110,29 @@ class JsonColumns:
             above = [path for at, dot in enumerate(key) if dot == "." for path in spellings.get(key[:at], ())]
             others = self._other_keys(name, alike + above)
             self.lookalikes |= others - asked
-            own = [path for path in alike if path.name == name or not (path.name in asked or path.name in others)]
+            matching = [path for path in alike if path.name == name or not (path.name in asked or path.name in others)]
             above = [path for path in above if path.name not in others]
             layers = [layer for layer in map(self._empty_lists, above) if layer.null_count < len(layer)]
-            if name not in lists and all(path.to_element is None for path in own):
+            if name not in lists and all(path.to_element is None for path in matching):
                 layers = [only(layer, ~matches(layer, r"\[\]")) for layer in layers]
-            layers += map(self._values, sorted(own, key=lambda path: (path.name == name, path.parent < 0)))
+            layers += map(self._values, sorted(matching, key=lambda path: (path.name == name, path.parent < 0)))
             if layers:
                 column = pc.coalesce(*reversed(layers)) if len(layers) > 1 else layers[0]
                 columns.append(column if len(rows) == self.count else column.take(from_numpy(rows)))
-                fields.append(pa.field(name, pa.binary(), metadata=self._metadata(own) if typed else None))
+                fields.append(pa.field(name, pa.binary(), metadata=self._metadata(matching) if typed else None))
         return pa.table(columns, schema=pa.schema(fields))
 
     def _other_keys(self, name: str, paths: list[_Path]) -> set[str]:
-        """Those that share a record with the exact spelling of the name or of its start, as "T" does with "t"."""
+        """The keys that share a record with the exact spelling of the name or of its start, as "T" does with "t"."""
         exact = [path for path in paths if _is_within(name, path.name)]
-        return {
-            path.name
-            for path in paths
-            if not _is_within(name, path.name)
-            for rival in exact
-            if len(folded(rival.name)) <= len(folded(path.name)) and not _is_within(path.name, rival.name)
-            if np.isin(self.values[path.notes, ROW], self.values[rival.notes, ROW]).any()
-        }
+        alike = [path for path in paths if not _is_within(name, path.name)]
+        return {path.name for path in alike if any(self._are_two_keys(path, rival) for rival in exact)}
+
+    def _are_two_keys(self, path: _Path, rival: _Path) -> bool:
+        """Whether some record has both, and `path` is not simply a field of its rival."""
+        if len(folded(rival.name)) > len(folded(path.name)) or _is_within(path.name, rival.name):
+            return False
+        return bool(np.isin(self.values[path.notes, ROW], self.values[rival.notes, ROW]).any())
 
     def _metadata(self, paths: list[_Path]) -> dict[bytes, bytes]:
         scalars = [path.notes for path in paths if path.to_element is None]
@@ -143,7 +144,7 @@ class JsonColumns:
         return self.data[self.values[notes, VALUE_START]] == ord(character)
 
     def _spans(self, notes: np.ndarray, places: np.ndarray, count: int) -> tuple[Spans, np.ndarray]:
-        """Of a key that is given twice, the last counts."""
+        """The text of each value, and which are present. Of a key that is given twice, the last counts."""
         starts = np.zeros(count, np.int64)
         ends = np.zeros(count, np.int64)
         starts[places] = self.values[notes, VALUE_START]

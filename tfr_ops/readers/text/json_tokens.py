@@ -5,10 +5,12 @@ reads a large integer among floats as a float. Here values stay text until they 
 On such input, and on arrays, benchmarks/parsers.py shows Arrow and msgspec together at under half this speed.
 """
 
+# ruff: noqa: SIM109 (Numba compiles `in` to a loop.)
+
 import numpy as np
 
 from tfr_ops.compiled import inline, kernel
-from tfr_ops.readers.text.scanner import MAX_RECORD_SIZE, TOO_LONG, VALID
+from tfr_ops.readers.text.scanner import DETAIL, END, LINE, MAX_RECORD_SIZE, START, STATE, TOO_LONG, VALID
 
 NOT_JSON, NOT_AN_OBJECT, TOO_DEEP, TOO_MANY_KEYS, CUT_SHORT = range(2, 7)
 MAX_DEPTH = 64
@@ -17,8 +19,13 @@ MAX_KEYS = 500_000
 ROW, PATH, PARENT, KEY_START, KEY_END, VALUE_START, VALUE_END = range(7)
 """What is noted of a value: each member of an object, and each object in an array. The latter has no key."""
 
-_LF, _CR, _QUOTE, _BACKSLASH, _COMMA, _COLON, _BRACE, _BRACKET, _END_BRACKET = b'\n\r"\\,:{[]'
+_LF, _CR, _QUOTE, _BACKSLASH, _COMMA, _COLON, _BRACE, _END_BRACE, _BRACKET, _END_BRACKET, _SPACE = b'\n\r"\\,:{}[] '
 _VALUE, _VALUE_OR_END, _KEY, _KEY_OR_END, _THE_COLON, _NEXT = range(6)
+"""What the parser expects next."""
+_CLOSER, _OWN_PATH, _OWN_NOTE, _NEAREST_NOTE = range(4)
+"""What the stack has for each open object or array."""
+LOST = -1
+"""In place of a bracket: records span lines, and one is not valid, so nothing shows where the next begins."""
 _FNV_PRIME = 0x100000001B3
 
 
@@ -40,12 +47,13 @@ def _breaks_line(data: np.ndarray, at: int) -> bool:
 
 @inline
 def _string_end(data: np.ndarray, at: int) -> tuple[bool, int]:
+    """Whether the string that opens at `at` is valid, and where it ends or fails."""
     at += 1
     while at < len(data):
         byte = data[np.uint64(at)]
         if byte == _QUOTE:
             return True, at + 1
-        if byte == _LF or byte == _CR or (byte == _BACKSLASH and at + 1 < len(data) and not _IS_ESCAPE[data[at + 1]]):  # noqa: SIM109
+        if byte == _LF or byte == _CR or (byte == _BACKSLASH and at + 1 < len(data) and not _IS_ESCAPE[data[at + 1]]):
             return False, at
         at += 2 if byte == _BACKSLASH else 1
     return False, len(data)
@@ -53,29 +61,30 @@ def _string_end(data: np.ndarray, at: int) -> tuple[bool, int]:
 
 @inline
 def _word_end(data: np.ndarray, at: int) -> tuple[bool, int]:
+    """Whether a number or one of _WORDS begins at `at`, and where it ends."""
     end = at
     number = True
     while end < len(data) and not _ENDS_WORD[data[np.uint64(end)]]:
         number = number and _IN_NUMBER[data[np.uint64(end)]]
-        end = end + 1
+        end += 1
     if number or end - at >= _WORDS.shape[1]:
         return number and end > at, end
     for word in range(len(_WORDS)):
         same = 0
         while at + same < end and data[at + same] == _WORDS[word, same]:
             same += 1
-        if at + same == end and _WORDS[word, same] == 32:
+        if at + same == end and _WORDS[word, same] == _SPACE:
             return True, end
     return False, end
 
 
 @inline
 def _record(
-    data: np.ndarray, at: int, multiline: bool, stack: np.ndarray, values: np.ndarray, n: int, row: int
+    data: np.ndarray, at: int, multiline: bool, stack: np.ndarray, values: np.ndarray, noted: int, row: int
 ) -> tuple[int, int, int, int]:
-    """Notes values from values[n] on. Returns the state, where it stopped, the new n and the line breaks passed.
+    """Notes one record's values after those that are `noted`.
 
-    For each open object or array, the stack has its closing byte, its path, its own note and the nearest note.
+    Returns its state, where it stopped, how many values are noted then, and the line breaks that it passed.
     """
     depth = 0
     expected = _VALUE
@@ -83,77 +92,84 @@ def _record(
     path = 0
     key_start = 0
     key_end = 0
-    stack[0, 0] = -1
-    stack[0, 1] = 1
-    stack[0, 3] = -1
+    stack[0, _CLOSER] = -1
+    stack[0, _OWN_PATH] = 1
+    stack[0, _NEAREST_NOTE] = -1
     while True:
         while at < len(data) and _IS_SPACE[data[np.uint64(at)]]:
             if not multiline and (data[at] == _LF or data[at] == _CR):
-                return CUT_SHORT, at, n, breaks
-            breaks = breaks + _breaks_line(data, at)
-            at = at + 1
+                return CUT_SHORT, at, noted, breaks
+            breaks += _breaks_line(data, at)
+            at += 1
         if at == len(data):
-            return CUT_SHORT, at, n, breaks
+            return CUT_SHORT, at, noted, breaks
         byte = data[np.uint64(at)]
-        in_array = stack[depth, 0] == _END_BRACKET
-        if byte == stack[depth, 0] and (expected == _NEXT or expected == _KEY_OR_END or expected == _VALUE_OR_END):  # noqa: SIM109
-            at = at + 1
+        in_array = stack[depth, _CLOSER] == _END_BRACKET
+        may_close = expected == _NEXT or expected == _KEY_OR_END or expected == _VALUE_OR_END
+        if byte == stack[depth, _CLOSER] and may_close:
+            at += 1
             expected = _NEXT
-            if stack[depth, 2] >= 0:
-                values[stack[depth, 2], VALUE_END] = at
+            if stack[depth, _OWN_NOTE] >= 0:
+                values[stack[depth, _OWN_NOTE], VALUE_END] = at
             depth -= 1
         elif expected == _NEXT and byte == _COMMA:
-            at = at + 1
+            at += 1
             expected = _VALUE if in_array else _KEY
         elif expected == _THE_COLON and byte == _COLON:
-            at = at + 1
+            at += 1
             expected = _VALUE
         elif _KEY <= expected <= _KEY_OR_END and byte == _QUOTE:
             valid, key_end = _string_end(data, at)
             if not valid:
-                return NOT_JSON, key_end, n, breaks
-            path = stack[depth, 1]
+                return NOT_JSON, key_end, noted, breaks
+            path = stack[depth, _OWN_PATH]
             for i in range(at, key_end):
                 path = (path ^ data[np.uint64(i)]) * _FNV_PRIME
             key_start = at
             at = key_end
             expected = _THE_COLON
         elif expected <= _VALUE_OR_END:
-            opens = byte | 32 == _BRACE
-            valid, end = (True, at + 1) if opens else _string_end(data, at) if byte == _QUOTE else _word_end(data, at)
+            opens = byte == _BRACE or byte == _BRACKET
+            if opens:
+                valid = True
+                end = at + 1
+            elif byte == _QUOTE:
+                valid, end = _string_end(data, at)
+            else:
+                valid, end = _word_end(data, at)
             if not valid:
-                return NOT_JSON, end if byte == _QUOTE or end == len(data) else at, n, breaks
+                return NOT_JSON, end if byte == _QUOTE or end == len(data) else at, noted, breaks
             if in_array:
-                path = (stack[depth, 1] ^ _BRACKET) * _FNV_PRIME
+                path = (stack[depth, _OWN_PATH] ^ _BRACKET) * _FNV_PRIME
                 key_start = 0
                 key_end = 0
-            note = n if depth and (not in_array or byte == _BRACE) else -1
+            note = noted if depth and (not in_array or byte == _BRACE) else -1
             if note >= len(values):
-                return TOO_MANY_KEYS, at, n, breaks
+                return TOO_MANY_KEYS, at, noted, breaks
             if note >= 0:
-                values[n, ROW] = row
-                values[n, PATH] = path
-                values[n, PARENT] = stack[depth, 3]
-                values[n, KEY_START] = key_start
-                values[n, KEY_END] = key_end
-                values[n, VALUE_START] = at
-                values[n, VALUE_END] = end
-                n += 1
+                values[noted, ROW] = row
+                values[noted, PATH] = path
+                values[noted, PARENT] = stack[depth, _NEAREST_NOTE]
+                values[noted, KEY_START] = key_start
+                values[noted, KEY_END] = key_end
+                values[noted, VALUE_START] = at
+                values[noted, VALUE_END] = end
+                noted += 1
             at = end
             expected = _NEXT
             if opens:
                 if depth == MAX_DEPTH:
-                    return TOO_DEEP, at, n, breaks
-                depth = depth + 1
+                    return TOO_DEEP, at, noted, breaks
+                depth += 1
                 expected = _KEY_OR_END if byte == _BRACE else _VALUE_OR_END
-                stack[depth, 0] = byte + 2
-                stack[depth, 1] = path if depth > 1 else 1
-                stack[depth, 2] = note
-                stack[depth, 3] = note if note >= 0 else stack[depth - 1, 3]
+                stack[depth, _CLOSER] = _END_BRACE if byte == _BRACE else _END_BRACKET
+                stack[depth, _OWN_PATH] = path if depth > 1 else 1
+                stack[depth, _OWN_NOTE] = note
+                stack[depth, _NEAREST_NOTE] = note if note >= 0 else stack[depth - 1, _NEAREST_NOTE]
         else:
-            return NOT_JSON, at, n, breaks
+            return NOT_JSON, at, noted, breaks
         if depth == 0:
-            return VALID, at, n, breaks
+            return VALID, at, noted, breaks
 
 
 @kernel
@@ -176,12 +192,13 @@ def tokenize(
     bracket = 0
     while at < stop:
         byte = data[at]
-        if _IS_SPACE[byte] or byte == _COMMA or (multiline and (byte == _BRACKET or byte == _END_BRACKET)):  # noqa: SIM109
+        if _IS_SPACE[byte] or byte == _COMMA or (multiline and (byte == _BRACKET or byte == _END_BRACKET)):
             if byte == _CR and at + 1 == len(data) and not final:
                 break
-            bracket = byte if byte >= _BRACKET else bracket
-            lines = lines + _breaks_line(data, at)
-            at = at + 1
+            if byte == _BRACKET or byte == _END_BRACKET:
+                bracket = byte
+            lines += _breaks_line(data, at)
+            at += 1
             continue
         row = used[0]
         if row == len(records):
@@ -197,20 +214,22 @@ def tokenize(
         if end + 1 >= len(data) and not final:
             break
         state = TOO_LONG if end - at > MAX_RECORD_SIZE else state
-        records[row, 0] = at
-        records[row, 1] = end
-        records[row, 2] = lines + (breaks if lost else 0)
-        records[row, 3] = state
-        records[row, 4] = detail
-        used[0], used[1] = row + 1, count if state == VALID else used[1]
+        records[row, START] = at
+        records[row, END] = end
+        records[row, LINE] = lines + (breaks if lost else 0)
+        records[row, STATE] = state
+        records[row, DETAIL] = detail
+        used[0] = row + 1
+        if state == VALID:
+            used[1] = count
         if lost:
-            return end, lines + breaks, False, -1
+            return end, lines + breaks, False, LOST
         at = end
-        lines = lines + breaks
+        lines += breaks
         # The line break goes with its record, so that a piece ends where the next one guesses that it begins.
         if at + 1 < len(data) and data[at] == _CR and data[at + 1] == _LF:
             at += 1
         if at < len(data) and _breaks_line(data, at):
-            at = at + 1
-            lines = lines + 1
+            at += 1
+            lines += 1
     return at, lines, False, bracket

@@ -12,6 +12,7 @@ from tfr_ops.findings import Finding
 VALID, TOO_LONG = range(2)
 """The states of a record that all formats have."""
 START, END, LINE, STATE, DETAIL = range(5)
+"""The columns of a scanner's `records`."""
 MAX_RECORD_SIZE = 64 * 2**20
 
 
@@ -28,7 +29,7 @@ class Layout(NamedTuple):
     """Whether reading can start, or go on after a fault, at the beginning of some line."""
     findings: tuple[Finding, ...] = ()
     lines_under_header: int = 0
-    """Of `lines`, those that were skipped after the header."""
+    """How many of `lines` were skipped after the header."""
 
 
 class Scanned(NamedTuple):
@@ -55,7 +56,7 @@ class Scanner(ABC):
     def begin_file(self) -> None: ...
 
     def doubtful(self, rows: np.ndarray) -> np.ndarray:
-        """Those of these valid records that may not be what they seem. Their DETAIL says why."""
+        """The rows among these valid records that may not be what they seem. Their DETAIL says why."""
         return rows[:0]
 
     @abstractmethod
