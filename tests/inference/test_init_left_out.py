@@ -39,6 +39,21 @@ def test_rows_of_units_under_the_header_are_skipped_but_never_a_record_in_their_
     assert project.run().records.read == 15
 
 
+@pytest.mark.parametrize("title", ["Customers,March\n\n", "Customers,\n", "Customers\n"])
+@pytest.mark.parametrize("records", ["Al,Oslo\nBo,Bern\n", "Al,1\nBo,2\n"])
+def test_a_title_of_words_is_not_taken_for_the_header(project, title, records):
+    project.put("a.csv", f"{title}name,home\n{records}")
+
+    assert list(init_and_run(project)["features"]) == ["name", "home"]
+    assert [row["name"] for row in project.rows()] == ["Al", "Bo"]
+
+
+@pytest.mark.parametrize("text", ["name,size\n\nAl,1\nBo,2\n", "name,size\r\r\nAl,big\r\r\nBo,small\r\r\n"])
+def test_a_header_with_a_blank_line_under_it_is_no_title(project, text):
+    project.put("a.csv", text)
+    assert list(init(project)["features"]) == ["name", "size"]
+
+
 @pytest.mark.parametrize("first", ["Bob,,", "Bob,?,?", "Bob,unknown,7", "Bob,refused,refused"])
 def test_a_first_record_without_numbers_is_no_row_of_units(project, first):
     project.put("a.csv", f"name,age,size\n{first}\n" + "Al,30,2\n" * 5 + "Jo,refused,refused\n")

@@ -104,7 +104,10 @@ class Sniffer:
             )
             findings += (Finding(check="trim", severity="warning", message=message),)
         if skipped:
-            what = f"{key}, line {skipped[0].lines} is taken for no record. Rows skipped under the header"
+            what = (
+                f"{key}, line {skipped[0].lines} is taken for no record. If it is the header, under a title, give its "
+                "line as source.header and remove source.skip_after_header. Rows skipped under the header"
+            )
             [note] = Finding.counted(SKIPPED, what, len(skipped))
             findings += (note.model_copy(update={"feature": "header"}),)
         return Layout(dialect, last.end, last.lines, findings=findings, lines_under_header=last.lines - header.lines)
@@ -201,7 +204,7 @@ class Sniffer:
             rows = self._first_rows(delimiter, _ROWS_SEARCHED)
             widths = Counter(len(row.cells) for row in rows)
             width = _usual_width(widths)
-            number = 0 if self.source.header else _past_subtitle(rows, _first_full_row(rows, width))
+            number = 0 if self.source.header else _past_title(rows, _first_full_row(rows, width))
             share_fitting = (widths[width] + (number == 0)) / (len(rows) + 1)
             if width > 1 and len(rows[number].cells) > 1 and (share_fitting, width) > best_score:
                 best_score = share_fitting, width
@@ -245,18 +248,22 @@ def _first_full_row(rows: list[_Row], width: int) -> int:
     return 0
 
 
-def _past_subtitle(rows: list[_Row], number: int) -> int:
-    """A row like `Exported,today,,` is no header if a full row of words follows it, and then a row with numbers."""
+def _past_title(rows: list[_Row], number: int) -> int:
+    """The header's number: this one, or the next if this row is a title and a full row of words follows it."""
     if number + 2 >= len(rows):
         return number
     title, words, record = rows[number : number + 3]
+    if words.filled < len(words.cells):
+        return number
 
     def has_number(row: _Row) -> bool:
         return any(cell.strip()[:1].isdigit() for cell in row.cells[: title.filled])
 
     is_padded = title.filled < words.filled and not "".join(title.cells[title.filled :]).strip()
-    is_subtitle = is_padded and words.filled == len(words.cells) and not has_number(words) and has_number(record)
-    return number + 1 if is_subtitle else number
+    is_subtitle = is_padded and not has_number(words) and has_number(record)  # Such as `Exported,today,,`.
+    is_one_cell = is_padded and title.filled == 1
+    is_set_off = title.end < words.start and words.end == record.start
+    return number + 1 if is_subtitle or (_is_words(words) and (is_one_cell or is_set_off)) else number
 
 
 def _other_delimiter(detected: str, given: str) -> str:

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from tfr_ops.features.base import is_ascii
 from tfr_ops.features.text import to_string
 from tfr_ops.findings import Finding, Reject
 from tfr_ops.readers.base import Chunk, Extent, Piece, Reader
 from tfr_ops.readers.encodings import (
     SAMPLE_SIZE,
     UTF_8,
+    WINDOWS_1252,
     WRONG_ENCODING,
     WrongEncoding,
     codec_of,
@@ -36,8 +38,9 @@ from tfr_ops.readers.text.scanner import (
     Scanner,
 )
 from tfr_ops.readers.text.stream import BLOCK_SIZE, HEAD_SIZE, NO_LIMIT, Text, joined_blocks, open_text, past_line
-from tfr_ops.records.arrays import as_bytes, from_numpy, is_valid, joined, whole
+from tfr_ops.records.arrays import as_bytes, binary_array, from_numpy, is_valid, whole
 from tfr_ops.spec import Features, Source
+from tfr_ops.spec.source import MIXED
 from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
 
 _MAX_RECORD_SHOWN = 10_000
@@ -317,7 +320,8 @@ class TextReader(Reader):
             place = f"{file.key}, {file.place(lines[row], positions[row])}"
             findings += self.doubts(file.text, file.layout, place, stored, records[row, DETAIL])
 
-        table, invalid = _decoded(scanner.table(data, rows), files[0].text.encoding)
+        cells = scanner.table(data, rows)
+        table, invalid = _decoded(cells, files[0].text.encoding, are_as_stored=self.decodes_cells)
         if invalid:
             faults |= {int(rows[at]): _HALF_A_LETTER._replace(column=column) for at, column in invalid.items()}
             kept = np.delete(np.arange(len(rows)), list(invalid))
@@ -352,15 +356,25 @@ def _check_encoding(
     if not len(records):
         return None, {}
     span = data[records[0, START] : records[-1, END]]
-    if span.max(initial=0) < 128:
+    if encoding in (UTF_8, MIXED) and _is_utf8(span):
         return None, {}
     stored = span.tobytes()
     misread = misread_utf8(stored, encoding)
-    if _can_decode(stored, encoding):
+    # What Windows-1252 can decode, `mixed` can too, and its error handler is slow.
+    if _can_decode(stored, WINDOWS_1252 if encoding == MIXED else encoding):
         return misread, {}
     bounds = (records[:, [START, END]] - records[0, START]).tolist()
     texts = (stored[start:end] for start, end in bounds)
     return misread, {row: text for row, text in enumerate(texts) if not _can_decode(text, encoding)}
+
+
+def _is_utf8(data: np.ndarray) -> bool:
+    """Arrow checks the bytes where they lie, several times faster than Python decodes them."""
+    try:
+        binary_array(data, np.array([0, len(data)])).cast(pa.large_string())
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def _can_decode(data: bytes, encoding: str) -> bool:
@@ -371,20 +385,32 @@ def _can_decode(data: bytes, encoding: str) -> bool:
     return True
 
 
-def _decoded(cells: pa.Table, encoding: str) -> tuple[pa.Table, dict[int, str]]:
-    """The cells as strings, and by row a column that is no text. Only an escape of JSON can have made it so."""
+def _decoded(cells: pa.Table, encoding: str, *, are_as_stored: bool) -> tuple[pa.Table, dict[int, str]]:
+    """The cells of records that can be decoded, as strings, and by row a column that is no text all the same.
+
+    Only JSON has such cells, since its escapes can give what its stored bytes could not.
+    """
     columns = []
     invalid: dict[int, str] = {}
     for name, column in zip(cells.column_names, map(whole, cells.columns), strict=True):
-        if encoding == UTF_8 or joined(column).max(initial=0) < 128:
+        if are_as_stored:
+            text = _decoded_column(column, encoding)
+        else:
             text, problems = to_string(column)
             if problems:
                 invalid |= dict.fromkeys(np.flatnonzero(is_valid(column) & ~is_valid(text)).tolist(), name)
-        else:
-            codec = codec_of(encoding)
-            distinct = column.dictionary_encode()
-            values = [value.decode(*codec) for value in distinct.dictionary.to_pylist()]
-            text = pa.array(values, pa.string()).take(distinct.indices)
         columns.append(text)
     schema = pa.schema([field.with_type(pa.string()) for field in cells.schema])
     return pa.table(columns, schema=schema), invalid
+
+
+def _decoded_column(cells: pa.Array, encoding: str) -> pa.Array:
+    if encoding == UTF_8 or is_ascii(cells):
+        return cells.view(pa.string())
+    if encoding == MIXED:
+        with suppress(pa.ArrowInvalid):
+            return cells.cast(pa.string())
+    codec = codec_of(encoding)
+    distinct = cells.dictionary_encode()
+    values = [value.decode(*codec) for value in distinct.dictionary.to_pylist()]
+    return pa.array(values, pa.string()).take(distinct.indices)
