@@ -22,6 +22,8 @@ from tests.support.images import encoded
 EXPORTS = Path(__file__).parents[1] / "fixtures/exports"
 IMAGES = [png(colour) for colour in ("red", "lime", "blue")]
 
+needs_later_arrow = pytest.mark.skipif(pa.__version__.startswith("18."), reason="pyarrow 18 lacks some of its types")
+
 
 def columns(project):
     rows = project.rows()
@@ -172,6 +174,7 @@ def test_spark(project):
     assert (features["features"]["shape"], noted(project)) == ([4], {"words.indices", "matrix", "wait"})
 
 
+@needs_later_arrow
 def test_polars(project):
     assert init_and_run(project, EXPORTS / "polars.parquet")["features"]["grid"]["shape"] == [2, 2]
     assert columns(project) == {
@@ -190,6 +193,7 @@ def test_polars(project):
 
 
 @pytest.mark.parametrize("version", ["V1", "V2"])
+@needs_later_arrow
 def test_duckdb(project, tmp_path, version):
     key = "123e4567-e89b-12d3-a456-426614174000"
     select = f"""SELECT 'row ' || n AS text, n * 9007199254740993 AS id, n / 10 AS share, '{key}'::UUID AS key,
@@ -239,6 +243,7 @@ def test_pandas(project):
     assert noted(project) == {"month", "wait", "tick", "range"}
 
 
+@needs_later_arrow
 def test_arrows_tensors_views_and_other_extension_types(project):
     flat = pa.array([range(6)], pa.list_(pa.int32(), 6))
     values = {

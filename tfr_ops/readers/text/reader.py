@@ -50,15 +50,17 @@ _MANY_FEATURES = 500
 _FIRST_READ_PAST_PIECE = 2**16
 
 
-class _Fault(NamedTuple):
+class _BadRecord(NamedTuple):
     reason: str
     message: str
     column: str | None = None
 
 
-_TOO_LONG = _Fault("too long", f"it is longer than the limit of {MAX_RECORD_SIZE >> 20} MiB.")
-_UNDECODABLE = _Fault(WRONG_ENCODING, "it cannot be decoded. Name the file's encoding in source.encoding.")
-_HALF_A_LETTER = _Fault("not Unicode", "it has an escape from \\ud800 to \\udfff, which is only half of a character.")
+_TOO_LONG = _BadRecord("too long", f"it is longer than the limit of {MAX_RECORD_SIZE >> 20} MiB.")
+_UNDECODABLE = _BadRecord(WRONG_ENCODING, "it cannot be decoded. Name the file's encoding in source.encoding.")
+_HALF_A_LETTER = _BadRecord(
+    "not Unicode", "it has an escape from \\ud800 to \\udfff, which is only half of a character."
+)
 
 
 class _TextFile(NamedTuple):
@@ -340,12 +342,12 @@ class TextReader(Reader):
         return self.finish(chunk, files[0].layout.dialect)
 
 
-def _malformed(scanner: Scanner) -> dict[int, _Fault]:
+def _malformed(scanner: Scanner) -> dict[int, _BadRecord]:
     """The records that the scanner found to be invalid, by their rows."""
     faults = {}
     for row in np.flatnonzero(scanner.records[: scanner.count, STATE] != VALID).tolist():
         state, detail = scanner.records[row, [STATE, DETAIL]].tolist()
-        faults[row] = _TOO_LONG if state == TOO_LONG else _Fault(*scanner.fault(state, detail))
+        faults[row] = _TOO_LONG if state == TOO_LONG else _BadRecord(*scanner.fault(state, detail))
     return faults
 
 
