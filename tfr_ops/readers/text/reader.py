@@ -50,15 +50,15 @@ _MANY_FEATURES = 500
 _FIRST_READ_PAST_PIECE = 2**16
 
 
-class _BadRecord(NamedTuple):
+class _RecordFault(NamedTuple):
     reason: str
     message: str
     column: str | None = None
 
 
-_TOO_LONG = _BadRecord("too long", f"it is longer than the limit of {MAX_RECORD_SIZE >> 20} MiB.")
-_UNDECODABLE = _BadRecord(WRONG_ENCODING, "it cannot be decoded. Name the file's encoding in source.encoding.")
-_HALF_A_LETTER = _BadRecord(
+_TOO_LONG = _RecordFault("too long", f"it is longer than the limit of {MAX_RECORD_SIZE >> 20} MiB.")
+_UNDECODABLE = _RecordFault(WRONG_ENCODING, "it cannot be decoded. Name the file's encoding in source.encoding.")
+_HALF_A_LETTER = _RecordFault(
     "not Unicode", "it has an escape from \\ud800 to \\udfff, which is only half of a character."
 )
 
@@ -342,12 +342,12 @@ class TextReader(Reader):
         return self.finish(chunk, files[0].layout.dialect)
 
 
-def _malformed(scanner: Scanner) -> dict[int, _BadRecord]:
+def _malformed(scanner: Scanner) -> dict[int, _RecordFault]:
     """The records that the scanner found to be invalid, by their rows."""
     faults = {}
     for row in np.flatnonzero(scanner.records[: scanner.count, STATE] != VALID).tolist():
         state, detail = scanner.records[row, [STATE, DETAIL]].tolist()
-        faults[row] = _TOO_LONG if state == TOO_LONG else _BadRecord(*scanner.fault(state, detail))
+        faults[row] = _TOO_LONG if state == TOO_LONG else _RecordFault(*scanner.fault(state, detail))
     return faults
 
 
