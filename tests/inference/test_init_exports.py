@@ -15,12 +15,14 @@ from PIL import Image
 
 import tfr_ops
 from tests.inference.drafting import init, init_and_run, png
-from tests.readers.test_parquet import needs_new_arrow, parquet
+from tests.readers.test_parquet import parquet
 from tests.support import wire
 from tests.support.images import encoded
 
 EXPORTS = Path(__file__).parents[1] / "fixtures/exports"
 IMAGES = [png(colour) for colour in ("red", "lime", "blue")]
+
+needs_later_arrow = pytest.mark.skipif(pa.__version__.startswith("18."), reason="pyarrow 18 lacks some of its types")
 
 
 def columns(project):
@@ -172,7 +174,7 @@ def test_spark(project):
     assert (features["features"]["shape"], noted(project)) == ([4], {"words.indices", "matrix", "wait"})
 
 
-@needs_new_arrow
+@needs_later_arrow
 def test_polars(project):
     pytest.importorskip("pyarrow", minversion="26")  # Earlier releases refuse a null in a fixed-size list.
     assert init_and_run(project, EXPORTS / "polars.parquet")["features"]["grid"]["shape"] == [2, 2]
@@ -191,8 +193,8 @@ def test_polars(project):
     }
 
 
-@needs_new_arrow
 @pytest.mark.parametrize("version", ["V1", "V2"])
+@needs_later_arrow
 def test_duckdb(project, tmp_path, version):
     key = "123e4567-e89b-12d3-a456-426614174000"
     select = f"""SELECT 'row ' || n AS text, n * 9007199254740993 AS id, n / 10 AS share, '{key}'::UUID AS key,
@@ -213,7 +215,6 @@ def test_duckdb(project, tmp_path, version):
     assert noted(project) == {"big", "wait"}
 
 
-@needs_new_arrow
 def test_pandas(project):
     frame = {
         "month": pd.PeriodIndex(["2024-01", None], freq="M"),
@@ -243,7 +244,7 @@ def test_pandas(project):
     assert noted(project) == {"month", "wait", "tick", "range"}
 
 
-@needs_new_arrow
+@needs_later_arrow
 def test_arrows_tensors_views_and_other_extension_types(project):
     pytest.importorskip("pyarrow", minversion="25")  # Earlier releases cannot write a list_view.
     flat = pa.array([range(6)], pa.list_(pa.int32(), 6))

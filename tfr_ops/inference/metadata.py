@@ -25,11 +25,12 @@ _UNLABELLED = (
 
 
 class HintDoesNotFit(Exception):
-    """The argument says why."""
+    """The sample contradicts the metadata. The message says how."""
 
 
 def apply_metadata(draft: Draft, sample: SourceSample) -> None:
-    reader, objects = open_reader(draft), without_images(draft.layout.objects)
+    reader = open_reader(draft)
+    objects = without_images(draft.layout.objects)
     hints: dict[str, Hint] = {}
     if isinstance(reader, ParquetReader):
         hints = _kept_as_text(draft, sample) | parquet_hints(reader, objects)
@@ -48,15 +49,16 @@ def apply_metadata(draft: Draft, sample: SourceSample) -> None:
 
 
 def _column(name: str, guess: Guess) -> str:
-    own = guess.settings.get("column", name)
-    return own if isinstance(own, str) else name
+    column = guess.settings.get("column", name)
+    return column if isinstance(column, str) else name
 
 
 def _kept_as_text(draft: Draft, sample: SourceSample) -> dict[str, Hint]:
     """Typed columns that fit no feature but a string."""
     hints = {}
     for name, values in sample.columns.items():
-        kind, guess = _elements(values).type, draft.features.get(name)
+        kind = _elements(values).type
+        guess = draft.features.get(name)
         if not guess or guess.settings["type"] != "string" or guess.comment or values.null_count == len(values):
             continue
         if pa.types.is_timestamp(kind) and kind.unit == "ns":
@@ -74,7 +76,8 @@ def _elements(values: pa.Array) -> pa.Array:
 
 
 def _apply(draft: Draft, name: str, values: pa.Array, hint: Hint) -> None:
-    guess, note = draft.features[name], hint.note
+    guess = draft.features[name]
+    note = hint.note
     if any(hint.settings.values()):
         try:
             settings, more = _fitted(hint.settings, guess.settings, values, draft.layout.format)
@@ -101,16 +104,20 @@ def _fitted(hinted: Settings, guessed: Settings, values: pa.Array, source_format
     """The feature's settings, and a note."""
     kept = {key: value for key, value in guessed.items() if key == "column" or "type" not in hinted}
     settings = {key: value for key, value in (kept | hinted).items() if value and key != "optional"}
-    if None in (shape := list(settings.pop("shape", ())))[1:]:
+    shape = list(settings.pop("shape", ()))
+    if None in shape[1:]:
         if len(guessed.get("shape", ())) != len(shape):
             raise HintDoesNotFit("it has lists within lists, whose lengths vary.")
         shape[1:] = guessed["shape"][1:]
-    settings |= {"shape": shape} if shape else {}
+    if shape:
+        settings["shape"] = shape
     if settings["type"] == "class_label" and "names" in hinted:
         return _as_label(settings, values, source_format)
     if settings["type"] == "image":
         return _as_image(settings, guessed, values), ""
-    return settings | ({"optional": True} if _cast(values, settings).null_count else {}), ""
+    if _cast(values, settings).null_count:
+        settings["optional"] = True
+    return settings, ""
 
 
 def _cast(values: pa.Array, settings: Settings) -> pa.Array:
@@ -124,13 +131,15 @@ def _cast(values: pa.Array, settings: Settings) -> pa.Array:
 
 
 def _as_label(settings: Settings, values: pa.Array, source_format: str) -> tuple[Settings, str]:
-    names, shape = settings.get("names", []), settings.get("shape", ())
+    names = settings.get("names", [])
+    shape = settings.get("shape", ())
     if not names or len(set(names)) < len(names):
         raise HintDoesNotFit("it has a name twice." if names else "it has no names.")
     array = _cast(values, {"type": "int64", "shape": shape})
     numbers = filled(_elements(array).drop_null())
-    # A list cannot have a missing element.
-    if len(unknown := numbers[(numbers < (0 if shape else -1)) | (numbers >= len(names))]):
+    lowest = 0 if shape else -1  # That stands for no label, but a list cannot have a missing element.
+    unknown = numbers[(numbers < lowest) | (numbers >= len(names))]
+    if len(unknown):
         raise HintDoesNotFit(f"{unknown[0]} is none of its {len(names):,} classes, so the numbers are kept.")
     misleading = any(name.lstrip("-").isdigit() for name in names) and names != list(map(str, range(len(names))))
     if misleading and source_format == "tfrecord":  # A Parquet file has the names in it.
@@ -165,8 +174,6 @@ def _join_image(draft: Draft, column: str, sample: SourceSample) -> None:
         return
     present = np.any([is_valid(sample.columns[part]) for part in parts], axis=0)
     image = Guess({"type": kinds[0]} | ({} if present.all() else {"optional": True}))
-    draft.features = {
-        column if name in parts else name: image if name in parts else guess for name, guess in draft.features.items()
-    }
+    draft.merge_features(parts, column, image)
     for part in parts:
         _forget_notes(draft, part)

@@ -18,26 +18,28 @@ _RAGGED = "It holds lists within lists, joined. The ragged_row_lengths beside it
 
 
 def tfds_hints(store: Store, objects: Sequence[ObjectInfo], notes: list[str]) -> dict[str, Hint]:
-    found = []
+    by_folder = []
     for folder in spread(sorted({posixpath.dirname(info.key) for info in objects}), _FOLDERS_READ):
 
         def read(name: str, folder: str = folder) -> bytes | None:
             return store.read_if_exists(posixpath.join(folder, name))
 
-        if (text := read("features.json")) is None:
+        text = read("features.json")
+        if text is None:
             continue
         try:
-            found.append(dict(_hints(json.loads(text), (), (), read)))
+            by_folder.append(dict(_hints(json.loads(text), (), (), read)))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             place = store.uri(posixpath.join(folder, "features.json"))
             notes.append(f"{place} is not as TensorFlow Datasets writes it, so the types come from the records alone.")
-    return agreed(found, by_name=False)
+    return agreed(by_folder, by_name=False)
 
 
 def _unwrapped(node: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """A feature's kind in lower case, and its settings. Before TFDS 4.5 they were `type` and `content`."""
     if "content" in node:
-        kind, content = node["type"].rpartition(".")[2].lower(), node["content"]
+        kind = node["type"].rpartition(".")[2].lower()
+        content = node["content"]
         return kind, {"features": content} if kind == "featuresdict" and "proto_cls" not in node else content
     [kind] = node.keys() - {"pythonClassName", "description", "valueRange"}
     if kind == "jsonFeature":
@@ -49,7 +51,8 @@ def _hints(
     node: dict[str, Any], path: tuple[str, ...], outer: Dimensions, read: Callable[[str], bytes | None]
 ) -> Iterator[tuple[str, Hint]]:
     """`outer` has the lengths of the Sequences around the feature."""
-    (kind, content), column = _unwrapped(node), "/".join(path)
+    (kind, content) = _unwrapped(node)
+    column = "/".join(path)
     if kind == "featuresdict":
         for name, child in content.get("features", {}).items():
             yield from _hints(child, (*path, name), outer, read)
@@ -101,7 +104,9 @@ def _image(content: dict[str, Any], outer: Dimensions) -> Hint:
 
 
 def _tensor(content: dict[str, Any], outer: Dimensions) -> Hint:
-    dtype, shape, encoding = content["dtype"], (*outer, *_shape(content)), content.get("encoding", "none").lower()
+    dtype = content["dtype"]
+    shape = (*outer, *_shape(content))
+    encoding = content.get("encoding", "none").lower()
     described = f"{dtype} of the shape {json.dumps(shape)}"
     if encoding == "zlib" or (encoding == "bytes" and None in shape[1:]):
         how = "compressed with zlib" if encoding == "zlib" else "with several lengths that vary"
@@ -114,4 +119,6 @@ def _tensor(content: dict[str, Any], outer: Dimensions) -> Hint:
         return Hint({"shape": (None,)}, f"It is {described}. Only a first dimension may vary, so it is flattened.")
     if dtype == "bool":
         return Hint({"type": "bool", "shape": shape})
-    return Hint({"shape": shape}, "It is uint64, so values from 2^63 on are negative here." * (dtype == "uint64"))
+    if dtype == "uint64":
+        return Hint({"shape": shape}, "It is uint64, so values from 2^63 on are negative here.")
+    return Hint({"shape": shape})

@@ -16,7 +16,9 @@ from tfr_ops.spill import Spilled, SpilledDict, spilled_set
 from tfr_ops.storage import ObjectInfo, Store, StoreAccess, fetch_ahead
 
 _ABSOLUTE = re.compile(r"/|[a-zA-Z][\w+.-]*:/")
-_LONGEST_PATH, _LONGEST_NAME = 1000, 255  # In bytes. Beyond these, S3 or a file system refuses the request.
+# In bytes. Beyond these, S3 or a file system refuses the request.
+_LONGEST_PATH = 1000
+_LONGEST_NAME = 255
 _MAX_SINGLE_LOOKUPS = 64
 _LISTED_PER_WANTED = 10  # Listing an object costs far less than asking for it, but a folder may hold millions more.
 
@@ -27,9 +29,10 @@ def image_store(reader: Reader) -> Store:
 
 
 def _listing(source: Source) -> Listing:
-    uri, access = f"{source.images}".rstrip("/") + "/", StoreAccess.from_environment("source")
+    uri = f"{source.images}".rstrip("/") + "/"
+    access = StoreAccess.from_environment("source")
     if split_uri(uri)[0] != uri:
-        return ArchiveListing(uri, "image_folder", access, source.storage_options)
+        return ArchiveListing(uri, "image_folder", access, source.storage_options, source.encoding)
     return Listing(uri, access, source.storage_options)
 
 
@@ -43,23 +46,25 @@ class ImageFinder:
     """Paths are looked up first, many at once, and can then be asked about. `listed` is what is known of the source."""
 
     def __init__(self, reader: Reader, listed: Sequence[ObjectInfo] = (), partition: str = "") -> None:
-        self._source, self._partition = reader.source, partition
-        self._store, images = image_store(reader), reader.source.images
+        self._source = reader.source
+        self._partition = partition
+        self._store = image_store(reader)
+        images = reader.source.images
         self._listed = SpilledDict((info.key, info) for info in (() if images else listed))
         if images and isinstance(listing := _listing(reader.source), ArchiveListing):
             self._store = listing.store
-            if faults := [found.message for found in listing.files(partition).notes if found.severity == "error"]:
+            if faults := [note.message for note in listing.files(partition).notes if note.severity == "error"]:
                 raise DataError(f"source.images: {faults[0]}")
         self._root = self._store.uri()
         self.found = SpilledDict[ObjectInfo]()
-        """By their keys."""
+        """The images that were found, by their keys."""
 
     @cached_property
     def _images_start(self) -> str:
         return images_start(self._source, self._partition)
 
     def start_of(self, file: str) -> str:
-        """Where its paths start: at `source.images`, or else beside it."""
+        """Where a file's paths start: at `source.images`, or else beside it."""
         return self._images_start if self._source.images else posixpath.dirname(file)
 
     def look_up(self, start: str, paths: Iterable[str]) -> None:
@@ -95,25 +100,31 @@ def find_images(
     partition: str = "",
 ) -> Pins:
     """`named` has each file's paths. With `folders`, they start at the first of the file's that has them."""
-    finder, pins = ImageFinder(reader, listed, partition), Pins()
+    finder = ImageFinder(reader, listed, partition)
+    pins = Pins()
     for file, paths in named.items():
-        starts, found = folders(file) if folders else [finder.start_of(file)], pins.setdefault(file, {})
+        starts = folders(file) if folders else [finder.start_of(file)]
+        found = pins.setdefault(file, {})
         for start in starts:
-            finder.look_up(start, missing := [path for path in paths if path not in found])
+            missing = [path for path in paths if path not in found]
+            finder.look_up(start, missing)
             found |= {path: info for path in missing if (info := finder.image(start, path))}
         found |= {path: finder.pin(starts[0], path) for path in paths if path not in found}
     return pins
 
 
 def _key(root: str, start: str, path: str) -> str | None:
-    """None if the path leads outside the root."""
+    """The key that a path leads to from `start`, or None if it leads outside the root."""
     path = path.replace("\\", "/").removeprefix("file://")
     if _ABSOLUTE.match(path):
         if "://" not in root:
-            root, path = os.path.normpath(root), os.path.normpath(path)
-        if not path.startswith(root := root.rstrip("/") + "/"):
+            root = os.path.normpath(root)
+            path = os.path.normpath(path)
+        root = root.rstrip("/") + "/"
+        if not path.startswith(root):
             return None
-        start, path = "", path.removeprefix(root)
+        start = ""
+        path = path.removeprefix(root)
     key = posixpath.normpath(posixpath.join(start, path))
     return None if key.startswith("/") or key.partition("/")[0] == ".." else key
 
@@ -128,10 +139,10 @@ def _is_valid_key(key: str) -> bool:
 def _not_found_reason(store: Store, start: str, path: str) -> tuple[str, str]:
     key = _key(store.uri(), start, path)
     if key is not None:
-        fix = "If the paths start somewhere else, set source.images."
+        place = f" at {store.uri(key)}" if _is_valid_key(key) else ""
         return (
             "image not found",
-            f"there is no such image{f' at {store.uri(key)}' if _is_valid_key(key) else ''}. {fix}",
+            f"there is no such image{place}. If the paths start somewhere else, set source.images.",
         )
     if path.lower().startswith(("http://", "https://")):
         return "image not found", "images are not fetched from the web. Download them, and name them by their paths."

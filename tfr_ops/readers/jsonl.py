@@ -9,18 +9,18 @@ import pyarrow as pa
 
 from tfr_ops.readers.base import Chunk, Extent, Piece
 from tfr_ops.readers.columns import folded, list_columns, parents_of, wanted
-from tfr_ops.readers.files import first_data_file
+from tfr_ops.readers.files import Unreadable, first_data_file
 from tfr_ops.readers.text import json_tokens
 from tfr_ops.readers.text.json_columns import JsonColumns
 from tfr_ops.readers.text.json_tokens import MAX_DEPTH, MAX_KEYS, tokenize
 from tfr_ops.readers.text.reader import TextReader
 from tfr_ops.readers.text.scanner import STATE, Layout, Scanned, Scanner
-from tfr_ops.readers.text.stream import Text
+from tfr_ops.readers.text.stream import HEAD_SIZE, Text, decompress
 from tfr_ops.spec import Features, Source
 from tfr_ops.storage import ObjectInfo, Store
 
 _NAME = re.compile(r"\.(jsonl?|ndjson)(\.\w+)?$", re.IGNORECASE)
-_BEGINNING = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^\n]*?"\s*:')
+_BEGINNING = re.compile(rb'(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*(\[\s*)?\{\s*"[^\n]*?"\s*:')
 _MULTILINE = re.compile(rb'\s*(\[\s*[{\]]|\[\s*$|\{[^\r\n]*?(?<=[,{\[])[ \t]*[\r\n]+([ \t]+\S|"))')
 _RECORDS_PER_CHUNK = 100_000
 _MAX_NAMES = 1000
@@ -32,12 +32,20 @@ class JsonReader(TextReader):
     def __init__(self, store: Store, source: Source, features: Features) -> None:
         super().__init__(store, source, features)
         self._found: dict[str, None] = {}
+        """The wanted columns that some record of the unit has."""
         self._others: dict[str, None] = {}
+        """The unit's keys that no feature reads."""
 
     @classmethod
     def recognises(cls, store: Store, objects: Sequence[ObjectInfo]) -> bool:
         first = first_data_file(objects)
-        return bool(_NAME.search(first.key) or _BEGINNING.match(cls.peek(store, first) or b""))
+        if _NAME.search(first.key):
+            return True
+        try:
+            head, _, _ = decompress(store.stream(first.key, etag=first.etag, block_size=HEAD_SIZE))
+        except Unreadable:
+            return False
+        return _BEGINNING.match(head.replace(b"\0", b"")) is not None  # UTF-16 has a NUL beside each ASCII letter.
 
     def layout(self, key: str, text: Text) -> Layout:
         body = len(codecs.BOM_UTF8) if text.head.startswith(codecs.BOM_UTF8) else 0
@@ -53,7 +61,8 @@ class JsonReader(TextReader):
 
     def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk | Extent]:
         """A record may lack any key, so the unit's columns come last. What another unit has is not absent."""
-        self._found, self._others = {}, {}
+        self._found = {}
+        self._others = {}
         extent = []
         for item in super().read(pieces):
             if isinstance(item, Extent):
@@ -65,16 +74,17 @@ class JsonReader(TextReader):
             yield Chunk(table, pieces[0].key, np.zeros(0, np.int64), unread=list(self._others), keys_may_be_data=True)
         yield from extent
 
-    def columns(self, found: JsonColumns, rows: np.ndarray) -> pa.Table:
+    def columns(self, parsed: JsonColumns, rows: np.ndarray) -> pa.Table:
         if not self.features:
-            return found.table(found.leaves(), rows, typed=True)
+            return parsed.table(parsed.leaves(), rows, typed=True)
         names = list(dict.fromkeys(wanted(self.features)))
-        table = found.table(names, rows, lists=set(list_columns(self.features)))
+        table = parsed.table(names, rows, lists=set(list_columns(self.features)))
         self._found |= dict.fromkeys(table.column_names)
         asked = set(map(folded, names))
         parents = set(map(folded, parents_of(names))) - asked
-        leaves, used = found.leaves(), asked | parents
-        unread = found.lookalikes | found.with_scalars({name for name in leaves if folded(name) in parents})
+        leaves = parsed.leaves()
+        used = asked | parents
+        unread = parsed.lookalikes | parsed.with_scalars({name for name in leaves if folded(name) in parents})
         others = [name for name in leaves if folded(name) not in used or name in unread]
         self._others |= dict.fromkeys(others[: _MAX_NAMES - len(self._others)])
         return table
@@ -83,23 +93,26 @@ class JsonReader(TextReader):
 class _JsonScanner(Scanner):
     def __init__(self, reader: JsonReader, *, multiline: bool) -> None:
         super().__init__(_RECORDS_PER_CHUNK)
-        self.reader, self.multiline = reader, multiline
+        self.reader = reader
+        self.multiline = multiline
         self.values = np.empty((MAX_KEYS, 7), np.int64, order="F")
         self.begin_file()
 
     def begin_file(self) -> None:
-        self.in_array, self.lines = False, 0
+        self.in_array = False
+        self.lines = 0
 
     def scan(self, data: np.ndarray, at: int, stop: int, final: bool) -> Scanned:
         end, lines, full, bracket = tokenize(
             data, at, stop, final, self.multiline, self.records, self.values, self.used
         )
         self.lines += lines
-        if bracket < 0:
+        if bracket == json_tokens.LOST:
             self.used[0] -= 1
             _, message = self.fault(int(self.records[self.count, STATE]), -1)
             return Scanned(end, lines, False, f"cannot be read from line {self.lines + 1} on: {message}")
-        self.in_array = bracket == ord("[") if bracket else self.in_array
+        if bracket:
+            self.in_array = bracket == ord("[")
         cut_short = final and not full and self.in_array
         return Scanned(end, lines, full, "is truncated: its array is not closed. Copy it again." if cut_short else None)
 

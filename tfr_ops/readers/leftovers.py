@@ -34,15 +34,18 @@ def is_clutter(name: str) -> bool:
 def temporaries(keys: Collection[str], pattern: str) -> set[str]:
     """The unfinished copies and the backups among these keys, except for those that the pattern asks for by name."""
     suffixes = {key: match for key in keys if (match := _suffix(key))}
-    found = {key for key in keys if key != pattern and _is_rsyncs(key.rpartition("/")[2])}
+    unfinished = {key for key in keys if key != pattern and _is_rsyncs(key.rpartition("/")[2])}
     if not suffixes:
-        return found
-    stems, names, endings = {key[: match.start()] for key, match in suffixes.items()}, set(), set()
+        return unfinished
+    stems = {key[: match.start()] for key, match in suffixes.items()}
+    names = set()
+    endings = set()
     for key in (key for key in keys if key not in suffixes):
         names |= stems & {key, key.rpartition(".")[0]}
         endings |= {_ending(key)} - {""}
     for key, match in suffixes.items():
-        stem, suffix = key[: match.start()], match[0]
+        stem = key[: match.start()]
+        suffix = match[0]
         if pattern.endswith(suffix) or (suffix.lstrip("/") in pattern and not key.endswith(suffix)):
             continue
         if match.re is _S3TRANSFER:  # A hash in a finished file's name has one case.
@@ -50,8 +53,8 @@ def temporaries(keys: Collection[str], pattern: str) -> set[str]:
         else:
             certain = match.re is _TEMPORARY or bool(_ending(stem))
         if certain or stem in names:
-            found.add(key)
-    return found
+            unfinished.add(key)
+    return unfinished
 
 
 def _suffix(key: str) -> re.Match[str] | None:

@@ -32,15 +32,16 @@ _PERIODS |= {f"W-{day}": ("D", 7, at - 10) for at, day in enumerate(["SUN", "MON
 
 def extension(field: pa.Field) -> tuple[str, dict[str, Any]]:
     """The name and parameters of the field's extension type, whether or not a library has registered that."""
-    kind, metadata = field.type, field.metadata or {}
+    kind = field.type
+    metadata = field.metadata or {}
     if not isinstance(kind, pa.BaseExtensionType):
-        name, text = metadata.get(b"ARROW:extension:name", b""), metadata.get(b"ARROW:extension:metadata")
+        name = metadata.get(b"ARROW:extension:name", b"")
+        text = metadata.get(b"ARROW:extension:metadata")
         return name.decode(errors="replace"), json_object(text)
     if kind.extension_name == "arrow.fixed_shape_tensor":
         return kind.extension_name, {"shape": kind.shape, "permutation": kind.permutation}
-    return kind.extension_name, json_object(kind.__arrow_ext_serialize__()) if isinstance(
-        kind, pa.ExtensionType
-    ) else {}
+    parameters = kind.__arrow_ext_serialize__() if isinstance(kind, pa.ExtensionType) else None
+    return kind.extension_name, json_object(parameters)
 
 
 def in_declared_order(field: pa.Field, values: pa.Array, declared: Sequence[int | None]) -> pa.Array:
@@ -59,7 +60,7 @@ def in_declared_order(field: pa.Field, values: pa.Array, declared: Sequence[int 
 
 
 def json_object(text: bytes | None) -> dict[str, Any]:
-    """Empty unless the text is one: a file is read without the metadata that cannot be."""
+    """The JSON object that the text holds, or an empty one. A file is read without any metadata that is damaged."""
     try:
         content = json.loads(text or "{}")
     except (ValueError, RecursionError):
@@ -68,8 +69,8 @@ def json_object(text: bytes | None) -> dict[str, Any]:
 
 
 def is_sequence(kind: pa.DataType) -> bool:
-    """Any kind of list, also a view."""
-    return is_list(kind) or str(kind).startswith(("list_view", "large_list_view"))
+    """Whether it is any kind of list, also a view."""
+    return is_list(kind) or pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind)
 
 
 def is_vector(kind: pa.DataType) -> bool:
@@ -82,30 +83,36 @@ def is_vector(kind: pa.DataType) -> bool:
 
 
 def sparse_sizes(vectors: pa.Array) -> np.ndarray:
-    """0 for a dense or missing vector."""
+    """The length of each sparse vector, and 0 for a dense or missing one."""
     form, size, *_ = vectors.flatten()
     return np.where(filled(form) == 0, filled(size), 0).astype(np.int64)
 
 
 def dense_vectors(name: str, vectors: pa.Array) -> pa.Array:
     form, _, indices, values = vectors.flatten()
-    sparse, counts = filled(form) == 0, filled(pc.list_value_length(values))
-    sizes, index_counts = np.where(sparse, sparse_sizes(vectors), counts), filled(pc.list_value_length(indices))
+    sparse = filled(form) == 0
+    counts = filled(pc.list_value_length(values))
+    sizes = np.where(sparse, sparse_sizes(vectors), counts)
+    index_counts = filled(pc.list_value_length(indices))
     fault = pa.ArrowInvalid(f'column "{name}" has a sparse vector whose size, indices and values do not agree')
     if (index_counts != counts * sparse).any() or ((sizes < 0) | (sizes > _MAX_VECTOR)).any():
         raise fault
-    rows, offsets = np.repeat(np.arange(len(vectors)), counts), offsets_of(sizes)
+    rows = np.repeat(np.arange(len(vectors)), counts)
+    offsets = offsets_of(sizes)
     places = np.arange(len(rows)) - offsets_of(counts)[rows]
     places[sparse[rows]] = filled(indices.flatten())
     if ((places < 0) | (places >= sizes[rows])).any():
         raise fault
-    numbers, valid, given = np.zeros(offsets[-1]), np.ones(offsets[-1], bool), plain(values.flatten())
-    numbers[offsets[rows] + places], valid[offsets[rows] + places] = filled(given), is_valid(given)
+    numbers = np.zeros(offsets[-1])
+    valid = np.ones(offsets[-1], bool)
+    given = plain(values.flatten())
+    numbers[offsets[rows] + places] = filled(given)
+    valid[offsets[rows] + places] = is_valid(given)
     return list_array(from_numpy(numbers, valid), offsets, is_valid(values))
 
 
 def microseconds(durations: pa.Array) -> pa.Array:
-    """One unit for all files, since pandas picks one for each by its values."""
+    """Durations in one unit for all files, since pandas picks one for each by its values."""
     counts = durations.cast(pa.int64())
     if durations.type.unit != "ns":
         return pc.multiply_checked(counts, _MICROSECONDS[durations.type.unit])

@@ -9,7 +9,9 @@ from tfr_ops.errors import DataError
 from tfr_ops.readers.object_file import ReadRange
 from tfr_ops.readers.text.stream import MAX_RATIO, MAX_RATIO_FROM
 
-GZIP, DEFLATE = 31, -15
+GZIP = 31
+DEFLATE = -15
+"""zlib's `wbits` for a gzip file, and for the bare stream of a zip member."""
 _BLOCK_SIZE = 2**20
 _MAX_CHECKPOINTS = 512  # Each takes about 50 kB.
 _BLOCKS_KEPT = 16
@@ -33,15 +35,20 @@ class _Checkpoint(NamedTuple):
 
 class Inflater:
     def __init__(self, read: ReadRange, window_bits: int) -> None:
-        self._read, self._bits, self._lock = read, window_bits, threading.Lock()
-        self._checkpoints, self._interval = [_Checkpoint(0, 0, zlib.decompressobj(window_bits))], _BLOCK_SIZE
-        self._last, self._block = self._checkpoints[0], (0, b"")
+        self._read = read
+        self._bits = window_bits
+        self._lock = threading.Lock()
+        self._checkpoints = [_Checkpoint(0, 0, zlib.decompressobj(window_bits))]
+        self._interval = _BLOCK_SIZE
+        self._last = self._checkpoints[0]
+        self._block = (0, b"")
         self._blocks: dict[int, bytes] = {}
 
     def read(self, start: int, end: int) -> bytes:
         """Raises ArchiveFault if nothing of the range lies before the damage."""
         with self._lock:
-            first, parts = start // _BLOCK_SIZE, list[bytes]()
+            first = start // _BLOCK_SIZE
+            parts = list[bytes]()
             for number in range(first, -(-end // _BLOCK_SIZE)):
                 try:
                     parts.append(self._output(number))
@@ -63,12 +70,14 @@ class Inflater:
     def _inflate(self, start: int, end: int) -> bytes:
         nearest = self._checkpoints[bisect_right(self._checkpoints, start, key=lambda point: point.produced) - 1]
         produced, consumed, state = self._last if nearest.produced <= self._last.produced <= start else nearest
-        state, parts = state.copy(), list[bytes]()
+        state = state.copy()
+        parts = list[bytes]()
         try:
             while produced < end and (step := self._step(state, consumed, end - produced)):
                 data, state, consumed = step
                 check_expansion(produced + len(data), consumed)
-                parts += [data[max(0, start - produced) :]] if produced + len(data) > start else []
+                if produced + len(data) > start:
+                    parts.append(data[max(0, start - produced) :])
                 produced += len(data)
                 self._remember(produced, consumed, state)
             self._last = _Checkpoint(produced, consumed, state)
@@ -93,12 +102,16 @@ class Inflater:
         return out, state, consumed + len(data) - len(state.unused_data if state.eof else state.unconsumed_tail)
 
     def _input(self, at: int) -> bytes:
-        if not 0 <= at - self._block[0] < len(self._block[1]):
-            self._block = at, self._read(at, at + _BLOCK_SIZE)
-        return self._block[1][at - self._block[0] : at - self._block[0] + _STEP]
+        start, data = self._block
+        if not start <= at < start + len(data):
+            start = at
+            data = self._read(at, at + _BLOCK_SIZE)
+            self._block = start, data
+        return data[at - start : at - start + _STEP]
 
     def _remember(self, produced: int, consumed: int, state: Any) -> None:
         if produced >= self._checkpoints[-1].produced + self._interval:
             self._checkpoints.append(_Checkpoint(produced, consumed, state.copy()))
             if len(self._checkpoints) > _MAX_CHECKPOINTS:
-                self._checkpoints, self._interval = self._checkpoints[::2], 2 * self._interval
+                self._checkpoints = self._checkpoints[::2]
+                self._interval = 2 * self._interval

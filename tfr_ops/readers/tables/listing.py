@@ -23,13 +23,13 @@ class DeltaOptions(Section):
 
 class IcebergOptions(Section):
     snapshot: int | None = None
-    """Its id. By default, the current one."""
+    """The snapshot's id. By default, the current one."""
     metadata: str | None = None
     """The name of the file in metadata/ that the catalog points to. By default, the one with the highest number."""
 
 
 def table_format(store: Store) -> str | None:
-    """That of the table whose folder the store is."""
+    """The format of the table whose folder the store is, if it is one."""
     if entries := delta_log.log_entries(store):
         # After one commit every file is live, so the table can be read as plain Parquet.
         return "delta" if len(entries) > 1 or find_spec("deltalake") else None
@@ -45,7 +45,8 @@ class TableListing(Listing):
         options: Mapping[str, Any] | None = None,
         choice: DeltaOptions | IcebergOptions | None = None,
     ) -> None:
-        self._format, self._choice = format, choice or (DeltaOptions() if format == "delta" else IcebergOptions())
+        self._format = format
+        self._choice = choice or (DeltaOptions() if format == "delta" else IcebergOptions())
         self._cached: tuple[list[ObjectInfo], Snapshot] | None = None
         self._log = delta_log if format == "delta" else iceberg_log
         # The table is the last folder with a log, before any of its partitions.
@@ -62,7 +63,8 @@ class TableListing(Listing):
                     "or its partitions as <table>/<column>={partition}/."
                 )
             root = above
-        self.uri, self._pattern = uri, uri[len(root) + 1 :].removeprefix("data/").rstrip("/")
+        self.uri = uri
+        self._pattern = uri[len(root) + 1 :].removeprefix("data/").rstrip("/")
         self._formats = re.findall(r"\{partition(?::([^}]*))?\}", self._pattern)
 
     def snapshot(self) -> Snapshot:
@@ -77,7 +79,9 @@ class TableListing(Listing):
 
     def files(self, partition: str) -> ListedFiles:
         snapshot = self.snapshot()
-        objects = sorted((info for info, _ in self._chosen(snapshot, self.filled(partition))), key=lambda it: it.key)
+        objects = sorted(
+            (info for info, _ in self._chosen(snapshot, self.filled(partition))), key=lambda info: info.key
+        )
         message = f"The source is {snapshot.name}."
         return ListedFiles(objects, [Finding(check=SKIPPED, feature="snapshot", severity="warning", message=message)])
 

@@ -4,6 +4,7 @@ Arrow's reader is not used: it gives no line numbers, an unclosed quote swallows
 start in the middle of a file. Here a record that is not well formed costs exactly its first line.
 """
 
+import string
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,18 @@ import pyarrow as pa
 
 from tfr_ops.compiled import inline, kernel
 from tfr_ops.readers.text.csv_ending import ROWS_COMPARED, count_footers, ends_inside_a_number, is_totals_row
-from tfr_ops.readers.text.scanner import DETAIL, END, LINE, MAX_RECORD_SIZE, STATE, TOO_LONG, VALID, Scanned, Scanner
+from tfr_ops.readers.text.scanner import (
+    DETAIL,
+    END,
+    LINE,
+    MAX_RECORD_SIZE,
+    START,
+    STATE,
+    TOO_LONG,
+    VALID,
+    Scanned,
+    Scanner,
+)
 from tfr_ops.records.arrays import as_bytes, copy_bytes
 
 WRONG_WIDTH, BAD_QUOTE, REPEATED_HEADER, TOTALS, FOOTER, _BLANK = range(2, 8)
@@ -20,13 +32,16 @@ ONE_WORD, ROWS_IN_QUOTES, CUT_NUMBER = range(1, 4)
 
 _CELLS_PER_CHUNK = 600_000
 _LF, _CR, _QUOTE, _SPACE, _TAB, _BACKSLASH, _N = b'\n\r" \t\\N'
+_NO_BYTE = -1
+_QUOTE_AND_ESCAPE = {"double": (_QUOTE, _QUOTE), "backslash": (_QUOTE, _BACKSLASH), "none": (_NO_BYTE, _NO_BYTE)}
+_IN_ID = np.isin(np.arange(256), list(f'{string.ascii_letters}{string.digits}"_-./'.encode()))
 _UNESCAPED = np.arange(256, dtype=np.uint8)
 _UNESCAPED[list(b"0bfnrtvZ")] = list(b"\0\b\f\n\r\t\v\x1a")
 
 
 class Dialect(NamedTuple):
     names: tuple[str, ...]
-    """Empty for a column that has none."""
+    """The name of each column, which is empty where the header gives none."""
     header: bytes
     delimiter: str
     quoting: str
@@ -35,7 +50,7 @@ class Dialect(NamedTuple):
 
 
 class _Rules(NamedTuple):
-    """A dialect as the kernels take it. -1 is no byte."""
+    """A dialect as the kernels take it. Each field is a byte, or _NO_BYTE where the dialect has no such thing."""
 
     delimiter: int
     quote: int
@@ -54,7 +69,8 @@ def _line_end(data: np.ndarray, at: int) -> int:
 
 @inline
 def _past_line_break(data: np.ndarray, at: int) -> int:
-    return min(len(data), at + (2 if at + 1 < len(data) and data[at] == _CR and data[at + 1] == _LF else 1))
+    is_crlf = at + 1 < len(data) and data[at] == _CR and data[at + 1] == _LF
+    return min(len(data), at + (2 if is_crlf else 1))
 
 
 @inline
@@ -69,21 +85,26 @@ def _is_escape(data: np.ndarray, at: int, end: int, rules: _Rules) -> bool:
 @inline
 def _escaped_cell_end(data: np.ndarray, at: int, rules: _Rules) -> tuple[int, int]:
     """Returns the end and the line breaks passed. Of a CRLF in a cell, MySQL escapes the LF only."""
-    size, breaks = len(data), 0
+    size = len(data)
+    breaks = 0
     while at < size and data[at] != rules.delimiter and data[at] != _LF:
         if data[at] == _CR and not (
             at + 1 < size and data[at + 1] == _BACKSLASH and (at + 2 == size or data[at + 2] == _LF)
         ):
             break
         at += data[at] == _BACKSLASH and at + 1 < size
-        breaks, at = breaks + (data[at] == _LF), at + 1
+        breaks += data[at] == _LF
+        at += 1
     return at, breaks
 
 
 @inline
 def _record(data: np.ndarray, at: int, rules: _Rules, cells: np.ndarray, row: int) -> tuple[int, int, int, int]:
     """Stores a record's cell bounds, with quotes. Returns its state, end, number of cells and inner line breaks."""
-    size, width, breaks, blank = len(data), 0, 0, True
+    size = len(data)
+    width = 0
+    breaks = 0
+    blank = True
     while True:
         while at < size and data[np.uint64(at)] == rules.padding:
             at += 1
@@ -96,7 +117,8 @@ def _record(data: np.ndarray, at: int, rules: _Rules, cells: np.ndarray, row: in
                 at += 1
             if at == size:
                 return BAD_QUOTE, at, width, breaks
-            end = at = at + 1
+            at += 1
+            end = at
             while at < size and data[at] == _SPACE and rules.delimiter != _SPACE:
                 at += 1
             if at < size and data[at] != rules.delimiter and data[at] != _LF and data[at] != _CR:
@@ -119,10 +141,14 @@ def _record(data: np.ndarray, at: int, rules: _Rules, cells: np.ndarray, row: in
             if end - start == 2 and data[start] == rules.backslash and data[start + 1] == _N:
                 end = start
         if width < len(cells):
-            cells[width, row, 0], cells[width, row, 1] = start, end
+            cells[width, row, 0] = start
+            cells[width, row, 1] = end
         width += 1
+        # A record of several lines that is too wide has an unclosed quote, so the rest of it does not matter.
         if at == size or data[np.uint64(at)] != rules.delimiter or (breaks and width > len(cells) and rules.quote >= 0):
-            return (_BLANK if blank else VALID if width == len(cells) else WRONG_WIDTH), at, width, breaks
+            if blank:
+                return _BLANK, at, width, breaks
+            return (VALID if width == len(cells) else WRONG_WIDTH), at, width, breaks
         at += 1
 
 
@@ -130,23 +156,28 @@ def _record(data: np.ndarray, at: int, rules: _Rules, cells: np.ndarray, row: in
 def _is_id(data: np.ndarray, at: int, end: int) -> bool:
     """Whether a row is one word, unlike a footer. Never true of an unterminated last line, which may be truncated."""
     for i in range(at, end):
-        byte = data[i]
-        if not (48 <= byte <= 57 or 97 <= byte | 32 <= 122 or byte == _QUOTE or byte == 95 or 45 <= byte <= 47):
+        if not _IN_ID[data[i]]:
             return False
     return end < len(data)
 
 
 @inline
 def _lines_are_rows(data: np.ndarray, at: int, end: int, rules: _Rules, width: int) -> bool:
-    """Whether a record's first line, and most of its others, would each be a whole row if quotes were text."""
-    lines, whole, cells, start = 0, 0, 1, at
+    """Whether a record's first line, and three in four of all, would each be a whole row if quotes were text."""
+    lines = 0
+    whole = 0
+    cells = 1
+    start = at
     for i in range(at, end + 1):
         if i < end and data[i] != _LF and data[i] != _CR:
             cells += data[i] == rules.delimiter
             continue
         if lines == 0 and cells != width:
             return False
-        lines, whole, cells, start = lines + (i > start), whole + (cells == width), 1, i + 1
+        lines += i > start
+        whole += cells == width
+        cells = 1
+        start = i + 1
     return width > 1 and lines > 1 and 4 * whole >= 3 * lines
 
 
@@ -170,6 +201,7 @@ def _tokenize(
     records: np.ndarray,
     used: np.ndarray,
 ) -> tuple[int, int]:
+    """Stores the records that begin before `stop`. Returns where it stopped, and how many lines it passed."""
     lines = 0
     while at < stop and used[0] < len(records):
         row = used[0]
@@ -180,38 +212,50 @@ def _tokenize(
             break
         detail = ROWS_IN_QUOTES if state == VALID and breaks and _lines_are_rows(data, at, end, rules, width) else 0
         if state == WRONG_WIDTH and width == 1 and _is_id(data, at, end):
-            state, detail = VALID, ONE_WORD
+            state = VALID
+            detail = ONE_WORD
             for column in range(1, len(cells)):
                 cells[column, row, 0] = cells[column, row, 1] = end
-        has_mark = end - at > 3 and data[at] == 0xEF and data[at + 1] == 0xBB and data[at + 2] == 0xBF  # Joined files.
+        # Where files were joined, a repeated header may have its byte order mark.
+        has_mark = end - at > 3 and data[at] == 0xEF and data[at + 1] == 0xBB and data[at + 2] == 0xBF
         if (state == VALID or has_mark) and _equals(data, at + 3 * has_mark, end, header):
             state = REPEATED_HEADER
         elif state != VALID and (rules.quote >= 0 or state == TOO_LONG):
             state = BAD_QUOTE if breaks else state
-            end, breaks = _line_end(data, at), 0
+            end = _line_end(data, at)
+            breaks = 0
             if end + 1 >= len(data) and not final:
                 break
         if state != _BLANK:
-            records[row, 0], records[row, 1], records[row, 2] = at, end, lines
-            records[row, 3], records[row, 4] = state, detail if state == VALID else width
+            records[row, START] = at
+            records[row, END] = end
+            records[row, LINE] = lines
+            records[row, STATE] = state
+            records[row, DETAIL] = detail if state == VALID else width
             used[0] += 1
-        at, lines = _past_line_break(data, end), lines + breaks + 1
+        at = _past_line_break(data, end)
+        lines += breaks + 1
     return at, lines
 
 
 @inline
 def _unquote(data: np.ndarray, cells: np.ndarray, rules: _Rules, out: np.ndarray, offsets: np.ndarray) -> None:
-    to = offsets[0] = 0
+    """Copies the cells to `out` without their quotes and escapes, and stores where each ends in `offsets`."""
+    to = 0
+    offsets[0] = 0
     for row in range(len(cells)):
-        at, end = np.int64(cells[row, 0]), np.int64(cells[row, 1])
+        at = np.int64(cells[row, 0])
+        end = np.int64(cells[row, 1])
         in_quotes = at < end and data[np.uint64(at)] == rules.quote
         if in_quotes or rules.backslash >= 0:
-            at, end = at + in_quotes, end - in_quotes
+            at += in_quotes
+            end -= in_quotes
             while at < end:
                 escaped = _is_escape(data, at, end, rules) and (in_quotes or data[at] == _BACKSLASH)
                 at += escaped
                 out[to] = _UNESCAPED[data[at]] if escaped else data[at]
-                at, to = at + 1, to + 1
+                at += 1
+                to += 1
         else:
             copy_bytes(data, at, out, to, end - at)
             to += int(end - at)
@@ -221,11 +265,13 @@ def _unquote(data: np.ndarray, cells: np.ndarray, rules: _Rules, out: np.ndarray
 @kernel
 def _cell_bytes(data: np.ndarray, cells: np.ndarray, rules: _Rules) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The buffers of an Arrow array. An empty cell is null, unless it is in quotes."""
-    present, size = np.zeros((len(cells) + 7) // 8, np.uint8), 0
+    present = np.zeros((len(cells) + 7) // 8, np.uint8)
+    size = 0
     for row in range(len(cells)):
         size += cells[row, 1] - cells[row, 0]
         present[row >> 3] |= np.uint8(cells[row, 1] > cells[row, 0]) << (row & 7)
-    offsets, out = np.empty(len(cells) + 1, np.int32), np.empty(size, np.uint8)
+    offsets = np.empty(len(cells) + 1, np.int32)
+    out = np.empty(size, np.uint8)
     _unquote(data, cells, rules, out, offsets)
     return present, offsets, out
 
@@ -234,26 +280,30 @@ class CsvScanner(Scanner):
     def __init__(self, dialect: Dialect) -> None:
         width = max(1, len(dialect.names))
         # Each chunk costs some time for each column, so a wide table gets up to eight times as many cells.
-        super().__init__(max(2, _CELLS_PER_CHUNK // max(4, width), min(1024, 8 * _CELLS_PER_CHUNK // width)))
-        self.dialect, self.cells = dialect, np.empty((width, len(self.records), 2), np.int32)
+        usual_rows = _CELLS_PER_CHUNK // max(4, width)
+        rows_if_wide = min(1024, 8 * _CELLS_PER_CHUNK // width)
+        super().__init__(max(2, usual_rows, rows_if_wide))
+        self.dialect = dialect
+        self.cells = np.empty((width, len(self.records), 2), np.int32)
         self.header = as_bytes(dialect.header if width > 1 else b"")
-        quote, escape = {"double": (_QUOTE, _QUOTE), "backslash": (_QUOTE, _BACKSLASH), "none": (-1, -1)}[
-            dialect.quoting
-        ]
-        padding, backslash = _SPACE if dialect.trim else -1, _BACKSLASH if dialect.escape else -1
+        quote, escape = _QUOTE_AND_ESCAPE[dialect.quoting]
+        padding = _SPACE if dialect.trim else _NO_BYTE
+        backslash = _BACKSLASH if dialect.escape else _NO_BYTE
         self.rules = _Rules(ord(dialect.delimiter), quote, escape, padding, backslash)
 
     def scan(self, data: np.ndarray, at: int, stop: int, final: bool) -> Scanned:
         first = self.count
         end, lines = _tokenize(data, at, stop, final, self.rules, self.header, self.cells, self.records, self.used)
-        if final and self.count > first and not data[end : end + 64].tobytes().strip():
+        is_at_end = final and not data[end : end + 64].tobytes().strip()
+        if is_at_end and self.count > first:
             self._check_ending(data, first)
         return Scanned(end, lines, end < stop and self.count == len(self.records))
 
     def _check_ending(self, data: np.ndarray, first: int) -> None:
         """Marks footers, and a last number that is cut. The records of this file and scan begin at `first`."""
         first = max(first, self.count - ROWS_COMPARED)
-        records, text = self.records[first : self.count], data.data
+        records = self.records[first : self.count]
+        text = data.data
         rows = [text[begin:until] for begin, until in records[:, :LINE].tolist()]
         for at in range(len(rows) - count_footers(rows, self.dialect.delimiter, len(self.cells)), len(rows)):
             records[at, STATE] = TOTALS if is_totals_row(rows[at]) else FOOTER
@@ -279,7 +329,8 @@ class CsvScanner(Scanner):
             width = len(self.dialect.names)
             way = "have a backslash before it" if self.dialect.escape else "be in quotes"
             fix = f" A cell that holds {self.dialect.delimiter!r} must {way}." if detail > width else ""
-            return "wrong number of cells", f"it has {detail} cell{'s' * int(detail > 1)} and the header {width}.{fix}"
+            cells = "1 cell" if detail == 1 else f"{detail} cells"
+            return "wrong number of cells", f"it has {cells} and the header {width}.{fix}"
         if state == REPEATED_HEADER:
             return "repeated header", "it repeats the header."
         if state == TOTALS:
