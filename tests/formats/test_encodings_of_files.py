@@ -124,6 +124,8 @@ def test_the_names_of_images_in_an_archive_are_not_guessed(project, kind):
         listed(project)
     assert listed(project, "cp932") == [name]
     assert init(project)["source"]["encoding"] == "cp932"
+    project.spec(source={"encoding": "cp932"})
+    assert project.run().status == "published" and project.rows()[0]["label"] == "東京の表"
 
 
 @pytest.mark.parametrize("kind", ["zip", "tar"])

@@ -45,7 +45,7 @@ def dataset(tmp_path_factory):
         "trip_miles": optional("float32"),
         "age": {"type": "string", "column": "user.age"},
     }
-    text = "time,text,number,words,trip_miles,user.age\n25/04/2024,a,1,['a'],1,1\n"
+    text = "time,text,number,words,trip_miles,user.age\n2024-04-25,a,1,['a'],1,1\n"
     return opened(Project(folder, str(folder)), text, features)
 
 
@@ -99,8 +99,8 @@ def test_numbers_are_read_by_the_marks_that_the_spec_gives_or_implies(project, s
     assert [dataset.preprocess({"x": cell}, ["x"])["x"][0] for cell in cells] == stored(dataset)["x"].tolist()
 
 
-def test_a_number_that_only_its_file_could_settle_is_refused(project):
-    dataset = opened(project, "x;y\n1.234;12,5\n", {"x": "float64", "y": "float64"}, source={"delimiter": ";"})
+def test_a_number_that_no_file_has_settled_is_refused(project):
+    dataset = opened(project, "x;y\n1;12\n", {"x": "float64", "y": "float64"}, source={"delimiter": ";"})
 
     for rows in ([{"x": "1.234"}], [{"x": "1.234"}, {"x": "12,5"}]):
         with pytest.raises(DataError, match=r"source\.decimal.* Or send it as a number"):

@@ -61,6 +61,8 @@ class Converted(Document):
     findings: list[Finding]
     keys_found: list[str] = []
     """The features whose key some of its JSON records have."""
+    habits: list[str] = []
+    """How its files have written values."""
     extent: Extent | None = None
     classes: dict[str, dict[int, str]] = {}
     lines_before: int = 0

@@ -10,6 +10,9 @@ from tfr_ops.plan.migration import migrated_plan
 from tfr_ops.plan.stored import Identity, StoredFeatures, StoredPlan
 from tfr_ops.spec import Feature, Features
 
+MAIN_SOURCE = ""
+"""In place of the label of a join."""
+
 
 class FittedOn(Document):
     """What frozen constants came from."""
@@ -32,6 +35,8 @@ class Contract(Document):
     same_as: list[str] | None = None
     """In format 2, the recipes that this one may have had before `grow` was turned on."""
     plan: StoredPlan
+    detected: dict[str, list[str]] = {}
+    """How the files of the source, and of each join's side, have written values. Requests are read likewise."""
     constants: str | None = None
     """The path of the fitted constants, if there are any."""
     fitted_on: FittedOn | None = None
@@ -76,6 +81,14 @@ class Contract(Document):
             and self.plan.reads_requests_like(other.plan)
             and not self.differences(other)
         )
+
+    def with_detected(self, habits: dict[str, list[str]]) -> "Contract":
+        """With what further files have shown."""
+        detected = dict(self.detected)
+        for source, shown in habits.items():
+            if shown:
+                detected[source] = sorted({*detected.get(source, ()), *shown})
+        return self.model_copy(update={"detected": detected})
 
     def with_ids_of(self, other: "Contract") -> "Contract":
         """With the other's constants, which have grown from these, and with the classes that either has."""

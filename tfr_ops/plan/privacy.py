@@ -5,8 +5,8 @@ No message and no quarantined record shows a hidden value. readers/privacy.py do
 
 from collections.abc import Sequence, Set
 
+from tfr_ops.features.hiding import without_values
 from tfr_ops.findings import Finding
-from tfr_ops.readers.privacy import without_values
 from tfr_ops.spec import Features
 from tfr_ops.transforms.base import Transform
 from tfr_ops.transforms.batches import BadRecord

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tfr_ops.errors import UsageError, require_known
 from tfr_ops.plan.plan import Plan
-from tfr_ops.plan.storing import notation_of
 from tfr_ops.spec import Features
 from tfr_ops.transforms.base import Transform
+from tfr_ops.transforms.join import Join
 from tfr_ops.transforms.python import Python
 
 MASK = "_mask"
@@ -39,8 +39,8 @@ class Route:
     outputs: Features
     declared: Features
     """All that a record may have, needed or not."""
-    sides: dict[str, dict[str, Any]]
-    """For each joined feature, the options of its source that say how a value is written."""
+    joins: dict[str, Join]
+    """For each joined feature, the step that adds it."""
 
     @property
     def python_steps(self) -> list[str]:
@@ -84,7 +84,7 @@ def find_route(plan: Plan, stored: Features, wanted: Iterable[str] | str | None,
     stops = []
     for place, step in reversed(list(enumerate(plan.steps))):
         if join := plan.joins.get(place):
-            joins.add(join.options.features, notation_of(join.options.source), needed, useful)
+            joins.add(join, needed, useful)
             needed -= step.lineage.keys()
             useful -= step.lineage.keys()
         elif step.lineage.keys() & (needed | useful):
@@ -103,7 +103,7 @@ def find_route(plan: Plan, stored: Features, wanted: Iterable[str] | str | None,
         stops=stops[::-1],
         outputs={name: stored[name] for name in names},
         declared=declared,
-        sides=joins.notations,
+        joins=joins.by_feature,
     )
 
 
@@ -112,19 +112,20 @@ class _JoinedInputs:
 
     def __init__(self, declared: Features, uri: str) -> None:
         self.declared = dict(declared)
-        self.notations: dict[str, dict[str, Any]] = {}
+        self.by_feature: dict[str, Join] = {}
         self.needed: set[str] = set()
         self.useful: set[str] = set()
         self._uri = uri
 
-    def add(self, features: Features, notation: dict[str, Any], needed: set[str], useful: set[str]) -> None:
+    def add(self, join: Join, needed: set[str], useful: set[str]) -> None:
         """Called for the last join first. Where a name is used twice, it stands for the feature that is needed."""
+        features = join.options.features
         _require_one_meaning(needed & features.keys(), self.needed, self._uri)
         for name, feature in features.items():
             is_wanted = name in needed or name in useful
             if name not in self.declared or (is_wanted and name not in self.needed):
                 self.declared[name] = feature
-                self.notations[name] = notation
+                self.by_feature[name] = join
         self.needed |= needed & features.keys()
         self.useful |= useful & features.keys()
 

@@ -89,6 +89,8 @@ class Chunk:
     """True where the keys of nested values become dotted names, though they may be those of a map."""
     marks: Marks | None = None
     """Set where numbers are written for people, and so may have a decimal comma or marks between thousands."""
+    is_padded: bool | None = None
+    """In a CSV, whether the spaces around its cells were dropped."""
     notation: Notation | None = None
     """The notation of the whole file. Without it, the chunk's own values decide."""
     looks: dict[bytes, list[bytes]] = field(default_factory=dict)

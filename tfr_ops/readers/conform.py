@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from tfr_ops.errors import nearest
 from tfr_ops.features.base import among, is_binary, is_text, only, plain, truth
 from tfr_ops.features.cast import Fault, cast_column, describe, first_of_each_row
+from tfr_ops.features.hiding import without_values
 from tfr_ops.features.numbers import NUMBER
 from tfr_ops.features.rounded import ROUNDED_FIX, rounded_ids
 from tfr_ops.features.text import to_python
@@ -21,8 +22,8 @@ from tfr_ops.media import named_as_media
 from tfr_ops.readers.base import Chunk, Reader
 from tfr_ops.readers.columns import declared_columns, first_value, folded, folder_columns, match_columns
 from tfr_ops.readers.file_columns import FileColumns
-from tfr_ops.readers.notation import Marks, Notation, Votes, respell
-from tfr_ops.readers.privacy import outermost_keys, without_values
+from tfr_ops.readers.notation import COMMA, DAY_FIRST, MONTH_FIRST, POINT, Habit, Marks, Notation, Votes, respell
+from tfr_ops.readers.privacy import outermost_keys
 from tfr_ops.records.arrays import from_numpy, to_numpy, whole
 from tfr_ops.spec import Feature, Features
 from tfr_ops.spec.features import FeatureType
@@ -46,6 +47,7 @@ class Conformed(NamedTuple):
     findings: list[Finding]
     keys_found: Sequence[str] = ()
     """The features whose key some JSON record has. They are not absent from the partition, whatever a unit lacks."""
+    habits: Set[Habit] = frozenset()
 
 
 def conform(chunk: Chunk, reader: Reader) -> Conformed:
@@ -90,7 +92,21 @@ def conform(chunk: Chunk, reader: Reader) -> Conformed:
     table = pa.table({name: columns[name] for name in reader.features})
     rows = np.delete(np.arange(len(source)), bad)
     keys = list(matched) if chunk.sparse and chunk.lines is not None else []
-    return Conformed(table.take(from_numpy(rows)) if bad else table, rows, rejects, findings, keys)
+    habits = _habits(chunk, notation) if len(rows) else set()
+    return Conformed(table.take(from_numpy(rows)) if bad else table, rows, rejects, findings, keys, habits)
+
+
+def _habits(chunk: Chunk, notation: Notation) -> set[Habit]:
+    has_marks = chunk.marks is not None
+    shown = {
+        Habit.DECIMAL_POINT: has_marks and np.any(notation.decimal == POINT),
+        Habit.DECIMAL_COMMA: has_marks and np.any(notation.decimal == COMMA),
+        Habit.DAY_FIRST: np.any(notation.order == DAY_FIRST),
+        Habit.MONTH_FIRST: np.any(notation.order == MONTH_FIRST),
+        Habit.PADDED: chunk.is_padded is True,
+        Habit.NOT_PADDED: chunk.is_padded is False,
+    }
+    return {habit for habit, is_shown in shown.items() if is_shown}
 
 
 def with_folders(chunk: Chunk) -> pa.Table:

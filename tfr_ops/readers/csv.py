@@ -53,6 +53,7 @@ class CsvReader(TextReader):
         )
         chunk.sparse = not dialect.names  # An empty file lacks no column: it has no record.
         chunk.marks = Marks(self._decimal(dialect), self.source.thousands)
+        chunk.is_padded = dialect.trim
         return chunk
 
     def _decimal(self, dialect: Dialect) -> int:

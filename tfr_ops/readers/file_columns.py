@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from tfr_ops.features.base import is_binary
 from tfr_ops.features.cast import Fault, cast_column
+from tfr_ops.features.files import as_declared
 from tfr_ops.findings import SKIPPED, Finding, quoted
 from tfr_ops.media import BadMedia, StoredImage, normalise
 from tfr_ops.media.audio import normalise_audio
@@ -17,7 +18,7 @@ from tfr_ops.media.npy import is_npy, read_npy
 from tfr_ops.readers.base import Chunk, Pin, Pins, Reader
 from tfr_ops.readers.encodings import WRONG_ENCODING, WrongEncoding, decode_file
 from tfr_ops.readers.file_cells import file_cells
-from tfr_ops.readers.image_column import Cell, animations, as_declared, fetch_files, files_of, looks_by_image
+from tfr_ops.readers.image_column import Cell, animations, fetch_files, files_of, looks_by_image
 from tfr_ops.readers.image_paths import find_images, image_store
 from tfr_ops.records.arrays import from_numpy, list_array
 from tfr_ops.records.codec import arrow_type
@@ -209,32 +210,3 @@ def _array(data: bytes, feature: Feature) -> pa.Array:
     if faults:
         raise BadMedia(faults[0].reason, faults[0].message)
     return array
-
-
-def checked_media(values: pa.Array, feature: Feature, already_valid: list[Any]) -> tuple[pa.Array, list[Fault]]:
-    """What a transform has returned, as it is to be stored. Files among `already_valid` are not checked again."""
-    known = {data for value in already_valid for data in (value if isinstance(value, list) else [value])}
-
-    def stored(data: bytes) -> bytes:
-        if data in known:
-            return data
-        if feature.type == "mask":
-            return normalise_mask(data).data
-        if feature.type == "audio":
-            return normalise_audio(data, feature.sample_rate).data
-        image = as_declared(normalise(data), feature)
-        if isinstance(image, BadMedia):
-            raise image
-        return image.data
-
-    rows = values.to_pylist()
-    faults = []
-    for row, value in enumerate(rows):
-        if value is None:
-            continue
-        try:
-            rows[row] = list(map(stored, value)) if feature.shape else stored(value)
-        except BadMedia as fault:
-            rows[row] = None
-            faults.append(Fault(row, fault.reason, fault.message))
-    return pa.array(rows, values.type), faults

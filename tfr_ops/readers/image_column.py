@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from tfr_ops.features.cast import Fault
+from tfr_ops.features.files import as_declared
 from tfr_ops.findings import Finding, quoted
 from tfr_ops.media import BadImage, StoredImage, named_as_image, normalise
 from tfr_ops.media.formats import base64_image, check_bytes
@@ -111,16 +112,3 @@ def image_cell(value: Any, *, is_text: bool) -> Cell:
     if named_as_image(text[-8:]):
         return text
     return base64_image(text.encode(errors="replace")) or text or None
-
-
-def as_declared(image: StoredImage | BadImage, feature: Feature) -> StoredImage | BadImage:
-    if isinstance(image, BadImage):
-        return image
-    pixels = image.height, image.width
-    if feature.pixels in (None, pixels) and feature.channels in (None, image.channels):
-        return image
-    message = (
-        f"the image has `pixels: {list(pixels)}` and `channels: {image.channels}`, which is not what its feature "
-        "declares. To bring images to one size, use the `resize` transform."
-    )
-    return BadImage("wrong size", message)

@@ -5,6 +5,7 @@ none, a value that can be read both ways, as 1,234 or 03/04/2020, makes a bad re
 """
 
 from collections.abc import Iterable
+from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,17 @@ class Notation(NamedTuple):
 
     decimal: int | np.ndarray
     order: int | np.ndarray
+
+
+class Habit(StrEnum):
+    """Something that a file has shown of how it writes values. A version records those of its files, for serving."""
+
+    DECIMAL_POINT = "decimal point"
+    DECIMAL_COMMA = "decimal comma"
+    DAY_FIRST = "day first"
+    MONTH_FIRST = "month first"
+    PADDED = "padded"
+    NOT_PADDED = "not padded"
 
 
 class Marks(NamedTuple):

@@ -6,28 +6,17 @@ A column is hidden if no feature reads it, or if only the reader's `hidden` feat
 from collections.abc import Iterable
 from functools import cache
 
+from tfr_ops.features.hiding import without_values
 from tfr_ops.findings import Reject
 from tfr_ops.readers.base import Reader
 from tfr_ops.readers.columns import match_columns, parents_of, wanted
 
-_NOT_SHOWN = "Values that the spec does not publish are not shown."
-_REASONS_WITHOUT_VALUES = "missing", "absent column"
 _BAD_ANNOTATION = "bad annotation"
 _FROM_ANNOTATIONS = "image/object/bbox/", "image/object/class/"
 
 
 def is_shown(column: str, reader: Reader) -> bool:
     return not match_columns(reader.features, [column]).keys() <= reader.hidden
-
-
-def without_values(reason: str, message: str) -> str:
-    """A fault's message for a hidden value. Only the reason is known to quote none, and the fix of a failed cast."""
-    if reason in _REASONS_WITHOUT_VALUES:
-        return message
-    _, is_from_cast, fix = message.rpartition(f'" is {reason}.')
-    if is_from_cast:
-        return f"the value is {reason}.{fix} {_NOT_SHOWN}"
-    return f"{reason}. {_NOT_SHOWN}"
 
 
 def hide_in_rejects(rejects: Iterable[Reject], reader: Reader) -> list[Reject]:

@@ -40,7 +40,9 @@ class SourceFiles:
         choice = None
         if format in TABLE_FORMATS:
             choice = self.spec.origin.parse(reader_class(format).Options, self.options.options, ("source", "options"))
-        return open_listing(self.options.uri, format, access, self.options.storage_options, choice)
+        return open_listing(
+            self.options.uri, format, access, self.options.storage_options, choice, encoding=self.options.encoding
+        )
 
     def partitions(self) -> list[str | None]:
         """Every partition that the source has. A source without partitions has one, None."""

@@ -39,7 +39,7 @@ class ParentColumns(Transform):
     @classmethod
     def between(cls, parent: Parent, child: Contract, uri: str, prefix: KeyPath) -> Self:
         context = TransformContext(None, parent.contract.features, Origin(uri, Path.cwd()), (*prefix, "source"))
-        return cls(context, child.declared, parent.columns, Spelling.of_source(child.plan.source))
+        return cls(context, child.declared, parent.columns, Spelling.of_main_source(child))
 
     def _lineage_of(self, name: str, columns: list[str]) -> Lineage:
         if not columns:  # An optional feature that the parent lacks.

@@ -1,7 +1,7 @@
 """What serving needs of a version. A saved Keras model holds a copy, and so loads without the dataset."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from tfr_ops.catalog import Catalog, Contract, Partition
 from tfr_ops.document import Document
@@ -9,11 +9,20 @@ from tfr_ops.plan.constants import PARENT, Constants, Parent
 from tfr_ops.plan.plan import Plan
 from tfr_ops.plan.restoring import Code, restore_steps
 from tfr_ops.plan.route import Route, find_route
+from tfr_ops.plan.storing import notation_of
 from tfr_ops.profiles.timeline import natural_key
 from tfr_ops.serving.parent_columns import ParentColumns
 from tfr_ops.serving.spelling import Spelling
 from tfr_ops.spec.origin import KeyPath
 from tfr_ops.transforms.base import Transform
+from tfr_ops.transforms.context import label_of
+
+
+class Generation(NamedTuple):
+    contract: Contract
+    constants: Constants
+    prefix: KeyPath
+    """What goes before the labels of its steps."""
 
 
 class ServedVersion(Document):
@@ -34,26 +43,25 @@ class ServedVersion(Document):
         return cls(uri=catalog.uri, contract=contract, constants=catalog.constants(contract.constants))
 
     @property
+    def generations(self) -> list[Generation]:
+        """This dataset and its ancestors, beginning with the one whose source is raw."""
+        generations = [Generation(self.contract, self.constants, prefix=())]
+        while parent := Parent.among(generations[0].constants):
+            generations.insert(0, Generation(parent.contract, parent.constants, (*generations[0].prefix, PARENT)))
+        return generations
+
+    @property
     def raw_contract(self) -> Contract:
-        """The contract of the first dataset in the line, whose source is raw."""
-        contract = self.contract
-        parent = Parent.among(self.constants)
-        while parent:
-            contract = parent.contract
-            parent = Parent.among(parent.constants)
-        return contract
+        return self.generations[0].contract
 
     def plan(self, code: Code = None, *, runs_code: bool) -> Plan:
         """From the raw features to the stored ones, with no splits. Its Python steps run only with `runs_code`."""
-
-        def steps_of(contract: Contract, constants: Constants, prefix: KeyPath) -> list[Transform]:
-            steps = restore_steps(contract, constants, self.uri, code, runs_code=runs_code, prefix=prefix)
-            if (parent := Parent.among(constants)) is None:
-                return steps
-            earlier = steps_of(parent.contract, parent.constants, (*prefix, PARENT))
-            return [*earlier, ParentColumns.between(parent, contract, self.uri, prefix), *steps]
-
-        return Plan(self.raw_contract.declared, steps_of(self.contract, self.constants, ()), self.constants)
+        steps: list[Transform] = []
+        for contract, constants, prefix in self.generations:
+            if parent := Parent.among(constants):
+                steps.append(ParentColumns.between(parent, contract, self.uri, prefix))
+            steps += restore_steps(contract, constants, self.uri, code, runs_code=runs_code, prefix=prefix)
+        return Plan(self.raw_contract.declared, steps, self.constants)
 
     def route(self, features: Iterable[str] | None, code: Code = None, *, runs_code: bool = True) -> Route:
         """No code is looked for unless the features need it."""
@@ -64,8 +72,15 @@ class ServedVersion(Document):
 
     def spellings(self, route: Route) -> dict[str, Spelling]:
         """For each input, that of the source or the side that it comes from."""
-        spellings = dict.fromkeys(route.declared, Spelling.of_source(self.raw_contract.plan.source))
-        return spellings | {name: Spelling.of_source(notation) for name, notation in route.sides.items()}
+        spellings = dict.fromkeys(route.declared, Spelling.of_main_source(self.raw_contract))
+        detected = {
+            label_of((*prefix, label)): habits
+            for contract, _, prefix in self.generations
+            for label, habits in contract.detected.items()
+        }
+        for name, join in route.joins.items():
+            spellings[name] = Spelling.of_source(notation_of(join.options.source), detected.get(join.label, ()))
+        return spellings
 
 
 def _with_whole_notation(

@@ -13,8 +13,8 @@ from pydantic import field_validator, model_validator
 
 from tfr_ops.errors import UsageError
 from tfr_ops.features.cast import Fault, cast_column
+from tfr_ops.features.files import checked_media
 from tfr_ops.findings import SKIPPED, Finding
-from tfr_ops.readers.file_columns import checked_media
 from tfr_ops.records.arrays import from_numpy, to_numpy
 from tfr_ops.records.codec import encode
 from tfr_ops.records.hashing import hash_column, mix

@@ -64,6 +64,7 @@ class _Converter:
         self.checksum = 0
         self.extent: Extent | None = None
         self.keys_found: set[str] = set()
+        self.habits: set[str] = set()
         self.classes: Classes = {}
 
     def add(self, chunk: Chunk | Extent) -> None:
@@ -74,6 +75,7 @@ class _Converter:
         self.classes = merge_classes([self.classes, chunk.classes])
         conformed = conform(chunk, self.reader)
         self.keys_found.update(conformed.keys_found)
+        self.habits |= conformed.habits
         rejects = hide_in_rejects(chunk.rejects, self.reader) + conformed.rejects
         rejects.sort(key=lambda reject: (reject.file, reject.line or reject.index or 0))
         records = _records(self.reader.features, chunk, conformed, self.unit.splits)
@@ -89,6 +91,7 @@ class _Converter:
             quarantine=self.writer.quarantine,
             findings=list(self.writer.findings.values()),
             keys_found=sorted(self.keys_found),
+            habits=sorted(self.habits),
             extent=self.extent,
             side=self.unit.side,
             classes=self.classes,

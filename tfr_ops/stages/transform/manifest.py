@@ -12,7 +12,7 @@ from tfr_ops.engine.libraries import library_versions
 from tfr_ops.engine.schedule import Schedule
 from tfr_ops.engine.unit_result import UnitResult
 from tfr_ops.findings import Counts, Finding, Reject
-from tfr_ops.plan.contract import FittedOn
+from tfr_ops.plan.contract import MAIN_SOURCE, FittedOn
 from tfr_ops.plan.graph import descendants
 from tfr_ops.spec import digest
 from tfr_ops.stages.ingest.side_changes import findings_on_change
@@ -94,7 +94,7 @@ def write_manifest(schedule: Schedule, build: str) -> None:
         unforced=job.unforced,
         own_inputs=job.own_inputs,
         partition=job.partition,
-        contract=_contract(context, job, schedule.constants, counts.published),
+        contract=_contract(schedule, counts.published),
         counts=counts,
         shards=totals.shards,
         quarantine=totals.quarantine,
@@ -124,10 +124,15 @@ def _no_data(context: Context, job: Job) -> Finding:
     return Finding(check="empty", severity="error", message=message, acceptable=False)
 
 
-def _contract(context: Context, job: Job, constants: str | None, records: int) -> Contract:
+def _contract(schedule: Schedule, records: int) -> Contract:
+    context = schedule.context
+    job = schedule.job
     fits_alone = context.fitted(job.constants).has_constants_to_freeze
     fitted_on = FittedOn(partition=job.partition, records=records) if fits_alone else job.fitted_on
-    return context.contract(constants).model_copy(update={"fitted_on": fitted_on})
+    contract = context.contract(schedule.constants).model_copy(update={"fitted_on": fitted_on})
+    for unit in schedule.conversion.units:
+        contract = contract.with_detected({unit.side or MAIN_SOURCE: unit.habits})
+    return contract
 
 
 def _source_records(conversion: Conversion) -> str:
