@@ -1,7 +1,7 @@
 """The units run on any `concurrent.futures.Executor`."""
 
 import multiprocessing
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from threading import Event, get_ident
 
 import pytest
@@ -9,7 +9,7 @@ import pytest
 import tfr_ops
 from tests.support.project import Project, shard_bytes
 from tests.support.tables import FEATURES, table
-from tfr_ops.engine.workers import run_units
+from tfr_ops.engine.workers import run_units, share_units
 
 
 def run_in(folder, **how):
@@ -57,7 +57,7 @@ def test_the_caller_takes_back_the_units_that_wait_and_none_runs_twice():
         assert get_ident() == caller or last_is_done.wait(60)
 
     with ThreadPoolExecutor(1) as threads:
-        finished = len(list(run_units(threads, work, range(10), helps_after=lambda: None)))
+        finished = len(list(share_units(threads, work, range(10), lambda: None)))
 
     assert (finished, sorted(ran)) == (10, list(range(10)))
 
@@ -75,3 +75,14 @@ def test_after_an_error_the_units_that_wait_do_not_run():
         has_failed.set()
 
     assert ran in ([0], [0, 1])
+
+
+def test_a_unit_that_the_executor_cancels_ends_the_run(tmp_path):
+    class Cancelling(Executor):
+        def submit(self, *_):
+            (future := Future()).cancel()
+            future.set_running_or_notify_cancel()
+            return future
+
+    with pytest.raises(tfr_ops.StoreError, match="has cancelled a unit"):
+        run_in(tmp_path, executor=Cancelling())

@@ -107,6 +107,7 @@ def test_values_that_were_scaled_differently_are_mixed_only_on_request(tmp_path)
 
 
 COPY = "def copy(table):\n    return table.append_column('copy', table['city'])\n"
+COPY += "def overwrite(table):\n    return table.drop_columns('copy').append_column('copy', table['city'])\n"
 FUNCTION = {"function": "copying:copy", "features": {"copy": "int64"}}
 
 
@@ -117,6 +118,7 @@ FUNCTION = {"function": "copying:copy", "features": {"copy": "int64"}}
         [{"derive": {"first": "city + 0", "second": "first"}}, {"rename": {"second": "copy"}}],
         [{"cross": {"name": "copy", "features": ["id", "city"], "buckets": 99}}],
         [{"python": FUNCTION}],
+        [{"derive": {"copy": "id"}}, {"python": "copying:overwrite"}],
         [{"python": FUNCTION | {"reads": "city"}}],
     ],
 )

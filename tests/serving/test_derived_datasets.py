@@ -7,6 +7,7 @@ import pytest
 import tfr_ops
 from tests.support.project import Project
 from tfr_ops import UsageError
+from tfr_ops.plan.parent import Parent
 
 RAW = {"id": "int64", "city": "string", "price": {"type": "float32", "column": "Unit Price"}, "email": "string"}
 PARENT_STEPS = [{"vocabulary": {"features": ["city", "email"], "grow": True}}, {"standardize": "price"}]
@@ -144,3 +145,82 @@ def test_skew_reads_the_parents_raw_requests(parent, tmp_path):
     result = child.cli("skew", child.dataset, tmp_path / "logs.csv", "--json")
 
     assert result.exit_code == 0 and '"compared":["id","town","price","double"]' in result.stdout.replace(" ", "")
+
+
+def test_the_parents_formulas_keep_their_order_and_its_other_labels_stay_its_own(tmp_path):
+    (folder := tmp_path / "parent").mkdir()
+    parent = Project(folder, str(folder))
+    parent.put("a/part.csv", "id,x,kind,pet\n0,1,big,cat\n1,2,small,dog\n")
+    formulas = {"x": "x * 100", "a": "x + 1", "is_cat": "pet = 'cat'"}
+    features = {"id": "int64", "x": "int64", "kind": "class_label", "pet": "class_label"}
+    parent.spec(features, uri="{partition}/", transforms=[{"derive": formulas}])
+    parent.run("a")
+    child = derived_from(parent, "child", {"id": "int64", "a": "int64", "is_cat": "bool", "kind": "class_label"}, [])
+    child.run("a")
+
+    assert served(child, {"id": 0, "x": 1, "kind": "big", "pet": "cat"}) == stored(child, 0)
+    assert b"dog" not in child.catalog.store.read(child.catalog.version().contract.constants)
+
+
+IN_PLACE = """
+import pyarrow.compute as pc
+def shift(table):
+    return table.set_column(0, "id", pc.add(table["id"], pc.cast(pc.greater(table["price"], 0), "int64")))
+def same(table):
+    return table
+"""
+
+
+@pytest.mark.parametrize(("function", "needs_rebuild"), [("shift", True), ("same", False)])
+def test_a_refit_bears_on_what_a_function_has_changed_in_place_and_on_nothing_else(tmp_path, function, needs_rebuild):
+    parent = start(tmp_path / "parent", [*PARENT_STEPS, {"python": f"in_place:{function}"}])
+    (parent.folder / "in_place.py").write_text(IN_PLACE)
+    put_day(parent, "a", ["Oslo", "Oslo", "Lima", "Bern"])
+    child = derived_from(parent, "child", {"id": "int64"}, [])
+    child.run("a")
+    refit(parent)
+
+    assert child.cli("run", child.path, "--partition", "b").exit_code == (2 if needs_rebuild else 0)
+
+
+def test_a_rollback_keeps_the_ids_that_the_parent_has_given_since(parent):
+    child = derived_from(parent, "child")
+    child.run("a")
+    put_day(parent, "b", ["Rome", "Oslo"], first=4)
+    child.run("b")
+    expected = stored(child, 4)
+
+    assert child.cli("rollback", child.dataset, "--to", 1).exit_code == 0
+    assert served(child, request(4, "Rome")) == expected
+
+
+@pytest.mark.parametrize("is_refitted", [False, True])
+def test_a_version_that_has_not_recorded_its_parent_is_held_against_the_builds_that_it_read(
+    parent, monkeypatch, is_refitted
+):
+    child = derived_from(parent, "child")
+    with monkeypatch.context() as as_in_format_2:
+        as_in_format_2.setattr(Parent, "added_to", lambda self, constants: constants)
+        child.run("a")
+    refit(parent) if is_refitted else put_day(parent, "b", ["Rome"], first=4)
+
+    assert child.cli("run", child.path, "--partition", "b").exit_code == (2 if is_refitted else 0)
+    assert is_refitted or served(child, request(2, "Lima")) == stored(child, 2)
+
+
+@pytest.mark.audio
+def test_a_clip_is_resampled_as_the_child_declares(tmp_path):
+    import numpy as np
+    import soundfile
+
+    (folder := tmp_path / "parent").mkdir()
+    parent = Project(folder, str(folder))
+    soundfile.write(clip := folder / "clip.wav", np.sin(np.arange(16_000) / 9), 16_000)
+    parent.put("a/clip.wav", clip.read_bytes())
+    parent.put("a/part.csv", "id,clip\n0,clip.wav\n")
+    parent.spec({"id": "int64", "clip": {"type": "audio", "sample_rate": 16_000}}, uri="{partition}/")
+    parent.run("a")
+    child = derived_from(parent, "child", {"id": "int64", "clip": {"type": "audio", "sample_rate": 8_000}}, [])
+    child.run("a")
+
+    assert served(child, {"id": 0, "clip": clip}) == stored(child, 0)

@@ -88,8 +88,8 @@ def decide(
     )
     if not starts_afresh:
         contract = _with_all_ids(contract, latest.contract, proposal.contract, has_grown_from)
-        if others:
-            contract = contract.with_detected(latest.contract.detected).with_detected(proposal.contract.detected)
+        for other in (latest.contract, proposal.contract) if others else ():
+            contract = contract.with_seen(other.detected, other.revised)
     held = all(
         latest.holds(name, entry.stored, entry.checks, contract)
         and not _adds_acceptance(latest.partitions[name].accepted, entry.accepted, in_draft)

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from tfr_ops.catalog.catalog import Catalog
-from tfr_ops.plan.constants import UNDONE, Constants, FittedTable, Parent, extends, tables_in
+from tfr_ops.plan.constants import UNDONE, Constants, FittedTable, extends, tables_in
 from tfr_ops.plan.contract import Contract
 from tfr_ops.plan.graph import first_name
+from tfr_ops.plan.parent import Parent
 from tfr_ops.plan.stored import CLASS_NAMES
 
 Subject = tuple[str, str]
@@ -65,7 +66,7 @@ def has_grown_from(catalog: Catalog, contract: Contract, new: str | None, old: s
     old_constants = catalog.constants(old)
     parent = Parent.among(constants)
     old_parent = Parent.among(old_constants)
-    if parent and old_parent and parent.changed_since(old_parent):
+    if parent and old_parent and not parent.can_replace(old_parent):
         return False
     for before in tables_in(old_constants):
         after = constants.get(before.label, {}).get(before.feature) or {}
@@ -95,6 +96,7 @@ def with_taken_ids(catalog: Catalog, contract: Contract, later: list[Contract]) 
             ids = taken if is_class else FittedTable(UNDONE, known_as[0][1], taken.table)
         if extends(taken.table, constants.get(ids.label, {}).get(ids.feature) or ids.table):
             constants.setdefault(ids.label, {})[ids.feature] = taken.table
+    constants = _with_parents_ids(catalog, constants, later)
     features = dict(contract.features)
     for name, names in _taken_classes(constants, stored, later):
         first = features[name].names if name in features else None
@@ -102,6 +104,15 @@ def with_taken_ids(catalog: Catalog, contract: Contract, later: list[Contract]) 
             features[name] = features[name].changed(names=names)
     path = contract.constants if constants == stored else catalog.put_constants(constants)
     return contract.model_copy(update={"constants": path, "features": features})
+
+
+def _with_parents_ids(catalog: Catalog, constants: Constants, later: list[Contract]) -> Constants:
+    parent = Parent.among(constants)
+    for path in dict.fromkeys(contract.constants for contract in later) if parent else ():
+        later_parent = Parent.among(catalog.constants(path))
+        if parent and later_parent and later_parent.has_more_ids_than(parent):
+            parent = later_parent
+    return parent.added_to(constants) if parent else constants
 
 
 def _taken_classes(

@@ -60,7 +60,12 @@ class Sorter:
         if runs:
             ledger.findings += [finding for step in self.steps for finding in step.findings()]
         result = UnitResult(
-            runs=runs, filtered=ledger.filtered, added=ledger.added, bad=ledger.bad, findings=ledger.findings
+            runs=runs,
+            filtered=ledger.filtered,
+            added=ledger.added,
+            revised=ledger.revised,
+            bad=ledger.bad,
+            findings=ledger.findings,
         )
         return self._with_join(result, self.join, store, folder) if self.join else result
 

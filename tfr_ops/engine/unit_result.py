@@ -35,6 +35,8 @@ class UnitResult(Document):
     shards: list[Shard] = []
     filtered: int = 0
     added: int = 0
+    revised: dict[str, set[str]] = {}
+    """By the label of a step that runs code, the features that it has changed in place."""
     joins: dict[str, JoinCounts] = {}
     joined_rows: dict[str, JoinedRows] = {}
     """Both by the label of the join."""

@@ -1,9 +1,8 @@
 """Handing the units of a pass to a `concurrent.futures.Executor`: the caller's, or else this machine's cores."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
-from contextlib import suppress
-from queue import SimpleQueue
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor, as_completed, wait
+from contextlib import contextmanager, suppress
 
 from tfr_ops.engine.context import Context
 from tfr_ops.engine.processes import WorkerProcesses, cores
@@ -66,8 +65,8 @@ class Workers:
             with ThreadPoolExecutor(self.count + _SPARE_THREADS) as threads:
                 yield from run_units(threads, work, units)
         else:
-            first = self._import_checks if self._will_validate else lambda: None
-            yield from run_units(self._other_processes(), work, units, helps_after=first)
+            prepare = self._import_checks if self._will_validate else lambda: None
+            yield from share_units(self._other_processes(), work, units, prepare)
 
     def close(self) -> None:
         if self._processes is not None:
@@ -86,29 +85,42 @@ class Workers:
                     require(module)
 
 
-def run_units(
-    executor: Executor, work: Work, units: Sequence[int], helps_after: Callable[[], None] | None = None
-) -> Iterator[None]:
-    """Yields once for each finished unit, and raises the first error.
+def run_units(executor: Executor, work: Work, units: Sequence[int]) -> Iterator[None]:
+    """Yields once for each finished unit, and raises the first error."""
+    with _submitted(executor, work, units) as futures:
+        for future in as_completed(futures):
+            yield future.result()
 
-    With `helps_after`, this thread calls that while the executor begins, and then takes back units that still wait.
-    """
-    finished = SimpleQueue[Future[None]]()
-    futures = {executor.submit(work, number): number for number in units}
-    try:
-        for future in futures:
-            future.add_done_callback(finished.put)
-        taken_back = (number for future, number in futures.items() if future.cancel())
-        if helps_after:
-            helps_after()
-        for _ in units:
-            if helps_after and finished.empty() and (number := next(taken_back, None)) is not None:
+
+def share_units(executor: Executor, work: Work, units: Sequence[int], prepare: Callable[[], None]) -> Iterator[None]:
+    """The same, but this thread calls `prepare` while the executor begins, and then takes back units that wait."""
+    with _submitted(executor, work, units) as futures:
+        prepare()
+        running: set[Future[None]] = set()
+        for future, number in futures.items():
+            if future.cancel():
                 work(number)
-            if not (future := finished.get()).cancelled():
-                future.result()
-            yield
+                yield
+            else:
+                running.add(future)
+            finished, running = wait(running, timeout=0)
+            yield from (future.result() for future in finished)
+        for future in as_completed(running):
+            yield future.result()
+
+
+@contextmanager
+def _submitted(executor: Executor, work: Work, units: Sequence[int]) -> Iterator[dict[Future[None], int]]:
+    """The units that have not begun when the block ends never will."""
+    futures: dict[Future[None], int] = {}
+    try:
+        for number in units:
+            futures[executor.submit(work, number)] = number
+        yield futures
     except BrokenExecutor:
         raise StoreError(_KILLED) from None
+    except CancelledError:
+        raise StoreError("The executor has cancelled a unit. Run again; finished work is kept.") from None
     finally:
         for future in futures:
             future.cancel()

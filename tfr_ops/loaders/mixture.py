@@ -13,7 +13,7 @@ from tfr_ops.loaders.dataset import Dataset
 from tfr_ops.loaders.loadable import Loadable
 from tfr_ops.loaders.options import LoaderOptions, explains_unknown_keywords
 from tfr_ops.loaders.pipeline import Batches
-from tfr_ops.plan.constants import makings_of
+from tfr_ops.plan.parent import makings_of
 from tfr_ops.spec import Feature, Features
 
 Stop = Literal["first_exhausted", "all_exhausted"]

@@ -70,8 +70,7 @@ def find_skew(catalog: Catalog, version: Version, logs: str, code: Code = None, 
     served = ServedVersion.of(catalog, version.contract, version.made_by.get("spec"), version.partitions)
     stored = version.contract.features
     route = served.route(features or None, code, runs_code=False)
-    runs_code = bool(route.python_steps)
-    plan = served.plan(code, runs_code=runs_code)
+    plan = served.plan(code, route.python_steps)
     needs = {name: find_route(plan, stored, name, catalog.uri).inputs for name in route.outputs}
     notation = {key: value for key, value in served.raw_contract.plan.source.items() if key in _LOGS_NOTATION}
     spec = load_spec({"name": "logs", "destination": ".", "source": {"uri": logs} | notation})
@@ -90,7 +89,7 @@ def find_skew(catalog: Catalog, version: Version, logs: str, code: Code = None, 
     findings = [remark for remark in remarks if isinstance(remark, Finding)]
     if grown := _grown_ids(served, plan, _Transformed(plan, compared, table), notes):
         served = served.model_copy(update={"constants": served.constants | grown})
-        plan = served.plan(code, runs_code=runs_code)
+        plan = served.plan(code, route.python_steps)
     result = _Transformed(plan, compared, table)
     read = len(table) + len(requests.rejects)
     findings += _bad_requests(requests.rejects, result.bad, read)
@@ -203,7 +202,7 @@ def _compare(
     catalog: Catalog, version: Version, spec: Spec, served: ServedVersion, table: pa.Table, compared: list[str]
 ) -> list[Finding]:
     """In the units of the version's own source, as its history is."""
-    steps = restore_steps(served.contract, served.constants, served.uri, None, runs_code=False)
+    steps = restore_steps(served.contract, served.constants, served.uri)
     plan = Plan(served.contract.declared, steps, served.constants)
     newest = max(version.partitions, key=natural_key)
     build = CheckInput(spec, catalog, catalog.manifest_of(version, newest), version, None, plan.source_units)

@@ -11,8 +11,9 @@ from tfr_ops.errors import DataError
 from tfr_ops.findings import Finding
 from tfr_ops.plan.privacy import hide_in_findings, hide_in_records
 from tfr_ops.records.arrays import to_numpy
+from tfr_ops.records.hashing import hash_column
 from tfr_ops.transforms.base import Transform, mixes_values
-from tfr_ops.transforms.batches import ORDER, SPLIT, BadRecord
+from tfr_ops.transforms.batches import ID, ORDER, SPLIT, BadRecord, origins_of
 from tfr_ops.transforms.looks import with_looks_after, without_looks
 
 
@@ -24,6 +25,8 @@ class Ledger:
     findings: list[Finding] = field(default_factory=list)
     filtered: int = 0
     added: int = 0
+    revised: dict[str, set[str]] = field(default_factory=dict)
+    """By the label of a step that runs code, the features that it has changed in place."""
 
 
 def apply_steps(steps: Iterable[Transform], table: pa.Table, ledger: Ledger | None = None) -> pa.Table:
@@ -36,6 +39,7 @@ def apply_steps(steps: Iterable[Transform], table: pa.Table, ledger: Ledger | No
         if ledger is not None:
             ledger.bad += hide_in_records(step, bad)
             ledger.findings += hide_in_findings(step, step.review(given, result))
+            _note_revised(step, given, result, ledger)
             ledger.added += added
             ledger.filtered += len(given) + added - len(result) - len(bad)
         table = with_looks_after(step, table, result)
@@ -48,6 +52,23 @@ def _apply(step: Transform, table: pa.Table, bad: list[BadRecord]) -> pa.Table:
         return step.apply(table, bad)
     splits = sorted(pc.unique(table[SPLIT]).to_pylist())
     return pa.concat_tables(step.apply(table.filter(pc.equal(table[SPLIT], split)), bad) for split in splits)
+
+
+def _note_revised(step: Transform, given: pa.Table, result: pa.Table, ledger: Ledger) -> None:
+    known = ledger.revised.get(step.label, set())
+    names = [name for name, lineage in step.lineage.items() if lineage.effect == "revised" and name not in known]
+    if not names:
+        return
+    before = given.select(names)
+    if not result[ID].equals(given[ID]):
+        before = before.take(origins_of(result, given))
+    changed = {name for name in names if not _are_equal(before[name], result[name])}
+    ledger.revised[step.label] = known | changed
+
+
+def _are_equal(first: pa.ChunkedArray, second: pa.ChunkedArray) -> bool:
+    """The hashes are needed only for NaN, which Arrow takes to differ from itself."""
+    return first.equals(second) or np.array_equal(hash_column(first), hash_column(second))
 
 
 def _count_added(step: Transform, given: pa.Table, result: pa.Table, bad: list[BadRecord]) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from tfr_ops.plan.keys import plan_key
 from tfr_ops.plan.outline import Entry, entries_of
 from tfr_ops.plan.plan import Plan
 from tfr_ops.plan.split_place import place_split
@@ -32,9 +33,8 @@ def compile_plan(
         steps.insert(place, split)
         if identity and not identity.content:
             identity = identity.model_copy(update={"content": split.content})
-    plan = Plan(declared, with_class_numbers(steps, declared, spec.origin, constants), constants, identity)
-    _ = plan.key  # It fixes the code of the Python steps, and finds any fault in that now.
-    return plan
+    key = plan_key(steps, identity)
+    return Plan(declared, with_class_numbers(steps, declared, spec.origin, constants), constants, identity, key)
 
 
 def make_steps(

@@ -10,6 +10,7 @@ from tfr_ops.plan.migration import migrated_plan
 from tfr_ops.plan.stored import Identity, StoredFeatures, StoredPlan
 from tfr_ops.spec import Feature, Features
 
+Seen = dict[str, list[str]]
 MAIN_SOURCE = ""
 """In place of the label of a join."""
 
@@ -35,8 +36,10 @@ class Contract(Document):
     same_as: list[str] | None = None
     """In format 2, the recipes that this one may have had before `grow` was turned on."""
     plan: StoredPlan
-    detected: dict[str, list[str]] = {}
+    detected: Seen = {}
     """How the files of the source, and of each join's side, have written values. Requests are read likewise."""
+    revised: Seen = {}
+    """For each step that runs code, the features that it was only given and has changed all the same."""
     constants: str | None = None
     """The path of the fitted constants, if there are any."""
     fitted_on: FittedOn | None = None
@@ -82,13 +85,10 @@ class Contract(Document):
             and not self.differences(other)
         )
 
-    def with_detected(self, habits: dict[str, list[str]]) -> "Contract":
-        """With what further files have shown."""
-        detected = dict(self.detected)
-        for source, shown in habits.items():
-            if shown:
-                detected[source] = sorted({*detected.get(source, ()), *shown})
-        return self.model_copy(update={"detected": detected})
+    def with_seen(self, detected: Seen, revised: Seen) -> "Contract":
+        """With what the runs have seen in further records."""
+        update = {"detected": _union(self.detected, detected), "revised": _union(self.revised, revised)}
+        return self.model_copy(update=update)
 
     def with_ids_of(self, other: "Contract") -> "Contract":
         """With the other's constants, which have grown from these, and with the classes that either has."""
@@ -98,6 +98,11 @@ class Contract(Document):
                 features[name] = features[name].changed(names=other.features[name].names)
         fitted_on = self.fitted_on or other.fitted_on
         return self.model_copy(update={"constants": other.constants, "fitted_on": fitted_on, "features": features})
+
+
+def _union(first: Seen, second: Seen) -> Seen:
+    keys = sorted(key for key in first | second if first.get(key) or second.get(key))
+    return {key: sorted({*first.get(key, ()), *second.get(key, ())}) for key in keys}
 
 
 def _feature_differences(old: Features, new: Features) -> list[str]:

@@ -1,6 +1,6 @@
 """The graph of columns: from the declared features, through each step, to those of the shards."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import dropwhile
 from typing import NamedTuple, Protocol
 
@@ -23,16 +23,21 @@ class Edge(NamedTuple):
     lineage: Lineage
 
 
-def ancestry(steps: Sequence[GraphStep], feature: str) -> tuple[list[Edge], set[str]]:
+def ancestry(
+    steps: Sequence[GraphStep], feature: str, revisions: Mapping[str, Collection[str]] | None = None
+) -> tuple[list[Edge], set[str]]:
     """All that went into a feature, the last first, and the declared features that it begins with.
 
-    It ends at a joined feature, whose key decides only which value it has, and not what that means.
+    `revisions` has, by the label of a step, the features that its code has really changed. Those may come from any
+    that it was given. A joined feature ends the search: its key decides which value it has, but not what that means.
     """
     edges = []
     names = {feature}
     for step in reversed(steps):
         made = [Edge(step.label, name, step.lineage[name]) for name in sorted(names & step.lineage.keys())]
         edges += made
+        if revisions and not names.isdisjoint(revisions.get(step.label, ())):
+            names |= step.lineage.keys()
         joined = {edge.feature for edge in made if edge.lineage.effect == "joined"}
         names = inputs_of(step.lineage, names - joined)
     return edges, names

@@ -1,8 +1,8 @@
 """The keys under which work is stored. Equal keys are the same work, which is not done again.
 
     conversion   the pinned objects, the source's options and the declared features
-    recipe       the steps in canonical form, their code, and the splits
-    build        a conversion, a recipe, the constants and the settings of the shards
+    plan         the steps in canonical form, their code, and the splits
+    build        a conversion, a recipe (the plan's key, as `recipes` explains), the constants and the shards' settings
 
 Other work can still give the same data: equal shards and counts (`Manifest.stored`), which are not published again.
 """

@@ -4,7 +4,6 @@ This is all that knows their YAML. It makes no step, so it needs neither their c
 as it is when an operation changes. `recipes.py` tells whether a spec of today is still the one of such a version.
 """
 
-import json
 import re
 from typing import Any
 
@@ -12,6 +11,7 @@ from pydantic import TypeAdapter
 
 from tfr_ops.plan.graph import first_name
 from tfr_ops.plan.stored import CLASS_NAMES, NOTATION_OPTIONS, StoredPlan, StoredSide, StoredStep
+from tfr_ops.spec.variables import variables_in
 from tfr_ops.transforms.lineage import Lineage, in_place
 
 _WITHOUT_OUTPUTS = "deduplicate", "drop", "filter", "sample", "select"
@@ -29,16 +29,17 @@ def migrated_plan(contract: dict[str, Any]) -> StoredPlan:
     for number, (written, entry) in enumerate(zip(contract["transforms"], filled_in, strict=True)):
         [(operation, options)] = entry.items()
         label = f"transforms.{number}.{operation}"
-        lineage = _lineage(operation, options, known, [*contract["features"]])
+        lineage = _lineage(operation, options, known, contract["features"])
         known = list(dict.fromkeys([*known, *lineage]))
         side = _side(written["join"]) if operation == "join" else None
-        if side:
+        options_digest = digests.get(f"transforms.{number}")
+        if side and not options_digest:
             options = options | {"source": _side_source(written["join"], options), "window": [0, 0]}
         steps.append(
             StoredStep(
                 label=label,
                 options=options,
-                options_digest=digests.get(f"transforms.{number}"),
+                options_digest=options_digest,
                 code_digest=digests.get(label),
                 lineage=lineage,
                 growing=tuple(lineage) if grows and _is_growing_vocabulary(operation, options) else (),
@@ -50,8 +51,8 @@ def migrated_plan(contract: dict[str, Any]) -> StoredPlan:
     return StoredPlan(steps=steps, source=for_serving.get("source") or {}, has_digests=bool(contract.get("plan")))
 
 
-def _lineage(operation: str, options: Any, known: list[str], stored: list[str]) -> dict[str, Lineage]:
-    """`known` has every name that a feature has had before the step, and `stored` those of the shards."""
+def _lineage(operation: str, options: Any, known: list[str], stored: dict[str, Any]) -> dict[str, Lineage]:
+    """`known` has every name that a feature has had before the step, and `stored` the features of the shards."""
     if operation in _WITHOUT_OUTPUTS:
         return {}
     if operation == "rename":
@@ -71,7 +72,8 @@ def _lineage(operation: str, options: Any, known: list[str], stored: list[str]) 
     if operation == "derive":
         return _derived(options, known)
     if operation == "resize":
-        return {}
+        images = [name for name, feature in stored.items() if feature["type"] == "image"]
+        return in_place("adjusted", [options["feature"]] if options.get("feature") else images)
     if operation == "python":
         new = list(options.get("features") or ()) if isinstance(options, dict) else []
     else:  # A plug-in.
@@ -109,7 +111,7 @@ def _numbers(value: Any) -> Any:
 
 def _is_growing_vocabulary(operation: str, options: Any) -> bool:
     grow = options.get("grow", False) if operation == "vocabulary" and isinstance(options, dict) else False
-    return "${" in json.dumps(grow) or TypeAdapter(bool).validate_python(grow)
+    return bool(variables_in(grow)) or TypeAdapter(bool).validate_python(grow)
 
 
 def _growing_labels(contract: dict[str, Any], steps: list[StoredStep]) -> tuple[str, ...]:
@@ -128,7 +130,9 @@ def _side(join: dict[str, Any]) -> StoredSide:
 
 
 def _side_source(written: dict[str, Any], filled_in: dict[str, Any]) -> dict[str, Any]:
-    source = _source(written) | _source(filled_in)
+    """Format 2 has filled in some of the side's notation, and has the rest only as it was written."""
+    source = {option: value for option, value in _source(written).items() if not variables_in(value)}
+    source |= _source(filled_in)
     return {"uri": "side"} | {option: value for option, value in source.items() if option in NOTATION_OPTIONS}
 
 

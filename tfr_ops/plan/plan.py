@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from tfr_ops.plan.keys import plan_key
 from tfr_ops.plan.passes import Passes
 from tfr_ops.plan.privacy import mark_hidden
-from tfr_ops.plan.stored import CLASS_NAMES, Identity
+from tfr_ops.plan.stored import Identity
 from tfr_ops.spec import Features
 from tfr_ops.transforms.base import Fitted, Transform
 from tfr_ops.transforms.filter import Filter
@@ -25,20 +24,18 @@ class Plan:
         steps: Sequence[Transform],
         constants: dict[str, Any],
         identity: Identity | None = None,
+        key: str = "",
     ) -> None:
         self.declared = declared
         self.steps = tuple(steps)
         self.constants = constants
         """By the label of the step."""
         self.identity = identity
+        self.key = key
+        """Equal for two spellings of the same steps, whatever their constants. Empty if the plan was restored."""
         self.hidden = mark_hidden(self.steps, declared)
         """The declared features whose values are not published as they are."""
         self.passes = Passes(self.steps, declared)
-
-    @cached_property
-    def key(self) -> str:
-        """Equal for two spellings of the same steps, whatever their constants. It reads the code of Python steps."""
-        return plan_key([step for step in self.steps if step.label != CLASS_NAMES], self.identity)
 
     @property
     def features(self) -> Features:

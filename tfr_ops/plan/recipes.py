@@ -50,7 +50,7 @@ def _copy_storage_options(source_join: dict[str, Any], target_join: dict[str, An
 
 
 def _recipe_as_written(spec: Spec, plan: Plan) -> str:
-    """The digest that formats 1 and 2 have."""
+    """The digest that formats 1 and 2 have. It must stay as it is, so a change to a step's `code` needs a case here."""
     code = [
         list(plan.growing.get(CLASS_NAMES, ())) if step.label == CLASS_NAMES else step.code() for step in plan.steps
     ]

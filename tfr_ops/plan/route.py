@@ -62,8 +62,9 @@ class Route:
     def step_that_reads_as_text(self, name: str) -> str | None:
         """The label of the first step for which the spacing of this JSON input matters."""
         copies = {name}
-        for step, needed, _, _ in self.stops:
-            if copies & step.text_inputs(needed):
+        for stop in self.stops:
+            step = stop.step
+            if copies & step.text_inputs(stop.needed):
                 return step.label
             new_copies = {output for output, lineage in step.lineage.items() if lineage.original in copies}
             replaced = {output for output, lineage in step.lineage.items() if lineage.continues != output}

@@ -33,23 +33,31 @@ def notation_of(source: Source) -> dict[str, Any]:
 
 
 def _how_to_make(step: Transform, operation: str, written: Any) -> dict[str, Any]:
-    """A step that uses a variable with a name such as API_KEY stays as written, and is checked by its digest."""
-    canonical = to_jsonable_python(step.canonical_options())
-    given = to_jsonable_python(step.context.options)
+    """The fields of a StoredStep that say how to make it again. `written` has its variables unexpanded."""
     fields: dict[str, Any] = {}
+    replaced: dict[str, Any] = {}
     if isinstance(step, Python):
         fields["code_digest"] = digest(step.code())
-    if isinstance(step, Join):
+    if isinstance(step, Join):  # A request brings the joined values, so only their notation is needed.
         fields["side"] = _side(step, written)
-        placeholder = {"source": {"uri": "side"} | notation_of(step.options.source), "window": [0, 0], "changes": None}
-        canonical |= placeholder
-        given |= placeholder
-        written = written | placeholder
-    if not any(map(is_secret, variables_in(written))):
-        return fields | {"options": json.loads(json.dumps(canonical).replace("${", "$${"))}
-    if not step.rewrites:
-        return fields | {"is_restorable": False}
-    return fields | {"options": written, "options_digest": digest({operation: given})}
+        replaced = {"source": {"uri": "side"} | notation_of(step.options.source), "window": [0, 0], "changes": None}
+
+    def storable(options: Any) -> Any:
+        return to_jsonable_python(options | replaced if replaced else options)
+
+    if not any(map(is_secret, variables_in(storable(written)))):
+        fields["options"] = _with_variables_escaped(storable(step.canonical_options()))
+    elif step.rewrites:  # The server has to set the variable, and is checked by the digest.
+        fields["options"] = storable(written)
+        fields["options_digest"] = digest({operation: storable(step.context.options)})
+    else:
+        fields["is_restorable"] = False
+    return fields
+
+
+def _with_variables_escaped(options: Any) -> Any:
+    """Stored options are expanded when they are restored, so a `${` that is plain text has to stay so."""
+    return json.loads(json.dumps(options).replace("${", "$${"))
 
 
 def _side(join: Join, written: dict[str, Any]) -> StoredSide:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_ops.catalog import WHOLE, Catalog, Contract, Shard
+from tfr_ops.catalog.notation import with_whole_notation
 from tfr_ops.catalog.shards import read_shard
 from tfr_ops.errors import DataError
 from tfr_ops.findings import Finding, Reject
@@ -45,9 +46,10 @@ class DatasetListing(Listing):
     def files(self, partition: str) -> ListedFiles:
         catalog = Catalog(self.store)
         version = catalog.version()
+        contract = with_whole_notation(catalog, version.contract, version.made_by.get("spec"), version.partitions)
         names = [name for name in sorted(version.closed_partitions) if partition in (WHOLE, name)]
         shards: list[ObjectInfo] = [
-            PublishedShard(shard.path, shard.size, shard.sha256, shard=shard, contract=version.contract)
+            PublishedShard(shard.path, shard.size, shard.sha256, shard=shard, contract=contract)
             for manifest in fetch_ahead(lambda name: catalog.manifest_of(version, name), names)
             for shard in manifest.shards
         ]

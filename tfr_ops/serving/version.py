@@ -1,16 +1,17 @@
 """What serving needs of a version. A saved Keras model holds a copy, and so loads without the dataset."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 from tfr_ops.catalog import Catalog, Contract, Partition
+from tfr_ops.catalog.notation import with_whole_notation
 from tfr_ops.document import Document
-from tfr_ops.plan.constants import PARENT, Constants, Parent
+from tfr_ops.plan.constants import PARENT, Constants
+from tfr_ops.plan.parent import Parent
 from tfr_ops.plan.plan import Plan
 from tfr_ops.plan.restoring import Code, restore_steps
 from tfr_ops.plan.route import Route, find_route
 from tfr_ops.plan.storing import notation_of
-from tfr_ops.profiles.timeline import natural_key
 from tfr_ops.serving.parent_columns import ParentColumns
 from tfr_ops.serving.spelling import Spelling
 from tfr_ops.spec.origin import KeyPath
@@ -38,8 +39,7 @@ class ServedVersion(Document):
         cls, catalog: Catalog, contract: Contract, spec: Mapping[str, Any] | None, partitions: Mapping[str, Partition]
     ) -> Self:
         """`spec` is the one that the version records, if any."""
-        if contract.plan.key is None:
-            contract = _with_whole_notation(catalog, contract, spec, partitions)
+        contract = with_whole_notation(catalog, contract, spec, partitions)
         return cls(uri=catalog.uri, contract=contract, constants=catalog.constants(contract.constants))
 
     @property
@@ -54,20 +54,20 @@ class ServedVersion(Document):
     def raw_contract(self) -> Contract:
         return self.generations[0].contract
 
-    def plan(self, code: Code = None, *, runs_code: bool) -> Plan:
-        """From the raw features to the stored ones, with no splits. Its Python steps run only with `runs_code`."""
+    def plan(self, code: Code = None, will_run: Container[str] = ()) -> Plan:
+        """From the raw features to the stored ones, with no splits. `will_run` names the Python steps that may run."""
         steps: list[Transform] = []
         for contract, constants, prefix in self.generations:
             if parent := Parent.among(constants):
                 steps.append(ParentColumns.between(parent, contract, self.uri, prefix))
-            steps += restore_steps(contract, constants, self.uri, code, runs_code=runs_code, prefix=prefix)
+            steps += restore_steps(contract, constants, self.uri, code, will_run, prefix)
         return Plan(self.raw_contract.declared, steps, self.constants)
 
     def route(self, features: Iterable[str] | None, code: Code = None, *, runs_code: bool = True) -> Route:
         """No code is looked for unless the features need it."""
-        route = find_route(self.plan(runs_code=False), self.contract.features, features, self.uri)
+        route = find_route(self.plan(), self.contract.features, features, self.uri)
         if route.python_steps and runs_code:
-            return find_route(self.plan(code, runs_code=True), self.contract.features, route.outputs, self.uri)
+            return find_route(self.plan(code, route.python_steps), self.contract.features, route.outputs, self.uri)
         return route
 
     def spellings(self, route: Route) -> dict[str, Spelling]:
@@ -81,18 +81,3 @@ class ServedVersion(Document):
         for name, join in route.joins.items():
             spellings[name] = Spelling.of_source(notation_of(join.options.source), detected.get(join.label, ()))
         return spellings
-
-
-def _with_whole_notation(
-    catalog: Catalog, contract: Contract, spec: Mapping[str, Any] | None, partitions: Mapping[str, Partition]
-) -> Contract:
-    """Formats 1 and 2 have some of it only in the spec. A rollback or a drop records none, but each verdict does."""
-    if spec is None and partitions:
-        verdict = catalog.find_verdict(partitions[max(partitions, key=natural_key)].verdict)
-        spec = verdict.spec if verdict else None
-    source = spec.get("source") if spec else None
-    if not isinstance(source, Mapping):
-        return contract
-    written = {option: source[option] for option in ("delimiter", "trim") if option in source}
-    plan = contract.plan.model_copy(update={"source": written | contract.plan.source})
-    return contract.model_copy(update={"plan": plan})

@@ -137,7 +137,8 @@ class Transform(ABC):
         """The features that a request must bring to this step for these to come out."""
         if self.reads is None:  # It gets the others too, if the request has them.
             return set(outputs) & self.context.features.keys()
-        return inputs_of(self.lineage, outputs)
+        runs_code = any(self.lineage[name].effect == "revised" for name in self.lineage.keys() & outputs)
+        return inputs_of(self.lineage, outputs) | (self.reads if runs_code else set())
 
     def can_serve(self, outputs: Set[str]) -> bool:
         """Whether it can make these for a record that comes alone."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfr_ops.features.cast import Fault, cast_column
 from tfr_ops.records.arrays import from_numpy, is_valid, list_array, offsets_of, to_numpy, whole
@@ -41,6 +42,11 @@ def as_batch(table: pa.Table) -> pa.Table:
     rows = np.arange(len(table), dtype=np.uint64)
     table = table.append_column(ID, from_numpy(mix(rows))).append_column(ORDER, from_numpy(rows))
     return table if SPLIT in table.column_names else table.append_column(SPLIT, pa.repeat("train", len(table)))
+
+
+def origins_of(after: pa.Table, before: pa.Table) -> pa.ChunkedArray:
+    """For each record after a step, its row before. One that was added has a new ID, and its original's ORDER."""
+    return pc.coalesce(*(pc.index_in(after[column], whole(before[column])) for column in (ID, ORDER)))
 
 
 def key_hashes(table: pa.Table, names: Iterable[str]) -> np.ndarray:

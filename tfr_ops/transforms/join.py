@@ -99,9 +99,10 @@ class Join(Grouped):
         self._use_side(arrow_schema(self.side_features).empty_table(), None)
 
     def canonical_options(self) -> Any:
-        """The side's URI stays as it was written, since a project may move. Its store's settings change no value."""
+        """The side's paths stay as written, since a project may move. Its store's settings change no value."""
         options = super().canonical_options()
-        options["source"]["uri"] = Source.expand(self.context.options["source"])["uri"]
+        written = Source.expand(self.context.options["source"])
+        options["source"] |= {key: written[key] for key in ("uri", "images") if written.get(key)}
         options["source"].pop("storage_options", None)
         return options
 

@@ -4,11 +4,10 @@ So it describes an image before any `resize`. Only an image that a user's code h
 """
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tfr_ops.records.arrays import whole
 from tfr_ops.transforms.base import Transform
-from tfr_ops.transforms.batches import ID, ORDER
+from tfr_ops.transforms.batches import origins_of
 
 LOOKS = "__looks"
 """A column of work files, which transforms never see: a struct with a cell for each image feature.
@@ -25,8 +24,7 @@ def with_looks_after(step: Transform, before: pa.Table, after: pa.Table) -> pa.T
     """`after` is what the step has made of `before`. An image that it has made anew gets no cell."""
     if LOOKS not in before.column_names:
         return after
-    # A record that the step has added has an ID of its own, and the ORDER of the one that it comes from.
-    origins = pc.coalesce(*(pc.index_in(after[column], whole(before[column])) for column in (ID, ORDER)))
+    origins = origins_of(after, before)
     looks = whole(before[LOOKS].take(origins))
     measured = {field.name: looks.field(field.name) for field in looks.type}
     cells = {}

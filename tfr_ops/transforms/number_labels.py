@@ -1,5 +1,7 @@
 """Numbers the classes of each class_label that grows or has no `names`, in sort order. It runs after all others."""
 
+from collections.abc import Set
+from copy import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -79,6 +81,12 @@ class NumberLabels(Fitted):
             ]
             table = quarantine_rows(table, name, faults, bad)
         return table
+
+    def apply_to_requests(self, table: pa.Table, bad: list[BadRecord], needed: Set[str], useful: Set[str]) -> pa.Table:
+        """A label that only goes into other features is not checked."""
+        narrowed = copy(self)
+        narrowed.labels = [name for name in self.labels if name in needed]
+        return narrowed.apply(table, bad)
 
     def column_in_graph(self, name: str, columns: "Columns") -> "Column":
         from tfr_ops.tf_ops.columns import checked

@@ -114,10 +114,6 @@ class Python(Grouped):
     def rewrites(self) -> bool:
         return True
 
-    def required_inputs(self, outputs: Set[str]) -> set[str]:
-        is_called = self.reads is not None and not self.lineage.keys().isdisjoint(outputs)
-        return super().required_inputs(outputs) | set(self.given if is_called else ())
-
     def can_serve(self, outputs: Set[str]) -> bool:
         """Where it adds records, a feature that it was only given can be served if all copies agree on it."""
         return not self.needs_exchange and not (self.expands and outputs & self.options.features.keys())

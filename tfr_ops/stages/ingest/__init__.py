@@ -13,8 +13,9 @@ from tfr_ops.engine.context import Context
 from tfr_ops.engine.conversion import Workspace, conversion_pass
 from tfr_ops.engine.job import FirstConstants, Job
 from tfr_ops.errors import UsageError
-from tfr_ops.plan.constants import Parent
-from tfr_ops.stages.ingest.constants import first_constants, parent_of, with_parent
+from tfr_ops.plan.constants import PARENT
+from tfr_ops.plan.parent import Parent
+from tfr_ops.stages.ingest.constants import changed_by_parent, first_constants, parent_of, with_parent
 from tfr_ops.stages.ingest.inputs import Inputs, pin_inputs
 from tfr_ops.stages.ingest.published import is_published
 from tfr_ops.stages.ingest.units import is_small, source_units
@@ -89,12 +90,12 @@ def rebase(context: Context, job: Job) -> Job:
 
 def _on_latest_version(context: Context, job: Job, parent: Parent | None) -> Job:
     latest = context.catalog(job.rebuild).latest()
-    recorded_parent = Parent.among(context.dataset.constants(latest.contract.constants)) if latest and parent else None
-    changed_by_parent = parent.conflicts_with(recorded_parent) if parent and recorded_parent else []
-    if latest and _can_inherit(context, latest, job.partition, changed_by_parent):
+    if latest and _can_inherit(context, latest, job.partition, parent):
         inherits = True
         first = FirstConstants(path=latest.contract.constants, fitted_on=latest.contract.fitted_on)
-        unchanged = is_published(context, job, latest) and not (parent and recorded_parent is None)
+        # A version of format 1 or 2 has not recorded its parent, and cannot be served rightly until a build does.
+        lacks_parent = parent is not None and PARENT not in context.dataset.constants(first.path)
+        unchanged = not lacks_parent and is_published(context, job, latest)
     else:
         inherits = unchanged = False
         first = first_constants(context, job)
@@ -138,11 +139,11 @@ def _checks_have_run(context: Context, job: Job) -> bool:
     return any(entry.checks == context.checks.key for entry in base.partitions.around(job.partition, 1).values())
 
 
-def _can_inherit(context: Context, version: Version, partition: str, changed_by_parent: list[str]) -> bool:
+def _can_inherit(context: Context, version: Version, partition: str, parent: Parent | None) -> bool:
     """Whether the spec still fits the version. If not, it may only replace all of that version's data."""
     differences = incompatibilities(version, context.contract(), partition)
-    if changed_by_parent:
-        names = listed(f'"{name}"' for name in changed_by_parent)
+    if changed := parent and changed_by_parent(context, version, partition, parent):
+        names = listed(f'"{name}"' for name in changed)
         differences.append(f"the dataset that is its source now has other transforms or constants for {names}")
     others = len(version.partitions) - (partition in version.partitions)
     if differences and others:

@@ -2,15 +2,18 @@
 
 from functools import cache
 
-from tfr_ops.catalog import Catalog
+from tfr_ops.catalog import Catalog, Contract, Manifest, Version
 from tfr_ops.catalog.holds import is_file_marked, key_of
 from tfr_ops.catalog.ids import Subject, by_subject, find, growing_ids, subjects, tables_by_subject
 from tfr_ops.engine.context import Context
 from tfr_ops.engine.job import FirstConstants, Job
-from tfr_ops.plan.constants import PARENT, Constants, FittedTable, Parent
+from tfr_ops.plan.constants import PARENT, Constants, FittedTable
+from tfr_ops.plan.parent import Parent
 from tfr_ops.readers.columns import match_columns
 from tfr_ops.readers.dataset import PublishedShard
 from tfr_ops.readers.source import PinnedInputs
+from tfr_ops.spec import Features
+from tfr_ops.storage import fetch_ahead
 
 
 def first_constants(context: Context, job: Job) -> FirstConstants:
@@ -58,15 +61,41 @@ def parent_of(inputs: PinnedInputs) -> Parent | None:
     shard = next(iter(inputs.objects), None)
     if not isinstance(shard, PublishedShard):
         return None
-    constants = Catalog(inputs.source.listing.store).constants(shard.contract.constants)
-    return Parent.of(shard.contract, constants, match_columns(inputs.source.features, shard.contract.features))
+    return _parent(Catalog(inputs.source.listing.store), shard.contract, inputs.source.features)
+
+
+def _parent(source: Catalog, contract: Contract, declared: Features) -> Parent:
+    return Parent.of(contract, source.constants(contract.constants), match_columns(declared, contract.features))
+
+
+def changed_by_parent(context: Context, version: Version, partition: str, parent: Parent) -> list[str]:
+    """The declared features that this parent gives another meaning than they have in the version."""
+    recorded = Parent.among(context.dataset.constants(version.contract.constants))
+    earlier = [recorded] if recorded else _unrecorded_parents(context, version, partition)
+    return sorted({name for other in earlier for name in (parent.conflicts_with(other) if other else parent.columns)})
+
+
+def _unrecorded_parents(context: Context, version: Version, partition: str) -> list[Parent | None]:
+    """Formats 1 and 2 record none, but their builds name the parent's that they read. None where that is gone."""
+    source = Catalog(context.source.listing.store)
+
+    def contract_read_for(name: str) -> Contract | None:
+        pinned = next(iter(context.dataset.inputs(context.dataset.manifest_of(version, name))))
+        folder, _, rest = pinned["key"].partition("/")
+        manifest = Manifest.find(source.store, Manifest.key(rest.partition("/")[0])) if folder == "builds" else None
+        return manifest.contract if manifest else None
+
+    others = [name for name in version.partitions if name != partition]
+    contracts = fetch_ahead(contract_read_for, others)
+    distinct = {(contract.recipe, contract.constants) if contract else None: contract for contract in contracts}
+    return [_parent(source, contract, context.plan.declared) if contract else None for contract in distinct.values()]
 
 
 def with_parent(context: Context, path: str | None, parent: Parent | None) -> str | None:
     """The path of these constants with this parent's. Ids that another run has recorded since the listing stay."""
     constants = context.fitted(path).constants
     recorded = Parent.among(constants)
-    if parent == recorded or (parent and recorded and recorded.has_grown_from(parent)):
+    if parent == recorded or (parent and recorded and recorded.has_more_ids_than(parent)):
         return path
     constants = parent.added_to(constants) if parent else {key: constants[key] for key in constants if key != PARENT}
     return context.dataset.put_constants(constants) if constants else None

@@ -29,6 +29,7 @@ class _Totals:
         self.shards: list[Shard] = []
         self.quarantine: list[Quarantine] = []
         self.findings: dict[tuple[str, str | None, str], Finding] = {}
+        self.revised: dict[str, list[str]] = {}
         self.filtered = 0
         self.added = 0
         self.joins = {label: JoinCounts() for label in schedule.context.sides}
@@ -41,6 +42,8 @@ class _Totals:
         self.filtered += result.filtered
         self.added += result.added
         self.add_findings(result.findings)
+        for label, names in result.revised.items():
+            self.revised[label] = sorted({*self.revised.get(label, ()), *names})
         for label, counts in result.joins.items():
             self.joins[label] += counts
         for label, file in result.joined_rows.items():
@@ -94,7 +97,7 @@ def write_manifest(schedule: Schedule, build: str) -> None:
         unforced=job.unforced,
         own_inputs=job.own_inputs,
         partition=job.partition,
-        contract=_contract(schedule, counts.published),
+        contract=_contract(schedule, counts.published).with_seen({}, totals.revised),
         counts=counts,
         shards=totals.shards,
         quarantine=totals.quarantine,
@@ -131,7 +134,7 @@ def _contract(schedule: Schedule, records: int) -> Contract:
     fitted_on = FittedOn(partition=job.partition, records=records) if fits_alone else job.fitted_on
     contract = context.contract(schedule.constants).model_copy(update={"fitted_on": fitted_on})
     for unit in schedule.conversion.units:
-        contract = contract.with_detected({unit.side or MAIN_SOURCE: unit.habits})
+        contract = contract.with_seen({unit.side or MAIN_SOURCE: unit.habits}, {})
     return contract
 
 
