@@ -17,6 +17,15 @@ from tfr_ops.errors import DataError, StoreError, UsageError, suggest
 from tfr_ops.findings import Reject
 from tfr_ops.storage import NotFound, Store, StoreAccess, fetch_ahead, open_store
 
+_MAX_HINT_DIGITS = 18
+"""A longer hint would not fit an int64, and so is damaged."""
+_MAX_STUB_BYTES = 200
+"""The stub of an expired version is smaller than this, so a larger file need not be parsed twice."""
+_MAX_COMMIT_ATTEMPTS = 1000
+_BACKOFF_SECONDS = 0.01
+"""The longest wait after a lost race grows by this with each attempt, up to _MAX_BACKOFF_SECONDS."""
+_MAX_BACKOFF_SECONDS = 0.5
+
 
 class Commit(NamedTuple):
     version: Version
@@ -30,7 +39,7 @@ class Catalog:
     PROBE = "tfr-ops.txt"
     METRICS_TABLE = "history.json"
     REHEARSAL = "rehearsal"
-    """In the key of a draft that is never committed. Its runs are its own, so that nobody is asked about them."""
+    """A word in the key of a draft that is never committed. It records its runs apart, where nobody is asked."""
 
     def __init__(self, store: Store, rebuild: str | None = None) -> None:
         self.store = store
@@ -53,15 +62,17 @@ class Catalog:
     def latest_number(self) -> int:
         """0 if there is no version. Numbers have no gaps, so probing from the hint finds the last one."""
         hint = (self.store.read_if_exists(f"{self._log}latest") or b"").strip()
-        known = int(hint) if hint.isdigit() and len(hint) < 19 else 0
+        known = int(hint) if hint.isdigit() and len(hint) <= _MAX_HINT_DIGITS else 0
         if known and not self._exists(known):
             known = 0
-        step = 1
-        while self._exists(known + step):
-            known = known + step
-            step = step * 2
-        while step := step // 2:
-            known += step if self._exists(known + step) else 0
+        stride = 1
+        while self._exists(known + stride):
+            known += stride
+            stride *= 2
+        while stride > 1:
+            stride //= 2
+            if self._exists(known + stride):
+                known += stride
         return known
 
     def _exists(self, number: int) -> bool:
@@ -70,27 +81,29 @@ class Catalog:
     def latest(self) -> Version | None:
         expired = 0
         while (number := self.latest_number()) > expired:
-            if found := self._load(number):
-                return found
+            if version := self._load(number):
+                return version
             expired = number  # There must be a later one by now.
         if number:
             raise DataError(f"{self.store.uri(self.version_key(number + 1))} is missing. Restore it from a backup.")
         return None
 
     def _load(self, number: int) -> Version | None:
-        """None if `gc` has expired it."""
+        """The version with this number, or None if `gc` has expired it."""
         key = self.version_key(number)
         data = self.store.read(key)
         uri = self.store.uri(key)
-        return None if len(data) < 200 and Stamp.from_bytes(data, uri).expired else self._versions.parse(data, uri)
+        if len(data) < _MAX_STUB_BYTES and Stamp.from_bytes(data, uri).expired:
+            return None
+        return self._versions.parse(data, uri)
 
     def version(self, which: int | str | None = None) -> Version:
         """The version with this number or tag, or the latest. It is an error if there is none."""
         if which is not None:
             number = int(which) if re.fullmatch(r"-?[0-9]{1,18}", str(which)) else self.tagged(str(which))
             with suppress(NotFound):
-                if found := self._load(number):
-                    return found
+                if version := self._load(number):
+                    return version
                 raise UsageError(f"Version {number} of {self.uri} was removed by gc. A tag keeps a version for good.")
         latest = self.latest()
         if latest is None:
@@ -138,7 +151,7 @@ class Catalog:
         `decide` is asked again, on top of that writer's version.
         """
         self.require_create_only_writes()
-        for attempt in range(1000):
+        for attempt in range(_MAX_COMMIT_ATTEMPTS):
             latest = self.latest()
             if (change := decide(latest)) is None:
                 assert latest is not None
@@ -153,8 +166,10 @@ class Catalog:
                 with suppress(StoreError):  # The commit stands; a stale hint only costs readers a few probes.
                     self.store.write(f"{self._log}latest", f"{version.version}\n".encode())
                 return Commit(version, is_new=True)
-            time.sleep(random.uniform(0, 0.01 * min(attempt, 50)))
-        raise StoreError(f"{self.uri}: other writers took each of 1,000 version numbers first. Run again.")
+            time.sleep(random.uniform(0, min(_BACKOFF_SECONDS * attempt, _MAX_BACKOFF_SECONDS)))
+        raise StoreError(
+            f"{self.uri}: other writers took each of {_MAX_COMMIT_ATTEMPTS:,} version numbers first. Run again."
+        )
 
     def manifest(self, build: str, expected_sha256: str | None = None) -> Manifest:
         key = Manifest.key(build)
@@ -188,7 +203,7 @@ class Catalog:
         return False
 
     def _quarantine_digest(self, build: str) -> int:
-        """It depends neither on how the records are spread over files, nor on how a release words its messages."""
+        """A digest of the quarantined records. Neither their files nor the wording of their messages affects it."""
         rejects = (reject for file in self.manifest(build).quarantine for reject in file.read(self.store))
         facts = ((bad.file, bad.line, bad.index, bad.record or bad.reason) for bad in rejects)
         return sum(int(sha256(json.dumps(fact).encode())[:16], 16) for fact in facts)
@@ -211,7 +226,7 @@ class Catalog:
         return Verdict.load(self.store, self.verdict_key(key))
 
     def find_verdict(self, key: str) -> Verdict | None:
-        """None if `gc` has removed it."""
+        """The verdict with this key, or None if `gc` has removed it."""
         return Verdict.find(self.store, self.verdict_key(key))
 
     def report_uri(self, verdict: str) -> str:
@@ -248,9 +263,15 @@ class Catalog:
     def blocked_runs(self) -> list[LastRun]:
         """The last runs that were blocked, and have not been accepted since."""
         latest = self.latest()
-        blocked = [run for run in self.last_runs() if not run.passed]
-        entries = (latest.partitions.get(run.partition) if latest else None for run in blocked)
-        return [run for run, entry in zip(blocked, entries, strict=True) if not entry or entry.verdict != run.verdict]
+        blocked = []
+        for run in self.last_runs():
+            if run.passed:
+                continue
+            entry = latest.partitions.get(run.partition) if latest else None
+            is_accepted = entry is not None and entry.verdict == run.verdict
+            if not is_accepted:
+                blocked.append(run)
+        return blocked
 
     def undecided_runs(self) -> list[LastRun]:
         """The blocked runs that nobody has rejected either."""
@@ -266,8 +287,9 @@ class Catalog:
         return Rejection.find(self.store, self.rejection_key(build))
 
     def rejections_of(self, runs: Iterable[LastRun]) -> dict[str, Rejection]:
-        """By partition."""
-        return {own.partition: own for own in fetch_ahead(lambda run: self.rejection(run.build), runs) if own}
+        """The rejections of these runs' builds, by partition."""
+        rejections = fetch_ahead(lambda run: self.rejection(run.build), runs)
+        return {rejection.partition: rejection for rejection in rejections if rejection}
 
     def _run_key(self, partition: str) -> str:
         return f"{self._runs}partition={quote(partition, safe='')}.json"

@@ -16,10 +16,11 @@ def merge_classes(parts: Iterable[Mapping[str, Mapping[int, str]]]) -> Classes:
     merged: Classes = {}
     for part in parts:
         for column, names in part.items():
-            own = merged.setdefault(column, {})
+            known = merged.setdefault(column, {})
             for number, name in names.items():
-                if own.setdefault(number, name) != name:
-                    own[number] = "\n".join(sorted({*own[number].split("\n"), *name.split("\n")}))
+                earlier = known.setdefault(number, name)
+                if earlier != name:
+                    known[number] = "\n".join(sorted({*earlier.split("\n"), *name.split("\n")}))
     return merged
 
 

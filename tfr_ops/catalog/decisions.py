@@ -32,6 +32,8 @@ def reject(catalog: Catalog, verdict: Verdict, who: str, why: str) -> Rejection:
 
 @dataclass(frozen=True)
 class Standing:
+    """What has become of a verdict, as a report tells it."""
+
     fate: Fate
     published: Partition | None = None
     """What the latest version holds of the partition, which may be other data than the verdict's."""
@@ -79,7 +81,8 @@ def standing(catalog: Catalog, latest: Version | None, verdict: Verdict) -> Stan
     last = catalog.last_run(name)
     is_last = last is not None and last.verdict == verdict.key
     is_published = entry is not None and entry.build == verdict.build
-    if not verdict.passed and (is_last or not is_published) and (rejection := catalog.rejection(verdict.build)):
+    may_be_rejected = not verdict.passed and (is_last or not is_published)
+    if may_be_rejected and (rejection := catalog.rejection(verdict.build)):
         return Standing("rejected", entry, rejection)
     if is_last and not verdict.passed:
         return Standing("blocked", entry)

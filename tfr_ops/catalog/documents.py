@@ -23,7 +23,7 @@ class Shard(Document):
     sha256: str
     compression: Literal["none", "gzip", "zlib"]
     index: str
-    """Its offsets are those before compression."""
+    """The path of its index, whose offsets are those before compression."""
 
 
 class Quarantine(Document):
@@ -55,7 +55,7 @@ class JoinedRows(Document):
     high: int
 
     def copied(self, source: Store, target: Store, build: str) -> Self:
-        """The same, with a copy of its file in the build's folder."""
+        """This entry for a copy of its file, which is made in the build's folder."""
         path = f"builds/{build}/{self.path.rpartition('/')[2]}"
         target.create(path, source.read(self.path))
         return self.model_copy(update={"path": path})
@@ -66,7 +66,7 @@ class Joined(Document):
 
     step: str
     features: list[str]
-    """The stored ones that depend on it."""
+    """The stored features that depend on the join."""
     records: int
     unmatched: int
     is_complete: bool
@@ -74,9 +74,10 @@ class Joined(Document):
     side_records: int = 0
     bad_side_records: int = 0
     bad_side_record: str | None = None
-    """The place and the fault of the first."""
+    """The place and the fault of the side's first bad record."""
     rows: list[JoinedRows] = []
-    """Only where the side has no partitions, and its changes are not applied."""
+    """What each key was joined with. It is recorded only if the side has no partitions and its changes are not
+    applied."""
     key: list[str] | None = None
     """The side's columns and their types, which the hashes of those keys depend on."""
     side: str | None = None
@@ -125,7 +126,8 @@ class Manifest(Document):
     def stored(self) -> str:
         """Equal for builds that hold the same data: the same shards and counts, whatever their sources and specs."""
         # Labels are judged only once their window has closed, so that is a change even if none came.
-        return digest(self.shard_hashes, self.counts, *(join.step for join in self.joins or () if not join.is_complete))
+        open_joins = [join.step for join in self.joins or () if not join.is_complete]
+        return digest(self.shard_hashes, self.counts, *open_joins)
 
     @property
     def shard_hashes(self) -> list[tuple[str, str]]:
@@ -191,7 +193,7 @@ class Acceptance(Document):
 
 
 class Rejection(Document):
-    """That a blocked build is not wanted. It outlasts the build."""
+    """The decision that a blocked build is not wanted. It outlasts the build."""
 
     partition: str
     verdict: str
@@ -265,5 +267,22 @@ class LastRun(Document):
     """The latest version before the run listed its source. Any later one may hold newer inputs."""
 
     @classmethod
-    def of(cls, verdict: Verdict, **more: str | int | None) -> Self:
-        return cls(verdict=verdict.key, partition=verdict.partition, build=verdict.build, passed=verdict.passed, **more)
+    def of(
+        cls,
+        verdict: Verdict,
+        *,
+        rebuild: str | None = None,
+        run_id: str | None = None,
+        twin: str | None = None,
+        since: int | None = None,
+    ) -> Self:
+        return cls(
+            partition=verdict.partition,
+            verdict=verdict.key,
+            build=verdict.build,
+            passed=verdict.passed,
+            rebuild=rebuild,
+            run_id=run_id,
+            twin=twin,
+            since=since,
+        )

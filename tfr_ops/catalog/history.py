@@ -23,7 +23,7 @@ def current_user() -> str:
 
 
 def author(run_id: str | None) -> dict[str, str | None]:
-    """For `made_by`. Airflow itself knows who started its run."""
+    """The entries of `made_by` that say who made a version. Airflow itself knows who started its run."""
     return {"airflow_run": run_id, "who": None if run_id else current_user()}
 
 
@@ -97,5 +97,5 @@ def add_tag(catalog: Catalog, name: str, version: int | str | None) -> int:
 
 
 def remove_tag(catalog: Catalog, name: str) -> None:
-    catalog.tagged(name)
+    catalog.tagged(name)  # It raises for an unknown tag.
     catalog.store.delete([catalog.tag_key(name)])

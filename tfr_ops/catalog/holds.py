@@ -1,5 +1,9 @@
 """How runs and `gc` keep out of each other's way, with no lock and no server.
 
+    mark   `gc`'s intent to delete a build, a verdict, a file, a draft or a version
+    lease  a run's intent to use its conversion, and the builds that are made from it
+    claim  a commit's intent to name builds, verdicts and files in the next version
+
 Each side writes its intent and only then reads the other's, so at least one of them sees the other:
 
 - `gc` marks what it means to delete, and then keeps whatever is leased, claimed, tagged or named by a version.
@@ -15,7 +19,6 @@ import socket
 import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
 
 from tfr_ops.document import Document
 from tfr_ops.errors import StoreError
@@ -31,10 +34,11 @@ class Lease(Document):
 
     conversion: str
     base: int
+    """The latest version when the run began. `gc` keeps that version and all later ones."""
     run_id: str | None = None
     host: str | None = None
     process: int | None = None
-    """Without an Airflow run, this one does all of it."""
+    """The id of the process that does the whole run, where that is no Airflow run."""
 
     def is_over(self, current_run: str | None) -> bool:
         """Whether its run is known to have ended: it is an earlier try of the current one, or its process is gone."""
@@ -42,7 +46,7 @@ class Lease(Document):
             return self.run_id == current_run
         if self.process is not None and self.host == socket.gethostname():
             try:
-                os.kill(self.process, 0)
+                os.kill(self.process, 0)  # Signal 0 only asks whether the process exists.
             except OSError as error:
                 return isinstance(error, ProcessLookupError)
         return False
@@ -52,7 +56,7 @@ class Claim(Document):
     """A commit in progress. It needs no clock: it is void once its version's number is taken, or its draft is gone."""
 
     builds: list[str]
-    """Also the verdicts, constants and schema that it adds, and the version that it goes back to."""
+    """The names of its builds, and of the verdicts, constants, schema and old version that it needs too."""
     version_key: str
 
 
@@ -66,17 +70,23 @@ def is_marked_for_deletion(store: Store, name: str) -> bool:
 
 def current_generation(store: Store, key: str) -> str:
     """The first generation of this key that is not marked for deletion."""
-    names = (f"{key}-{generation}" if generation else key for generation in count())
-    return next(name for name in names if not is_marked_for_deletion(store, name))
+    name = key
+    generation = 0
+    while is_marked_for_deletion(store, name):
+        generation += 1
+        name = f"{key}-{generation}"
+    return name
 
 
 def key_of(name: str) -> str:
+    """The part of a name before its first "-": a key without its generation, or the version that a draft began on."""
     return name.partition("-")[0]
 
 
 def name_of_file(path: str) -> str:
     """The name by which constants or a schema are marked and claimed: their hash, with its generation."""
-    return path.rpartition("/")[2].partition(".")[0]
+    file_name = path.rpartition("/")[2]
+    return file_name.partition(".")[0]
 
 
 def is_file_marked(store: Store, path: str | None) -> bool:
@@ -95,24 +105,30 @@ def has_open_claim(store: Store, version_key: str) -> bool:
 
 
 def take_lease(store: Store, lease: Lease) -> str:
+    """Store the lease, and return the path by which it is released."""
     path = f"leases/{uuid.uuid4().hex}.json"
     store.create(path, lease.to_bytes())
     return path
 
 
 def is_leased(store: Store, conversion: str, current_run: str | None) -> bool:
+    """Whether a run that is still going on holds a lease on this conversion."""
     leases = fetch_ahead(lambda info: Lease.find(store, info.key), store.list("leases/"))
     return any(lease and lease.conversion == conversion and not lease.is_over(current_run) for lease in leases)
 
 
 def release(store: Store, path: str) -> None:
+    """Give up the lease or the claim at this path."""
     with suppress(StoreError):  # It expires by itself.
         store.delete([path])
 
 
 @contextmanager
 def claiming(store: Store, names: Collection[str], version_key: str) -> Iterator[None]:
-    """After an error the claim stays, since a write whose outcome is unknown may still arrive."""
+    """Claim these names for the commit in the block. Raises CommitConflict if one is marked for deletion.
+
+    After an error the claim stays, since a write whose outcome is unknown may still arrive.
+    """
     path = f"claims/{uuid.uuid4().hex}.json"
     names = sorted(names)
     store.create(path, Claim(builds=names, version_key=version_key).to_bytes())

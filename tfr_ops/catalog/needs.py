@@ -27,35 +27,40 @@ class Needs:
     def add_versions(self, versions: Iterable[Version]) -> None:
         accepted = set[str]()
         for version in versions:
-            deque(version.retired.walk(self.pages), maxlen=0)
+            deque(version.retired.walk(self.pages), maxlen=0)  # The walk adds each page that it reads to `pages`.
             self.files.update(filter(None, [version.contract.constants, version.tfdv_schema]))
             for _, entry in distinct_entries([version.partitions], self.pages):
                 self.builds.add(entry.build)
                 self.verdicts.add(entry.verdict)
-                accepted.update([entry.verdict] if entry.accepted else [])
+                if entry.accepted:
+                    accepted.add(entry.verdict)
         # Data that was accepted once is no baseline, so later runs go on comparing with what it was compared with.
-        self.verdicts.update(key for verdict in self._acceptable(accepted) for key in verdict.baseline.values())
+        for verdict in self._add_next_schemas(accepted):
+            self.verdicts.update(verdict.baseline.values())
 
     def add_blocked(self, runs: list[LastRun]) -> None:
         self.builds.update(run.build for run in runs)
         self.verdicts.update(run.verdict for run in runs)
-        self._acceptable(run.verdict for run in runs)
+        self._add_next_schemas(run.verdict for run in runs)
 
     def add_draft(self, rebuild: str) -> None:
         if draft := Catalog(self.catalog.store, rebuild).latest():
             self.add_versions([draft])
-        if first := self.catalog.store.read_if_exists(f"rebuilds/{rebuild}/constants.json"):
-            self.files.update(filter(None, [json.loads(first).get("path")]))
+        first_constants = self.catalog.store.read_if_exists(f"rebuilds/{rebuild}/constants.json")
+        if first_constants and (path := json.loads(first_constants).get("path")):
+            self.files.add(path)
 
     def add_constants_of_builds(self) -> None:
         """Where ids grow, each build names the constants of its own time."""
         store = self.catalog.store
         keys = map(Manifest.key, self.builds)
         manifests = fetch_ahead(lambda key: Manifest.find(store, key), keys)
-        self.files.update(own.contract.constants for own in manifests if own and own.contract.constants)
+        for manifest in manifests:
+            if manifest and manifest.contract.constants:
+                self.files.add(manifest.contract.constants)
 
-    def _acceptable(self, keys: Iterable[str]) -> list[Verdict]:
-        """Each may yet become the new normal, with the schema that admits it."""
+    def _add_next_schemas(self, keys: Iterable[str]) -> list[Verdict]:
+        """Keep the schemas that would admit these verdicts' builds as the new normal. Returns the verdicts."""
         verdicts = _verdicts(self.catalog, keys)
         self.files.update(verdict.next_schema for verdict in verdicts if verdict.next_schema)
         return verdicts

@@ -54,7 +54,8 @@ class PageReader(Generic[V]):
                 raise DataError(f"{uri} does not match the hash in its name. Restore it from a backup.")
             if len(self._cache) >= _MAX_CACHED_PAGES:
                 self._cache.clear()
-            page = self._cache[path] = self.page_type.from_bytes(data, uri)
+            page = self.page_type.from_bytes(data, uri)
+            self._cache[path] = page
         return page
 
     def read_all(self, paths: list[str]) -> list[Page[V]]:
@@ -97,21 +98,28 @@ class PagedMap(Mapping[str, V]):
     def around(self, name: str, count: int) -> dict[str, V]:
         """At least `count` entries on each side of this name, where there are that many, in sorted order."""
         entries: dict[str, V] = {}
-        for direction in (-1, 1):
-            entries |= islice(self._starting_at(self.index.root, name, direction), count + 1)
+        for forward in (False, True):
+            entries |= islice(self._starting_at(self.index.root, name, forward), count + 1)
         entries |= self.index.recent
         return {name: entries[name] for name in sorted(entries)}
 
-    def _starting_at(self, path: str | None, name: str, direction: int) -> Iterator[tuple[str, V]]:
+    def _starting_at(self, path: str | None, name: str, forward: bool) -> Iterator[tuple[str, V]]:
+        """The entries below this page: from `name` on, or else those before it, the nearest first."""
         page = self._reader.read(path) if path else self._reader.page_type()
-        entries = list(page.entries.items())[::direction]
-        yield from (item for item in entries if (item[0] >= name) == (direction > 0))
+        if forward:
+            yield from ((key, value) for key, value in page.entries.items() if key >= name)
+        else:
+            yield from ((key, value) for key, value in reversed(page.entries.items()) if key < name)
+        if not page.pages:
+            return
         first_names = list(page.pages)
-        for first in first_names[first_names.index(_page_for(name, first_names)) :: direction] if first_names else ():
-            yield from self._starting_at(page.pages[first], name, direction)
+        start = first_names.index(_page_for(name, first_names))
+        children = first_names[start:] if forward else first_names[start::-1]
+        for first in children:
+            yield from self._starting_at(page.pages[first], name, forward)
 
     def walk(self, visited: set[str]) -> Iterator[tuple[str, V]]:
-        """The entries of the pages that are not in `visited`."""
+        """The entries of the pages that are not in `visited`, to which each page is then added."""
         level = [self.index.root] if self.index.root else []
         while level := [path for path in level if path not in visited]:
             visited.update(level)
@@ -121,7 +129,12 @@ class PagedMap(Mapping[str, V]):
 
     def changed(self, changes: Mapping[str, V | None], prefix: str) -> tuple["PagedMap[V]", dict[str, bytes]]:
         """The mapping with these entries set, or removed where they are None, and the new pages to store for it."""
-        count = len(self) + sum((value is not None) - (name in self) for name, value in changes.items())
+        count = len(self)
+        for name, value in changes.items():
+            if name in self:
+                count -= 1
+            if value is not None:
+                count += 1
         recent: dict[str, Any] = {**self.index.recent, **changes}
         root = self.index.root
         writer = _PageWriter(self._reader, prefix)
@@ -130,7 +143,8 @@ class PagedMap(Mapping[str, V]):
             recent = {name: value for name, value in entries if value is not None}
             root = None
         elif len(recent) > MAX_RECENT or None in changes.values():
-            recent, root = {}, writer.new_root(root, recent)
+            root = writer.new_root(root, recent)
+            recent = {}
         index = self.index.model_copy(update={"count": count, "recent": recent, "root": root})
         return PagedMap(index, self._reader), writer.written
 
@@ -174,14 +188,16 @@ class _PageWriter(Generic[V]):
         return self._write("pages", below)
 
     def _write(self, field: str, content: dict[str, Any]) -> dict[str, str]:
+        """Spread the content evenly over as few pages as hold it. Returns their paths by the first name in each."""
         names = sorted(content)
         paths = {}
         count = math.ceil(len(names) / MAX_PAGE_SIZE)
         for number in range(count):
             part = names[len(names) * number // count : len(names) * (number + 1) // count]
             data = self.reader.page_type.model_validate({field: {name: content[name] for name in part}}).to_bytes()
-            paths[part[0]] = self.prefix + _hash_suffix(data)
-            self.written[paths[part[0]]] = data
+            path = self.prefix + _hash_suffix(data)
+            paths[part[0]] = path
+            self.written[path] = data
         return paths
 
 

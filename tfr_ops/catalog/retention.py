@@ -1,4 +1,8 @@
-"""`gc`: finding and deleting what nothing needs. `holds` explains why it is safe beside runs."""
+"""`gc`: finding and deleting what nothing needs. `holds` explains why it is safe beside runs.
+
+Everything that is stored begins as garbage. Then all that a run, a commit, a draft or a kept version needs is taken
+out of it: once before the rest is marked for deletion, and once more after.
+"""
 
 import json
 import time
@@ -9,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from tfr_ops.catalog.catalog import Catalog
-from tfr_ops.catalog.documents import Manifest, Stamp
+from tfr_ops.catalog.documents import LastRun, Manifest, Stamp
 from tfr_ops.catalog.holds import Claim, Lease, draft_name, key_of, mark_for_deletion, name_of_file
 from tfr_ops.catalog.needs import Needs
 from tfr_ops.catalog.version import page_version
@@ -18,6 +22,10 @@ from tfr_ops.storage import ObjectInfo, Upload, fetch_ahead
 
 D = TypeVar("D", bound=Document)
 Folders = dict[str, list[ObjectInfo]]
+"""Stored objects, by the name under which they are marked and deleted together."""
+
+_SECONDS_PER_HOUR = 3600
+_SECONDS_PER_DAY = 86400
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,7 @@ class HeldBack:
 class Garbage:
     versions: list[int] = field(default_factory=list)
     builds: Folders = field(default_factory=dict)
-    """Each with its verdicts."""
+    """The objects of each build, and of its verdicts."""
     conversions: Folders = field(default_factory=dict)
     by_products: Folders = field(default_factory=dict)
     """Constants, schemas, and the verdicts of builds that stay."""
@@ -52,11 +60,12 @@ class Garbage:
     leftovers: list[ObjectInfo] = field(default_factory=list)
     """Expired leases and claims, and an outdated table of metrics."""
     drafts: Folders = field(default_factory=dict)
-    """Of rebuilds that are over or abandoned."""
+    """The drafts of rebuilds that are over or abandoned."""
     uploads: list[Upload] = field(default_factory=list)
     held_back: HeldBack = field(default_factory=HeldBack)
 
     def names(self) -> Iterator[str]:
+        """The names to mark for deletion."""
         yield from (*self.builds, *self.conversions, *self.by_products)
         yield from map(draft_name, self.drafts)
         yield from (f"version-{number}" for number in self.versions)
@@ -68,7 +77,10 @@ class Garbage:
 
 
 def find_garbage(catalog: Catalog, policy: RetentionPolicy) -> Garbage:
-    """Writes nothing. Objects are listed first, so whoever wrote one has by then a lease, version or blocked run."""
+    """What `collect` would delete. Nothing is written.
+
+    Objects are listed first, so whoever wrote one has by then a lease, a version or a blocked run.
+    """
     store = catalog.store
     verdicts = list(store.list("verdicts/"))
     builds = _by_folder([*store.list("builds/"), *verdicts])
@@ -110,15 +122,18 @@ def _by_folder(objects: Iterable[ObjectInfo]) -> Folders:
 
 
 def _cutoff(policy: RetentionPolicy) -> float:
-    return time.time() - policy.grace_hours * 3600
+    """The time before which unfinished work counts as abandoned."""
+    return time.time() - policy.grace_hours * _SECONDS_PER_HOUR
 
 
 def _old_versions(catalog: Catalog, policy: RetentionPolicy) -> list[int]:
+    """The versions that neither `keep` nor `keep_days` keeps."""
     if policy.keep is None and policy.keep_days is None:
         return []
-    oldest = time.time() - (policy.keep_days or 0) * 86400
+    kept_since = time.time() - (policy.keep_days or 0) * _SECONDS_PER_DAY
     made = [(version.version, version.created.timestamp() if version.created else 0) for version in catalog.history()]
-    return [number for number, created in made[: -(policy.keep or 1)] if policy.keep_days is None or created < oldest]
+    newest_kept = policy.keep or 1
+    return [number for number, created in made[:-newest_kept] if policy.keep_days is None or created < kept_since]
 
 
 def _read_all(catalog: Catalog, kind: type[D], folder: str) -> list[tuple[ObjectInfo, D]]:
@@ -127,30 +142,28 @@ def _read_all(catalog: Catalog, kind: type[D], folder: str) -> list[tuple[Object
 
 
 def _without_what_is_needed(catalog: Catalog, policy: RetentionPolicy, garbage: Garbage) -> Garbage:
-    """Reads in the order in which a run hands its build on: from lease to claim, to draft, to version."""
+    """The part of the garbage that nothing needs.
+
+    The order of the reads matters. It is that in which a run hands its build on: lease, claim, draft, version.
+    """
     store = catalog.store
-    leftovers = []
     needs = Needs(catalog)
-    claimed = set[str]()
-    leases = []
-    for info, lease in _read_all(catalog, Lease, "leases/"):
-        leftovers += [info] if info.modified < _cutoff(policy) else []
-        leases += [] if info.modified < _cutoff(policy) else [lease]
+    leases, expired_leases = _read_leases(catalog, policy)
     claims = _read_all(catalog, Claim, "claims/")
-    blocked = catalog.blocked_runs()
-    rejected = {own.verdict for own in catalog.rejections_of(blocked).values()}
-    blocked = [run for run in blocked if run.verdict not in rejected]  # A later run may be asking about it again.
+    blocked = _waiting_runs(catalog)
     needs.add_blocked(blocked)
 
     latest = catalog.latest_number()
     drafts = _by_folder(store.list("rebuilds/"))
     finished = set() if leases else _finished_drafts(catalog, policy, drafts, latest) & garbage.drafts.keys()
     live_drafts = drafts.keys() - finished
+    claimed = set[str]()
+    void_claims = []
     for info, claim in claims:
-        draft = claim.version_key.split("/")[1] if claim.version_key.startswith("rebuilds/") else None
+        draft = _draft_of(claim)
         is_draft_gone = draft is not None and draft not in live_drafts and not leases
         if is_draft_gone or store.stat(claim.version_key) is not None:
-            leftovers.append(info)
+            void_claims.append(info)
         else:
             claimed.update(claim.builds)
     for rebuild in live_drafts:
@@ -165,28 +178,60 @@ def _without_what_is_needed(catalog: Catalog, policy: RetentionPolicy, garbage: 
     leased = {lease.conversion for lease in leases}
     unneeded = [name for name in garbage.builds if name not in needs.builds and name not in claimed]
     if leases:
-        manifests = fetch_ahead(lambda name: Manifest.find(store, Manifest.key(name)), unneeded)
-        pairs = zip(unneeded, manifests, strict=True)
-        unneeded = [name for name, manifest in pairs if manifest and manifest.conversion not in leased]
+        unneeded = _builds_of_other_conversions(catalog, unneeded, leased)
     builds = {name: [info for info in garbage.builds[name] if _owner(info) not in needs.verdicts] for name in unneeded}
+    runs_in_progress = len(leases)
+    if claimed and not leases:  # A commit with no run, such as `accept`.
+        runs_in_progress = 1
     return Garbage(
         versions=sorted(expiring),
         builds={name: objects for name, objects in builds.items() if objects},
         conversions={name: objects for name, objects in garbage.conversions.items() if key_of(name) not in leased},
         # A run does not say beforehand which of these it will use, so they wait until none is under way.
-        by_products={} if leases or claimed else _unneeded_by_products(garbage, needs),
+        by_products={} if runs_in_progress else _unneeded_by_products(garbage, needs),
         # A later version shares only pages of the one before it, so an old page that is unused now stays unused.
         pages=[info for info in garbage.pages if info.key not in needs.pages and page_version(info.key) <= latest],
-        leftovers=leftovers + _outdated_table(catalog, needs),
+        leftovers=expired_leases + void_claims + _outdated_table(catalog, needs),
         drafts={rebuild: drafts[rebuild] for rebuild in finished},
         uploads=garbage.uploads,
         held_back=HeldBack(
             tags={name: number for name, number in tags.items() if number in garbage.versions} | garbage.held_back.tags,
             blocked=[run.partition for run in blocked],
-            runs=len(leases) or int(bool(claimed)),
+            runs=runs_in_progress,
             rebuilds=len(live_drafts),
         ),
     )
+
+
+def _read_leases(catalog: Catalog, policy: RetentionPolicy) -> tuple[list[Lease], list[ObjectInfo]]:
+    """The leases that still hold, and the objects of those that have expired."""
+    leases = []
+    expired = []
+    for info, lease in _read_all(catalog, Lease, "leases/"):
+        if info.modified < _cutoff(policy):
+            expired.append(info)
+        else:
+            leases.append(lease)
+    return leases, expired
+
+
+def _waiting_runs(catalog: Catalog) -> list[LastRun]:
+    """The blocked runs whose verdicts nobody has rejected. A later run may be asking about a rejected build again."""
+    blocked = catalog.blocked_runs()
+    rejected = {rejection.verdict for rejection in catalog.rejections_of(blocked).values()}
+    return [run for run in blocked if run.verdict not in rejected]
+
+
+def _draft_of(claim: Claim) -> str | None:
+    """The draft that the claim commits to, or None if it commits to the dataset itself."""
+    return claim.version_key.split("/")[1] if claim.version_key.startswith("rebuilds/") else None
+
+
+def _builds_of_other_conversions(catalog: Catalog, builds: list[str], leased: set[str]) -> list[str]:
+    """The builds that are known to come from no leased conversion. One without a manifest may still be written."""
+    manifests = fetch_ahead(lambda name: Manifest.find(catalog.store, Manifest.key(name)), builds)
+    pairs = zip(builds, manifests, strict=True)
+    return [name for name, manifest in pairs if manifest and manifest.conversion not in leased]
 
 
 def _finished_drafts(catalog: Catalog, policy: RetentionPolicy, drafts: Folders, latest: int) -> set[str]:
@@ -199,28 +244,29 @@ def _finished_drafts(catalog: Catalog, policy: RetentionPolicy, drafts: Folders,
 
 
 def _owner(info: ObjectInfo) -> str:
-    """The name of its build or verdict, or the hash of constants or a schema."""
+    """The name of the verdict that the object belongs to, or else the hash that names its constants or schema."""
     folder, name, *_ = info.key.split("/")
     return name if folder == "verdicts" else name_of_file(info.key)
 
 
 def _unneeded_by_products(garbage: Garbage, needs: Needs) -> Folders:
+    """The constants, schemas and verdicts that nothing needs, apart from the verdicts that go with their builds."""
+
+    def is_unneeded(name: str, objects: list[ObjectInfo]) -> bool:
+        is_verdict = "." in name  # Its name starts with its build's.
+        goes_with_its_build = is_verdict and name.partition(".")[0] not in needs.builds
+        return not (name in needs.verdicts or objects[0].key in needs.files or goes_with_its_build)
+
     def unneeded() -> Folders:
-        return {
-            name: objects
-            for name, objects in garbage.by_products.items()
-            if name not in needs.verdicts
-            and objects[0].key not in needs.files
-            and ("." not in name or name.partition(".")[0] in needs.builds)  # Other verdicts go with their builds.
-        }
+        return {name: objects for name, objects in garbage.by_products.items() if is_unneeded(name, objects)}
 
     if any(objects[0].key.startswith("constants/") for objects in unneeded().values()):
-        needs.add_constants_of_builds()
+        needs.add_constants_of_builds()  # It reads every manifest, so it is done only if constants are at stake.
     return unneeded()
 
 
 def _outdated_table(catalog: Catalog, needs: Needs) -> list[ObjectInfo]:
-    """It is a copy of some verdicts' metrics, and the next run makes it again."""
+    """The table of metrics, if it is damaged or quotes a verdict that goes. The next run makes it again."""
     info = catalog.store.stat(catalog.METRICS_TABLE)
     data = catalog.store.read_if_exists(catalog.METRICS_TABLE)
     with suppress(ValueError, LookupError, TypeError):

@@ -24,9 +24,12 @@ _ANY_COUNT = "count:any"
 """For data of which nothing is left but a digest of its shards."""
 
 Changes = dict[str, list[str] | None]
+"""For each partition whose retired digests change, all that it has now. None where none is left."""
 
 
 class Retired:
+    """Works out which digests a version retires, and compares builds with them."""
+
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
 
@@ -36,13 +39,15 @@ class Retired:
             return False
         retired = self._in_version(version, manifest.partition)
         digests = self._digests_of(manifest)
-        if _of_kinds(retired & digests, "shards", "files", "records", "count"):
+        shared = retired & digests
+        if _of_kinds(shared, "shards", "files", "records", "count"):
             return True
         entry = version.partitions.get(manifest.partition)
         published = self._digests_of_entry(entry) if entry else set()
-        if _of_kinds(retired & digests, "joined"):
-            return not _of_kinds(digests & published, "sides")
-        may_be_retired = _ANY_COUNT in retired or bool(_same_number_read(retired, manifest.counts.read) - digests)
+        if _of_kinds(shared, "joined"):
+            return not _has_same_sides(digests, published)
+        is_read_as_other_features = bool(_same_number_read(retired, manifest.counts.read) - digests)
+        may_be_retired = _ANY_COUNT in retired or is_read_as_other_features
         return may_be_retired and not _is_same_source(digests, published)
 
     def includes_entry(self, version: Version, name: str, entry: Partition) -> bool:
@@ -63,35 +68,47 @@ class Retired:
         for name, entry in removed:
             kept = published.get(name)
             if kept is None or kept.build != entry.build:
-                added.setdefault(name, set()).update(
-                    self._retired_as(entry, kept, by_rebuild=entry.version in rebuilds)
-                )
+                digests = self._retired_as(entry, kept, by_rebuild=entry.version in rebuilds)
+                added.setdefault(name, set()).update(digests)
         changes: Changes = {}
         for name, digests in added.items():
             after = digests | self._in_version(version, name)
             if kept := published.get(name):
-                is_vouched_for = kept.accepted is not None and kept.version > version.version
-                returned = self._digests_of_entry(kept)
-                returned -= set() if is_vouched_for else _of_kinds(returned, "joined")
-                after -= returned | _same_number_read(after, kept.counts.read) | {_ANY_COUNT}
+                after -= self._brought_back(version, kept, after)
             if sorted(after) != version.retired.get(name, []):
                 changes[name] = sorted(after) or None
         return changes
 
+    def _brought_back(self, version: Version, entry: Partition, retired: set[str]) -> set[str]:
+        """The digests that stop being `retired` when the version after this one publishes the entry."""
+        digests = self._digests_of_entry(entry)
+        is_newly_accepted = entry.accepted is not None and entry.version > version.version
+        if not is_newly_accepted:
+            digests -= _of_kinds(digests, "joined")
+        return digests | _same_number_read(retired, entry.counts.read) | {_ANY_COUNT}
+
     def _retired_as(self, entry: Partition, kept: Partition | None, *, by_rebuild: bool = False) -> set[str]:
-        """`kept` is what the partition goes back to. If that has the same source, the source was not at fault."""
+        """The digests under which a removed entry is retired.
+
+        `kept` is what the partition goes back to. If that has the same source, the source was not at fault.
+        """
         digests = self._digests_of_entry(entry)
         earlier = self._digests_of_entry(kept) if kept else set()
         if not _is_same_source(digests, earlier):
-            exact = ("records", "read") if _of_kinds(digests, "records") else ("count",)
-            return _of_kinds(digests, "shards", "files", *exact)
-        retired = self._same_shards(entry) if by_rebuild else _of_kinds(digests, "shards")
-        has_other_sides = kept and kept.stored != entry.stored and not _of_kinds(digests & earlier, "sides")
-        return retired | _of_kinds(digests, "joined") if has_other_sides else retired
+            if _of_kinds(digests, "records"):
+                return _of_kinds(digests, "shards", "files", "records", "read")
+            return _of_kinds(digests, "shards", "files", "count")
+        retired = self._shard_digests_of_entry(entry) if by_rebuild else _of_kinds(digests, "shards")
+        has_other_data = kept is not None and kept.stored != entry.stored
+        if has_other_data and not _has_same_sides(digests, earlier):
+            retired |= _of_kinds(digests, "joined")
+        return retired
 
     def _in_version(self, version: Version, name: str) -> set[str]:
+        """The digests that the version has retired for this partition, each with its kind."""
         digests = set(version.retired.get(name, ()))
-        return digests if all(":" in text for text in digests) else self._migrated(version, name, digests)
+        all_have_kinds = all(":" in text for text in digests)
+        return digests if all_have_kinds else self._migrated(version, name, digests)
 
     def _migrated(self, version: Version, name: str, digests: set[str]) -> set[str]:
         """Digests without a kind are all of shards. The other kinds come from the versions that held the data."""
@@ -107,24 +124,26 @@ class Retired:
         return migrated - _of_kinds(returned, "shards", "files", "count")
 
     def _digests_of_entry(self, entry: Partition) -> set[str]:
-        """A build that is damaged can still be rolled back or dropped."""
+        """The digests of the entry's build. If that is damaged, the entry gives enough to roll it back or drop it."""
         with suppress(DataError, NotFound):
             return self._digests_of(self._catalog.manifest(entry.build, entry.manifest_sha256))
         return {f"shards:{entry.content}", f"count:{entry.counts.read}"}
 
-    def _same_shards(self, entry: Partition) -> set[str]:
+    def _shard_digests_of_entry(self, entry: Partition) -> set[str]:
         with suppress(DataError, NotFound):
-            return _same_shards(self._catalog.manifest(entry.build, entry.manifest_sha256))
+            return _shard_digests(self._catalog.manifest(entry.build, entry.manifest_sha256))
         return {f"shards:{entry.content}"}
 
     def _digests_of(self, manifest: Manifest) -> set[str]:
-        """`sides` is never retired. It only tells whether two builds have joined the same objects."""
+        """All digests of a build. The kind `sides` is never retired: it tells whether two joined the same objects."""
         files = digest(pinned for pinned in self._catalog.inputs(manifest) if "side" not in pinned)
-        digests = _same_shards(manifest) | {
-            f"shards:{digest(manifest.unforced or manifest.conversion, manifest.contract.recipe)}",
+        work = digest(manifest.unforced or manifest.conversion, manifest.contract.recipe)
+        declared = digest(manifest.contract.model_dump(include={"declared"}))
+        digests = _shard_digests(manifest) | {
+            f"shards:{work}",
             f"files:{files}",
             f"count:{manifest.counts.read}",
-            f"read:{manifest.counts.read}:{digest(manifest.contract.model_dump(include={'declared'}))}",
+            f"read:{manifest.counts.read}:{declared}",
         }
         if manifest.source_records:
             digests.add(f"records:{manifest.source_records}")
@@ -139,8 +158,8 @@ def has_retired_shards(version: Version, partition: str, content: str) -> bool:
     return content in (text.removeprefix("shards:") for text in version.retired.get(partition, ()))
 
 
-def _same_shards(manifest: Manifest) -> set[str]:
-    """The second still holds after ids have grown."""
+def _shard_digests(manifest: Manifest) -> set[str]:
+    """Two digests of the very shards: one with the constants, and one without, which holds after ids have grown."""
     declared = {name: feature.settings() for name, feature in manifest.contract.declared.items()}
     shards = digest(manifest.shard_hashes, manifest.counts, declared, manifest.contract.recipe)
     return {f"shards:{manifest.content}", f"shards:{shards}"}
@@ -150,7 +169,12 @@ def _is_same_source(first: set[str], second: set[str]) -> bool:
     return bool(_of_kinds(first & second, "files", "records"))
 
 
+def _has_same_sides(first: set[str], second: set[str]) -> bool:
+    return bool(_of_kinds(first & second, "sides"))
+
+
 def _same_number_read(digests: set[str], records: int) -> set[str]:
+    """The digests of the kind `read` that are of this many records, whatever their features."""
     return {text for text in digests if text.startswith(f"read:{records}:")}
 
 

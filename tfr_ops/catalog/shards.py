@@ -75,10 +75,10 @@ def read_rows(store: Store, shard: Shard, start: int, count: int) -> Iterator[pa
     if shard.compression == "none":
         lines = store.read(shard.index).splitlines()
         first_byte = int(lines[start].split()[0])
-        end_byte = sum(map(int, lines[end - 1].split()))
+        end_byte = sum(map(int, lines[end - 1].split()))  # The last row's offset, plus its size.
         yield from read_frames([store.read(shard.path, first_byte, end_byte)], store.uri(shard.path))
         return
-    for frames in read_shard(store, shard, 2**20):
+    for frames in read_shard(store, shard, block_size=2**20):
         if start < len(frames):
             yield frames[start:end]
         start = max(start - len(frames), 0)

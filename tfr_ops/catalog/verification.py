@@ -14,7 +14,7 @@ from tfr_ops.spec import digest
 from tfr_ops.storage import NotFound, Store, fetch_ahead
 
 _THREADS = 4
-"""For the partitions, and again for the files of each."""
+"""How many partitions are checked at once, and how many files of each."""
 
 
 class Damage(Document):
@@ -29,7 +29,7 @@ def verify_version(catalog: Catalog, version: Version) -> Iterator[Damage]:
         if message := _attempt(partial(_check_named_by_hash, catalog.store, path)):
             yield Damage(message=message)
     try:
-        names = list(version.partitions)
+        names = list(version.partitions)  # Listing them reads and checks every page.
         list(version.retired)
     except (DataError, NotFound) as error:
         yield Damage(message=str(error))
@@ -54,8 +54,9 @@ def _verify_partition(catalog: Catalog, version: Version, name: str) -> list[Dam
     try:
         manifest = catalog.manifest_of(version, name)
         messages = verify_build(catalog.store, manifest)
-        counted = sum(manifest.splits.values()), sum(manifest.reasons.values()), manifest.splits
-        if counted != (entry.counts.published, entry.counts.quarantined, entry.splits) or not entry.counts.balanced:
+        in_manifest = sum(manifest.splits.values()), sum(manifest.reasons.values()), manifest.splits
+        in_version = entry.counts.published, entry.counts.quarantined, entry.splits
+        if in_manifest != in_version or not entry.counts.balanced:
             messages.append(f"The counts of version {version.version} do not match those of its manifest.")
         verdict = catalog.verdict(entry.verdict)
         if verdict.manifest_sha256 != entry.manifest_sha256 or not (verdict.passed or entry.accepted):
@@ -66,6 +67,7 @@ def _verify_partition(catalog: Catalog, version: Version, name: str) -> list[Dam
 
 
 def _attempt(check: Callable[[], None]) -> str | None:
+    """The message of the damage that the check finds, if any."""
     try:
         check()
     except (DataError, NotFound) as error:

@@ -46,7 +46,7 @@ class Change:
     retired: Mapping[str, list[str] | None]
     made_by: dict[str, Any]
     files: Set[str | None] = frozenset()
-    """The paths of the constants and the schema that it brings."""
+    """The paths of the constants and the schema that the change brings."""
 
     @property
     def builds(self) -> set[str]:
@@ -55,19 +55,22 @@ class Change:
     def claims(self, latest: "Version | None") -> set[str]:
         """The names that gc must leave alone until this is committed. An old version stands for all that it names."""
         if "rollback_to" in self.made_by:
-            names = {f"version-{self.made_by['rollback_to']}"}
+            needed = {f"version-{self.made_by['rollback_to']}"}
         else:
-            names = {entry.verdict for entry in self.partitions.values() if entry}
-        # Those of the latest version are safe, even if a gc that has since seen the version has marked them.
-        safe = {latest.contract.constants, latest.tfdv_schema} if latest else set()
-        return self.builds | names | {name_of_file(path) for path in self.files - safe if path}
+            needed = {entry.verdict for entry in self.partitions.values() if entry}
+        # The files of the latest version are safe, even if a gc that has since seen the version has marked them.
+        safe_files = {latest.contract.constants, latest.tfdv_schema} if latest else set()
+        new_files = {name_of_file(path) for path in self.files - safe_files if path}
+        return self.builds | needed | new_files
 
 
 @dataclass(frozen=True)
 class Version:
+    """One state of a dataset: the build of each partition, and the contract by which all of them read."""
+
     version: int
     commit_id: str
-    """Random. By it a writer recognises its own commit after a lost reply."""
+    """A random id, by which a writer recognises its own commit after a lost reply."""
     created: datetime | None
     action: str
     """publish, accept, rebuild, rollback or drop."""
@@ -75,13 +78,15 @@ class Version:
     """The partition that the action was about."""
     contract: Contract
     tfdv_schema: str | None
+    """The path of the schema that the next partition is judged by."""
     partitions: PagedMap[Partition]
     retired: PagedMap[list[str]]
     """For each partition, the digests of the data that was rolled back or dropped. Only `accept` brings it back."""
     all_splits: dict[str, int]
-    """The number of records in each, with those whose windows are open."""
+    """The number of records in each split, including those of partitions whose windows are open."""
     made_by: dict[str, Any]
     find_open_windows: Callable[[], list[str]] = field(compare=False, repr=False)
+    """Gives `open_windows`. It is called only on demand, since it may have to read every manifest."""
 
     @cached_property
     def open_windows(self) -> list[str]:
@@ -94,7 +99,7 @@ class Version:
 
     @property
     def splits(self) -> dict[str, int]:
-        """The number of records in each that training sees."""
+        """The number of records that training sees in each split."""
         waiting = records_by_split(self.partitions[name] for name in self.open_windows)
         return dict(Counter(self.all_splits) - Counter(waiting))
 
@@ -108,29 +113,37 @@ class Version:
         return sum(self.splits.values())
 
     def holds(self, partition: str, stored: str | None, checks: str, contract: Contract) -> bool:
-        """Whether it has the same data: equal shards and counts, which read alike and passed the same checks."""
+        """Whether the partition has this data: equal shards and counts, which read alike and passed the same checks."""
         entry = self.partitions.get(partition)
         same_shards = entry is not None and (entry.stored, entry.checks) == (stored, checks)
         return same_shards and self.contract.reads_like(contract)
 
     def changes_to(self, partitions: Mapping[str, Partition]) -> dict[str, Partition | None]:
-        """What turns this version's partitions into those."""
+        """The entries to set, and None for those to remove, so that this version has just these partitions."""
         removed = dict.fromkeys(name for name in self.partitions if name not in partitions)
-        return removed | {name: entry for name, entry in partitions.items() if self.partitions.get(name) != entry}
+        changed = {name: entry for name, entry in partitions.items() if self.partitions.get(name) != entry}
+        return removed | changed
 
     def to_bytes(self) -> bytes:
+        """The version's file: in format 1 while it has no pages, and else in format 2."""
         partitions = self.partitions.index
         retired = self.retired.index
+        fields = vars(self) | {"partitions": None, "retired": None}
         if partitions.root or retired.root:
-            content = {"format_version": 2, "partition_pages": partitions, "retired_pages": retired}
-            content["splits"] = self.all_splits
+            fields["format_version"] = 2
+            fields["partition_pages"] = partitions
+            fields["retired_pages"] = retired
+            fields["splits"] = self.all_splits
         else:
-            content = {"partitions": partitions.recent, "retired": retired.recent}
-        content["open_windows"] = self.open_windows if self.contract.plan.sides else None
-        return VersionFile.model_validate(vars(self) | {"partitions": None, "retired": None} | content).to_bytes()
+            fields["partitions"] = partitions.recent
+            fields["retired"] = retired.recent
+        fields["open_windows"] = self.open_windows if self.contract.plan.sides else None
+        return VersionFile.model_validate(fields).to_bytes()
 
 
 class VersionFile(Document):
+    """A version as it is stored."""
+
     format_version: int = 1
     version: int
     commit_id: str = ""
@@ -152,7 +165,8 @@ class VersionFile(Document):
 
     @model_validator(mode="after")
     def _has_partitions(self) -> Self:
-        if self.partitions is None and not (self.partition_pages and self.retired_pages and self.splits is not None):
+        names_pages = self.partition_pages and self.retired_pages and self.splits is not None
+        if self.partitions is None and not names_pages:
             raise ValueError("it names no partitions")
         return self
 
@@ -169,10 +183,7 @@ class VersionFormat:
         self._last: tuple[bytes, VersionFile] | None = None
 
     def parse(self, data: bytes, uri: str) -> Version:
-        """A run reads one version many times, and with thousands of features that is slow to parse."""
-        last = self._last
-        file = last[1] if last and last[0] == data else VersionFile.from_bytes(data, uri)
-        self._last = data, file
+        file = self._parse_file(data, uri)
         partitions, retired = self._maps(file)
         find_open_windows: Callable[[], list[str]] = partial(list, file.open_windows or ())
         if file.open_windows is None and file.contract.plan.sides:
@@ -192,16 +203,28 @@ class VersionFormat:
             find_open_windows=find_open_windows,
         )
 
+    def _parse_file(self, data: bytes, uri: str) -> VersionFile:
+        """The last file is kept: a run reads one version many times, and thousands of features are slow to parse."""
+        if last := self._last:  # Read once, since another thread may replace it.
+            last_data, last_file = last
+            if last_data == data:
+                return last_file
+        file = VersionFile.from_bytes(data, uri)
+        self._last = data, file
+        return file
+
     def apply(self, latest: Version | None, change: Change) -> tuple[Version, dict[str, bytes]]:
         """The next version, and the pages to store before its file."""
         number = latest.version + 1 if latest else 1
         partitions, retired = (latest.partitions, latest.retired) if latest else self._maps(None)
+        added = {name: entry for name, entry in change.partitions.items() if entry}
+        replaced = [partitions[name] for name in change.partitions if name in partitions]
         splits = Counter(latest.all_splits if latest else {})
-        splits.update(records_by_split(filter(None, change.partitions.values())))
-        splits.subtract(records_by_split(filter(None, map(partitions.get, change.partitions))))
+        splits.update(records_by_split(added.values()))
+        splits.subtract(records_by_split(replaced))
         open_windows = [name for name in latest.open_windows if name not in change.partitions] if latest else []
         if change.contract.plan.sides:
-            open_windows += self._open_among({name: entry for name, entry in change.partitions.items() if entry})
+            open_windows += self._open_among(added)
         prefix = f"{self._folder}{number:08d}-"
         partitions, partition_pages = partitions.changed(change.partitions, prefix)
         retired, retired_pages = retired.changed(change.retired, prefix)
@@ -215,13 +238,14 @@ class VersionFormat:
             tfdv_schema=change.tfdv_schema,
             partitions=partitions,
             retired=retired,
-            all_splits=dict(+splits),
+            all_splits={split: records for split, records in splits.items() if records > 0},
             made_by=change.made_by,
             find_open_windows=partial(sorted, open_windows),
         )
         return version, partition_pages | retired_pages
 
     def _open_among(self, entries: Mapping[str, Partition]) -> list[str]:
+        """The names of the entries whose joins still wait for their windows."""
         unknown = [entry.build for entry in entries.values() if entry.build not in self._is_open]
         self._is_open.update(zip(unknown, fetch_ahead(self._has_open_window, unknown), strict=True))
         return [name for name, entry in entries.items() if self._is_open[entry.build]]
@@ -233,13 +257,15 @@ class VersionFormat:
         return False
 
     def _maps(self, file: VersionFile | None) -> tuple[PagedMap[Partition], PagedMap[list[str]]]:
+        """The partitions and the retired digests of a file in either format. Without a file, both are empty."""
         if file and file.partition_pages and file.retired_pages:
             partitions = file.partition_pages
             retired = file.retired_pages
         else:
-            entries, contents = (file.partitions or {}, file.retired or {}) if file else ({}, {})
+            entries = (file.partitions if file else None) or {}
+            digests = (file.retired if file else None) or {}
             partitions = PartitionIndex(count=len(entries), recent=entries)
-            retired = RetiredIndex(count=len(contents), recent=contents)
+            retired = RetiredIndex(count=len(digests), recent=digests)
         return PagedMap(partitions, self._partitions), PagedMap(retired, self._retired)
 
 
@@ -252,4 +278,5 @@ def records_by_split(entries: Iterable[Partition]) -> dict[str, int]:
 
 def page_version(path: str) -> int:
     """The number of the version that a page was written for."""
-    return int(path.rpartition("/")[2].partition("-")[0])
+    file_name = path.rpartition("/")[2]
+    return int(file_name.partition("-")[0])

@@ -28,7 +28,7 @@ def accept(
     """Publish a blocked build, and record who and why."""
     from tfr_ops.catalog import Acceptance
     from tfr_ops.catalog.history import current_user
-    from tfr_ops.operations import accept as stage
+    from tfr_ops.operations.accept import accept as accept_build
 
     if not reason.strip():
         raise UsageError("--reason is empty. Say why the data is right.")
@@ -36,7 +36,7 @@ def accept(
     run = run_to_decide(catalog, partition, verdict)
     acceptance = Acceptance(who=who or current_user(), why=reason, mode="new_normal" if new_normal else "once")
     rejection = catalog.rejection(run.build)
-    result = stage.accept(catalog, run.verdict, acceptance)
+    result = accept_build(catalog, run.verdict, acceptance)
     subject = run.partition or "The build"
     how = acceptance.how
     if as_json:
@@ -48,7 +48,7 @@ def accept(
         click.echo(f"{subject} is accepted {how} by {acceptance.who}, and published as version {result.version}.")
         if rejection:
             click.echo(f"That overrules the rejection by {rejection.who}: {rejection.why}")
-        if new_normal and (waiting := [own.partition for own in catalog.undecided_runs() if not own.rebuild]):
+        if new_normal and (waiting := [other.partition for other in catalog.undecided_runs() if not other.rebuild]):
             click.echo(f"Still blocked: {listed(waiting)}. Judge them again with `tfr-ops run SPEC --blocked`.")
     else:
         click.echo(f"{subject} is in version {result.version} already.")

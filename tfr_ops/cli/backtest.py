@@ -45,16 +45,18 @@ def backtest(spec: str, last: int | None, trials: int, workers: int | None, as_j
 
 
 def _print_partitions(result: "Backtest") -> None:
-    alarmed = [own for own in result.partitions if own.findings]
-    for own in alarmed:
-        outcome, colour = ("blocked", "red") if own.status == "blocked" else ("warned of", "yellow")
-        click.echo(f"{printable(own.partition or 'The data')}: {click.style(outcome, fg=colour, bold=True)}")
-        print_findings(own.findings)
+    alarmed = [replay for replay in result.partitions if replay.findings]
+    for replay in alarmed:
+        outcome, colour = ("blocked", "red") if replay.status == "blocked" else ("warned of", "yellow")
+        click.echo(f"{printable(replay.partition or 'The data')}: {click.style(outcome, fg=colour, bold=True)}")
+        print_findings(replay.findings)
     total = len(result.partitions)
-    blocked = sum(own.status == "blocked" for own in alarmed)
+    blocked = sum(replay.status == "blocked" for replay in alarmed)
     warned = len(alarmed) - blocked
+    if alarmed:
+        click.echo()
     click.echo(
-        "\n" * bool(alarmed) + f"Of {plural(total, 'partition')}, {blocked:,} ({percent(blocked / total)}) "
+        f"Of {plural(total, 'partition')}, {blocked:,} ({percent(blocked / total)}) "
         f"would have been blocked, and {warned:,} ({percent(warned / total)}) published with a warning.\n"
     )
 
@@ -67,7 +69,8 @@ def _print_faults(result: "Backtest") -> None:
     rows = []
     for name, tally in result.faults.items():
         missed = dict.fromkeys(" and ".join(trial.features) for trial in result.missed if trial.fault == name)
-        rows += [(name, tally.tried, tally.noticed, tally.blocked, listed(filter(None, missed)))] if tally.tried else []
+        if tally.tried:
+            rows.append((name, tally.tried, tally.noticed, tally.blocked, listed(filter(None, missed))))
     print_table(["planted fault", "tried", "noticed", "blocked", "missed in"], rows)
     click.echo(
         f"Of {plural(planted.tried, 'planted fault')}, {planted.noticed:,} "

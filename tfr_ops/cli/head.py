@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from tfr_ops.catalog import Catalog, Version
 
 _WIDTH = 28
+"""The most characters that a value gets in the table."""
 
 
 @click.command()
@@ -121,7 +122,9 @@ def _brief(value: Any) -> str:
         return f"<{_picture(value)}{size_text(len(value))}>"
     if isinstance(value, list):
         return _brief_list(value)
-    text = "(missing)" if value is None else f"{value:.7g}" if isinstance(value, float) else str(value)
+    if value is None:
+        return "(missing)"
+    text = f"{value:.7g}" if isinstance(value, float) else str(value)
     return text if len(text) <= _WIDTH else f"{text[: _WIDTH - 3]}..."
 
 
@@ -132,10 +135,13 @@ def _brief_list(values: list[Any]) -> str:
         return f"[{', '.join(items)}]"
     while len(items) > 1 and len(", ".join(items)) > _WIDTH // 2:
         items.pop()
-    return f"[{', '.join(items)}{f', ... {len(values):,} values' * (len(values) > 1)}]"
+    if len(values) > 1:
+        items.append(f"... {len(values):,} values")
+    return f"[{', '.join(items)}]"
 
 
 def _picture(data: bytes) -> str:
+    """The format and size of an image, to stand before its bytes. It is empty for anything else."""
     from PIL import Image
 
     from tfr_ops.media.formats import BadImage, reading

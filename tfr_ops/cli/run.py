@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from contextlib import ExitStack
-from functools import partial
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import click
@@ -15,6 +15,8 @@ from tfr_ops.errors import DataError, TfrOpsError, UsageError
 
 if TYPE_CHECKING:
     from tfr_ops.engine.context import Context
+    from tfr_ops.operations.run.runner import Runner
+    from tfr_ops.operations.run.tasks import IngestTask
     from tfr_ops.report.result import RunResult
 
 
@@ -45,64 +47,100 @@ def run(
     tune_process()
     from tfr_ops.engine.context import Context
     from tfr_ops.operations.run.fitting import constants_of_first_run
-    from tfr_ops.operations.run.performing import run_tasks
     from tfr_ops.operations.run.runner import Runner
     from tfr_ops.operations.run.tasks import IngestTask, RunState
-    from tfr_ops.readers.listing import PartitionNameError
     from tfr_ops.spec import load_spec
 
     rebuild = rebuild or refit
-    state = RunState(refit=refit, force=force)
     if rebuild and (dry_run or blocked):
         raise UsageError(
             "A rebuild takes all partitions and commits them. To try a changed spec, use `tfr-ops backtest`."
         )
     if blocked and partitions:
         raise UsageError("--blocked chooses the partitions itself. Leave out --partition.")
-    statuses = Counter[str]()
-    failures: list[TfrOpsError] = []
-    with Runner(Context(load_spec(spec)), workers) as runner, ExitStack() as at_the_end:
+    context = Context(load_spec(spec))
+    state = RunState(refit=refit, force=force)
+    tally = _Tally(dry_run=dry_run, as_json=as_json)
+    with Runner(context, workers) as runner, ExitStack() as at_the_end:
+        names = [] if rebuild else _partitions_to_run(context, partitions, blocked=blocked)
+        if blocked and not names and not as_json:
+            click.echo(f"Nothing is blocked in {context.dataset.uri}.")
+        if any(context.spec.alerts) and not dry_run:
+            context.digest_sender = "command" if rebuild or len(names) > 1 else None
+            at_the_end.callback(_send_held_alerts, context)
         if rebuild:
             runs = [IngestTask(state=state.model_copy(update={"added": partitions}), rebuild=True)]
-        elif blocked:
-            waiting = [run for run in runner.context.dataset.undecided_runs() if not run.rebuild]
-            runs = [IngestTask(state=state, partition=run.partition or None) for run in waiting]
-            if not runs and not as_json:
-                click.echo(f"Nothing is blocked in {runner.context.dataset.uri}.")
         else:
-            runs = [
-                IngestTask(state=state, partition=name) for name in partitions or runner.context.source.partitions()
-            ]
-        if any(runner.context.spec.alerts) and not dry_run:
-            runner.context.digest_sender = "command" if rebuild or len(runs) > 1 else None
-            at_the_end.callback(_send_held_alerts, runner.context)
-        if not (rebuild or dry_run):
-            with progress_bar(runner):
-                fitting = constants_of_first_run(runner, [step.partition for step in runs])
-                state = state.model_copy(update={"constants": at_the_end.enter_context(fitting)})
-            runs = [step.model_copy(update={"state": state}) for step in runs]
-        for first_step in runs:
-            results: list[RunResult] = []
-            runner.on_result = results.append
-            try:
+            if not dry_run:
                 with progress_bar(runner):
-                    if dry_run:
-                        runner.dry_run(first_step.partition, force=force)
-                    else:
-                        run_tasks(runner, first_step)
-            except (PartitionNameError, DataError) as error:
-                if len(runs) == 1:
-                    raise
-                failures.append(error)
-                statuses["failed"] += 1
-                print_error(f"Partition {first_step.partition!r} did not run. {error}")
-            finally:  # Not while the bar is drawn, and also if a blocked rebuild ends in an error.
-                for result in results:
-                    (print_json if as_json else partial(print_result, dry_run=dry_run))(result)
-                    statuses[result.status] += 1
-    if statuses.total() > 1 and not as_json:
-        click.echo(", ".join(f"{count:,} {status}" for status, count in statuses.items()))
-    sys.exit(DataError.exit_code if statuses["blocked"] else max((error.exit_code for error in failures), default=0))
+                    constants = at_the_end.enter_context(constants_of_first_run(runner, names))
+                state = state.model_copy(update={"constants": constants})
+            runs = [IngestTask(state=state, partition=name) for name in names]
+        for first_task in runs:
+            _perform_run(runner, first_task, tally, is_only_run=len(runs) == 1)
+    tally.print_summary()
+    sys.exit(tally.exit_code)
+
+
+@dataclass
+class _Tally:
+    """Prints how each partition has ended, and counts them for the last line and the exit code."""
+
+    dry_run: bool
+    as_json: bool
+    statuses: Counter[str] = field(default_factory=Counter)
+    failures: list[TfrOpsError] = field(default_factory=list)
+
+    def add_result(self, result: "RunResult") -> None:
+        if self.as_json:
+            print_json(result)
+        else:
+            print_result(result, dry_run=self.dry_run)
+        self.statuses[result.status] += 1
+
+    def add_failure(self, partition: str | None, error: TfrOpsError) -> None:
+        print_error(f"Partition {partition!r} did not run. {error}")
+        self.failures.append(error)
+        self.statuses["failed"] += 1
+
+    def print_summary(self) -> None:
+        if self.statuses.total() > 1 and not self.as_json:
+            click.echo(", ".join(f"{count:,} {status}" for status, count in self.statuses.items()))
+
+    @property
+    def exit_code(self) -> int:
+        if self.statuses["blocked"]:
+            return DataError.exit_code
+        return max((error.exit_code for error in self.failures), default=0)
+
+
+def _partitions_to_run(context: "Context", named: tuple[str, ...], *, blocked: bool) -> list[str | None]:
+    """The partitions that wait for a decision, or else the named ones, or else all that the source has."""
+    if blocked:
+        return [run.partition or None for run in context.dataset.undecided_runs() if not run.rebuild]
+    return list(named) if named else context.source.partitions()
+
+
+def _perform_run(runner: "Runner", first_task: "IngestTask", tally: _Tally, *, is_only_run: bool) -> None:
+    """Perform all tasks of one run. Among several runs, one whose partition cannot be read stops no other."""
+    from tfr_ops.operations.run.performing import run_tasks
+    from tfr_ops.readers.listing import PartitionNameError
+
+    results: list[RunResult] = []
+    runner.on_result = results.append
+    try:
+        with progress_bar(runner):
+            if tally.dry_run:
+                runner.dry_run(first_task.partition, force=first_task.state.force)
+            else:
+                run_tasks(runner, first_task)
+    except (PartitionNameError, DataError) as error:
+        if is_only_run:
+            raise
+        tally.add_failure(first_task.partition, error)
+    finally:  # Not while the bar is drawn, and also if a blocked rebuild ends in an error.
+        for result in results:
+            tally.add_result(result)
 
 
 def _send_held_alerts(context: "Context") -> None:
@@ -128,14 +166,13 @@ def print_result(result: "RunResult", *, dry_run: bool = False) -> None:
     }[result.status]
     if result.status != "blocked" and any(finding.severity == "error" for finding in result.findings):
         outcome += ", as it was accepted"
-    click.echo(
-        f"{' '.join(filter(None, [result.dataset, result.partition]))}: {click.style(outcome, fg=colour, bold=True)}"
-    )
+    subject = " ".join(filter(None, [result.dataset, result.partition]))
+    click.echo(f"{subject}: {click.style(outcome, fg=colour, bold=True)}")
     if result.status == "unchanged":
         return
+    added = f" + {counts.added:,} added" if counts.added else ""
     click.echo(
-        f"  records  {counts.read:,} read{f' + {counts.added:,} added' * bool(counts.added)} = "
-        f"{counts.quarantined:,} quarantined + {counts.filtered:,} filtered + "
+        f"  records  {counts.read:,} read{added} = {counts.quarantined:,} quarantined + {counts.filtered:,} filtered + "
         f"{counts.published:,} in {plural(len(result.shards), 'shard')}"
     )
     print_findings(result.findings, result.notes)

@@ -34,8 +34,9 @@ def verify(dataset: str, version: str | None, repair: bool, as_json: bool) -> No
     catalog = open_catalog(dataset)
     chosen = catalog.version(version)
     damage = [*verify_version(catalog, chosen), *verify_derived(catalog, chosen, repair=repair)]
-    for build in {place.build for place in damage if place.build and repair}:
-        mark_for_deletion(catalog.store, build)
+    if repair:
+        for build in {place.build for place in damage if place.build}:
+            mark_for_deletion(catalog.store, build)
     left = [place for place in damage if not place.repaired]
     if as_json:
         print_json({"version": chosen.version, "sound": not left, "records": chosen.records, "damage": damage})

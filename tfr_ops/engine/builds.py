@@ -22,11 +22,16 @@ def find_build(context: Context, job: Job) -> Manifest | None:
     """The job's build, if it is finished, and `gc` has marked neither it nor the constants that it fitted."""
     key = planned_key(context, job)
     if context.plan.fitted_steps:
-        built = _BuildPointer.find(context.store, f"{job.folder}/built/{key}.json")
-        key = built.key if built else key  # Where no record reached a fit, there are no constants.
+        pointer = _BuildPointer.find(context.store, f"{job.folder}/built/{key}.json")
+        if pointer:  # There is none where no record reached a fit, since there are no constants then.
+            key = pointer.key
     manifest = Manifest.find(context.store, Manifest.key(current_generation(context.store, key)))
-    has_fitted = manifest is not None and manifest.contract.constants != job.constants
-    return None if manifest and has_fitted and is_file_marked(context.store, manifest.contract.constants) else manifest
+    if manifest is None:
+        return None
+    has_fitted = manifest.contract.constants != job.constants
+    if has_fitted and is_file_marked(context.store, manifest.contract.constants):
+        return None
+    return manifest
 
 
 def record_build(context: Context, job: Job, key: str) -> None:

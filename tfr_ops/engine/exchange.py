@@ -23,9 +23,15 @@ KEY = "__key"
 GROUPS = ""
 """In place of a split's name: the runs before a later step hold all splits."""
 UNIT_SIZE = 32 * 2**20
+"""About how many bytes of frames a unit holds."""
 FAN_IN = 64
+"""How many runs are merged as one group."""
 BLOCKS = 4 * FAN_IN
+"""The most blocks that a run is cut into."""
 _SMALLEST_BLOCK = 64 * 2**10
+_FIELD_BYTES = 8
+_HEADER_BYTES = 2 * _FIELD_BYTES
+"""The length and the checksum before each table of a work file."""
 
 UInt64Array = Annotated[
     np.ndarray, PlainValidator(lambda values: np.array(values, np.uint64)), PlainSerializer(np.ndarray.tolist)
@@ -58,13 +64,15 @@ class KeyRange(Document):
 
 
 def to_ipc(table: pa.Table) -> bytes:
-    """With a length and a checksum before it: Arrow itself would not notice a flipped bit."""
+    """The table as bytes, with a length and a checksum before it: Arrow itself would not notice a flipped bit."""
     sink = pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
     with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
         writer.write_table(table)
     body = sink.getvalue()
-    return b"".join([body.size.to_bytes(8, "little"), zlib.crc32(body).to_bytes(8, "little"), body])
+    length = body.size.to_bytes(_FIELD_BYTES, "little")
+    checksum = zlib.crc32(body).to_bytes(_FIELD_BYTES, "little")
+    return b"".join([length, checksum, body])
 
 
 def from_ipc(data: bytes) -> pa.Table:
@@ -73,10 +81,13 @@ def from_ipc(data: bytes) -> pa.Table:
     rest = memoryview(data)
     options = pa.ipc.IpcReadOptions(use_threads=False)
     while rest:
-        end = 16 + int.from_bytes(rest[:8], "little")
-        if zlib.crc32(rest[16:end]) != int.from_bytes(rest[8:16], "little"):
+        length = int.from_bytes(rest[:_FIELD_BYTES], "little")
+        checksum = int.from_bytes(rest[_FIELD_BYTES:_HEADER_BYTES], "little")
+        end = _HEADER_BYTES + length
+        body = rest[_HEADER_BYTES:end]
+        if zlib.crc32(body) != checksum:
             raise DamagedWork("A work file does not match its checksum.")
-        tables.append(pa.ipc.open_stream(pa.py_buffer(rest[16:end]), options=options).read_all())
+        tables.append(pa.ipc.open_stream(pa.py_buffer(body), options=options).read_all())
         rest = rest[end:]
     return pa.concat_tables(tables)
 
@@ -121,14 +132,17 @@ def write_run(store: Store, folder: str, records: SortedRecords) -> SortedRun:
     offsets = [0]
     with store.spool(durable=False) as file:
         for start, stop in blocks:
-            offsets.append(offsets[-1] + file.write(to_ipc(records.table(start, stop))))
+            written = file.write(to_ipc(records.table(start, stop)))
+            offsets.append(offsets[-1] + written)
         store.create_from(path, file)
     keys = [*(int(records.keys[start]) for start, _ in blocks), int(records.keys[-1])]
-    return SortedRun(path=path, keys=keys, offsets=offsets, sizes=[int(records.sizes[a:b].sum()) for a, b in blocks])
+    sizes = [int(records.sizes[start:stop].sum()) for start, stop in blocks]
+    return SortedRun(path=path, keys=keys, offsets=offsets, sizes=sizes)
 
 
 def read_range(store: Store, wanted: KeyRange) -> SortedRecords:
     tables = fetch_ahead(lambda where: from_ipc(store.read(*where)), wanted.slices, ahead=8)
     table = pa.concat_tables(tables)
     keys = to_numpy(table[KEY])
-    return SortedRecords(table, np.flatnonzero((keys >= np.uint64(wanted.low)) & (keys <= np.uint64(wanted.high - 1))))
+    is_wanted = (keys >= np.uint64(wanted.low)) & (keys <= np.uint64(wanted.high - 1))  # `high` may be 2**64.
+    return SortedRecords(table, np.flatnonzero(is_wanted))

@@ -13,9 +13,9 @@ class EarlierJoin(Document):
     keeps: bool
     """Whether records keep the values that it gave them. If not, a difference blocks."""
     rows: list[JoinedRows] | None
-    """None if it has not recorded them."""
+    """What it joined each key with. None if it has not recorded that."""
     names: dict[str, str]
-    """For each feature that it had too, what it called that."""
+    """For each feature that the published join had too, the name that it had there."""
 
 
 class FirstConstants(Document):
@@ -55,20 +55,20 @@ class Job(Document):
     since: int
     """The latest version before the source was listed. Any later one may hold newer inputs."""
     last_run: LastRun | None = None
-    """The partition's, before the source was listed."""
+    """The partition's last run, as it was before the source was listed."""
     base: int = 0
     """The latest version at the time, or 0. It supplies the constants, the schema and the baseline."""
     inherits: bool = False
-    """False for a first run, and where a changed spec replaces all the data of that version."""
+    """Whether it builds on `base`. It does not in a first run, or where a changed spec replaces all of that data."""
     constants: str | None = None
     """The path of the frozen constants."""
     fitted_on: FittedOn | None = None
     first_constants: FirstConstants = FirstConstants()
     """The constants to use if it inherits none."""
     unchanged: bool = False
-    """The version already holds this very build, judged by these very checks."""
+    """Whether the version already holds this very build, judged by these very checks."""
     notes: list[Finding] = []
-    """On the files of the source that were left out."""
+    """Findings on the files of the source that were left out."""
     incomplete: list[str] = []
     """The joins whose windows have not closed yet."""
     rebuild: str | None = None

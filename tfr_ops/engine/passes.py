@@ -1,5 +1,6 @@
 """A pass: units of work that can run anywhere and in any order, with their plan and their results on the store."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, TypeVar
 
@@ -10,8 +11,9 @@ from tfr_ops.storage import Store, fetch_ahead
 U = TypeVar("U", bound=Document)
 R = TypeVar("R", bound=Document)
 
-_PAGE = 32  # A unit reads only its own page of the plan, or the reading would grow with the square of the input.
-# At once. A page may name 32,000 files, and ingest holds the listing too.
+_PAGE = 32
+"""Units in a page. A unit reads only its own page, or the reading would grow with the square of the input."""
+# How many pages are held at once. A page may name 32,000 files, and ingest holds the listing too.
 _PAGES_READ = 8
 _PAGES_WRITTEN = 2
 
@@ -52,8 +54,9 @@ class Pass(Generic[U, R]):
         self._count = plan.units
 
     def _write_page(self, page: tuple[int, list[str]]) -> int:
-        self.store.create(f"{self.folder}/plan/{page[0]:06d}.jsonl", "\n".join(page[1]).encode())
-        return len(page[1])
+        number, lines = page
+        self.store.create(f"{self.folder}/plan/{number:06d}.jsonl", "\n".join(lines).encode())
+        return len(lines)
 
     def __len__(self) -> int:
         if self._count is None:
@@ -67,7 +70,8 @@ class Pass(Generic[U, R]):
         return self._unit.model_validate_json(self._read_page(number // _PAGE)[number % _PAGE])
 
     def units(self) -> Iterator[U]:
-        for page in fetch_ahead(self._read_page, range(-(-len(self) // _PAGE)), _PAGES_READ):
+        pages = math.ceil(len(self) / _PAGE)
+        for page in fetch_ahead(self._read_page, range(pages), _PAGES_READ):
             yield from map(self._unit.model_validate_json, page)
 
     def pending(self) -> PendingUnits | None:

@@ -70,12 +70,19 @@ class Side:
         if not _DATED.fullmatch(partition):
             known = {partition, *self.main.listing.partitions(), *self.source.listing.partitions()}
             names = sorted(known, key=natural_key)
-            return lambda by: names[place] if 0 <= (place := names.index(partition) + by) < len(names) else None
+
+            def neighbour(by: int) -> str | None:
+                place = names.index(partition) + by
+                return names[place] if 0 <= place < len(names) else None
+
+            return neighbour
         patterns = "".join(re.findall(r"\{partition:([^}]*)\}", self.main.options.uri))
-        start = datetime.fromisoformat(partition + "-01" * (len(partition) == 7))
+        is_month = len(partition) == len("2024-01")
+        uri_has_months_only = bool(patterns) and not re.search("%-?[djH]", patterns)
+        start = datetime.fromisoformat(f"{partition}-01" if is_month else partition)
 
         def shifted(by: int) -> str:
-            if len(partition) == 7 or (patterns and not re.search("%-?[djH]", patterns)):
+            if is_month or uri_has_months_only:
                 year, month = divmod(12 * start.year + start.month - 1 + by, 12)
                 return start.replace(year=year, month=month + 1).isoformat()[: len(partition)]
             return (start + by * timedelta(hours=1 if "T" in partition else 24)).isoformat()[: len(partition)]

@@ -9,6 +9,7 @@ import sys
 
 from tfr_ops.extras import import_for_checks_only
 
+# The numbers of mallopt's parameters, from malloc.h.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_MAX = -4
 _M_ARENA_MAX = -8

@@ -10,7 +10,7 @@ from tfr_ops.storage import NotFound
 
 
 def accept(dataset: Catalog, verdict_key: str, acceptance: Acceptance, run_id: str | None = None) -> RunResult:
-    """A build that was blocked in a rebuild joins that rebuild's draft."""
+    """Publish the verdict's build. One that was blocked in a rebuild joins that rebuild's draft."""
     try:
         verdict = dataset.verdict(verdict_key)
         manifest = _acceptable_manifest(dataset, verdict)

@@ -33,7 +33,7 @@ class Replayed(BaseModel):
 class Tally(BaseModel):
     tried: int = 0
     noticed: int = 0
-    """Those that were blocked too."""
+    """The trials that gave a finding, including those that were blocked."""
     blocked: int = 0
 
     @classmethod
@@ -47,14 +47,14 @@ class Backtest(BaseModel):
     partitions: list[Replayed]
     planted: Tally
     faults: dict[str, Tally]
-    """For each kind."""
+    """A tally for each kind of fault."""
     missed: list[Trial]
     advice: list[Advice]
 
 
 @contextmanager
 def scratch_runner(spec: Spec, workers: int | None = None) -> Iterator[Runner]:
-    """For a copy of the spec that alerts nobody. TensorFlow's read-back is left out, as it judges no values."""
+    """A runner on a temporary dataset that alerts nobody. TensorFlow's read-back is off, as it judges no values."""
     with scratch_folder() as folder:
         validation = spec.validation.model_copy(update={"tensorflow": False})
         changes = {"destination": str(folder), "storage_options": {}, "alerts": (), "validation": validation}
@@ -65,9 +65,10 @@ def scratch_runner(spec: Spec, workers: int | None = None) -> Iterator[Runner]:
 def backtest(runner: Runner, *, last: int | None = None, trials: int = 5) -> Backtest:
     """`runner` is a scratch_runner. Nobody accepts anything. Each kind of fault is planted in `trials` partitions."""
     context = runner.context
-    names = context.source.partitions()[-(last or 0) :]
-    start = LEARNING if len(names) > LEARNING + 1 else max(1, len(names) // 2)
-    due = np.unique(np.linspace(start, len(names) - 1, trials).round()).tolist() if start < len(names) else []
+    names = context.source.partitions()
+    if last:
+        names = names[-last:]
+    due = _trial_places(len(names), trials)
     replayed = list[Replayed]()
     tried = list[Trial]()
     previous: pa.Table | None = None
@@ -84,7 +85,7 @@ def backtest(runner: Runner, *, last: int | None = None, trials: int = 5) -> Bac
         replayed.append(
             Replayed(partition=name, status="passed" if verdict.passed else "blocked", findings=verdict.findings)
         )
-        if verdict.passed and due and place >= due[0] - 1:
+        if verdict.passed and due and place >= due[0] - 1:  # A trial needs the records of the partition before, too.
             records = converted_records(context, job)
             if records is not None and place >= due[0]:
                 tried += try_faults(context, job, records, previous, seed=place)
@@ -99,6 +100,14 @@ def backtest(runner: Runner, *, last: int | None = None, trials: int = 5) -> Bac
         missed=[trial for trial in tried if not trial.noticed],
         advice=advise({replay.partition or "": replay.findings for replay in replayed}),
     )
+
+
+def _trial_places(partitions: int, trials: int) -> list[float]:
+    """The places of the partitions to plant faults in, spread evenly over those after the gate has learnt."""
+    start = LEARNING if partitions > LEARNING + 1 else max(1, partitions // 2)
+    if start >= partitions:
+        return []
+    return np.unique(np.linspace(start, partitions - 1, trials).round()).tolist()
 
 
 def _remove_records(dataset: Path, build: str) -> None:

@@ -33,7 +33,7 @@ class Logs:
 def read_logs(spec: Spec, route: Route, hidden: frozenset[str]) -> Logs:
     """The first records. A feature is found under its source's column names or its own, and may be missing."""
     features = route.inputs | route.extra_inputs
-    lenient = {name: own.changed(optional=True, column=route.keys_of(name)) for name, own in features.items()}
+    lenient = {name: feature.changed(optional=True, column=route.keys_of(name)) for name, feature in features.items()}
     masks = {name: mask for name in features if (mask := route.mask_of(name))}
     lenient |= dict.fromkeys(masks.values(), Feature(type="string", optional=True))
     inputs = SourceFiles(spec, lenient, hidden.intersection(features)).pin(WHOLE).require_intact()
@@ -41,9 +41,10 @@ def read_logs(spec: Spec, route: Route, hidden: frozenset[str]) -> Logs:
     rejects = list[Reject]()
     absent = set(features)
     unused = dict[str, None]()
+    records_read = 0
     pieces = inputs.reader.plan(inputs.data) if inputs.objects else ()
     for chunk in (item for piece in pieces for item in inputs.reader.read([piece]) if isinstance(item, Chunk)):
-        if errors := [own for own in chunk.findings if own.severity == "error"]:
+        if errors := [finding for finding in chunk.findings if finding.severity == "error"]:
             raise DataError(errors[0].message)
         conformed = conform(chunk, inputs.reader)
         tables.append(conformed.table)
@@ -51,10 +52,11 @@ def read_logs(spec: Spec, route: Route, hidden: frozenset[str]) -> Logs:
         matched = match_columns(lenient, with_folders(chunk).column_names)
         used = {column for columns in matched.values() for column in columns}
         absent -= matched.keys()
-        unused |= dict.fromkeys(own for own in (*chunk.table.column_names, *chunk.unread) if own not in used)
-        if sum(map(len, tables)) + len(rejects) >= MAX_RECORDS:
+        unused |= dict.fromkeys(column for column in (*chunk.table.column_names, *chunk.unread) if column not in used)
+        records_read = sum(map(len, tables)) + len(rejects)
+        if records_read >= MAX_RECORDS:
             break
-    if not sum(map(len, tables)) + len(rejects):
+    if not records_read:
         raise DataError(f"{spec.source.uri} holds no records.")
     table = pa.concat_tables(tables)
     columns = {name: table[name] for name in features}

@@ -42,6 +42,8 @@ _MAX_BAD = 0.01
 _MORE_FILTERED = 0.1
 _FAR_MORE_FILTERED = 0.5
 """By how much the share that filters drop must pass that of any recent partition, for a warning and for an error."""
+_CHANCE_EXCESS = 2
+"""Divided by the root of the number of requests, it is the excess that chance may give: four standard errors."""
 _LOGS_NOTATION = "missing", "decimal", "thousands"
 """Logs write values as the source does, but in files of their own kind."""
 _OF_LOGS = "drift", "presence", "domain", "relations", "sentinel", "vocabulary", "features"
@@ -85,9 +87,15 @@ def find_skew(catalog: Catalog, version: Version, logs: str, code: Code = None, 
         columns = listed(dict.fromkeys(absent.values()))
         raise DataError(f"{logs} lacks the columns that the features of {catalog.uri} are made of, such as {columns}.")
 
-    remarks = [_about_absent(absent, requests, are_inputs=bool(features))] if absent else []
-    notes = [remark for remark in remarks if isinstance(remark, str)]
-    findings = [remark for remark in remarks if isinstance(remark, Finding)]
+    notes = list[str]()
+    findings = list[Finding]()
+    if absent:
+        message = _about_absent(absent, requests)
+        if features:
+            findings.append(Finding(check="columns", feature=next(iter(absent)), severity="error", message=message))
+        else:
+            advice = "That is right for what the model does not take. To be sure, name its inputs with --feature."
+            notes.append(f"{message} {advice}")
     if grown := _grown_ids(served, plan, _Transformed(plan, compared, table), notes):
         served = served.model_copy(update={"constants": served.constants | grown})
         plan = served.plan(code, runs_code=runs_code)
@@ -104,21 +112,19 @@ def find_skew(catalog: Catalog, version: Version, logs: str, code: Code = None, 
 
 
 def _with_all_inputs(route: Route) -> Route:
-    """A filter may read what no feature needs."""
+    """The route with every plain column as an extra input, since a filter may read what no feature needs."""
     others = {name: feature for name, feature in route.declared.items() if name not in route.inputs}
     plain = {name: feature for name, feature in others.items() if not (feature.is_media or feature.file)}
     return replace(route, extra_inputs=plain | route.extra_inputs)
 
 
-def _about_absent(absent: dict[str, str], logs: Logs, *, are_inputs: bool) -> Finding | str:
-    """`absent` has, for each feature that cannot be made, a column that it lacks."""
+def _about_absent(absent: dict[str, str], logs: Logs) -> str:
+    """Say what the logs lack. `absent` has, for each feature that cannot be made, a column that it lacks."""
     message = f"The logs have no {', '.join(dict.fromkeys(absent.values()))}"
     if derived := [name for name, column in absent.items() if name != column]:
         message += f", and so no {listed(derived)}"
     message += f". They have {listed(logs.unused)}, which no feature reads." if logs.unused else "."
-    if are_inputs:
-        return Finding(check="columns", feature=next(iter(absent)), severity="error", message=message)
-    return f"{message} That is right for what the model does not take. To be sure, name its inputs with --feature."
+    return message
 
 
 class _Transformed:
@@ -135,7 +141,8 @@ class _Transformed:
         self.table = self._complete_records(as_batch(logs), route.inputs)
         stops = {stop.step: stop._replace(useful=frozenset(stop.step.features)) for stop in route.stops}
         for step in plan.steps:
-            given = self.given[step.label] = self.table
+            given = self.table
+            self.given[step.label] = given
             bad: list[BadRecord] = []
             if step in stops:
                 self.table = apply_stop(stops[step], given, bad)
@@ -157,7 +164,7 @@ class _Transformed:
 
 
 def _given_columns(table: pa.Table, inputs: Features) -> set[str]:
-    """Logs may have a column for the label, which is empty since it is not known yet."""
+    """The columns that the logs really give. One for the label may be empty, since that is not known yet."""
     return {name for name in table.column_names if name in inputs or table[name].null_count < len(table)}
 
 
@@ -174,7 +181,8 @@ def _grown_ids(served: ServedVersion, plan: Plan, logs: _Transformed, notes: lis
 
 
 def _bad_requests(rejects: list[Reject], bad: list[BadRecord], read: int) -> list[Finding]:
-    if not (count := len(rejects) + len(bad)):
+    count = len(rejects) + len(bad)
+    if not count:
         return []
     example = (
         rejects[0].describe() if rejects else f'Record {bad[0].order}, feature "{bad[0].feature}": {bad[0].message}'
@@ -185,12 +193,12 @@ def _bad_requests(rejects: list[Reject], bad: list[BadRecord], read: int) -> lis
 
 
 def _filtered(version: Version, count: int, read: int) -> list[Finding]:
-    """A served model gets the requests that a filter kept out of training."""
+    """A finding if filters drop more of the logs than of recent partitions. A served model gets those requests too."""
     newest = sorted(version.partitions, key=natural_key)[-WINDOW:]
     counts = (version.partitions[name].counts for name in newest)
     shares = np.array([counted.filtered / max(1, counted.read + counted.added) for counted in counts])
     excess = count / read - shares.max()
-    if excess <= max(_MORE_FILTERED, 2 / math.sqrt(read), shares.std()):
+    if excess <= max(_MORE_FILTERED, _CHANCE_EXCESS / math.sqrt(read), shares.std()):
         return []
     message = (
         f"The spec's filters drop {percent(count / read)} of the logged records, and at most {percent(shares.max())} "
@@ -202,7 +210,7 @@ def _filtered(version: Version, count: int, read: int) -> list[Finding]:
 def _compare(
     catalog: Catalog, version: Version, spec: Spec, served: ServedVersion, table: pa.Table, compared: list[str]
 ) -> list[Finding]:
-    """In the units of the version's own source, as its history is."""
+    """The gate's findings on the logs. They are judged in the units of the version's source, as its history is."""
     steps = restore_steps(served.contract, served.constants, served.uri, None, runs_code=False)
     plan = Plan(served.contract.declared, steps, served.constants)
     newest = max(version.partitions, key=natural_key)
@@ -224,7 +232,7 @@ def _compare(
 
 
 def _policy(validation: dict[str, Any], compared: list[str]) -> Policy:
-    """From the spec's section as it was written. TFDV is off, so the gate judges the ranges."""
+    """The gate's policy for logs, from `validation` as it was written. TFDV is off, so the gate judges the ranges."""
     settings = {key: value for key, value in validation.items() if key in _OF_LOGS and not variables_in(value)}
     by_feature = settings.get("features") or {}
     settings["features"] = {name: rules for name, rules in by_feature.items() if name in compared}

@@ -19,7 +19,8 @@ def verify_derived(catalog: Catalog, version: Version, *, repair: bool) -> Itera
         for damages in fetch_ahead(partial(_verify_verdict, catalog, repair), version.partitions.items(), ahead=4):
             yield from damages
     for damage in fetch_ahead(lambda info: _verify_last_run(catalog, repair, info.key), catalog.store.list("runs/")):
-        yield from filter(None, [damage])
+        if damage:
+            yield damage
 
 
 def _verify_verdict(catalog: Catalog, repair: bool, item: tuple[str, Partition]) -> list[Damage]:
@@ -38,7 +39,9 @@ def _verify_verdict(catalog: Catalog, repair: bool, item: tuple[str, Partition])
             with suppress(DataError, NotFound):  # The shards are damaged too, and the next run replaces both.
                 catalog.store.write(key, make())
                 repaired = True
-        message = f"{catalog.store.uri(key)} is missing or damaged.{' It was made again.' * repaired}"
+        message = f"{catalog.store.uri(key)} is missing or damaged."
+        if repaired:
+            message += " It was made again."
         damages.append(Damage(partition=name or None, message=message, repaired=repaired))
     return damages
 
@@ -61,8 +64,9 @@ def _verify_last_run(catalog: Catalog, repair: bool, key: str) -> Damage | None:
     try:
         LastRun.find(catalog.store, key)
     except DataError:
+        message = f"{catalog.store.uri(key)} is damaged."
         if repair:
             catalog.store.delete([key])
-        fix = " It was removed, and the partition's next run makes it again." * repair
-        return Damage(message=f"{catalog.store.uri(key)} is damaged.{fix}", repaired=repair)
+            message += " It was removed, and the partition's next run makes it again."
+        return Damage(message=message, repaired=repair)
     return None

@@ -24,8 +24,10 @@ _MAX_COPIES = 8
 """This many equal records in a batch count as copies of one, and share its fate. More are a common value, which has to
 be divided like any others, or a split would get all of it or none."""
 _MANY_REPEATS = 0.1
+"""With more than this share of a batch being repeats, they may be equal by chance."""
 _FEW_COMBINATIONS = 5
-"""For each record. With just this many, chance alone makes about a tenth of the records repeats."""
+"""Repeats count as chance if the values allow at most this many combinations for each record. With just this many,
+chance alone makes about a tenth of the records repeats."""
 
 
 def identity_for(spec: Spec, declared: Features, published: Contract | None) -> Identity | None:
@@ -87,19 +89,23 @@ def _are_equal_by_chance(frames: pa.Array, declared: Features, numbers: np.ndarr
 def _checksums_as_at_first(frames: pa.Array, identity: Identity, declared: Features) -> np.ndarray | None:
     """The checksums that the records would have under the identity's features. None if that changes none."""
     names = _current_names(identity, declared)
-    features = {first: declared[name] for first, name in names.items()}
-    retyped = [first for first, feature in features.items() if not _encodes_alike(identity.features[first], feature)]
+    features = {first_name: declared[name] for first_name, name in names.items()}
+    retyped = [
+        first_name
+        for first_name, feature in features.items()
+        if not _encodes_alike(identity.features[first_name], feature)
+    ]
     if not retyped and all(names.get(name) == name for name in declared):
         return None
     decoded = decode(payloads(frames), {name: declared[name] for name in names.values()})
-    columns = {first: decoded[name] for first, name in names.items()}
+    columns = {first_name: decoded[name] for first_name, name in names.items()}
     as_they_are = checksums(frame(encode(pa.table(columns), features)))
     if not retyped:
         return as_they_are
     fits_first_types = np.ones(len(frames), bool)
-    for first in retyped:
-        features[first] = identity.features[first]
-        columns[first], unfit = recast(columns[first], features[first])
+    for first_name in retyped:
+        features[first_name] = identity.features[first_name]
+        columns[first_name], unfit = recast(columns[first_name], features[first_name])
         fits_first_types &= ~unfit
     return np.where(fits_first_types, checksums(frame(encode(pa.table(columns), features))), as_they_are)
 
@@ -108,14 +114,14 @@ def _current_names(identity: Identity, declared: Features) -> dict[str, str]:
     """What the spec calls each of the identity's features that it still has. A renamed one is known by its column."""
     by_column = {column: name for name, feature in declared.items() for column in feature.columns(name)}
     names = {}
-    for first, feature in identity.features.items():
-        renamed = [by_column[column] for column in feature.columns(first) if column in by_column]
-        if first in declared or renamed:
-            names[first] = first if first in declared else renamed[0]
+    for first_name, feature in identity.features.items():
+        renamed = [by_column[column] for column in feature.columns(first_name) if column in by_column]
+        if first_name in declared or renamed:
+            names[first_name] = first_name if first_name in declared else renamed[0]
     return names
 
 
-def _encodes_alike(first: Feature, current: Feature) -> bool:
-    classes = first.names or ()
-    same_classes = first.is_numbered == current.is_numbered and (current.names or ())[: len(classes)] == classes
-    return (first.type, first.dtype) == (current.type, current.dtype) and same_classes
+def _encodes_alike(original: Feature, current: Feature) -> bool:
+    classes = original.names or ()
+    same_classes = original.is_numbered == current.is_numbered and (current.names or ())[: len(classes)] == classes
+    return (original.type, original.dtype) == (current.type, current.dtype) and same_classes

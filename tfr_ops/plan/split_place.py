@@ -13,27 +13,30 @@ from tfr_ops.transforms.split import Split
 
 
 def place_split(steps: Sequence[Transform], split_at: Callable[[int], Split], has_train: bool) -> tuple[int, Split]:
-    """`split_at` makes the step for a place, or raises a UsageError if its features do not exist there."""
-    fitted = [at for at, step in enumerate(steps) if isinstance(step, Fitted) and step.train_only]
+    """The split's place and its step.
+
+    `split_at` makes the step for a place, or raises a UsageError if its features do not exist there.
+    """
+    fitted = [place for place, step in enumerate(steps) if isinstance(step, Fitted) and step.train_only]
     if fitted and not has_train:
         raise steps[fitted[0]].context.error('its constants come from the split "train", and `splits` has none')
-    place, split = _latest_place(steps, split_at, min(fitted, default=len(steps)))
-    for at, step in enumerate(steps[:place]):
-        if mixes_values(step) and not _keeps_groups_whole(split, steps[at:place]):
-            if changed := _first_changed(split, steps[at:place]):
+    latest, split = _latest_place(steps, split_at, min(fitted, default=len(steps)))
+    for place, step in enumerate(steps[:latest]):
+        if mixes_values(step) and not _keeps_groups_whole(split, steps[place:latest]):
+            if changed := _first_changed(split, steps[place:latest]):
                 raise split.context.error(
                     f'records are split before {step.context.label}, so that no group spans splits, and "{changed}" '
                     "gets its value only then or later. Make it in an earlier step, or split `by` the groups' key"
                 )
-            return at, split_at(at)
-    return place, split
+            return place, split_at(place)
+    return latest, split
 
 
 def _latest_place(steps: Sequence[Transform], split_at: Callable[[int], Split], latest: int) -> tuple[int, Split]:
     errors = []
-    for at in range(latest, -1, -1):
+    for place in range(latest, -1, -1):
         try:
-            return at, split_at(at)
+            return place, split_at(place)
         except UsageError as error:
             errors.append(error)
     if latest == len(steps):

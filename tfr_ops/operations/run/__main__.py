@@ -32,6 +32,7 @@ def main(reply: Path) -> int:
 
 
 def _end_with_task() -> None:
+    """Exit once standard input closes, which means that Airflow's process is gone."""
     os.read(0, 1)
     os._exit(1)
 

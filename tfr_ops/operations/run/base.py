@@ -46,4 +46,4 @@ class Run(ABC):
 def grouped(units: Sequence[T], size: int, max_groups: int) -> list[Sequence[T]]:
     """Even groups of up to `size` units, or of more if that would make too many groups."""
     count = min(math.ceil(len(units) / size), max_groups)
-    return [units[len(units) * at // count : len(units) * (at + 1) // count] for at in range(count)]
+    return [units[len(units) * number // count : len(units) * (number + 1) // count] for number in range(count)]

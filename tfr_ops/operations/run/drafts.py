@@ -1,7 +1,7 @@
 """Switching all partitions to a changed spec in one commit.
 
 Each partition is an ordinary job that publishes to a draft: a log of versions that no reader sees. So a rebuild has
-its own constants, schema and baseline, and goes on where it stopped. The last step commits the draft's state.
+its own constants, schema and baseline, and goes on where it stopped. The last task commits the draft's state.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from tfr_ops.wording import listed
 
 
 def draft_key(context: Context, *, refit: bool = False, added: Sequence[str] = ()) -> str:
-    """It starts with the number of the version that the rebuild replaces.
+    """The key of the rebuild's draft. It starts with the number of the version that the rebuild replaces.
 
     A draft keeps its constants. So where it fits any, the key covers the inputs that they may come from.
     """
@@ -46,47 +46,56 @@ def is_spoilt(context: Context, draft: str) -> bool:
     store = context.store
     latest = context.catalog(draft).latest()
     first = FirstConstants.find(store, FirstConstants.key(draft))
-    paths = [latest.contract.constants, latest.tfdv_schema] if latest else [first.path if first else None]
-    return is_marked_for_deletion(store, draft_name(draft)) or any(is_file_marked(store, path) for path in paths)
+    if is_marked_for_deletion(store, draft_name(draft)):
+        return True
+    if latest:
+        return is_file_marked(store, latest.contract.constants) or is_file_marked(store, latest.tfdv_schema)
+    return first is not None and is_file_marked(store, first.path)
 
 
 def partitions_to_rebuild(context: Context, added: Sequence[str] = ()) -> list[str | None]:
-    """Those that are published, or else those of the source, and then the `added` ones."""
+    """The partitions that are published, or else those of the source, and then the `added` ones."""
     latest = context.dataset.latest()
     if latest and latest.partitions and WHOLE not in latest.partitions and context.spec.source.partitioned:
-        found: list[str | None] = list(latest.partitions)
+        names: list[str | None] = list(latest.partitions)
     else:
-        found = context.source.partitions()
-    return list(dict.fromkeys([*found, *map(context.source.partition_name, added)]))
+        names = context.source.partitions()
+    return list(dict.fromkeys([*names, *map(context.source.partition_name, added)]))
 
 
 def standing_acceptance(context: Context, job: Job, key: str, *, refit: bool) -> Acceptance | None:
-    """One that still holds, since the same source is blocked for the same reasons under other constants.
+    """An earlier acceptance that holds for this verdict: the same source is blocked for the same reasons as then.
 
     It was given in an earlier try of this rebuild or, for a refit, to the published partition.
     """
     dataset = context.dataset
-    verdict = context.dataset.verdict(key)
+    verdict = dataset.verdict(key)
     if verdict.passed:
         return None
     manifest = dataset.manifest(verdict.build)
-    earlier_try = job.last_run.rebuild if job.last_run else None
-    versions = [dataset.latest()] if refit else []
-    if earlier_try and job.rebuild and key_of(earlier_try) == key_of(job.rebuild):
-        draft = Catalog(context.store, earlier_try).latest()
-        if draft and _is_same_spec(context, draft.contract, manifest.contract):
-            versions.insert(0, draft)
-    for version in filter(None, versions):
-        entry = version.partitions.get(job.partition)
-        if entry and entry.accepted and _errors(verdict) <= _errors(dataset.verdict(entry.verdict)):
-            accepted = dataset.manifest(entry.build)
-            if accepted.counts.read == manifest.counts.read and _has_same_inputs(dataset, accepted, manifest):
-                return entry.accepted
+    draft = _draft_of_earlier_try(context, job, manifest)
+    published = dataset.latest() if refit else None
+    for version in (draft, published):
+        entry = version.partitions.get(job.partition) if version else None
+        if entry is None or entry.accepted is None:
+            continue
+        has_new_errors = bool(_errors(verdict) - _errors(dataset.verdict(entry.verdict)))
+        if not has_new_errors and _has_same_inputs(dataset, dataset.manifest(entry.build), manifest):
+            return entry.accepted
     return None
 
 
+def _draft_of_earlier_try(context: Context, job: Job, manifest: Manifest) -> Version | None:
+    """The draft that the partition last ran in, if that was to replace the same version under the same spec."""
+    earlier_try = job.last_run.rebuild if job.last_run else None
+    if not (earlier_try and job.rebuild) or key_of(earlier_try) != key_of(job.rebuild):
+        return None
+    draft = Catalog(context.store, earlier_try).latest()
+    return draft if draft and _is_same_spec(context, draft.contract, manifest.contract) else None
+
+
 def _is_same_spec(context: Context, earlier: Contract, current: Contract) -> bool:
-    """The earlier one may be of a format whose recipes are others."""
+    """Whether both contracts come from this spec. The earlier one may be of a format that has other recipes."""
     recipe = recipe_for(context.spec, context.plan, earlier)
     return not earlier.differences(current.model_copy(update={"recipe": recipe}))
 
@@ -96,14 +105,15 @@ def _errors(verdict: Verdict) -> set[tuple[str, str | None, str]]:
 
 
 def _has_same_inputs(dataset: Catalog, first: Manifest, second: Manifest) -> bool:
+    same_count = first.counts.read == second.counts.read
     same_records = first.source_records in (None, second.source_records)
-    return same_records and digest(dataset.inputs(first)) == digest(dataset.inputs(second))
+    return same_count and same_records and digest(dataset.inputs(first)) == digest(dataset.inputs(second))
 
 
 def finished_partitions(context: Context, key: str, added: Sequence[str]) -> set[str]:
-    """Raises a DataError unless each partition has passed or was accepted. An `added` one may be left out instead.
+    """The partitions that the rebuild commits. The draft may hold more, from an earlier try.
 
-    The draft may hold more, from an earlier try, whose source has not been read again.
+    Raises a DataError unless each has passed or was accepted. An `added` one that is blocked is left out instead.
     """
     draft = context.catalog(key)
     names = {partition or WHOLE for partition in partitions_to_rebuild(context)}
@@ -120,7 +130,8 @@ def finished_partitions(context: Context, key: str, added: Sequence[str]) -> set
             f"The rebuild is not committed, since it lacks {listed(name or 'the data' for name in missing)}. "
             "Run it again; finished work is kept."
         )
-    return names | set(map(context.source.partition_name, added)).difference(run.partition for run in waiting)
+    added_names = {context.source.partition_name(partition) for partition in added}
+    return names | (added_names - {run.partition for run in waiting})
 
 
 def _holds_stale_values(dataset: Catalog, latest: Version, draft: Version) -> bool:
@@ -133,6 +144,7 @@ def _holds_stale_values(dataset: Catalog, latest: Version, draft: Version) -> bo
 
 
 def commit_rebuild(context: Context, key: str, added: Sequence[str], run_id: str | None = None) -> Commit:
+    """Make the state of the draft with this key the dataset's next version."""
     latest = context.dataset.latest()
     if latest and latest.made_by.get("rebuild") == key:  # By an earlier try, and `gc` may have removed the draft since.
         return Commit(latest, is_new=False)

@@ -41,13 +41,17 @@ def _starts_afresh(context: Context, partitions: Sequence[str | None]) -> bool:
         return True
     with suppress(PartitionNameError):
         first = context.source.partition_name(partitions[0])
-        if len(latest.partitions) == (first in latest.partitions):
+        has_only_the_first = len(latest.partitions) == 1 and first in latest.partitions
+        if has_only_the_first or not latest.partitions:
             return bool(incompatibilities(latest, context.contract(), first))
     return False
 
 
 class Fitting:
-    """While it is open, `gc` leaves the constants alone, although nothing names them yet."""
+    """Fits the constants on several partitions, and rehearses their runs to learn which of them the gate blocks.
+
+    While it is open, `gc` leaves the constants alone, although nothing names them yet.
+    """
 
     def __init__(self, runner: Runner, base: int, *, refit: bool = False) -> None:
         """`base` is the version whose grown ids stay."""
@@ -68,16 +72,17 @@ class Fitting:
         release(self.context.store, self._lease)
 
     def prepare(self, partition: str | None) -> None:
-        """Do this partition's share of the work beforehand, as one of many tasks."""
+        """Convert the partition, and summarise it if all are fitted on, so that many tasks can share that work."""
         with self._job(partition, FirstConstants()) as job:
             self.runner.run_stage(job, "convert")
             if self.newest is None:
                 self._summaries_of(job)
 
     def on_those_that_pass(self, partitions: Sequence[str | None], optional: Collection[str | None]) -> FirstConstants:
-        """The `optional` ones are left out if the gate blocks them, or a faulty day would spoil the constants.
+        """The constants of these partitions, without the `optional` ones that the gate blocks.
 
-        So are those whose values are wild, which are first judged under the constants of the others.
+        A faulty day would spoil the constants. So would a partition whose values are wild: it is judged under the
+        constants of the others, and is left out too if it is blocked.
         """
         fitted_on = list(partitions)
         constants = self._fit(fitted_on)
@@ -87,7 +92,9 @@ class Fitting:
             fitted_on = [name for name in partitions if name not in wild]
             constants = self._fit(fitted_on)
         doubtful = {*optional, *wild}
-        for _ in range(_MAX_REHEARSALS if doubtful else 0):
+        if not doubtful:
+            return constants
+        for _ in range(_MAX_REHEARSALS):
             passed = self._rehearse(partitions, constants)
             kept = [name for name in partitions if name in passed or name not in doubtful]
             if not kept or kept == fitted_on:
@@ -97,23 +104,29 @@ class Fitting:
         return constants
 
     def _fit(self, partitions: Sequence[str | None]) -> FirstConstants:
-        """A lone partition is left to fit its own, as it is transformed."""
+        """The constants of these partitions. A lone partition is left to fit its own, as it is transformed.
+
+        A step may need the constants of an earlier one, so each round fits the first steps that have none yet.
+        """
         constants = FirstConstants(path=grown_ids(self.context, self.base))
+        if len(partitions) <= 1:
+            return constants
         newest_first = sorted(partitions, key=lambda name: natural_key(name or WHOLE), reverse=True)
-        while len(partitions) > 1 and (plan := self.context.fitted(constants.path)).unfitted_steps:
+        while (plan := self.context.fitted(constants.path)).unfitted_steps:
             merged, fitted_on = merge_summaries(plan, self._summaries(newest_first, constants), self.newest)
             if not merged:
                 break
             if constants.fitted_on and constants.fitted_on.partition is not None:
-                fitted_on = constants.fitted_on
+                fitted_on = constants.fitted_on  # An earlier step rests on one partition, and that stays on record.
             path = with_fitted(self.context, constants.path, merged)
             constants = FirstConstants(path=path, fitted_on=fitted_on)
         return constants
 
     def _summaries(self, partitions: Sequence[str | None], constants: FirstConstants) -> Iterator[Summaries]:
+        """The summaries of each partition that can be read. The others are skipped, and their own runs say why."""
         for partition in partitions:
             summaries = None
-            with suppress(PartitionNameError, DataError), self._job(partition, constants) as job:  # Its run says why.
+            with suppress(PartitionNameError, DataError), self._job(partition, constants) as job:
                 summaries = self._summaries_of(job)
             if summaries:
                 self._names[partition] = summaries.partition

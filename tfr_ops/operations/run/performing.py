@@ -99,9 +99,12 @@ def _run_passes(runner: Runner, started: Started) -> None:
 
 
 def _run_late_sides(runner: Runner, state: RunState) -> Outcome:
-    """The outcome is that of the first partition that is newly blocked, or else of the last that training gains."""
+    """Run again the earlier partitions whose joins may have got more.
+
+    The outcome is that of the first partition that is newly blocked, or else of the last that training gains.
+    """
     context = runner.context
-    latest = runner.context.dataset.latest()
+    latest = context.dataset.latest()
     if state.job is None:
         return Outcome(status="unchanged")
     partition = state.job.partition
@@ -116,4 +119,5 @@ def _run_late_sides(runner: Runner, state: RunState) -> Outcome:
     blocked = [outcome for name, outcome in outcomes.items() if outcome.status == "blocked" and name not in waiting]
     published = [outcome for outcome in outcomes.values() if outcome.status == "published"]
     closed = [outcome for outcome in published if not outcome.awaits_window]
-    return next(iter(blocked + closed[::-1] + published[::-1]), Outcome(status="unchanged"))
+    candidates = [*blocked, *reversed(closed), *reversed(published)]
+    return candidates[0] if candidates else Outcome(status="unchanged")

@@ -1,4 +1,9 @@
-"""A rebuild. A share is some whole partitions, which publish to a draft, and the last task commits them all at once."""
+"""A rebuild. A share is some whole partitions, which publish to a draft, and the last task commits them all at once.
+
+convert            each share converts its partitions
+transform, pass 1  one share fits the constants, and runs partitions one by one until one has fixed the schema
+transform, pass 2  each share takes some of the later partitions through all stages
+"""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -20,6 +25,7 @@ from tfr_ops.stages.publish import end_job
 from tfr_ops.storage import fetch_ahead
 
 _UNTIL_ONE_PASSES = Share(label="first")
+"""The only share of the first pass."""
 
 
 class RebuildRun(Run):
@@ -29,9 +35,11 @@ class RebuildRun(Run):
         return self.state.draft
 
     def ingest(self, partition: str | None) -> Started:
-        for name in self._partitions() if self.state.force else ():  # The draft depends on these new keys.
-            pin_inputs(self.context, name or WHOLE, force=True)
+        if self.state.force:  # It gives the inputs new keys, which the draft's key depends on.
+            for name in self._partitions():
+                pin_inputs(self.context, name or WHOLE, force=True)
         draft = drafts.draft_key(self.context, refit=self.state.refit, added=self.state.added)
+        # A draft that cannot go on is passed over for another, whose key follows from its key and the cause.
         while cause := drafts.is_spoilt(self.context, draft) or self._changed_first_inputs(draft):
             draft = f"{key_of(draft)}-{digest(draft, cause)}"
         return Started(state=self.state.model_copy(update={"draft": draft}), shares=self._shares(self._partitions()))
@@ -43,7 +51,8 @@ class RebuildRun(Run):
         draft = self.context.catalog(self.draft).latest()
         if stage == "transform" and number == 2 and draft:
             from_first = dropwhile(lambda name: (name or WHOLE) not in draft.partitions, self._partitions())
-            return Planned(shares=self._shares(list(from_first)[1:]))
+            after_first = list(from_first)[1:]
+            return Planned(shares=self._shares(after_first))
         return Planned()
 
     def work(self, stage: StageName, share: Share) -> None:
@@ -54,13 +63,7 @@ class RebuildRun(Run):
             self._fit()
         for partition in share.partitions or self._partitions():
             with self._job(partition) as job:
-                verdict = self.runner.judge(job)
-                acceptance = verdict and drafts.standing_acceptance(self.context, job, verdict, refit=self.state.refit)
-                if verdict and acceptance:
-                    result = accept(self.context.dataset, verdict, acceptance, self.state.run_id)
-                    end_job(self.context, job)
-                else:
-                    result = self.runner.publish(job, verdict)
+                result = self._publish_to_draft(job)
             if result.status == "blocked":  # The others have no result until the commit.
                 self.runner.on_result(result)
             # The next pass starts after the first partition that the draft has, so this one must end there too.
@@ -84,6 +87,16 @@ class RebuildRun(Run):
             status="published" if published else "unchanged", version=version.version, awaits_window=awaits_window
         )
 
+    def _publish_to_draft(self, job: Job) -> RunResult:
+        """Judge the job, and add it to the draft if it passes or an earlier acceptance still holds."""
+        verdict = self.runner.judge(job)
+        acceptance = verdict and drafts.standing_acceptance(self.context, job, verdict, refit=self.state.refit)
+        if verdict and acceptance:
+            result = accept(self.context.dataset, verdict, acceptance, self.state.run_id)
+            end_job(self.context, job)
+            return result
+        return self.runner.publish(job, verdict)
+
     def _changed_first_inputs(self, draft: str) -> str | None:
         """The inputs of the partition that fixed the draft's constants and schema, if they now give other records."""
         catalog = self.context.catalog(draft)
@@ -97,7 +110,8 @@ class RebuildRun(Run):
             else:
                 for stage in ("convert", "transform"):
                     self.runner.run_stage(job, stage)
-                stored = manifest.stored if (manifest := find_build(self.context, job)) else None
+                manifest = find_build(self.context, job)
+                stored = manifest.stored if manifest else None
         return None if stored == entry.stored else job.conversion
 
     def _fitting(self) -> Fitting:
@@ -105,17 +119,20 @@ class RebuildRun(Run):
 
     def _fit(self) -> None:
         """Give the draft its constants, unless an earlier try has."""
-        key = FirstConstants.key(self.draft)
-        if self.context.plan.has_constants_to_freeze and not self.context.store.stat(key):
+        if self.context.plan.has_constants_to_freeze and not self._has_constants():
             partitions = self._partitions()
             required = drafts.partitions_to_rebuild(self.context)
             with self._fitting() as fitting:
                 constants = fitting.on_those_that_pass(partitions, optional=set(partitions) - set(required))
-                constants.create_or_load(self.context.store, key)
+                constants.create_or_load(self.context.store, FirstConstants.key(self.draft))
+
+    def _has_constants(self) -> bool:
+        return self.context.store.stat(FirstConstants.key(self.draft)) is not None
 
     def _convert(self, partitions: Sequence[str | None]) -> None:
-        if self.context.plan.has_constants_to_freeze and self.context.spec.source.partitioned:
-            if not self.context.store.stat(FirstConstants.key(self.draft)):
+        is_fitted_beforehand = self.context.plan.has_constants_to_freeze and self.context.spec.source.partitioned
+        if is_fitted_beforehand:
+            if not self._has_constants():
                 with self._fitting() as fitting:
                     for partition in partitions:
                         fitting.prepare(partition)
@@ -135,7 +152,10 @@ class RebuildRun(Run):
         return drafts.partitions_to_rebuild(self.context, self.state.added)
 
     def _shares(self, partitions: Sequence[str | None]) -> list[Share]:
-        return [
-            Share(label=" to ".join(dict.fromkeys([names[0] or "all", names[-1] or "all"])), partitions=tuple(names))
-            for names in self.groups(partitions)
-        ]
+        shares = []
+        for names in self.groups(partitions):
+            first = names[0] or "all"
+            last = names[-1] or "all"
+            label = first if first == last else f"{first} to {last}"
+            shares.append(Share(label=label, partitions=tuple(names)))
+        return shares

@@ -89,7 +89,7 @@ class Runner:
                 release(self.context.store, job.lease)
 
     def run_stage(self, job: Job, stage: StageName) -> None:
-        """Run whatever is left of it."""
+        """Run whatever is left of the stage."""
         while pending := STAGES[stage].next_pass(self.context, job):
             self.run_units(job, stage, pending.folder, pending.units)
 

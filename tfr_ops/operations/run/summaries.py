@@ -20,11 +20,13 @@ _MAX_SQUEEZE = 100
 
 
 class Summaries(Document):
-    """Of the first steps that a job's constants lack, by their places."""
+    """What one partition has shown to the first steps that still lack their constants."""
 
     partition: str
     steps: dict[int, Observed]
+    """By the step's place in the plan."""
     open_joins: list[str]
+    """The labels of the joins whose windows have not closed yet."""
 
 
 def stored_summaries(context: Context, job: Job) -> Summaries | None:
@@ -32,9 +34,10 @@ def stored_summaries(context: Context, job: Job) -> Summaries | None:
 
 
 def summarise(context: Context, job: Job) -> Summaries:
-    """The job's parts must be converted. The result is stored beside them."""
-    found = Summaries(partition=job.partition, steps=transform.next_summaries(context, job), open_joins=job.incomplete)
-    return found.create_or_load(context.store, _key(context, job))
+    """Summarise a job whose parts are converted, and store the result beside them."""
+    steps = transform.next_summaries(context, job)
+    summaries = Summaries(partition=job.partition, steps=steps, open_joins=job.incomplete)
+    return summaries.create_or_load(context.store, _key(context, job))
 
 
 def _key(context: Context, job: Job) -> str:
@@ -43,6 +46,8 @@ def _key(context: Context, job: Job) -> str:
 
 @dataclass
 class _Merged:
+    """What one step has seen in several partitions."""
+
     observed: Observed
     partitions: list[str]
 
@@ -52,65 +57,73 @@ def merge_summaries(
 ) -> tuple[dict[int, Any], FittedOn]:
     """For each step, one summary of the partitions that have records for it, or of the `newest` of those.
 
-    Classes and ids that grow come from all partitions, since each record needs its number.
+    Classes and ids that grow come from all partitions, since each record needs its number. The FittedOn names a
+    partition if some constants had to rest on it alone, or on partitions whose windows are open.
     """
     closed: dict[int, _Merged] = {}
     still_open: dict[int, _Merged] = {}  # They lack some of their joined values, and serve only if no other can.
-    empty: dict[int, Any] = {}
+    fallbacks: dict[int, Any] = {}  # For each step, a summary to use if no partition has records for it.
 
-    def has_enough(at: int) -> bool:
-        if newest is None or at not in closed or not plan.fitted_steps[at].is_frozen_on_train:
+    def has_enough(place: int) -> bool:
+        if newest is None or place not in closed or not plan.fitted_steps[place].is_frozen_on_train:
             return False
-        has_every_feature = all(plan.fitted_steps[at].fit(closed[at].observed.summary).values())
-        return len(closed[at].partitions) >= newest and has_every_feature
+        has_every_feature = all(plan.fitted_steps[place].fit(closed[place].observed.summary).values())
+        return len(closed[place].partitions) >= newest and has_every_feature
 
     finished: set[int] = set()
     for summaries in newest_first:
-        for at, observed in summaries.steps.items():
-            empty.setdefault(at, observed.summary)
-            if at in finished or not observed.records:
+        for place, observed in summaries.steps.items():
+            fallbacks.setdefault(place, observed.summary)
+            if place in finished or not observed.records:
                 continue
-            group = still_open if _reads_open_join(plan, at, summaries.open_joins) else closed
-            if at in group:
-                group[at].observed = merged(plan.fitted_steps[at], [group[at].observed, observed])
-                group[at].partitions.append(summaries.partition)
+            group = still_open if _reads_open_join(plan, place, summaries.open_joins) else closed
+            if place in group:
+                group[place].observed = merged(plan.fitted_steps[place], [group[place].observed, observed])
+                group[place].partitions.append(summaries.partition)
             else:
-                group[at] = _Merged(observed, [summaries.partition])
-            if has_enough(at):
-                finished.add(at)
-        if empty and finished == empty.keys():
+                group[place] = _Merged(observed, [summaries.partition])
+            if has_enough(place):
+                finished.add(place)
+        if fallbacks and finished == fallbacks.keys():
             break
     chosen = still_open | closed
     fitted_on = FittedOn()
-    for at, found in chosen.items():
-        had_to_serve = at not in closed or (len(found.partitions) == 1 and newest != 1)
-        if had_to_serve and plan.fitted_steps[at].is_frozen_on_train:
-            fitted_on = FittedOn(partition=found.partitions[0], records=found.observed.records)
-    return empty | {at: found.observed.summary for at, found in chosen.items()}, fitted_on
+    for place, choice in chosen.items():
+        has_only_open_windows = place not in closed
+        is_lone_partition = len(choice.partitions) == 1 and newest != 1
+        if (has_only_open_windows or is_lone_partition) and plan.fitted_steps[place].is_frozen_on_train:
+            fitted_on = FittedOn(partition=choice.partitions[0], records=choice.observed.records)
+    return fallbacks | {place: choice.observed.summary for place, choice in chosen.items()}, fitted_on
 
 
 class Scales:
     """How each partition alone would scale each feature."""
 
     def __init__(self) -> None:
-        self._found: dict[tuple[int, str], dict[str, tuple[float, float]]] = defaultdict(dict)
+        self._scales: dict[tuple[int, str], dict[str, tuple[float, float]]] = defaultdict(dict)
+        """For each step's place and feature, the offset and the spread by partition."""
 
     def add(self, plan: Plan, summaries: Summaries) -> None:
-        for at, observed in summaries.steps.items():
-            for name, scale in plan.fitted_steps[at].scales(observed.summary).items():
-                self._found[at, name][summaries.partition] = scale
+        for place, observed in summaries.steps.items():
+            for name, scale in plan.fitted_steps[place].scales(observed.summary).items():
+                self._scales[place, name][summaries.partition] = scale
 
     def wild_partitions(self) -> set[str]:
-        """Those that would squeeze the others' values together, so that the gate could no longer judge any."""
+        """The partitions that would squeeze the others' values together, so that the gate could no longer judge any."""
         wild = set()
-        for scales in self._found.values():
-            if spreads := [spread for _, spread in scales.values() if spread]:
-                limit = _MAX_SQUEEZE * median_low(spreads)
-                usual = median_low(offset for offset, _ in scales.values())
-                wild |= {name for name, (offset, spread) in scales.items() if max(abs(offset - usual), spread) > limit}
+        for scales in self._scales.values():
+            spreads = [spread for _, spread in scales.values() if spread]
+            if not spreads:
+                continue
+            limit = _MAX_SQUEEZE * median_low(spreads)
+            usual_offset = median_low(offset for offset, _ in scales.values())
+            for partition, (offset, spread) in scales.items():
+                if max(abs(offset - usual_offset), spread) > limit:
+                    wild.add(partition)
         return wild
 
 
-def _reads_open_join(plan: Plan, at: int, open_joins: list[str]) -> bool:
-    earlier = (plan.steps[place].label for place in plan.passes.feeding(at))
-    return plan.fitted_steps[at].is_frozen_on_train and any(label in open_joins for label in earlier)
+def _reads_open_join(plan: Plan, place: int, open_joins: list[str]) -> bool:
+    """Whether the step at this place would freeze constants on values of a join whose window is open."""
+    feeding = (plan.steps[earlier].label for earlier in plan.passes.feeding(place))
+    return plan.fitted_steps[place].is_frozen_on_train and any(label in open_joins for label in feeding)

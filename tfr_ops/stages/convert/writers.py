@@ -35,7 +35,7 @@ class PartWriter:
         self.quarantine: list[Quarantine] = []
         self.findings: dict[tuple[str, str | None, str], Finding] = {}
         self.resizers: dict[str, EarlyResizer] = {}
-        """For the reader, by feature."""
+        """What the reader may resize each image feature with."""
         self._tables: list[pa.Table] = []
         self._rejects: list[Reject] = []
         self._held = 0

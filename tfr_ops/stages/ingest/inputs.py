@@ -15,7 +15,7 @@ from tfr_ops.stages.ingest.side_changes import can_stay, earlier_joins, publishe
 @dataclass(frozen=True)
 class Inputs:
     key: str
-    """That of their conversion."""
+    """The key of their conversion."""
     main: PinnedInputs
     sides: dict[str, list[PinnedInputs]]
     incomplete: list[str]
@@ -28,7 +28,7 @@ class Inputs:
 
     @property
     def sources(self) -> list[tuple[str | None, PinnedInputs]]:
-        """Each with the label of its join."""
+        """The dataset's own inputs with None, and then those of each side with the label of its join."""
         return [(None, self.main), *((label, side) for label, window in self.sides.items() for side in window)]
 
     @property
@@ -51,10 +51,13 @@ class Inputs:
 def pin_inputs(context: Context, partition: str, *, force: bool = False) -> Inputs:
     """`force` gives the same objects a new key, for good: a later run must not go back to the work that it replaced."""
     main = context.source.pin(partition)
-    pinned = {label: side.pin(partition) for label, side in context.sides.items()}
-    sides = {label: window for label, (window, _) in pinned.items()}
-    incomplete = [label for label, (_, is_complete) in pinned.items() if not is_complete]
-    side_keys = {label: [side.key for side in window] for label, window in sides.items()}
+    sides = {}
+    incomplete = []
+    for label, side in context.sides.items():
+        sides[label], is_complete = side.pin(partition)
+        if not is_complete:
+            incomplete.append(label)
+    side_keys = {label: [pinned.key for pinned in window] for label, window in sides.items()}
     key = digest(main.key, side_keys, incomplete) if sides else main.key
     inputs = Inputs(key, main, sides, incomplete)
     if force:
@@ -66,7 +69,7 @@ def pin_inputs(context: Context, partition: str, *, force: bool = False) -> Inpu
         return inputs
     if earlier := earlier_joins(context, published, sides):
         inputs = replace(inputs, key=digest(inputs.key, earlier), unforced=key, earlier=earlier)
-    is_known = bool(earlier or published.own_inputs) and not force
-    if is_known and can_stay(context, published, inputs.own_key, inputs.objects(), inputs.whole_sides):
+    may_stay = bool(earlier or published.own_inputs) and not force
+    if may_stay and can_stay(context, published, inputs.own_key, inputs.objects(), inputs.whole_sides):
         inputs = replace(inputs, published_as=published.conversion)
     return inputs

@@ -26,7 +26,8 @@ def publish(context: Context, job: Job, verdict_key: str | None) -> RunResult:
     if verdict_key is None:
         result = RunResult.of_entry("unchanged", catalog, catalog.version(job.base), job.partition)
         _record_unchanged(context, job, result.verdict)
-        if job.whole_sides and not job.unchanged and (twin := find_build(context, job)):
+        was_built_again = not job.unchanged
+        if job.whole_sides and was_built_again and (twin := find_build(context, job)):
             record_rows(context.store, catalog.manifest_of(catalog.version(job.base), job.partition), twin)
     elif (verdict := catalog.verdict(verdict_key)).passed:
         result = _commit(context, job, verdict)
@@ -108,11 +109,15 @@ def _record_unchanged(context: Context, job: Job, published: str) -> None:
     """The source and the spec give what is published, so a build that was blocked in between no longer waits."""
     catalog = context.dataset
     last = catalog.last_run(job.partition)
-    blocked = last is not None and not last.passed and last.verdict != published
-    # A block from a newer run still waits for someone. So does one in a rebuild, unless this job is part of a rebuild.
-    if last and blocked and (last != job.last_run or (last.rebuild and not job.rebuild)):
-        return
-    if blocked or not job.unchanged:
+    was_blocked = False
+    if last and not last.passed and last.verdict != published:
+        # A block from a newer run still waits for someone. So does one in a rebuild, unless this job is in a rebuild.
+        is_newer = last != job.last_run
+        is_of_a_rebuild = bool(last.rebuild) and not job.rebuild
+        if is_newer or is_of_a_rebuild:
+            return
+        was_blocked = True
+    if was_blocked or not job.unchanged:
         twin = context.build_key(job.conversion, job.constants)
         verdict = catalog.verdict(published)
         catalog.record_run(LastRun.of(verdict, rebuild=job.rebuild, run_id=job.run_id, twin=twin, since=job.since))

@@ -18,7 +18,8 @@ def announce(context: Context, job: Job, result: RunResult) -> RunResult:
     if not result.findings or not is_wanted or _already_announced(context, job, result):
         return result
     blocked = result.status == "blocked"
-    event = digest(job.partition, job.conversion, blocked and [job.run_id], result.findings)
+    blocked_run = [job.run_id] if blocked else False  # Each run that is blocked alerts anew.
+    event = digest(job.partition, job.conversion, blocked_run, result.findings)
     title, body = alert_text(context.spec.name, result)
     if context.digest_sender:
         outcome = "blocked" if blocked else "published with warnings"
@@ -49,4 +50,5 @@ def _already_announced(context: Context, job: Job, result: RunResult) -> bool:
     if result.status != "unchanged":
         return False
     entry = context.catalog(job.rebuild).version(result.version).partitions[job.partition]
-    return job.run_id is None or entry.run_id != job.run_id or entry.accepted is not None
+    is_retry = job.run_id is not None and entry.run_id == job.run_id and entry.accepted is None
+    return not is_retry

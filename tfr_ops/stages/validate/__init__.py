@@ -26,7 +26,7 @@ class _Attempt:
     build: CheckInput
     window: Window
     key: str
-    """The verdict's."""
+    """The key of its verdict."""
 
     @property
     def folder(self) -> str:
@@ -76,7 +76,7 @@ def _record_run(context: Context, job: Job, verdict: Verdict) -> None:
 
 
 def _open_attempt(context: Context, job: Job) -> _Attempt | None:
-    """None if there is nothing to judge, since the version holds the same data."""
+    """The attempt that is under way, or the next one. None if the version holds the same data already."""
     if job.unchanged:
         return None
     build = check_input(context, job)
@@ -86,14 +86,16 @@ def _open_attempt(context: Context, job: Job) -> _Attempt | None:
     if version and held and build.catalog.can_keep(version.partitions[job.partition], manifest.build):
         return None
     window = context.cached("window", job, lambda: choose_window(build.catalog, version, job.partition))
-    past = (version.tfdv_schema, version.retired.get(job.partition)) if version else build.is_retired or None
+    # What the verdict depends on, of the dataset's past.
+    past = (version.tfdv_schema, version.retired.get(job.partition)) if version else (build.is_retired or None)
     replaced = [build.replaced.build] if build.replaced else []
     inputs = digest(objects_key(context.store, manifest.build), context.checks.key, past, window, *replaced)
     # A blocked build is judged again on every run, and no verdict is ever overwritten: each attempt has a folder.
     for number in count(1):
         key = f"{manifest.build}.{inputs[:12]}-{number}"  # By the first part, gc knows whose it is.
         earlier = build.catalog.find_verdict(key)
-        if (earlier is None or _can_publish(context, earlier)) and not is_marked_for_deletion(context.store, key):
+        is_usable = earlier is None or _can_publish(context, earlier)
+        if is_usable and not is_marked_for_deletion(context.store, key):
             break
     return _Attempt(build, window, key)
 
@@ -107,7 +109,7 @@ def _pending_audits(context: Context, attempt: _Attempt) -> PendingUnits | None:
     audits = _audits(context, attempt.folder)
     audits.plan(lambda: attempt.build.manifest.shards)
     pending = audits.pending()
-    return pending and PendingUnits(folder=attempt.folder, units=pending.units)
+    return PendingUnits(folder=attempt.folder, units=pending.units) if pending else None
 
 
 def _audits(context: Context, folder: str) -> Pass[Shard, Audit]:

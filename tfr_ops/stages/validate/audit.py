@@ -19,6 +19,11 @@ from tfr_ops.validators.profiler import MEASURES, STATISTICS, MeasuresObserver, 
 
 GATE = "gate"
 
+# Each batch costs some time for each feature, so a wide table is read in larger blocks.
+_BLOCK_BYTES_PER_FEATURE = 2**15
+_MIN_BLOCK_BYTES = 8 * 2**20
+_MAX_BLOCK_BYTES = 48 * 2**20
+
 log = logging.getLogger(__name__)
 
 
@@ -47,8 +52,7 @@ def audit(checks: CheckSet, build: CheckInput, held_out: HeldOutSample | None, s
 
     first = 0
     observations = {}
-    # Each batch costs some time for each feature, so a wide table gets larger ones.
-    block_size = min(max(8 * 2**20, len(build.features) * 2**15), 48 * 2**20)
+    block_size = min(max(_MIN_BLOCK_BYTES, len(build.features) * _BLOCK_BYTES_PER_FEATURE), _MAX_BLOCK_BYTES)
     try:
         for frames in audit_shard(build.catalog.store, shard, block_size):
             batch = Batch(frames, first, build.features)
