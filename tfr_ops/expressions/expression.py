@@ -50,6 +50,7 @@ _ZONED_TEXT = re.compile(
 )
 _PLAIN_RESULTS = pa.bool_(), pa.int32(), pa.int64(), pa.float64(), pa.string()
 _MAX_EXPLAINED = 5  # Only this many failures in a batch get DuckDB's reason, since each takes a query.
+_MAX_ERROR_LENGTH = 300
 _FILLER = "__filler"  # A column beside the inputs, of which there may be none.
 _local = threading.local()
 
@@ -79,7 +80,7 @@ def _connection() -> Any:
 
 
 def _prepared(statement: str) -> str:
-    """Its name on this thread's connection."""
+    """The name under which the statement is prepared on this thread's connection."""
     connection = _connection()
     names = _local.__dict__.setdefault("prepared", {})
     if statement not in names:
@@ -103,7 +104,7 @@ class Expression:
         self.text = text
         self._context = context
         self.written = context.origin.as_written(text)
-        """With its variables unexpanded, for messages."""
+        """The text with its variables unexpanded, for messages."""
         self._sql = f"(\n{text}\n)"
         self._result_types: dict[str, pa.DataType] = {}
         try:
@@ -141,8 +142,9 @@ class Expression:
     def text_of(self, node: sql_tree.Node) -> str:
         """The SQL of a part of the tree, in brackets."""
         [statement] = self._statement["statements"]
-        own = self._statement | {"statements": [statement | {"node": statement["node"] | {"select_list": [node]}}]}
-        [(text,)] = _connection().execute("SELECT json_deserialize_sql(?)", [json.dumps(own)]).fetchall()
+        select = statement["node"] | {"select_list": [node]}
+        parsed = self._statement | {"statements": [statement | {"node": select}]}
+        [(text,)] = _connection().execute("SELECT json_deserialize_sql(?)", [json.dumps(parsed)]).fetchall()
         return f"({text.removeprefix('SELECT ').removesuffix(' FROM __records')})"
 
     def type_of(self, sql: str) -> Any:
@@ -150,7 +152,9 @@ class Expression:
 
     def _records(self, value: str) -> str:
         """A table of one record. unnest hides its values from the optimiser, which would fold expressions away."""
-        columns = [f"unnest([{value}::{_sql_type(own)}]) AS {_identifier(name)}" for name, own in self.inputs.items()]
+        columns = [
+            f"unnest([{value}::{_sql_type(feature)}]) AS {_identifier(name)}" for name, feature in self.inputs.items()
+        ]
         return f"(SELECT {', '.join([*columns, f'0 AS {_FILLER}'])}) AS __records"
 
     def _bind(self, features: Features) -> Any:
@@ -178,7 +182,8 @@ class Expression:
             hint = self._quoting_hint(features)
             if not hint and f'"{name}"' in self.text:
                 hint = f" {suggest(name, features)} Text goes in single quotes, as '{name}'."
-            return f'there is no feature "{name}".{hint or " " + suggest(name, features)}'
+            hint = hint or f" {suggest(name, features)}"
+            return f'there is no feature "{name}".{hint}'
         if "volatile" in reason:
             return "it differs between runs. For a random subset, use `sample`"
         if "aggregate" in reason and "WHERE" in reason:
@@ -227,31 +232,30 @@ class Expression:
         import duckdb
 
         kind = self._result_types.get(sql)
-        if (
-            kind not in _PLAIN_RESULTS
-            or not self.inputs
-            or any(own.shape or _sql_type(own) == "BLOB" for own in self.inputs.values())
-        ):
+        has_plain_inputs = not any(feature.shape or _sql_type(feature) == "BLOB" for feature in self.inputs.values())
+        if kind not in _PLAIN_RESULTS or not self.inputs or not has_plain_inputs:
             return None
         texts = [record[name].cast(pa.string())[0].as_py() for name in self.inputs]
         if any("\0" in text for text in texts if text):
             return None
         literals = ("NULL" if text is None else _quoted(text) for text in texts)
         values = ", ".join(
-            f"{literal}::{_sql_type(own)}" for literal, own in zip(literals, self.inputs.values(), strict=True)
+            f"{literal}::{_sql_type(feature)}" for literal, feature in zip(literals, self.inputs.values(), strict=True)
         )
         with suppress(duckdb.Error):
             name = _prepared(f"SELECT TRY(struct_pack(value := {sql})) FROM {self._records('?')}")
             [(result,)] = _connection().execute(f"EXECUTE {name}({values})").fetchall()
-            return result and pa.array([result["value"]], kind)
+            return pa.array([result["value"]], kind) if result else None
         return None
 
     def findings(self) -> list[Finding]:
+        if not sql_tree.uses_hash(self.tree):
+            return []
         message = (
             f"`{self.written}` uses DuckDB's hash(), which differs between its releases, so the same record may get "
             "another value after an upgrade. Use the `hash` transform, `sample`, or md5_number()."
         )
-        return [Finding(check="hash", severity="warning", message=message)] * sql_tree.uses_hash(self.tree)
+        return [Finding(check="hash", severity="warning", message=message)]
 
     def error(self, message: str) -> UsageError:
         if quotes_variable(message, self.written):
@@ -294,12 +298,13 @@ def _failure_reason(sql: str, record: pa.Table) -> str:
 
 def _sql_type(feature: Feature) -> str:
     element = feature.dtype or feature.type
-    return _SQL_TYPES.get(element, _integer_type(element)) + "[]" * bool(feature.shape)
+    sql_type = _SQL_TYPES.get(element, _integer_type(element))
+    return f"{sql_type}[]" if feature.shape else sql_type
 
 
 def _integer_type(dtype: str) -> str:
     size = {"8": "TINYINT", "16": "SMALLINT", "32": "INTEGER"}.get(dtype.rpartition("int")[2], "BIGINT")
-    return "U" * dtype.startswith("u") + size
+    return f"U{size}" if dtype.startswith("u") else size
 
 
 def _identifier(name: str) -> str:
@@ -308,4 +313,4 @@ def _identifier(name: str) -> str:
 
 def _first_line(error: Exception) -> str:
     line = str(error).splitlines()[0]
-    return (line.partition("Error: ")[2] or line).rstrip(".!")[:300]
+    return (line.partition("Error: ")[2] or line).rstrip(".!")[:_MAX_ERROR_LENGTH]

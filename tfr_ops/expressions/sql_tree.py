@@ -20,7 +20,9 @@ _SKIP_NULLS = {"OPERATOR_COALESCE", "greatest", "least"}
 
 
 def _children(tree: Any) -> Iterable[Any]:
-    return tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ()
+    if isinstance(tree, dict):
+        return tree.values()
+    return tree if isinstance(tree, list) else ()
 
 
 def _nodes(tree: Any) -> Iterator[Node]:
@@ -33,10 +35,11 @@ def _nodes(tree: Any) -> Iterator[Node]:
 def operands_of(tree: Any) -> Iterator[Node]:
     """Yield the nearest descendant nodes. They are found by search, since their keys differ between DuckDB versions."""
     for child in _children(tree):
-        if isinstance(child, dict) and "class" in child:
-            yield from [child] if child["class"] != "TYPE" else []
-        else:
+        is_node = isinstance(child, dict) and "class" in child
+        if not is_node:
             yield from operands_of(child)
+        elif child["class"] != "TYPE":
+            yield child
 
 
 def kind_of(node: Node) -> str:
@@ -67,7 +70,8 @@ def rejection_reason(tree: Node, features: Iterable[str]) -> str | None:
     unstable |= {
         name for name in map(kind_of, calls) if name in _ENVIRONMENT_FUNCTIONS or name.startswith(_ENVIRONMENT_PREFIXES)
     }
-    unstable |= {"age" for call in calls if kind_of(call) == "age" and len(list(operands_of(call))) == 1}  # Uses today.
+    if any(kind_of(call) == "age" and len(list(operands_of(call))) == 1 for call in calls):
+        unstable.add("age")  # With one argument, it counts up to today.
     if unstable:
         return f"{min(unstable)} differs between runs or machines. Write the value out, or pass it in as ${{VARIABLE}}"
     if any(kind_of(call) == "error" for call in calls):
@@ -108,8 +112,8 @@ def can_be_missing(node: Node, optional: frozenset[str]) -> bool:
         return all(can_be_missing(operand, optional) for operand in operands)
     if node["class"] == "CASE" or kind == "if":
         return _case_can_be_missing(operands, optional)
-    own = _name(node) or node.get("schema", "").lower()
-    return own in optional or any(can_be_missing(operand, optional) for operand in operands)
+    name = _name(node) or node.get("schema", "").lower()
+    return name in optional or any(can_be_missing(operand, optional) for operand in operands)
 
 
 def _case_can_be_missing(operands: list[Node], optional: frozenset[str]) -> bool:
@@ -131,7 +135,8 @@ def _present(condition: Node, *, holds: bool) -> set[str | None]:
     """Return the features that must be present when the condition is true or, if not `holds`, when it is not true."""
     kind = kind_of(condition)
     operands = list(operands_of(condition))
-    if kind == ("CONJUNCTION_AND" if holds else "CONJUNCTION_OR"):
+    tells_of_each_operand = "CONJUNCTION_AND" if holds else "CONJUNCTION_OR"
+    if kind == tells_of_each_operand:
         return {name for operand in operands for name in _present(operand, holds=holds)}
     if not holds:
         return {_name(operands[0])} if kind == "OPERATOR_IS_NULL" else set()

@@ -31,7 +31,7 @@ def forms_that_differ(values: Sequence[Any]) -> list[frozenset[Form]] | None:
     kinds = defaultdict(set)
     for path, kind in frozenset().union(*forms):
         kinds[path].add(kind)
-    mixed = {(path, kind) for path, found in kinds.items() if len(found) > 1 for kind in found}
+    mixed = {(path, kind) for path, kinds_at_path in kinds.items() if len(kinds_at_path) > 1 for kind in kinds_at_path}
     return [value_forms & mixed for value_forms in forms] if mixed else None
 
 

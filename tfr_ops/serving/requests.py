@@ -29,6 +29,7 @@ from tfr_ops.spec import Feature
 _PLAIN = "int64", "float32", "float64", "string", "bool"
 """Values that have these types already need no cast."""
 _FLAG = Feature(type="bool", optional=True)
+_MAX_QUOTED_LENGTH = 80
 _AMBIGUITY_FIXES = {
     "a date whose day and month cannot be told apart": "Or send it with the year first, as 2024-01-31.",
     "a number whose mark may be for decimals or for thousands": "Or send it as a number, and not as text.",
@@ -37,7 +38,7 @@ _AMBIGUITY_FIXES = {
 
 
 def masked(values: pa.Array, mask: pa.Array) -> pa.Array:
-    """Missing where the mask is false. A column that holds anything but bools is no mask."""
+    """The values, missing where the mask is false. A column that holds anything but bools is no mask."""
     flags, faults = cast_column(plain(mask), _FLAG)
     return values if faults else only(values, truth(flags.fill_null(True)))
 
@@ -46,7 +47,8 @@ class RequestReader:
     def __init__(self, route: Route, spellings: Mapping[str, Spelling]) -> None:
         self.route = route
         self.declared = route.declared
-        self.features = route.inputs | {name: own.changed(optional=True) for name, own in route.extra_inputs.items()}
+        extra_inputs = {name: feature.changed(optional=True) for name, feature in route.extra_inputs.items()}
+        self.features = route.inputs | extra_inputs
         self._spellings = spellings
         self._read_as_text = {
             name: label
@@ -83,47 +85,42 @@ class RequestReader:
                 continue
             if forms := forms_that_differ(values):
                 yield forms
-        if len(set(map(frozenset, given.dicts))) > 1:
+        have_other_keys = len(set(map(frozenset, given.dicts))) > 1
+        if have_other_keys:
             for key in self._rival_keys(given.names):
                 yield [key in record for record in given.dicts]
 
     def _rival_keys(self, keys: Sequence[str]) -> set[str]:
-        """Those that may stand for the same feature as another key does, or as a field of another key."""
+        """The keys that may stand for the same feature as another key does, or as a field of another key."""
         folded_keys = {key: folded(key) for key in keys}
         rivals: set[str] = set()
         for name in self.declared:
             spellings = set(map(folded, self.route.keys_of(name)))
             spellings |= parents_of(spellings)
-            found = [key for key in keys if folded_keys[key] in spellings]
-            if len(found) > 1:
-                rivals.update(found)
+            candidates = [key for key in keys if folded_keys[key] in spellings]
+            if len(candidates) > 1:
+                rivals.update(candidates)
         return rivals
 
     def _read_alike(self, given: GivenColumns, numbers: Sequence[int]) -> dict[str, pa.Array]:
-        """`numbers` has each record's place in its batch."""
+        """Read records that are written alike. `numbers` has each one's place in its batch."""
         flat = self._with_fields(given) if self._parents else given
-        names = flat.names
         count = flat.records
-        if (found := self._matches.get(names)) is None:  # Read once, since another thread may replace it.
-            masks = {name: mask for name in self.features if (mask := self.route.mask_of(name)) and mask in names}
-            found = self._match(names), masks
-            self._matches = {names: found}
-            self._warn_of_misspellings(names, found[0])
-        (matched, masks) = found
+        matched, masks = self._keys_and_masks(flat.names)
         columns = {}
         files = FileColumns(Chunk(pa.table({"": pa.nulls(count)}), "", np.arange(count)), None)
-        for name, feature in sorted(self.features.items(), key=lambda item: item[1].type == "mask"):
+        mask_features_last = sorted(self.features.items(), key=lambda item: item[1].type == "mask")
+        for name, feature in mask_features_last:
             parts = {key: flat.column(key, feature) for key in matched.get(name, ())}
             if not parts and not feature.optional:
                 raise DataError(
                     f'The records lack "{feature.columns(name)[0]}", which the features that were asked for need. '
                     "Give it, or name fewer `features`."
                 )
-            values = (
-                first_value(pa.table(parts), [*parts])
-                if len(parts) > 1
-                else next(iter(parts.values()), pa.nulls(count))
-            )
+            if len(parts) > 1:
+                values = first_value(pa.table(parts), [*parts])
+            else:
+                values = next(iter(parts.values()), pa.nulls(count))
             if name in masks:
                 values = masked(values, flat.column(masks[name], _FLAG))
             if name in self._read_as_text:
@@ -131,17 +128,26 @@ class RequestReader:
             spelling = self._spellings[name]
             if spelling.trim:
                 values = _trimmed(values)
-            is_ready = values.type == arrow_type(feature) and feature.type in _PLAIN and not feature.shape
-            if is_ready and not feature.file and not spelling.missing and (feature.optional or not values.null_count):
+            if _needs_no_cast(values, feature, spelling):
                 columns[name] = values
                 continue
-            is_file = self._is_file(name, feature, values)
-            columns[name], faults = (
-                files.load(name, values, feature) if is_file else self._cast(values, feature, spelling)
-            )
+            if self._is_file(name, feature, values):
+                columns[name], faults = files.load(name, values, feature)
+            else:
+                columns[name], faults = self._cast(values, feature, spelling)
             if faults:
                 raise DataError(f'Record {numbers[faults[0].row]}, feature "{name}": {_message(faults[0])}')
         return columns
+
+    def _keys_and_masks(self, names: tuple[str, ...]) -> tuple[dict[str, list[str]], dict[str, str]]:
+        """For each feature, the keys that give its values, and the key of its mask. The last answer is kept."""
+        if known := self._matches.get(names):  # Read once, since another thread may replace it.
+            return known
+        masks = {name: mask for name in self.features if (mask := self.route.mask_of(name)) and mask in names}
+        matched = self._match(names)
+        self._matches = {names: (matched, masks)}
+        self._warn_of_misspellings(names, matched)
+        return matched, masks
 
     def _require_json_text(self, name: str, given: GivenColumns, keys: list[str], numbers: Sequence[int]) -> None:
         """A version does not record how its source spaced and escaped JSON, so an object cannot be written likewise."""
@@ -151,7 +157,8 @@ class RequestReader:
             if top not in given.objects:
                 continue
             for number, value in zip(numbers, given.nested(top), strict=True):
-                if isinstance(value if top == key else _field(value, path[1:]), Mapping | list | np.ndarray):
+                given_value = value if top == key else _field(value, path[1:])
+                if isinstance(given_value, Mapping | list | np.ndarray):
                     raise DataError(
                         f'Record {number}, feature "{name}": it is an object or a list, and {self._read_as_text[name]} '
                         "works on its text, whose spacing is not known. Give the JSON text as the source writes it."
@@ -166,37 +173,46 @@ class RequestReader:
                 table = pa.table(columns_of([{parent: value} for value in values], self._wanted, self._lists))
             else:
                 table = ParquetColumns(pa.schema([]), self.features).flattened(pa.table({parent: values}))
-            for name in filter(parent.__ne__, table.column_names):
-                fields.setdefault(name, []).append(whole(table[name]))
+            for name in table.column_names:
+                if name != parent:
+                    fields.setdefault(name, []).append(whole(table[name]))
         kept = dict.fromkeys(name for name in given.names if name not in parents or folded(name) in self._wanted)
 
         def column(name: str, feature: Feature) -> pa.Array:
-            parts = ([given.column(name, feature)] if name in kept else []) + fields.get(name, [])
-            table = pa.table({str(at): part for at, part in enumerate(parts)})
+            parts = fields.get(name, [])
+            if name in kept:
+                parts = [given.column(name, feature), *parts]
+            table = pa.table({str(number): part for number, part in enumerate(parts)})
             return first_value(table, table.column_names)
 
         return given._replace(names=tuple(kept | dict.fromkeys(fields)), column=column)
 
     def _is_file(self, name: str, feature: Feature, values: pa.Array) -> bool:
-        """A single image without masks is cast more quickly, and the numbers of a .npy file may be given as such."""
+        """Whether the values are to be loaded as files.
+
+        A single image without masks is cast more quickly, and the numbers of a .npy file may be given as numbers.
+        """
         if feature.type == "image" and not feature.shape:
             return any(other.of == name for other in self.features.values())
         is_encoded = is_text(values.type) or is_binary(values.type)
         return feature.is_media or (feature.file and (is_encoded or not feature.is_numeric))
 
     def _match(self, names: tuple[str, ...]) -> dict[str, list[str]]:
-        """By the source's name for a column, or else by the feature's own."""
-        own = {name: [name] for name in self.features if name in names}
+        """The keys that give each feature: the source's names for its column, or else the feature's own name."""
+        matched = {name: [name] for name in self.features if name in names}
         # A key that is one feature's column and another's name means that other, if nothing else gives it.
         by_name_alone = self.declared.keys() - match_columns(self.declared, names).keys()
-        by_column = match_columns(self.features, names).items()
-        return own | {name: keys for name, keys in by_column if name not in own or by_name_alone.isdisjoint(keys)}
+        for name, keys in match_columns(self.features, names).items():
+            if name not in matched or by_name_alone.isdisjoint(keys):
+                matched[name] = keys
+        return matched
 
     def _warn_of_misspellings(self, names: tuple[str, ...], matched: dict[str, list[str]]) -> None:
         """An optional input that is absent raises no error, so nothing else would show a slip in its key."""
         if absent := [name for name in self.features if self.declared[name].optional and not matched.get(name)]:
             known = {*self.declared, *chain(*match_columns(self.declared, names).values())}
-            for key in (key for key in names if key.removesuffix(MASK) not in known):
+            unknown = [key for key in names if key.removesuffix(MASK) not in known]
+            for key in unknown:
                 if name := nearest(key, absent):
                     message = f'The records lack "{name}", which is taken as missing. Was "{key}" meant for it?'
                     warnings.warn(message, stacklevel=1)
@@ -206,7 +222,7 @@ class RequestReader:
             cells = cells_of(values, Chunk(values, "", np.arange(len(values))))
             if paths := [cell for cell in cells if isinstance(cell, str)]:
                 raise DataError(
-                    f"{paths[0][:80]!r} is text, and a request's text is never opened as a file. "
+                    f"{paths[0][:_MAX_QUOTED_LENGTH]!r} is text, and a request's text is never opened as a file. "
                     "Give an image as its bytes, as Base64, or as a pathlib.Path."
                 )
             images, faults = cast_column(pa.array(cells, pa.binary()), feature)
@@ -215,8 +231,14 @@ class RequestReader:
         return spelling.cast(values, feature)
 
 
+def _needs_no_cast(values: pa.Array, feature: Feature, spelling: Spelling) -> bool:
+    if feature.type not in _PLAIN or feature.shape or feature.file or spelling.missing:
+        return False
+    return values.type == arrow_type(feature) and (feature.optional or not values.null_count)
+
+
 def _trimmed(values: pa.Array) -> pa.Array:
-    """As the cells of a CSV with `trim`, where one of spaces alone is missing."""
+    """The values without spaces around them, as in a CSV with `trim`. One of spaces alone is missing."""
     values = plain(values)
     if not is_text(values.type):
         return values

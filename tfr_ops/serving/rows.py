@@ -79,8 +79,8 @@ def _from_frame(frame: Any) -> GivenColumns:
 
 
 def _objects(series: Any) -> list[Any]:
-    """pandas writes a missing value as NaN."""
-    return [None if gone else own for own, gone in zip(series, series.isna(), strict=True)]
+    """The values of a column, with None for a missing one, which pandas writes as NaN."""
+    return [None if is_missing else value for value, is_missing in zip(series, series.isna(), strict=True)]
 
 
 def _from_series(series: Any, feature: Feature) -> pa.Array:
@@ -91,13 +91,13 @@ def _from_series(series: Any, feature: Feature) -> pa.Array:
 
 def _from_values(values: Sequence[Any], feature: Feature) -> pa.Array:
     if feature.format == "json":  # Arrow would give each object the keys of all.
-        return pa.array([_as_cell(_plain_value(own), feature) for own in values], pa.string())
+        return pa.array([_as_cell(_plain_value(value), feature) for value in values], pa.string())
     if feature.shape or feature.is_media or feature.file:
         values = [_plain_value(value) for value in values]
     try:
         return pa.array(values)
     except (pa.ArrowException, OverflowError, TypeError):  # Of several types, so each is read as a source's text is.
-        return pa.array([_as_cell(own, feature) for own in values], pa.string())
+        return pa.array([_as_cell(value, feature) for value in values], pa.string())
 
 
 def _as_cell(value: Any, feature: Feature) -> str | bytes | None:
@@ -106,8 +106,9 @@ def _as_cell(value: Any, feature: Feature) -> str | bytes | None:
     if isinstance(value, float | np.floating | Decimal) and feature.is_numeric and math.isfinite(value):
         if value == int(value):
             return str(int(value))
-        sign, digits, exponent = Decimal(str(value)).as_tuple()
-        return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"  # With no mark, it reads alike in any notation.
+        is_negative, digits, exponent = Decimal(str(value)).as_tuple()
+        sign = "-" if is_negative else ""
+        return f"{sign}{''.join(map(str, digits))}e{exponent}"  # With no mark, it reads alike in any notation.
     return as_text(value)
 
 

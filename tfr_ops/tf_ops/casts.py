@@ -22,6 +22,8 @@ _COMBINING = r"[\x{300}-\x{36F}\x{1161}-\x{11C2}\x{3099}\x{309A}]"
 _ISO_FIELDS = ["Y", "m", "d", "H", "M", "S", "f", "sign", "zh", "zm"]
 _MICROSECONDS_RANGE = (1e13, 2.6e17)
 """A run takes a count outside it to be in some other unit."""
+_MICROSECOND = UNITS["microseconds"]
+_MAX_EXACT_FLOAT = 2.0**53
 
 
 def dtype_for(feature: Feature) -> Any:
@@ -61,34 +63,34 @@ def _from_number(value: Value, dtype: Any) -> Value:
     data = value.data
     result = tf.cast(data, dtype)
     if not dtype.is_floating:
-        has_wrapped = dtype.is_unsigned and data.dtype.is_integer and not data.dtype.is_unsigned and data < 0
+        may_wrap = dtype.is_unsigned and data.dtype.is_integer and not data.dtype.is_unsigned
+        has_wrapped = data < 0 if may_wrap else False
         return value.with_data(result, fails=either(has_wrapped, tf.cast(result, data.dtype) != data))
-    return value.with_data(
-        result, fails=data.dtype.is_floating and both(tf.math.is_finite(data), tf.math.is_inf(result))
-    )
+    overflows = data.dtype.is_floating and both(tf.math.is_finite(data), tf.math.is_inf(result))
+    return value.with_data(result, fails=overflows)
 
 
 def _to_timestamp(counts: Value, unit: str | None) -> Value:
-    """Without a unit, they are microseconds already."""
+    """The microseconds for counts of this unit. Without a unit, they are microseconds already."""
     if unit is None:
         sizes = tf.abs(tf.cast(counts.data, tf.float64))
         lowest, highest = _MICROSECONDS_RANGE
         return counts.with_data(counts.data, fails=both(sizes > 0, either(sizes < lowest, sizes > highest)))
     if unit not in UNITS:
         raise NotInGraph(f'a number that is read as a time in the format "{unit}"')
-    if UNITS[unit] < 1000:
-        return counts.with_data(counts.data // 1000, fails=counts.data % 1000 != 0)
-    factor = UNITS[unit] // 1000
+    if UNITS[unit] < _MICROSECOND:
+        return counts.with_data(counts.data // _MICROSECOND, fails=counts.data % _MICROSECOND != 0)
+    factor = UNITS[unit] // _MICROSECOND
     fails = either(counts.data >= YEAR_10000 // factor, counts.data < -((2**63 - 1) // factor))
     return counts.with_data(counts.data * factor, fails=fails)
 
 
 def _with_fractions(whole: Value, counts: Value, unit: str | None) -> Value:
     """Fractions of a second or a millisecond, as time.time() gives, are rounded to microseconds."""
-    if unit is None or UNITS[unit] <= 1000:
+    if unit is None or UNITS[unit] <= _MICROSECOND:
         return whole
-    micros = tf.round(tf.cast(counts.data, tf.float64) * (UNITS[unit] // 1000))
-    fits = tf.abs(micros) < 2.0**53
+    micros = tf.round(tf.cast(counts.data, tf.float64) * (UNITS[unit] // _MICROSECOND))
+    fits = tf.abs(micros) < _MAX_EXACT_FLOAT
     rounded = counts.with_data(tf.cast(tf.where(fits, micros, tf.zeros_like(micros)), tf.int64), fails=~fits)
     return choose(whole.failed, rounded, whole)
 

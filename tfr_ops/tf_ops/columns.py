@@ -34,10 +34,10 @@ class Column:
         return replace(self, data=data)
 
     def filled(self, value: Any, feature: Feature) -> "Column":
-        """With this element, or this flat list of them, in each record that lacks a value."""
-        values = tf.constant(
-            value if isinstance(value, list) else [value] * (0 if feature.variable else feature.size), self.data.dtype
-        )
+        """The column with this element, or this flat list of them, in each record that lacks a value."""
+        if not isinstance(value, list):
+            value = [] if feature.variable else [value] * feature.size
+        values = tf.constant(value, self.data.dtype)
         lengths = tf.where(self.null, tf.size(values, tf.int64), self.lengths)
         starts = tf.where(self.null, tf.size(self.data, tf.int64), tf.cumsum(self.lengths, exclusive=True))
         places = tf.ragged.range(starts, starts + lengths).flat_values

@@ -19,9 +19,9 @@ _DECIMAL = re.compile(r"DECIMAL\((\d+), ?(\d+)\)")
 
 
 def scale_of(kind: str) -> int | None:
-    """None if the type is no DECIMAL."""
-    found = _DECIMAL.fullmatch(kind)
-    return int(found[2]) if found else None
+    """The number of digits after the point, or None if the type is no DECIMAL."""
+    match = _DECIMAL.fullmatch(kind)
+    return int(match[2]) if match else None
 
 
 def overflows(values: Any, kind: str) -> Any:
@@ -39,24 +39,27 @@ def _limit(kind: str) -> float:
 
 
 def is_inexact(values: Any, kind: str) -> Any:
-    """Plain False for any other type."""
+    """Whether a DECIMAL has more digits than a float64 holds. It is a plain False for any other type."""
     scale = scale_of(kind)
     return scale is not None and tf.abs(values) >= 10.0 ** (_EXACT_DIGITS - scale)
 
 
-def are_too_close(a: Any, b: Any, kind: str) -> Any:
+def are_too_close(left: Any, right: Any, kind: str) -> Any:
     """Whether it is unknown which of them is greater."""
-    return scale_of(kind) is not None and both(is_inexact(a, kind), tf.abs(a - b) <= tf.abs(a) * _ERROR)
+    return scale_of(kind) is not None and both(is_inexact(left, kind), tf.abs(left - right) <= tf.abs(left) * _ERROR)
 
 
-def loses_digits(a: Any, b: Any, total: Any, kind: str) -> Any:
+def loses_digits(left: Any, right: Any, total: Any, kind: str) -> Any:
     """Whether the error of a term has come to the fore in their sum or difference."""
-    has_cancelled = either(~is_inexact(total, kind), tf.abs(total) * _MAX_CANCELLATION < tf.abs(a))
-    return both(either(is_inexact(a, kind), is_inexact(b, kind)), has_cancelled)
+    has_cancelled = either(~is_inexact(total, kind), tf.abs(total) * _MAX_CANCELLATION < tf.abs(left))
+    return both(either(is_inexact(left, kind), is_inexact(right, kind)), has_cancelled)
 
 
 def rounded(value: Value, old: str, new: str, rounding: Callable[[Any], Any]) -> Value:
-    """A result that is itself too long to be exact is not marked: whatever needs its last digits will see that."""
+    """The value after `rounding`, as the type `new`. It is unsure where inexact digits may have decided the result.
+
+    A result that is itself too long to be exact is not marked: whatever needs its last digits will see that.
+    """
     data = value.data
     result = rounding(data)
     if scale_of(old) is None:
@@ -73,10 +76,13 @@ def round_half_away(values: Any) -> Any:
 
 def at_scale(values: Any, scale: int) -> Any:
     scaled = values * 10.0**scale
-    return tf.where(tf.abs(scaled) < 2.0**52, divide(tf.round(scaled), 10.0**scale), values)
+    has_fraction = tf.abs(scaled) < 2.0**52  # Every larger float64 is whole.
+    return tf.where(has_fraction, divide(tf.round(scaled), 10.0**scale), values)
 
 
 def round_decimal(values: Any, scale: int, digits: int) -> Any:
     if digits >= scale:
         return values
-    return divide(round_half_away(divide(tf.round(values * 10.0**scale), 10.0 ** (scale - digits))), 10.0**digits)
+    unscaled = tf.round(values * 10.0**scale)
+    whole = round_half_away(divide(unscaled, 10.0 ** (scale - digits)))
+    return divide(whole, 10.0**digits)

@@ -12,12 +12,12 @@ from tfr_ops.tf_ops.values import Value, both, either, tf
 
 
 def derived(name: str, expression: Expression, feature: Feature, columns: Columns, *, is_time: bool) -> Column:
-    """`is_time` says whether the expression gives timestamps, to which the feature's `format` does not apply."""
+    """The column that the expression gives. With `is_time` it gives timestamps, so no `format` applies to them."""
     if feature.shape or any(given.shape or given.type == "image" for given in expression.inputs.values()):
         if sql_tree.plain_feature(expression.tree, expression.inputs) != feature.changed(column=None):
             raise NotInGraph("SQL on lists or images")
         return columns[next(iter(expression.inputs))]
-    value = _evaluated(expression, feature, {input: columns[input].elements for input in expression.inputs})
+    value = _evaluated(expression, feature, {read: columns[read].elements for read in expression.inputs})
     if is_time and feature.type != "timestamp":
         raise NotInGraph("turning a timestamp into text")
     records = next(iter(columns.values())).null

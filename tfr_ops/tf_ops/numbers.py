@@ -10,7 +10,7 @@ _LARGEST_HIGH, _LARGEST_LOW = divmod(2**63 - 1, 10**_LOW_DIGITS)
 
 
 def parse_number(text: Any, dtype: Any) -> tuple[Any, Any]:
-    """An integer may end in .0, and is read as an int64."""
+    """The numbers, and which texts are invalid. An integer may end in .0, and is read as an int64."""
     if dtype.is_integer:
         numbers, invalid = _parse_integer(text)
         return tf.cast(numbers, dtype), invalid
@@ -22,12 +22,11 @@ def parse_number(text: Any, dtype: Any) -> tuple[Any, Any]:
 
 
 def _parse_integer(text: Any) -> tuple[Any, Any]:
-    """In two parts, since TensorFlow fails the whole batch on a number that is out of range."""
+    """Its high and low digits are read apart, since TensorFlow fails the whole batch on a number out of range."""
     is_valid = matches(text, r"\s*[-+]?0*\d{1,19}(\.0*)?\s*")
     is_negative = matches(text, r"\s*-.*")
-    digits = "0" * (_LOW_DIGITS + 1) + tf.strings.regex_replace(
-        tf.where(is_valid, text, ""), r"^\s*[-+]?0*|\.0*|\s", ""
-    )
+    bare_digits = tf.strings.regex_replace(tf.where(is_valid, text, ""), r"^\s*[-+]?0*|\.0*|\s", "")
+    digits = "0" * (_LOW_DIGITS + 1) + bare_digits  # So that both parts have some.
     parts = rf"^(\d+)(\d{{{_LOW_DIGITS}}})$"
     high = tf.strings.to_number(tf.strings.regex_replace(digits, parts, r"\1"), tf.int64)
     low = tf.strings.to_number(tf.strings.regex_replace(digits, parts, r"\2"), tf.int64)

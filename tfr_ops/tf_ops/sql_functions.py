@@ -2,7 +2,6 @@
 
 import math
 import operator
-import re
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -17,6 +16,8 @@ from tfr_ops.tf_ops.values import Value, both, combined, divide, either, look_up
 _NOT_CONSTANT = object()
 _FARTHEST_TIME = 2.0**62
 """In microseconds. A DATE reaches much further than an int64 of them does."""
+_WRAP_DISTANCE = 2.0**62
+"""An int64 that has wrapped round is further than this from the same result in floats."""
 
 
 class Typed(NamedTuple):
@@ -41,9 +42,11 @@ Function = Callable[[list[Typed], str], Value]
 
 @cache
 def _outcome(expression: str) -> str:
-    """Releases of DuckDB differ in what they make of such cases as ln(0), so this one is asked."""
+    """Whether the expression "fails", is "null" or has a "value". Releases of DuckDB differ in such cases as ln(0)."""
     [(result,)] = query(f"SELECT TRY(struct_pack(value := {expression})) FROM (SELECT unnest([0]) AS zero)")
-    return "fails" if result is None else "null" if result["value"] is None else "value"
+    if result is None:
+        return "fails"
+    return "null" if result["value"] is None else "value"
 
 
 def _special(value: Value, where: Any, example: str) -> Value:
@@ -55,20 +58,21 @@ def _special(value: Value, where: Any, example: str) -> Value:
 
 def _arithmetic(operation: Callable[[Any, Any], Any]) -> Function:
     def apply(arguments: list[Typed], kind: str) -> Value:
-        if any(is_time(own.kind) for own in arguments):
+        if any(is_time(argument.kind) for argument in arguments):
             return _time_arithmetic(operation, arguments, kind)
         if len(arguments) == 1:
-            return _negated(arguments[0].value, kind) if operation(0, 1) < 0 else arguments[0].value
+            return _negated(arguments[0].value, kind) if operation is operator.sub else arguments[0].value
         if (scale := scale_of(kind)) is not None:
             return _decimal_arithmetic(operation, arguments, kind, scale)
-        a, b = (argument.to(kind) for argument in arguments)
-        result = combined(operation(a.data, b.data), [a, b])
+        left, right = (argument.to(kind) for argument in arguments)
+        result = combined(operation(left.data, right.data), [left, right])
         if not is_integer(kind):
             return result
-        rough = operation(tf.cast(a.data, tf.float64), tf.cast(b.data, tf.float64))
+        rough = operation(tf.cast(left.data, tf.float64), tf.cast(right.data, tf.float64))
         if kind in ("BIGINT", "HUGEINT"):
             # Near the limit a float cannot tell, but a result that has wrapped round is far from it.
-            return with_overflow(result, tf.abs(rough - tf.cast(result.data, tf.float64)) > 2.0**62, kind)
+            has_wrapped = tf.abs(rough - tf.cast(result.data, tf.float64)) > _WRAP_DISTANCE
+            return with_overflow(result, has_wrapped, kind)
         return with_overflow(result, sql_types.out_of_range(rough, kind), kind)
 
     return apply
@@ -82,12 +86,11 @@ def _negated(value: Value, kind: str) -> Value:
 def _decimal_arithmetic(operation: Callable[[Any, Any], Any], arguments: list[Typed], kind: str, scale: int) -> Value:
     """The terms of a sum are cast to its type first, which may overflow."""
     is_product = operation is operator.mul
-    a, b = (argument.to("DOUBLE" if is_product else kind) for argument in arguments)
-    data = decimals.at_scale(operation(a.data, b.data), scale)
-    unsure = either(
-        decimals.is_at_limit(data, kind), not is_product and decimals.loses_digits(a.data, b.data, data, kind)
-    )
-    return combined(data, [a, b], fails=decimals.overflows(data, kind), unsure=unsure)
+    left, right = (argument.to("DOUBLE" if is_product else kind) for argument in arguments)
+    data = decimals.at_scale(operation(left.data, right.data), scale)
+    loses_digits = False if is_product else decimals.loses_digits(left.data, right.data, data, kind)
+    unsure = either(decimals.is_at_limit(data, kind), loses_digits)
+    return combined(data, [left, right], fails=decimals.overflows(data, kind), unsure=unsure)
 
 
 def _time_arithmetic(operation: Callable[[Any, Any], Any], arguments: list[Typed], kind: str) -> Value:
@@ -105,38 +108,53 @@ def _is_too_far(counts: Any, unit: int) -> Any:
 
 
 def _division(symbol: str) -> Function:
+    """The operator /, // or %."""
+    is_remainder = symbol == "%"
+
     def apply(arguments: list[Typed], kind: str) -> Value:
-        scale = scale_of(kind)
-        a, b = (own.to("DOUBLE" if scale is not None else kind) for own in arguments)
-        is_zero = b.data == 0
-        if is_integer(kind):
-            divisor = tf.where(either(is_zero, b.data == -1), tf.ones_like(b.data), b.data)
-            data = (
-                tf.truncatemod(a.data, divisor)
-                if symbol == "%"
-                else tf.truncatediv(a.data, divisor) * tf.where(b.data == -1, b.data, 1)
-            )
-        elif symbol == "%" and scale is not None:
-            data = divide(tf.truncatemod(tf.round(a.data * 10.0**scale), tf.round(b.data * 10.0**scale)), 10.0**scale)
-        else:
-            data = tf.truncatemod(a.data, b.data) if symbol == "%" else divide(a.data, b.data)
-        unsure = scale is not None and either(decimals.is_inexact(a.data, kind), decimals.is_inexact(b.data, kind))
-        result = combined(data, [a, b], unsure=unsure)
-        if is_integer(kind):
-            overflows = both(a.data == smallest(kind), b.data == -1)
-            # Whether this remainder fails depends on DuckDB's optimiser.
-            result = (
-                result.with_data(data, unsure=overflows) if symbol == "%" else with_overflow(result, overflows, kind)
-            )
-        return _special(result, is_zero, f"1::{kind} {symbol} zero::{kind}")
+        is_decimal = scale_of(kind) is not None
+        dividend, divisor = (argument.to("DOUBLE" if is_decimal else kind) for argument in arguments)
+        divided = _integer_division if is_integer(kind) else _float_division
+        result = divided(dividend, divisor, kind, is_remainder=is_remainder)
+        return _special(result, divisor.data == 0, f"1::{kind} {symbol} zero::{kind}")
 
     return apply
 
 
+def _integer_division(dividend: Value, divisor: Value, kind: str, *, is_remainder: bool) -> Value:
+    """The division of integers. It divides by 1 in place of 0 and -1, on which TensorFlow could fail the batch."""
+    is_minus_one = divisor.data == -1
+    safe_divisor = tf.where(either(divisor.data == 0, is_minus_one), tf.ones_like(divisor.data), divisor.data)
+    overflows = both(dividend.data == smallest(kind), is_minus_one)
+    if is_remainder:
+        # Whether a remainder fails where the quotient overflows depends on DuckDB's optimiser.
+        return combined(tf.truncatemod(dividend.data, safe_divisor), [dividend, divisor], unsure=overflows)
+    quotient = tf.truncatediv(dividend.data, safe_divisor) * tf.where(is_minus_one, divisor.data, 1)
+    return with_overflow(combined(quotient, [dividend, divisor]), overflows, kind)
+
+
+def _float_division(dividend: Value, divisor: Value, kind: str, *, is_remainder: bool) -> Value:
+    """The division of floats, or of DECIMALs that are held as floats."""
+    scale = scale_of(kind)
+    if not is_remainder:
+        data = divide(dividend.data, divisor.data)
+    elif scale is None:
+        data = tf.truncatemod(dividend.data, divisor.data)
+    else:
+        factor = 10.0**scale
+        data = divide(tf.truncatemod(tf.round(dividend.data * factor), tf.round(divisor.data * factor)), factor)
+    unsure = False
+    if scale is not None:
+        unsure = either(decimals.is_inexact(dividend.data, kind), decimals.is_inexact(divisor.data, kind))
+    return combined(data, [dividend, divisor], unsure=unsure)
+
+
 def _math(operation: Callable[..., Any], *special: tuple[Callable[[Any], Any], str]) -> Function:
+    """A function of DOUBLEs. Each `special` case is a test of the first argument, and an example of it in SQL."""
+
     def apply(arguments: list[Typed], kind: str) -> Value:
-        values = [own.to("DOUBLE") for own in arguments]
-        result = combined(operation(*(own.data for own in values)), values)
+        values = [argument.to("DOUBLE") for argument in arguments]
+        result = combined(operation(*(value.data for value in values)), values)
         for where, example in special:
             result = _special(result, where(values[0].data), example)
         return result
@@ -166,7 +184,7 @@ def _logarithm(base: float) -> Function:
 def _rounding(operation: Callable[[Any], Any]) -> Function:
     def apply(arguments: list[Typed], kind: str) -> Value:
         value = arguments[0].value
-        digits = arguments[1].literal if arguments[1:] else 0
+        digits = arguments[1].literal if len(arguments) > 1 else 0
         if digits and (operation is not round_half_away or digits < 0):
             raise NotInGraph("rounding to tens, or a number of digits in another function than round()")
         if is_integer(arguments[0].kind):
@@ -200,18 +218,23 @@ def _scaled_and_rounded(numbers: Any, digits: int) -> Any:
 
 
 def _on_first(operation: Callable[..., Any]) -> Function:
-    """The other arguments are constants."""
+    """A function of its first argument, whose other arguments must be constants."""
 
     def apply(arguments: list[Typed], kind: str) -> Value:
         first = arguments[0].value
-        return first.with_data(tf.cast(operation(first.data, *(own.literal for own in arguments[1:])), dtype_of(kind)))
+        constants = [argument.literal for argument in arguments[1:]]
+        return first.with_data(tf.cast(operation(first.data, *constants), dtype_of(kind)))
 
     return apply
 
 
 @cache
 def _case_table(function: str) -> list[tuple[int, int]]:
-    """DuckDB maps one character to one, where TensorFlow would make SS of ß."""
+    """The code points that `lower` or `upper` changes, each with its result.
+
+    DuckDB maps one character to one, where TensorFlow would make SS of ß.
+    """
+    # The first two planes of Unicode, which hold all letters that have a case, without the surrogates.
     points = "SELECT range::INTEGER AS point FROM range(1, 131072) WHERE range NOT BETWEEN 55296 AND 57343"
     return query(
         f"SELECT * FROM (SELECT point, unicode({function}(chr(point))) AS other FROM ({points})) WHERE point <> other"
@@ -221,7 +244,7 @@ def _case_table(function: str) -> list[tuple[int, int]]:
 def _in_case(function: str) -> Callable[[Any], Any]:
     def apply(text: Any) -> Any:
         points = tf.strings.unicode_decode(tf.reshape(text, [-1]), "UTF-8")
-        (old, new) = zip(*_case_table(function), strict=True)
+        old, new = zip(*_case_table(function), strict=True)
         places = look_up(tf.cast(points.flat_values, tf.int64), list(old))
         changed = tf.where(places < 0, points.flat_values, tf.gather(tf.constant(new), tf.maximum(places, 0)))
         return tf.reshape(tf.strings.unicode_encode(points.with_flat_values(changed), "UTF-8"), tf.shape(text))
@@ -260,7 +283,9 @@ def _like(*, negated: bool = False, any_case: bool = False) -> Function:
         if any_case:
             text = _in_case("lower")(text)
             pattern = pattern.translate(dict(_case_table("lower")))
-        return matches(text, "".join({"%": ".*", "_": "."}.get(char) or _escaped(char) for char in pattern)) != negated
+        wildcards = {"%": ".*", "_": "."}
+        is_like = matches(text, "".join(wildcards.get(char) or _escaped(char) for char in pattern))
+        return tf.logical_not(is_like) if negated else is_like
 
     return _on_first(like)
 
@@ -271,6 +296,17 @@ def _regexp_replace(text: Any, pattern: str, rewrite: str, options: str = "") ->
     return tf.strings.regex_replace(text, pattern, rewrite, replace_global=bool(options))
 
 
+def _replace(text: Any, old: str, new: str) -> Any:
+    if not old:
+        return text
+    return tf.strings.regex_replace(text, _escaped(old), new.replace("\\", "\\\\"))
+
+
+def _concatenated(arguments: list[Typed], kind: str) -> Value:
+    left, right = (argument.to(kind).data for argument in arguments)
+    return combined(tf.add(left, right), [argument.value for argument in arguments])
+
+
 def _contains(arguments: list[Typed], kind: str) -> Value:
     if arguments[0].kind != "VARCHAR":
         raise NotInGraph("a list. Write IN (a, b) with round brackets")
@@ -278,22 +314,25 @@ def _contains(arguments: list[Typed], kind: str) -> Value:
 
 
 def _unit(name: str) -> str:
+    """The usual name of a unit of time, which may be a synonym or a plural."""
     name = name.lower()
-    return _SYNONYMS.get(name) or (name if name in _PARTS else name.removesuffix("s"))
+    if name in _PARTS:
+        return name
+    return _SYNONYMS.get(name, name.removesuffix("s"))
 
 
 def _time_function(operation: Callable[..., Any], unit: str | None = None) -> Function:
-    """Without a `unit`, that is the first argument."""
+    """A function of a unit of time and of some times. Without a `unit`, the first argument names it."""
 
     def apply(arguments: list[Typed], kind: str) -> Value:
         name = _unit(unit or arguments[0].literal)
         values = arguments if unit else arguments[1:]
-        data = (
-            operation(name, *(own.value.data for own in values)) if all(is_time(own.kind) for own in values) else None
-        )
+        data = None
+        if all(is_time(argument.kind) for argument in values):
+            data = operation(name, *(argument.value.data for argument in values))
         if data is None:
             raise NotInGraph(f"the {name} of {values[0].kind}")
-        return combined(tf.cast(data, dtype_of(kind)), [own.value for own in values])
+        return combined(tf.cast(data, dtype_of(kind)), [argument.value for argument in values])
 
     return apply
 
@@ -302,11 +341,13 @@ def _between(name: str, start: Any, end: Any) -> Any | None:
     """The number of boundaries of the unit that are crossed."""
     if name in times.MICROSECONDS:
         return end // times.MICROSECONDS[name] - start // times.MICROSECONDS[name]
-    years, months = (times.part(own, end) - times.part(own, start) for own in ("year", "month"))  # type: ignore[operator]
+    years, months = (times.part(unit, end) - times.part(unit, start) for unit in ("year", "month"))  # type: ignore[operator]
     return {"year": years, "month": 12 * years + months}.get(name)
 
 
 def _epoch(per_unit: int) -> Function:
+    """From a time to a count since 1970, or back. `per_unit` is the number of microseconds in what is counted."""
+
     def apply(arguments: list[Typed], kind: str) -> Value:
         [(value, given, _)] = arguments
         if is_time(kind):
@@ -363,15 +404,11 @@ _FUNCTIONS: dict[str, Function] = {
     "substr substring": _on_first(_substring),
     "left": _on_first(lambda text, length: _substring(text, 1, length)),
     "right": _on_first(_right),
-    "||": lambda given, kind: combined(tf.add(*(own.to(kind).data for own in given)), [own.value for own in given]),
+    "||": _concatenated,
     "contains": _contains,
     "starts_with prefix ^@": _on_first(lambda text, part: matches(text, f"{_escaped(part)}.*")),
     "ends_with suffix": _on_first(lambda text, part: matches(text, f".*{_escaped(part)}")),
-    "replace": _on_first(
-        lambda text, old, new: (
-            tf.strings.regex_replace(text, _escaped(old), re.sub(r"\\", r"\\\\", new)) if old else text
-        )
-    ),
+    "replace": _on_first(_replace),
     "~~": _like(),
     "!~~": _like(negated=True),
     "~~*": _like(any_case=True),
@@ -387,4 +424,5 @@ _FUNCTIONS: dict[str, Function] = {
     "epoch_ms": _epoch(10**3),
     "epoch_us": _epoch(1),
 }
+"""Each key holds all names of one function, with spaces between them."""
 FUNCTIONS = {name: function for names, function in _FUNCTIONS.items() for name in names.split()}

@@ -11,7 +11,7 @@ from tfr_ops.tf_ops.numbers import parse_number
 from tfr_ops.tf_ops.values import Value, both, divide, either, matches, tf
 
 _BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUGEINT": 64}
-"""Those that a tensor has. A HUGEINT that needs more is unsure."""
+"""The bits of each type that a tensor has. A HUGEINT that needs more is unsure."""
 _DTYPES = {"BOOLEAN": tf.bool, "FLOAT": tf.float32, "DOUBLE": tf.float64, "VARCHAR": tf.string, "BLOB": tf.string}
 _DTYPES |= dict.fromkeys([*_BITS, "TIMESTAMP", "TIMESTAMP WITH TIME ZONE", "DATE", "INTERVAL", '"NULL"'], tf.int64)
 
@@ -46,7 +46,7 @@ def smallest(kind: str) -> int:
 
 
 def out_of_range(values: Any, kind: str) -> Any:
-    """Of floats that stand for integers of this type."""
+    """Which of these floats, which stand for integers, do not fit this type."""
     limit = 2.0 ** (_BITS[kind] - 1)
     return tf.logical_not(both(values >= -limit, values < limit))
 
@@ -60,11 +60,12 @@ def with_overflow(value: Value, overflows: Any, kind: str) -> Value:
 
 @cache
 def holds(condition: str) -> bool:
-    """For what differs between releases of DuckDB."""
+    """Whether this release of DuckDB finds the condition true. It is asked wherever releases differ."""
     return bool(query(f"SELECT {condition}")[0][0])
 
 
 def cast(value: Value, old: str, new: str) -> Value:
+    """The value of the type `old` as one of the type `new`, by DuckDB's rules."""
     data = value.data
     dtype = dtype_of(new)
     if old == new or (is_time(old) and is_time(new) and new != "DATE"):
@@ -131,12 +132,17 @@ def _may_be_number(text: Any) -> Any:
 
 
 def _integer_from_text(value: Value, new: str) -> Value:
-    """DuckDB rounds by the first digit of the fraction, away from 0."""
+    """Read a plain decimal, or a whole number with an exponent.
+
+    DuckDB rounds by the first digit of the fraction, away from 0.
+    """
     text = value.data
     is_plain = matches(text, _PLAIN_DECIMAL)
-    whole, too_long = parse_number(tf.strings.regex_replace(text, r"^\s*([-+]?)(\d*).*$", r"\10\2"), tf.int64)
+    whole_part = tf.strings.regex_replace(text, r"^\s*([-+]?)(\d*).*$", r"\10\2")  # The sign, a 0, and the digits.
+    whole, too_long = parse_number(whole_part, tf.int64)
     rounds_away = both(is_plain, matches(text, r".*\.[5-9].*"))
-    step = tf.cast(rounds_away, tf.int64) * (1 - 2 * tf.cast(matches(text, r"\s*-.*"), tf.int64))
+    sign = 1 - 2 * tf.cast(matches(text, r"\s*-.*"), tf.int64)
+    rounding = tf.cast(rounds_away, tf.int64) * sign
     is_rounded_at_limit = both(rounds_away, either(whole == smallest(new), whole == -smallest(new) - 1))
 
     floats, _ = parse_number(text, tf.float64)
@@ -145,7 +151,7 @@ def _integer_from_text(value: Value, new: str) -> Value:
     from_exponent = tf.cast(tf.where(has_exponent, floats, tf.zeros_like(floats)), tf.int64)
 
     is_read = either(is_plain, has_exponent)
-    integers = tf.where(is_plain, whole + step, from_exponent)
+    integers = tf.where(is_plain, whole + rounding, from_exponent)
     unsure = either(is_rounded_at_limit, both(~is_read, _may_be_number(text)))
     result = value.with_data(integers, fails=~is_read, unsure=unsure)
     return cast(with_overflow(result, both(is_plain, too_long), new), "BIGINT", new)
@@ -155,7 +161,7 @@ def _time_from_text(value: Value, new: str) -> Value:
     is_plain = matches(value.data, _PLAIN_TIME)
     if holds(f"TRY_CAST('2000-01-01 23:00-05' AS {new}) IS NOT NULL"):
         is_plain = either(is_plain, matches(value.data, _MINUTES + _OFFSET))
-    text = tf.strings.regex_replace(value.data, r"(\.\d{6})\d+", r"\1")
+    text = tf.strings.regex_replace(value.data, r"(\.\d{6})\d+", r"\1")  # Digits after the microseconds are cut.
     applies_offset = holds(f"CAST('2000-01-01 23:00:00-05' AS {new}) >= CAST('2000-01-02' AS {new})")
     if not applies_offset:
         text = tf.strings.regex_replace(text, r"(:\d\d(?:\.\d+)?)[-+][\d:]+$", r"\1")

@@ -5,20 +5,45 @@ from typing import Any
 from tfr_ops.tf_ops.values import both, matches, tf
 
 MICROSECONDS = {"microsecond": 1, "millisecond": 10**3, "second": 10**6, "minute": 60 * 10**6, "hour": 3600 * 10**6}
-MICROSECONDS["day"] = DAY = 24 * MICROSECONDS["hour"]
+DAY = 24 * MICROSECONDS["hour"]
+MICROSECONDS["day"] = DAY
 _CLOCK = r"[T ](\d\d):(\d\d)(?::(\d\d)(?:\.(\d{1,6})0*)?)? ?(?:Z|([-+]\d\d)(?::?(\d\d))?)?"
 _ISO = rf"\s*(\d{{4}})-(\d\d)-(\d\d)(?:{_CLOCK})?\s*"
 _DAYS_IN_400_YEARS = 146097
 _MARCH_OF_YEAR_0 = -719468
+"""1 March of the year 0, in days since 1970."""
+_THURSDAY = 3
+"""Counted from Monday as 0. 1 January 1970 was one."""
 
 
 def civil(times: Any) -> tuple[Any, Any, Any]:
-    """The year, month and day. Years are counted from March, so that the leap day comes last."""
-    era, day = divmod_(times // DAY - _MARCH_OF_YEAR_0, _DAYS_IN_400_YEARS)
-    year = (day - day // 1460 + day // 36524 - day // 146096) // 365
-    day -= 365 * year + year // 4 - year // 100
-    from_march = (5 * day + 2) // 153
-    return 400 * era + year + from_march // 10, (from_march + 2) % 12 + 1, day - (153 * from_march + 2) // 5 + 1
+    """The year, month and day, by Howard Hinnant's `civil_from_days`.
+
+    Years are counted from March, so that the leap day comes last. An era is 400 years.
+    """
+    era, day_of_era = divmod_(times // DAY - _MARCH_OF_YEAR_0, _DAYS_IN_400_YEARS)
+    without_leap_days = day_of_era - day_of_era // 1460 + day_of_era // 36524 - day_of_era // 146096
+    year_of_era = without_leap_days // 365
+    day_of_year = day_of_era - _days_before_year(year_of_era)
+    from_march = (5 * day_of_year + 2) // 153
+    year = 400 * era + year_of_era + from_march // 10  # January and February belong to the next.
+    month = (from_march + 2) % 12 + 1
+    day = day_of_year - _days_before_month(from_march) + 1
+    return year, month, day
+
+
+def _days_before_year(year_of_era: Any) -> Any:
+    return 365 * year_of_era + year_of_era // 4 - year_of_era // 100
+
+
+def _days_before_month(from_march: Any) -> Any:
+    """From March on, every five months have 153 days."""
+    return (153 * from_march + 2) // 5
+
+
+def _weekday(times: Any) -> Any:
+    """The day of the week, from 0 for Monday."""
+    return (times // DAY + _THURSDAY) % 7
 
 
 def divmod_(values: Any, divisor: int) -> tuple[Any, Any]:
@@ -26,19 +51,20 @@ def divmod_(values: Any, divisor: int) -> tuple[Any, Any]:
 
 
 def start_of(year: Any, month: Any, day: Any) -> Any:
+    """The time at which this date begins. It is the inverse of `civil`."""
     from_march = (month + 9) % 12
-    era, year = divmod_(year - from_march // 10, 400)
-    days = 365 * year + year // 4 - year // 100 + (153 * from_march + 2) // 5 + day - 1
-    return (era * _DAYS_IN_400_YEARS + days + _MARCH_OF_YEAR_0) * DAY
+    era, year_of_era = divmod_(year - from_march // 10, 400)
+    day_of_era = _days_before_year(year_of_era) + _days_before_month(from_march) + day - 1
+    return (era * _DAYS_IN_400_YEARS + day_of_era + _MARCH_OF_YEAR_0) * DAY
 
 
 def part(name: str, times: Any) -> Any | None:
-    """None for a part that is not supported."""
+    """A part of each time, such as its month. None for a part that is not supported."""
     if name in ("hour", "minute", "second"):
         return times // MICROSECONDS[name] % (24 if name == "hour" else 60)
-    weekday = (times // DAY + 3) % 7
+    weekday = _weekday(times)
     if name == "week":  # It belongs to the year that its Thursday is in.
-        return (part("dayofyear", times + (3 - weekday) * DAY) + 6) // 7  # type: ignore[operator]
+        return (part("dayofyear", times + (_THURSDAY - weekday) * DAY) + 6) // 7  # type: ignore[operator]
     parts = {
         "year": lambda: civil(times)[0],
         "quarter": lambda: (civil(times)[1] + 2) // 3,
@@ -58,7 +84,7 @@ def truncated(name: str, times: Any) -> Any | None:
     months = {"year": 1, "quarter": (month - 1) // 3 * 3 + 1, "month": month}
     if name in months:
         return start_of(year, months[name], 1)
-    return (times // DAY - (times // DAY + 3) % 7) * DAY if name == "week" else None
+    return (times // DAY - _weekday(times)) * DAY if name == "week" else None
 
 
 def parse_iso(text: Any) -> tuple[Any, Any]:

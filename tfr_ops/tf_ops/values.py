@@ -21,7 +21,7 @@ class Value:
     """Where the run may have another outcome than these ops. It fails the request, even inside a TRY."""
 
     def with_data(self, data: Any, *, fails: Any = False, unsure: Any = False) -> "Value":
-        """The new flags count only where there was a value."""
+        """This value with other data. The new flags count only where there was a value."""
         result = replace(self, data=data)
         if fails is not False:
             result = replace(result, failed=either(self.failed, both(fails, tf.logical_not(self.null))))
@@ -35,7 +35,7 @@ class Value:
 
 
 def any_unsure(values: Iterable[Value], *more: Any) -> Any:
-    """It stays a plain False if none can be, so that most graphs have no ops for it."""
+    """Where any is unsure. It stays a plain False if none can be, so that most graphs have no ops for it."""
     flags = [flag for flag in (*(value.unsure for value in values), *more) if flag is not False]
     return either(*flags) if flags else False
 
@@ -47,18 +47,18 @@ def needing(operands: Iterable[Value], data: Any, null: Any = False) -> Value:
 
 
 def combined(data: Any, operands: Iterable[Value], *, fails: Any = False, unsure: Any = False) -> Value:
-    """NULL if any operand is, as most functions are."""
+    """A result that is NULL if any operand is, as that of most functions is."""
     given = list(operands)
     null = either(*(operand.null for operand in given))
     return needing(given, data, null).with_data(data, fails=fails, unsure=unsure)
 
 
 def either(*flags: Any) -> Any:
-    return reduce(tf.logical_or, [own for own in flags if own is not False] or [tf.constant(False)])
+    return reduce(tf.logical_or, [flag for flag in flags if flag is not False] or [tf.constant(False)])
 
 
 def both(*flags: Any) -> Any:
-    return tf.constant(False) if any(own is False for own in flags) else reduce(tf.logical_and, flags)
+    return tf.constant(False) if any(flag is False for flag in flags) else reduce(tf.logical_and, flags)
 
 
 def choose(condition: Any, first: Value, second: Value) -> Value:
@@ -102,6 +102,7 @@ def look_up(keys: Any, known: list[Any]) -> Any:
         order = tf.argsort(numbers(values), stable=True).numpy()
         ordered = numbers(values).numpy()[order]
     flat = tf.reshape(keys, [-1])
-    at = tf.minimum(tf.searchsorted(tf.constant(ordered), numbers(flat)), len(known) - 1)
-    places = tf.gather(tf.constant(order, tf.int64), at)
-    return tf.reshape(tf.where(tf.gather(tf.constant(known, keys.dtype), places) == flat, places, -1), tf.shape(keys))
+    nearest = tf.minimum(tf.searchsorted(tf.constant(ordered), numbers(flat)), len(known) - 1)
+    places = tf.gather(tf.constant(order, tf.int64), nearest)
+    is_known = tf.gather(tf.constant(known, keys.dtype), places) == flat
+    return tf.reshape(tf.where(is_known, places, -1), tf.shape(keys))

@@ -117,8 +117,9 @@ class Transform(ABC):
         hidden = set()
         for name in self.features:
             lineage = self.lineage.get(name)
-            source = name if lineage is None else lineage.continues or name
-            if source in hidden_inputs and not (lineage and lineage.effect == "hashed"):
+            source = (lineage and lineage.continues) or name
+            is_hashed = lineage is not None and lineage.effect == "hashed"
+            if source in hidden_inputs and not is_hashed:
                 hidden.add(name)
         return hidden
 
@@ -140,7 +141,7 @@ class Transform(ABC):
         return inputs_of(self.lineage, outputs)
 
     def can_serve(self, outputs: Set[str]) -> bool:
-        """Whether it can make these for a record that comes alone."""
+        """Whether it can make these outputs for a record that comes alone."""
         return not (self.expands or self.needs_exchange)
 
     def text_inputs(self, outputs: Set[str]) -> Set[str]:

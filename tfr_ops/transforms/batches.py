@@ -40,7 +40,9 @@ def as_batch(table: pa.Table) -> pa.Table:
     """Give the internal columns to records that no conversion has read. Their ORDER is their row."""
     rows = np.arange(len(table), dtype=np.uint64)
     table = table.append_column(ID, from_numpy(mix(rows))).append_column(ORDER, from_numpy(rows))
-    return table if SPLIT in table.column_names else table.append_column(SPLIT, pa.repeat("train", len(table)))
+    if SPLIT in table.column_names:
+        return table
+    return table.append_column(SPLIT, pa.repeat("train", len(table)))
 
 
 def key_hashes(table: pa.Table, names: Iterable[str]) -> np.ndarray:

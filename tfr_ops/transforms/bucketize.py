@@ -66,15 +66,17 @@ class Bucketize(ByFeature):
         return _thinned(points, weights) if len(points) else None
 
     def combine(self, first: Summary, second: Summary) -> Summary:
-        points, places = np.unique(first[0] + second[0], return_inverse=True)
-        return _thinned(points, np.bincount(places, first[1] + second[1]))
+        first_points, first_weights = first
+        second_points, second_weights = second
+        points, places = np.unique(first_points + second_points, return_inverse=True)
+        return _thinned(points, np.bincount(places, first_weights + second_weights))
 
     def constants_of(self, summary: Summary) -> dict[str, Any]:
-        points = np.array(summary[0])
-        ranks = np.cumsum(summary[1])
+        points, weights = summary
+        ranks = np.cumsum(weights)
         count = self.options.quantiles or 1
         places = np.unique(np.searchsorted(ranks, np.arange(1, count) * ranks[-1] / count, side="right"))
-        return _constants(points[places[places > 0]].tolist())
+        return _constants(np.array(points)[places[places > 0]].tolist())
 
     def misfit(self, name: str, values: np.ndarray, weights: np.ndarray) -> str | None:
         """Only the highest bucket is looked at. The lowest is as full where one value is common."""
@@ -113,7 +115,7 @@ class Bucketize(ByFeature):
 
 
 def _ranges_between(edges: list[float | str]) -> list[str]:
-    """Each bucket in words."""
+    """The range of each bucket, in words."""
     texts = [edge if isinstance(edge, str) else number(edge) for edge in edges]
     if not texts:
         return ["any"]
@@ -132,10 +134,12 @@ def _constants(boundaries: list[float]) -> dict[str, Any]:
 
 
 def _thinned(points: np.ndarray, weights: np.ndarray) -> Summary:
+    """The summary of these points. Too many are replaced by their quantiles, each with an equal part of the weight."""
     if len(points) > _MAX_POINTS:
         ranks = np.cumsum(weights)
-        step = ranks[-1] / _MAX_POINTS
-        kept, times = np.unique(np.searchsorted(ranks, (np.arange(_MAX_POINTS) + 0.5) * step), return_counts=True)
+        weight_each = ranks[-1] / _MAX_POINTS
+        quantiles = np.searchsorted(ranks, (np.arange(_MAX_POINTS) + 0.5) * weight_each)
+        kept, repeats = np.unique(quantiles, return_counts=True)
         points = points[kept]
-        weights = times * step
+        weights = repeats * weight_each
     return [points.tolist(), weights.tolist()]

@@ -48,14 +48,17 @@ class Deduplicate(Grouped):
         hashes = self.group_keys(table)
         keep = np.zeros(len(table), bool)
         order = to_numpy(table[ORDER])
-        pending = np.lexsort((~order if self.options.keep == "last" else order, hashes))
+        preference = ~order if self.options.keep == "last" else order
+        pending = np.lexsort((preference, hashes))
         # Each round keeps the first record of each hash and drops its duplicates. Only a collision needs another.
         while len(pending):
             is_first = np.concatenate([[True], np.diff(hashes[pending]) != 0])
             keep[pending[is_first]] = True
             others = pending[~is_first]
-            firsts = pending[is_first][np.cumsum(is_first) - 1][~is_first]
-            pending = others[to_numpy(pc.not_equal(self._values(table, others), self._values(table, firsts)))]
+            group_numbers = np.cumsum(is_first) - 1
+            their_firsts = pending[is_first][group_numbers[~is_first]]
+            has_collided = pc.not_equal(self._values(table, others), self._values(table, their_firsts))
+            pending = others[to_numpy(has_collided)]
         return table if keep.all() else table.filter(from_numpy(keep))
 
     def review(self, before: pa.Table, after: pa.Table) -> list[Finding]:

@@ -119,7 +119,7 @@ class Derive(Transform):
         last_first = {}
         for name, formula in reversed(self.formulas.items()):
             if name in needed:
-                needed = needed - {name} | formula.expression.reads
+                needed = (needed - {name}) | formula.expression.reads
                 last_first[name] = formula
         return dict(reversed(last_first.items()))
 
@@ -135,8 +135,13 @@ class Formula:
             element = element.children[0][1]
             self.depth += 1
         self.type, cast_type = _feature_type(element.id)
-        self.template = f"CAST({{}} AS {cast_type}{'[]' * self.depth})" if cast_type else "{}"
-        if self.type is None and not (options.type and "null" in element.id.lower()):
+        self.template = "{}"
+        """The SQL around the expression, with {} in its place."""
+        if cast_type:
+            list_suffix = "[]" * self.depth
+            self.template = f"CAST({{}} AS {cast_type}{list_suffix})"
+        is_declared_null = bool(options.type) and "null" in element.id.lower()
+        if self.type is None and not is_declared_null:
             raise expression.error(
                 f"it returns {element}, which no feature can hold. Convert it to a number, text or a timestamp, "
                 "for example with epoch(...) or CAST"
@@ -153,7 +158,7 @@ class Formula:
         return self._copy_of(None) is not None
 
     def lineage_after(self, earlier: Lineages) -> Lineage:
-        """In terms of the step's inputs. `earlier` is the lineage of the formulas above this one."""
+        """The formula's lineage in terms of the step's inputs. `earlier` is that of the formulas above this one."""
         reads = self.expression.reads
         is_copy = self._copy_of(self.feature.type) is not None
         is_copy &= all(earlier[name].effect == "copied" for name in reads & earlier.keys())
@@ -168,7 +173,9 @@ class Formula:
         tree = self.expression.tree
         inputs = self.expression.inputs
         if original := self._copy_of(given.get("type")):
-            left_out = {"column", "format", *(["default"] if given.get("optional") is False else [])}
+            left_out = {"column", "format"}
+            if given.get("optional") is False:
+                left_out.add("default")
             return {key: value for key, value in original.settings().items() if key not in left_out}
         precise = any("float64" in (feature.type, feature.dtype) for feature in inputs.values())
         precise |= sql_tree.converts_time_to_number(tree)
@@ -207,6 +214,7 @@ class Formula:
 
 
 def _feature_type(sql_type: str) -> tuple[str | None, str | None]:
+    """The feature type for a DuckDB type, and the SQL type that the values are cast to first, if any."""
     if sql_type.endswith(("int", "integer")):
         return "int64", None
     return _TYPES.get("date" if sql_type.startswith("timestamp") else sql_type, (None, None))

@@ -18,6 +18,8 @@ from tfr_ops.transforms.source_units import SourceUnits
 if TYPE_CHECKING:
     from tfr_ops.tf_ops.columns import Column, Columns
 
+_MAX_LISTED_CLASSES = 20
+
 
 class FillMissingOptions(RootModel[Annotated[dict[str, Any], Field(min_length=1)]]):
     """The value to store for each feature, written like a `default`."""
@@ -81,7 +83,7 @@ def _misfit_message(feature: Feature, given: Any) -> str:
     if feature.type in ("string", "class_label") and not isinstance(given, str):
         message += " Put it in quotes."
     if feature.names:
-        message += f" Its classes are {', '.join(feature.names[:20])}."
+        message += f" Its classes are {', '.join(feature.names[:_MAX_LISTED_CLASSES])}."
     return message
 
 

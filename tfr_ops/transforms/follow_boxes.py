@@ -1,4 +1,8 @@
-"""Adjusts bounding boxes when `resize` scales, crops or pads their image."""
+"""Adjusts bounding boxes when `resize` scales, crops or pads their image.
+
+All boxes of a batch are moved at once, as an array of *corners*: (xmin, ymin, xmax, ymax) for each box. Beside it,
+`rows` says which record each box belongs to. A record is `valid` if it has four values for each of its boxes.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -18,6 +22,11 @@ from tfr_ops.transforms.context import TransformContext
 _OBJECT = "image/object/"
 _AREA = "image/object/area"
 _NUMBERS = ("int64", "float32", "float64")
+_EDGES = 4
+_KEYPOINT_VALUES = 3
+"""x, y and the visibility."""
+_WHOLE_IMAGE = (0, 0, 1, 1)
+"""Its corners, in fractions."""
 
 
 class Boxes(Section):
@@ -34,7 +43,9 @@ class Boxes(Section):
     def check(self, context: TransformContext) -> None:
         context.require(self.features)
         given = [context.features[name] for name in self.features]
-        if len(given) not in (1, 4) or (len(given) == 1 and (given[0].shape or (1,))[-1] not in (4, None)):
+        last_dimension = given[0].shape[-1] if given and given[0].shape else 1
+        is_one_list = len(given) == 1 and last_dimension in (_EDGES, None)
+        if not is_one_list and len(given) != _EDGES:
             raise context.error("`boxes` names one feature whose shape ends in 4, or four features, one for each edge")
         if any(feature.type not in _NUMBERS for feature in given):
             raise context.error(f"boxes must be of type {', '.join(_NUMBERS[:-1])} or {_NUMBERS[-1]}")
@@ -48,10 +59,14 @@ class Placement:
     """The position of each record's image after resizing. A record without an image is unchanged."""
 
     def __init__(self, axes: Sequence[tuple[Axis, Axis] | None]) -> None:
-        identity = Axis(1, 1, 0, 1)
-        table = np.array([(x, y, x, y) for y, x in (pair or (identity, identity) for pair in axes)], float).reshape(
-            -1, 4, 4
-        )
+        """`axes` has, for each record, how its image was resized along y and along x."""
+        unchanged = Axis(1, 1, 0, 1)
+        by_edge = []
+        for pair in axes:
+            y, x = pair or (unchanged, unchanged)
+            by_edge.append((x, y, x, y))
+        table = np.array(by_edge, float).reshape(-1, _EDGES, len(Axis._fields))
+        # Each field of an Axis, with a row for each record and a column for each edge.
         self.before, self.after, self.start, self.length = table.transpose(2, 0, 1)
         self.moved = np.array([pair is not None for pair in axes], bool)
 
@@ -74,19 +89,22 @@ def follow_boxes(
     A box that is cropped away is kept with zero area, since it is not known which other features belong to it.
     """
     columns = [_FlatColumn(table[name], features[name]) for name in boxes.features]
-    valid = columns[0].counts % 4 == 0 if len(columns) == 1 else _equal_counts(columns)
-    values = np.stack([column.values[valid[column.rows]] for column in columns], axis=1).reshape(-1, 4).astype(float)
-    rows = columns[0].rows[valid[columns[0].rows]][:: 4 // len(columns)]
-    swap = [1, 0, 3, 2] if boxes.order == "yxyx" else [0, 1, 2, 3]
+    values_per_box = _EDGES // len(columns)  # In each column.
+    valid = columns[0].counts % _EDGES == 0 if len(columns) == 1 else _equal_counts(columns)
+    rows = columns[0].rows_in(valid)[::values_per_box]
+    values = np.stack([column.values_in(valid) for column in columns], axis=1).reshape(-1, _EDGES).astype(float)
+    x_first = [1, 0, 3, 2] if boxes.order == "yxyx" else [0, 1, 2, 3]  # Applied twice, it restores the order.
     if boxes.order == "xywh":
         values[:, 2:] += values[:, :2]
-    values = placement.move(values[:, swap], rows, fractions=boxes.units == "fractions")[0][:, swap]
+    clipped, _ = placement.move(values[:, x_first], rows, fractions=boxes.units == "fractions")
+    values = clipped[:, x_first]
     if all(features[name].type == "int64" for name in boxes.features):
         values = values.round()
     if boxes.order == "xywh":
         values[:, 2:] -= values[:, :2]
-    for name, column, moved in zip(boxes.features, columns, values.reshape(-1, len(columns)).T, strict=True):
-        table = with_column(table, name, column.replaced(valid[column.rows], moved))
+    by_column = values.reshape(-1, len(columns)).T
+    for name, column, moved in zip(boxes.features, columns, by_column, strict=True):
+        table = with_column(table, name, column.replaced(valid, moved))
     return table, _faults(valid)
 
 
@@ -94,7 +112,8 @@ def coco_keys(features: Features, *, crop: bool) -> list[str]:
     """Return the COCO features that change with the image. Cropping can remove whole objects."""
     objects = [name for name, feature in features.items() if name.startswith(_OBJECT) and feature.shape == (None,)]
     boxes = [name for name in objects if name in (*COCO_EDGES, _AREA) and features[name].type in _NUMBERS]
-    return objects if crop and set(COCO_EDGES) <= set(boxes) else boxes
+    has_all_edges = set(COCO_EDGES) <= set(boxes)
+    return objects if crop and has_all_edges else boxes
 
 
 def follow_coco(
@@ -104,49 +123,64 @@ def follow_coco(
     columns = {name: _FlatColumn(table[name], features[name]) for name in coco_keys(features, crop=crop)}
     if not columns:
         return table, []
-    first = next(columns[name] for name in (*COCO_EDGES, _AREA) if name in columns)
-    valid = _equal_counts([columns[name] for name in COCO_EDGES if name in columns] or [first])
-    rows = first.rows[valid[first.rows]]
-    # Other lists, such as one of keypoints, need not have one value for each box.
-    aligned = {name: valid & (column.counts == first.counts) for name, column in columns.items()}
+    edge_columns = [columns[name] for name in COCO_EDGES if name in columns]
+    leading = edge_columns[0] if edge_columns else columns[_AREA]  # It has one value for each object.
+    valid = _equal_counts(edge_columns or [leading])
+    rows = leading.rows_in(valid)
     edges = [
-        columns[name].values[valid[columns[name].rows]] if name in columns else np.full(len(rows), at // 2)
-        for at, name in enumerate(COCO_EDGES)
+        columns[name].values_in(valid) if name in columns else np.full(len(rows), image_edge)
+        for name, image_edge in zip(COCO_EDGES, _WHOLE_IMAGE, strict=True)
     ]
     clipped, unclipped = placement.move(np.stack(edges, axis=1).astype(float), rows, fractions=True)
-    sides = clipped[:, 2:] - clipped[:, :2]
-    unclipped_sides = unclipped[:, 2:] - unclipped[:, :2]
-    visible = np.divide(sides, unclipped_sides, out=np.ones_like(sides), where=unclipped_sides > 0).prod(axis=1)
-    kept = (visible > 0) | (not crop or not set(COCO_EDGES) <= set(columns))
-    growth = (placement.length / placement.before)[rows, :2].prod(axis=1) * visible
+    visible = _visible_shares(clipped, unclipped)
+    removes_objects = crop and len(edge_columns) == _EDGES
+    kept = visible > 0 if removes_objects else np.ones(len(rows), bool)
+    scales = (placement.length / placement.before)[rows, :2]
+    area_growth = scales.prod(axis=1) * visible
     for name, column in columns.items():
-        chosen = aligned[name][column.rows]
-        boxes = aligned[name][rows]
-        moved = clipped[boxes, COCO_EDGES.index(name)] if name in COCO_EDGES else None
-        moved = column.values[chosen] * growth[boxes] if name == _AREA else moved
-        table = with_column(table, name, column.replaced(chosen, moved, kept[boxes]))
+        # Other lists, such as one of keypoints, need not have one value for each box.
+        aligned = valid & (column.counts == leading.counts)
+        boxes = aligned[rows]
+        moved = None
+        if name in COCO_EDGES:
+            moved = clipped[boxes, COCO_EDGES.index(name)]
+        elif name == _AREA:
+            moved = column.values_in(aligned) * area_growth[boxes]
+        table = with_column(table, name, column.replaced(aligned, moved, kept[boxes]))
     if has_keypoints(features) and not kept.all():
         points = _FlatColumn(table[COCO_KEYPOINTS], features[COCO_KEYPOINTS])
-        size = features[COCO_KEYPOINTS].size
-        own = valid & (points.counts == first.counts * size)
-        table = with_column(
-            table, COCO_KEYPOINTS, points.replaced(own[points.rows], None, kept[own[rows]].repeat(size))
-        )
+        values_per_object = features[COCO_KEYPOINTS].size
+        aligned = valid & (points.counts == leading.counts * values_per_object)
+        kept_values = kept[aligned[rows]].repeat(values_per_object)
+        table = with_column(table, COCO_KEYPOINTS, points.replaced(aligned, None, kept_values))
     return table, _faults(valid)
+
+
+def _visible_shares(clipped: np.ndarray, unclipped: np.ndarray) -> np.ndarray:
+    """Return the share of each box's area that is still in the image. A side of no length counts as whole."""
+    sides = clipped[:, 2:] - clipped[:, :2]
+    unclipped_sides = unclipped[:, 2:] - unclipped[:, :2]
+    shares = np.divide(sides, unclipped_sides, out=np.ones_like(sides), where=unclipped_sides > 0)
+    return shares.prod(axis=1)
 
 
 def has_keypoints(features: Features) -> bool:
     feature = features.get(COCO_KEYPOINTS)
-    return feature is not None and feature.type in ("float32", "float64") and feature.shape[-1:] == (3,)
+    return feature is not None and feature.type in ("float32", "float64") and feature.shape[-1:] == (_KEYPOINT_VALUES,)
 
 
 def follow_keypoints(table: pa.Table, features: Features, placement: Placement) -> pa.Table:
-    """Each is x, y and its visibility. One that is cropped away becomes 0, 0, 0, like one that was never labelled."""
+    """Adjust COCO's keypoints. One that is cropped away becomes 0, 0, 0, like one that was never labelled."""
     column = _FlatColumn(table[COCO_KEYPOINTS], features[COCO_KEYPOINTS])
-    points = column.values.reshape(-1, 3).astype(float)
-    points[:, :2] = placement.move(np.tile(points[:, :2], 2), column.rows[::3], fractions=True)[1][:, :2]
-    points[(points[:, 2] == 0) | (np.abs(points[:, :2] - 0.5) > 0.5).any(axis=1)] = 0
-    return with_column(table, COCO_KEYPOINTS, column.replaced(np.ones(len(column.rows), bool), points.ravel()))
+    points = column.values.reshape(-1, _KEYPOINT_VALUES).astype(float)
+    corners = np.tile(points[:, :2], 2)  # A point moves like a box of no size.
+    _, unclipped = placement.move(corners, column.rows[::_KEYPOINT_VALUES], fractions=True)
+    points[:, :2] = unclipped[:, :2]
+    is_unlabelled = points[:, 2] == 0
+    is_outside = (np.abs(points[:, :2] - 0.5) > 0.5).any(axis=1)
+    points[is_unlabelled | is_outside] = 0
+    every_record = np.ones(len(table), bool)
+    return with_column(table, COCO_KEYPOINTS, column.replaced(every_record, points.ravel()))
 
 
 class _FlatColumn:
@@ -157,15 +191,25 @@ class _FlatColumn:
         self.is_list = bool(feature.shape)
         self.present = is_valid(self.column)
         self.flat = self.column.flatten() if self.is_list else self.column.drop_null()
-        self.counts = self.present * (np.diff(value_offsets(self.column)) if self.is_list else 1)
+        lengths = np.diff(value_offsets(self.column)) if self.is_list else 1
+        self.counts = self.present * lengths
         self.rows = np.repeat(np.arange(len(self.column)), self.counts)
 
     @property
     def values(self) -> np.ndarray:
         return to_numpy(self.flat)
 
-    def replaced(self, chosen: np.ndarray, values: np.ndarray | None, kept: np.ndarray | None = None) -> pa.Array:
-        """Return the column with its `chosen` values replaced by `values`. Of those, only the `kept` remain."""
+    def values_in(self, records: np.ndarray) -> np.ndarray:
+        """Return the values of the records in this mask."""
+        return self.values[records[self.rows]]
+
+    def rows_in(self, records: np.ndarray) -> np.ndarray:
+        """Return the row of each value of the records in this mask."""
+        return self.rows[records[self.rows]]
+
+    def replaced(self, records: np.ndarray, values: np.ndarray | None, kept: np.ndarray | None = None) -> pa.Array:
+        """Return the column with new `values`, if any, for the records in this mask. Only their `kept` ones remain."""
+        chosen = records[self.rows]
         flat = self.flat
         keep = np.ones(len(self.rows), bool)
         if values is not None:

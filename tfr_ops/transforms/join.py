@@ -12,7 +12,7 @@ from tfr_ops.features.cast import Fault
 from tfr_ops.findings import HIDDEN, Finding, quoted
 from tfr_ops.records.arrays import from_numpy, is_valid, to_numpy, whole
 from tfr_ops.records.codec import arrow_schema, encode
-from tfr_ops.spec import Features, Source
+from tfr_ops.spec import Feature, Features, Source
 from tfr_ops.spec.base import Section
 from tfr_ops.transforms.base import Grouped
 from tfr_ops.transforms.batches import ID, BadRecord, key_hashes, quarantine_rows
@@ -23,6 +23,7 @@ from tfr_ops.transforms.options import SomeNames
 
 SPREAD = 2**16 - 1
 """The records of one key are spread over these bits of the sort key, so that a common key cannot overfill a unit."""
+_MAX_QUOTED_KEYS = 5
 
 _Offset = Annotated[int, Field(ge=-366, le=366)]
 
@@ -33,7 +34,7 @@ class JoinOptions(Section):
     by: SomeNames | Annotated[dict[str, str], Field(min_length=1)]
     """The key's features, which the side has as columns. Or for each of them, its column in the side."""
     features: Annotated[Features, Field(min_length=1)]
-    """Those to add. A record without a match is quarantined, unless all of them are optional."""
+    """The features to add. A record without a match is quarantined, unless all of them are optional."""
     window: tuple[_Offset, _Offset] = (0, 0)
     """The first and the last of the side's partitions to read, counted from the record's own."""
     changes: Literal["apply", "keep"] | None = None
@@ -81,16 +82,7 @@ class Join(Grouped):
             raise context.error(
                 f'there is a feature "{taken[0]}" already. Give the side\'s another name, with `column`'
             )
-        self.key = {
-            name: context.features[name].changed(
-                optional=True,
-                default=None,
-                column=column,
-                grow=bool(context.features[name].names),  # A class that only the side has is no bad record.
-                format=None if context.features[name].names else context.features[name].format,
-            )
-            for name, column in columns.items()
-        }
+        self.key = {name: _side_key(context.features[name], column) for name, column in columns.items()}
         self.side_features = self.key | self.options.features
         self.features |= self.options.features
         self.reads = frozenset(self.key)
@@ -124,7 +116,8 @@ class Join(Grouped):
         self._earlier = earlier
         self.rows: list[pa.Table] = []
         """What each record was joined with."""
-        self._side = side.filter(from_numpy(np.logical_and.reduce([is_valid(whole(side[name])) for name in self.key])))
+        has_whole_key = np.logical_and.reduce([is_valid(whole(side[name])) for name in self.key])
+        self._side = side.filter(from_numpy(has_whole_key))
         self._side_keys = encode(self._side, self.key)
         self.counts = JoinCounts()
 
@@ -158,9 +151,11 @@ class Join(Grouped):
 
     def review(self, before: pa.Table, after: pa.Table) -> list[Finding]:
         firsts = to_numpy(pc.index_in(self._side_keys, self._side_keys))
-        if not len(repeated := np.flatnonzero(firsts != np.arange(len(firsts)))):
+        repeated = np.flatnonzero(firsts != np.arange(len(firsts)))
+        if not len(repeated):
             return []
-        keys = tuple(dict.fromkeys(self._described(self._side.take(from_numpy(repeated[:5])))))
+        examples = self._side.take(from_numpy(repeated[:_MAX_QUOTED_KEYS]))
+        keys = tuple(dict.fromkeys(self._described(examples)))
         message = (
             f"The side of {self.context.label} has {keys[0]} more than once, so there is no telling "
             "which to join. Keep one record for each key, or add a feature to `by`."
@@ -175,3 +170,15 @@ class Join(Grouped):
         if value is None:
             return "missing"
         return HIDDEN if name in self.context.hidden else quoted(value)
+
+
+def _side_key(feature: Feature, column: str) -> Feature:
+    """How the side's column for this feature of the key is read."""
+    has_classes = bool(feature.names)
+    return feature.changed(
+        optional=True,
+        default=None,
+        column=column,
+        grow=has_classes,  # A class that only the side has is no bad record.
+        format=None if has_classes else feature.format,
+    )

@@ -23,7 +23,7 @@ _HASH_OF = "__hash_of_"
 
 class RowChanges(NamedTuple):
     rows: pa.Table
-    """With the earlier values, wherever there are any."""
+    """The rows, with the earlier values wherever there are any."""
     changed: np.ndarray
     """For each row, whether the side now gives other values than it did."""
     lost: np.ndarray
@@ -31,7 +31,7 @@ class RowChanges(NamedTuple):
 
 
 def to_store(rows: pa.Table, hidden: Set[str]) -> pa.Table:
-    """`rows` has KEY_HASH, MATCHED and the joined features for each record."""
+    """One row for each key, with the `hidden` features hashed. `rows` has KEY_HASH, MATCHED and the joined features."""
     _, firsts = np.unique(to_numpy(rows[KEY_HASH]), return_index=True)
     distinct = rows.take(from_numpy(firsts))
     columns = {name: distinct[name] for name in distinct.column_names if name not in hidden}
@@ -42,7 +42,7 @@ def to_store(rows: pa.Table, hidden: Set[str]) -> pa.Table:
 
 
 def renamed(stored: pa.Table, names: Mapping[str, str]) -> pa.Table:
-    """With just these features, each under its name of today. `names` gives the one that it was stored under."""
+    """The rows with just these features, under their names of today. `names` gives those they were stored under."""
     columns = {name: stored[name] for name in (KEY_HASH, MATCHED)}
     for name, earlier in names.items():
         prefix = "" if earlier in stored.column_names else _HASH_OF
@@ -51,7 +51,7 @@ def renamed(stored: pa.Table, names: Mapping[str, str]) -> pa.Table:
 
 
 def compare(rows: pa.Table, earlier: pa.Table, features: Features) -> RowChanges:
-    """Keys and features that the earlier build did not look up take the side as it is now."""
+    """Compare the rows with the earlier build's. Keys and features that it did not look up take the side as it is."""
     places = pc.index_in(rows[KEY_HASH], whole(earlier[KEY_HASH]))
     before = earlier.take(places)
     is_known = is_valid(whole(places))
@@ -72,7 +72,7 @@ def compare(rows: pa.Table, earlier: pa.Table, features: Features) -> RowChanges
 
 
 def _as_precise_as(earlier: pa.DataType, values: pa.Array) -> pa.Array:
-    """More digits of the same number are no change."""
+    """The values at the earlier precision, since more digits of the same number are no change."""
     return values.cast(earlier) if (earlier, values.type) == (pa.float32(), pa.float64()) else values
 
 

@@ -22,7 +22,7 @@ def without_looks(table: pa.Table) -> pa.Table:
 
 
 def with_looks_after(step: Transform, before: pa.Table, after: pa.Table) -> pa.Table:
-    """`after` is what the step has made of `before`. An image that it has made anew gets no cell."""
+    """`after`, which the step has made of `before`, with its LOOKS. An image that it has made anew gets no cell."""
     if LOOKS not in before.column_names:
         return after
     # A record that the step has added has an ID of its own, and the ORDER of the one that it comes from.
@@ -32,7 +32,7 @@ def with_looks_after(step: Transform, before: pa.Table, after: pa.Table) -> pa.T
     cells = {}
     for name, feature in step.features.items():
         lineage = step.lineage.get(name)
-        source = name if lineage is None else lineage.continues or lineage.original
+        source = name if lineage is None else (lineage.continues or lineage.original)
         if source not in measured or feature.type != "image":
             continue
         cells[name] = measured[source]

@@ -36,7 +36,7 @@ class NumberLabels(Fitted):
 
     @property
     def has_constants(self) -> bool:
-        """A rebuild starts with those of the labels that grow, and has to fit the others."""
+        """Whether all labels that do not grow have their classes. A rebuild starts with only those that grow."""
         constants = self.context.constants
         return constants is not None and all(name in constants or name in self.growing for name in self.labels)
 
@@ -55,7 +55,8 @@ class NumberLabels(Fitted):
         for name in self.labels:
             defaults = np.ravel(np.array(self.features[name].default, object))  # A default needs a number too.
             classes = sorted({*summary[name], *(default for default in defaults if isinstance(default, str))})
-            classes = sorted(classes, key=len) if all(map(str.isdigit, classes)) else classes
+            if all(map(str.isdigit, classes)):
+                classes.sort(key=len)  # So 10 comes after 9.
             known = self.features[name].names
             if known is not None and name not in self.growing:
                 classes = []
@@ -74,8 +75,8 @@ class NumberLabels(Fitted):
             fix = "is a new class. To number new classes as they come, "
             fix += f"declare `{name}: {{type: class_label, grow: true}}`."
             faults = [
-                Fault(int(row), "unknown class", f"{quoted(values[int(at)].as_py())} {fix}")
-                for row, at in zip(rows, unknown, strict=True)
+                Fault(int(row), "unknown class", f"{quoted(values[int(element)].as_py())} {fix}")
+                for row, element in zip(rows, unknown, strict=True)
             ]
             table = quarantine_rows(table, name, faults, bad)
         return table
@@ -95,11 +96,11 @@ class NumberLabels(Fitted):
             for label in self.features[name].names or ():
                 spellings.setdefault(label.casefold(), []).append(quoted(label))
             # Single letters are exempt: "a" and "A" can be different classes.
-            if duplicates := [
-                " and ".join(variants) for label, variants in spellings.items() if len(variants) > 1 and len(label) > 1
-            ]:
+            duplicates = [variants for label, variants in spellings.items() if len(variants) > 1 and len(label) > 1]
+            if duplicates:
+                example = " and ".join(duplicates[0])
                 message = (
-                    f"The classes {duplicates[0]} differ only in case. If they are one class, fix the source "
+                    f"The classes {example} differ only in case. If they are one class, fix the source "
                     "and run with --rebuild; if not, list the classes under `names`."
                 )
                 findings.append(Finding(check="classes", feature=name, severity="warning", message=message))

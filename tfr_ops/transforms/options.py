@@ -45,6 +45,8 @@ class ShortForm(Section):
 
     @classmethod
     def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
-        long = handler.resolve_ref_schema(handler(schema))
-        alone = [long["properties"][cls.main], *([] if "required" in long else [{"type": "null"}])]
-        return {"anyOf": [*alone, dict(long)]}
+        long_form = handler.resolve_ref_schema(handler(schema))
+        short_forms = [long_form["properties"][cls.main]]
+        if "required" not in long_form:
+            short_forms.append({"type": "null"})
+        return {"anyOf": [*short_forms, dict(long_form)]}

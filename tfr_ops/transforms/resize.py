@@ -176,10 +176,10 @@ class Resize(Transform):
             "images that were resized with `nearest`, and whose values became 8-bit colours"
         )
         count = sum(any(map(holds_ids, _files(value))) for value in before[self.name])
-        return [found.model_copy(update={"feature": self.name}) for found in Finding.counted("mask", what, count)]
+        return [finding.model_copy(update={"feature": self.name}) for finding in Finding.counted("mask", what, count)]
 
     def _mask(self, data: bytes, image: Resized | None) -> bytes:
-        """A mask whose optional image is missing is resized as that would have been."""
+        """Resize a mask with its image. If that is optional and missing, the mask is resized as it would have been."""
         ids = decode_mask(data)
         y, x = (image.y, image.x) if image else self.resizer.axes(*ids.shape)
         check_mask_size(ids, y.before, x.before)

@@ -36,7 +36,7 @@ class Sample(Transform):
         self.seed = self.options.seed or 0
 
     def set_apart(self, salt: str, earlier_samples: int) -> None:
-        """Without a key or a seed of its own, it must not choose just the records that an earlier sample has kept."""
+        """Give it a seed, unless it has a key or a seed, so that it does not choose just what an earlier sample did."""
         is_default = not self.options.by and self.options.seed is None
         if is_default and (salt or earlier_samples):
             self.seed = int(digest(salt, earlier_samples)[:16], 16)

@@ -18,8 +18,8 @@ from tfr_ops.transforms.source_units import SourceUnits
 if TYPE_CHECKING:
     from tfr_ops.tf_ops.columns import Column, Columns
 
-_FLOAT32_DIGITS = 5  # Those of a scaled value that are beyond doubt.
-_MAX_DECIMALS = 300
+_FLOAT32_DIGITS = 5  # The digits of a scaled value that are beyond doubt.
+_MAX_DECIMALS = 300  # Rounding to many more would overflow a float64.
 
 
 class ScalingOptions(ShortForm):
@@ -43,7 +43,9 @@ class Scaling(ByFeature):
 
     def output_feature(self, feature: Feature) -> Feature:
         element = "float64" if "float64" in (feature.type, feature.dtype) else "float32"
-        return feature.changed(default=None, **{"dtype" if feature.dtype else "type": element})
+        if feature.dtype:
+            return feature.changed(default=None, dtype=element)
+        return feature.changed(default=None, type=element)
 
     def summarise(self, values: pa.Array) -> list[float] | None:
         numbers = to_numpy(values).astype(np.float64)
@@ -77,10 +79,11 @@ class Scaling(ByFeature):
 
 
 def _unscale(offset: float, spread: float, feature: Feature, values: pa.Array) -> pa.Array:
-    """Digits beyond what a float32 holds are rounded away, so that a zero is a zero again."""
+    """Undo the scaling. Digits beyond what a float32 holds are rounded away, so that a zero is a zero again."""
     spread = spread or 1
     is_integer = "int" in (feature.dtype or feature.type)
     decimals = 0 if is_integer else min(_FLOAT32_DIGITS - math.ceil(math.log10(spread)), _MAX_DECIMALS)
     with np.errstate(all="ignore"):
-        restored = (to_numpy(values).astype(np.float64) * spread + offset).round(decimals) + 0.0
+        restored = (to_numpy(values).astype(np.float64) * spread + offset).round(decimals)
+        restored += 0.0  # It turns -0.0 into 0.0.
     return from_numpy(restored, is_valid(values))

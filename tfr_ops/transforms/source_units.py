@@ -19,11 +19,11 @@ class SourceUnits:
     """How to turn one stored feature back into what the source had."""
 
     feature: Feature
-    """As it was before those transforms."""
+    """The feature as it was before its transforms."""
     steps: tuple[Callable[[pa.Array], pa.Array], ...] = ()
-    """The inverse of each."""
+    """The inverse of each of those transforms, in the plan's order."""
     misfit: Misfit | None = None
-    """The test of the last one's constants, if it has any."""
+    """The test of the last transform's constants, if it has any."""
 
     def restore(self, elements: pa.Array) -> pa.Array:
         for step in reversed(self.steps):

@@ -16,7 +16,7 @@ from tfr_ops.transforms.batches import DRAW, RECORD_BITS, SPLIT, BadRecord, key_
 from tfr_ops.transforms.context import TransformContext
 
 _SALT = 0x73706C6974  # Keeps the split independent of the shuffle and of sampling.
-_LOW = np.uint64(2**32 - 1)
+_LOW_BITS = np.uint64(2**32 - 1)
 
 
 class Split(Transform):
@@ -42,8 +42,8 @@ class Split(Transform):
         self.content: list[str] | None = None
         """The features that make up a record's content. The context's constants name those it had at first."""
         if self.splits.by_content or self.splits.missing_keys == "spread":
-            self.content = [name for name in context.constants or () if name in context.features]
-            self.content = self.content or list(context.features)
+            at_first = [name for name in context.constants or () if name in context.features]
+            self.content = at_first or list(context.features)
             self.reads |= frozenset(self.content)
 
     def canonical_options(self) -> Any:
@@ -90,7 +90,7 @@ class Split(Transform):
         return np.logical_and.reduce([to_numpy(table[name].is_null()) for name in self.splits.by])
 
     def _content_hashes(self, table: pa.Table) -> np.ndarray:
-        """Missing values add nothing, so a record stays in its split when the spec gains a feature that it lacks."""
+        """Hash all of each record. A missing value adds nothing, so a new feature moves no record that lacks it."""
         hashes = np.zeros(len(table), np.uint64)
         for name in self.content or ():
             named = mix(hash_column(table[name]), hash_column(pa.array([name])))
@@ -105,7 +105,7 @@ class StratifiedSplit(Split, Grouped):
 
     def group_keys(self, table: pa.Table) -> np.ndarray:
         """Group by stratum. One that is too large for a unit is cut into random parts, which are split separately."""
-        return (key_hashes(table, self.splits.stratify) & ~_LOW) | (self._record_hashes(table) & _LOW)
+        return (key_hashes(table, self.splits.stratify) & ~_LOW_BITS) | (self._record_hashes(table) & _LOW_BITS)
 
     def positions(self, table: pa.Table) -> np.ndarray:
         strata = key_hashes(table, self.splits.stratify)

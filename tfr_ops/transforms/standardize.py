@@ -27,10 +27,12 @@ class Standardize(Scaling):
         return [len(numbers), float(numbers[0] + shifted.mean()), float(shifted.var() * len(numbers))]
 
     def combine(self, first: list[float], second: list[float]) -> list[float]:
-        count = first[0] + second[0]
-        gap = second[1] - first[1]
-        share = second[0] / count
-        return [count, first[1] + gap * share, first[2] + second[2] + gap * gap * first[0] * share]
+        first_count, first_mean, first_squares = first
+        second_count, second_mean, second_squares = second
+        count = first_count + second_count
+        gap = second_mean - first_mean
+        share = second_count / count
+        return [count, first_mean + gap * share, first_squares + second_squares + gap * gap * first_count * share]
 
     def constants_of(self, summary: list[float]) -> dict[str, Any]:
         count, mean, squares = summary

@@ -19,6 +19,7 @@ from tfr_ops.errors import suggest
 from tfr_ops.transforms.context import TransformContext
 
 _lock = threading.RLock()
+_MAX_ERROR_LENGTH = 300
 
 
 class _ModuleSource(NamedTuple):
@@ -114,14 +115,17 @@ class UserCode(MetaPathFinder, Loader):
 
     def describe(self, error: BaseException, *, with_text: bool = True) -> str:
         """Describe the exception, with the last line of the user's code in its traceback."""
-        own = {str(source.path) for source in self.sources.values()}
+        user_files = {str(source.path) for source in self.sources.values()}
         places = [
             f" at {Path(frame.f_code.co_filename).relative_to(self.folder)}, line {line}"
             for frame, line in traceback.walk_tb(error.__traceback__)
-            if frame.f_code.co_filename in own
+            if frame.f_code.co_filename in user_files
         ]
-        text = str(error)[:300] if with_text else "its text is not shown, as it may quote a value that is not published"
-        return f"{type(error).__name__}{''.join(places[-1:])}: {text}".rstrip(": .")
+        last_place = places[-1] if places else ""
+        text = "its text is not shown, as it may quote a value that is not published"
+        if with_text:
+            text = str(error)[:_MAX_ERROR_LENGTH]
+        return f"{type(error).__name__}{last_place}: {text}".rstrip(": .")
 
 
 def dependency_digests(paths: Iterable[str], context: TransformContext) -> dict[str, str]:
@@ -131,11 +135,10 @@ def dependency_digests(paths: Iterable[str], context: TransformContext) -> dict[
         root = context.origin.folder / name
         files = sorted(path for path in root.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
         for path in files if root.is_dir() else [root]:
+            key = f"./{Path(name, path.relative_to(root)).as_posix()}"
             try:
                 with path.open("rb") as file:
-                    digests[f"./{Path(name, path.relative_to(root)).as_posix()}"] = hashlib.file_digest(
-                        file, "sha256"
-                    ).hexdigest()
+                    digests[key] = hashlib.file_digest(file, "sha256").hexdigest()
             except OSError as error:
                 raise context.at("depends_on").error(f"cannot read {path}: {error.strerror}") from None
     return digests
@@ -143,9 +146,10 @@ def dependency_digests(paths: Iterable[str], context: TransformContext) -> dict[
 
 def _imports(tree: ast.AST, package: str) -> Iterator[str]:
     """Yield every name in the code's imports that may be a module."""
+    depth = package.count(".") + 1 if package else 0  # A relative import can go up no further.
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.level <= (package.count(".") + 1 if package else 0):
+        elif isinstance(node, ast.ImportFrom) and node.level <= depth:
             module = resolve_name("." * node.level + (node.module or ""), package)
             yield from (module, *(f"{module}.{alias.name}" for alias in node.names))

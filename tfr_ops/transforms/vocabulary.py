@@ -26,6 +26,8 @@ _MAX_UNKNOWN = 0.1
 _MAX_SIZE = 1_000_000
 _MIN_SIZE_RATIO = 20  # A batch that is this much smaller than the vocabulary is looked up in a dict.
 _MAX_COUNTED = 2 * _MAX_SIZE  # Beyond this many distinct values, the rarest so far are dropped to bound memory.
+_EXAMPLES = 5  # A finding quotes this many unknown values, from among the first _EXAMPLE_POOL of a batch.
+_EXAMPLE_POOL = 100
 
 Counts = dict[str, list[Any]]
 """`values` and their `counts`, most frequent first. Ties are in sort order."""
@@ -86,7 +88,8 @@ class Vocabulary(ByFeature):
         first_id = self.options.oov_id + self.options.oov_buckets
         for name in self.names:
             unknown = self._elements(before, name).filter(pc.less(self._elements(after, name), first_id))
-            if values := tuple(map(quoted, pc.unique(unknown[:100])[:5].to_pylist())):
+            examples = pc.unique(unknown[:_EXAMPLE_POOL])[:_EXAMPLES]
+            if values := tuple(map(quoted, examples.to_pylist())):
                 findings.append(
                     Finding(check=UNKNOWN_VALUES, feature=name, severity="warning", message="", values=values)
                 )
@@ -113,13 +116,16 @@ class Vocabulary(ByFeature):
         known = set(values)
         pairs = zip(counts["values"], counts["counts"], strict=True) if counts else ()
         new = [value for value, count in pairs if count >= self.options.min_count and value not in known]
-        return self._with_values(values + new[: max(0, self.options.size - len(values))])
+        room = max(0, self.options.size - len(values))
+        return self._with_values(values + new[:room])
 
     def _with_values(self, values: list[Any]) -> dict[str, Any]:
         oov_id = self.options.oov_id
         buckets = self.options.oov_buckets
         constants = {"values": values, "oov_id": oov_id, "num_ids": oov_id + buckets + len(values)}
-        return constants | ({"oov_buckets": buckets} if buckets > 1 else {})
+        if buckets > 1:
+            constants["oov_buckets"] = buckets
+        return constants
 
     def replace(self, values: pa.Array, constants: dict[str, Any] | None, feature: Feature) -> pa.Array:
         known = constants["values"] if constants else []

@@ -6,6 +6,7 @@ from tfr_ops.media.jpeg_segments import SCAN
 from tfr_ops.tf_ops.values import both, either, tf
 
 _UPRIGHT = 1
+_LAST_ORIENTATION = 8
 _ORIENTATION_TAG = 0x0112
 _LONG = 4
 """The type of an entry whose value has four bytes. The standard's type for an orientation has two."""
@@ -20,7 +21,7 @@ _CRC_SIZE = 4
 
 
 def orientation_of(data: Any) -> Any:
-    """From 1 to 8. As in image viewers, broken metadata is ignored."""
+    """The orientation, from 1 to 8. As in image viewers, broken metadata is ignored."""
     exif = tf.case(
         [
             (tf.io.is_jpeg(data), lambda: _exif_of_jpeg(data)),
@@ -34,56 +35,58 @@ def orientation_of(data: Any) -> Any:
 
 
 def _exif_of_jpeg(data: Any) -> Any:
-    def marker(at: Any) -> Any:
-        return _number(data, at + 1, 1)
+    def marker(offset: Any) -> Any:
+        return _number(data, offset + 1, 1)
 
-    def is_segment(at: Any) -> Any:
-        is_known = either(both(marker(at) >= 0xC0, marker(at) <= 0xCF), both(marker(at) >= 0xD9, marker(at) <= 0xFE))
-        return both(_number(data, at, 1) == 0xFF, is_known)
+    def is_segment(offset: Any) -> Any:
+        code = marker(offset)
+        # The markers from 0xD0 to 0xD8 stand alone, with no length after them.
+        is_known = either(both(code >= 0xC0, code <= 0xCF), both(code >= 0xD9, code <= 0xFE))
+        return both(_number(data, offset, 1) == 0xFF, is_known)
 
-    def is_exif(at: Any) -> Any:
-        return both(is_segment(at), marker(at) == _APP1, _slice(data, at + 4, 5) == _EXIF_HEADER[:5])
+    def is_exif(offset: Any) -> Any:
+        return both(is_segment(offset), marker(offset) == _APP1, _slice(data, offset + 4, 5) == _EXIF_HEADER[:5])
 
-    def goes_on(at: Any) -> Any:
-        is_scan = both(is_segment(at), marker(at) == SCAN)
-        return both(at < _size(data), ~is_scan, ~is_exif(at))
+    def goes_on(offset: Any) -> Any:
+        is_scan = both(is_segment(offset), marker(offset) == SCAN)
+        return both(offset < _size(data), ~is_scan, ~is_exif(offset))
 
-    def advance(at: Any) -> list[Any]:
+    def advance(offset: Any) -> list[Any]:
         """Stray bytes between segments are skipped."""
-        return [tf.where(is_segment(at), at + 2 + _number(data, at + 2, 2), at + 1)]
+        return [tf.where(is_segment(offset), offset + 2 + _number(data, offset + 2, 2), offset + 1)]
 
-    [at] = tf.while_loop(goes_on, advance, [tf.constant(_JPEG_HEADER_SIZE, tf.int64)])
-    return tf.where(is_exif(at), _slice(data, at + 4, _number(data, at + 2, 2) - 2), b"")
+    [offset] = tf.while_loop(goes_on, advance, [tf.constant(_JPEG_HEADER_SIZE, tf.int64)])
+    return tf.where(is_exif(offset), _slice(data, offset + 4, _number(data, offset + 2, 2) - 2), b"")
 
 
 def _exif_of_png(data: Any) -> Any:
-    def goes_on(at: Any) -> Any:
-        return both(at < _size(data), _slice(data, at + 4, 4) != b"eXIf")
+    def goes_on(offset: Any) -> Any:
+        return both(offset < _size(data), _slice(data, offset + 4, 4) != b"eXIf")
 
-    def advance(at: Any) -> list[Any]:
-        return [at + _CHUNK_HEADER_SIZE + _number(data, at, 4) + _CRC_SIZE]
+    def advance(offset: Any) -> list[Any]:
+        return [offset + _CHUNK_HEADER_SIZE + _number(data, offset, 4) + _CRC_SIZE]
 
-    [at] = tf.while_loop(goes_on, advance, [tf.constant(_PNG_HEADER_SIZE, tf.int64)])
-    return _slice(data, at + _CHUNK_HEADER_SIZE, _number(data, at, 4))
+    [offset] = tf.while_loop(goes_on, advance, [tf.constant(_PNG_HEADER_SIZE, tf.int64)])
+    return _slice(data, offset + _CHUNK_HEADER_SIZE, _number(data, offset, 4))
 
 
 def _exif_of_webp(data: Any) -> Any:
-    def length(at: Any) -> Any:
-        return _number(data, at + 4, 4, little_endian=True)
+    def length(offset: Any) -> Any:
+        return _number(data, offset + 4, 4, little_endian=True)
 
-    def goes_on(at: Any) -> Any:
-        return both(at < _size(data), _slice(data, at, 4) != b"EXIF")
+    def goes_on(offset: Any) -> Any:
+        return both(offset < _size(data), _slice(data, offset, 4) != b"EXIF")
 
-    def advance(at: Any) -> list[Any]:
-        padding = length(at) % 2
-        return [at + _CHUNK_HEADER_SIZE + length(at) + padding]
+    def advance(offset: Any) -> list[Any]:
+        padding = length(offset) % 2
+        return [offset + _CHUNK_HEADER_SIZE + length(offset) + padding]
 
-    [at] = tf.while_loop(goes_on, advance, [tf.constant(_WEBP_HEADER_SIZE, tf.int64)])
-    return _slice(data, at + _CHUNK_HEADER_SIZE, length(at))
+    [offset] = tf.while_loop(goes_on, advance, [tf.constant(_WEBP_HEADER_SIZE, tf.int64)])
+    return _slice(data, offset + _CHUNK_HEADER_SIZE, length(offset))
 
 
 def _orientation_in(tiff: Any) -> Any:
-    """Only the first directory counts. The second describes the thumbnail."""
+    """The orientation in the first directory of TIFF data. The second directory describes the thumbnail."""
     byte_order = _slice(tiff, 0, 2)
     little_endian = byte_order == b"II"
     directory = _number(tiff, 4, 4, little_endian)
@@ -98,7 +101,7 @@ def _orientation_in(tiff: Any) -> Any:
         is_long, _number(tiff, entries + 8, 4, little_endian), _number(tiff, entries + 8, 2, little_endian)
     )
     last = tf.concat([tf.constant([_UPRIGHT], tf.int64), tf.boolean_mask(values, is_orientation)], 0)[-1]
-    return tf.cast(tf.where(both(last >= 1, last <= 8), last, _UPRIGHT), tf.int32)
+    return tf.cast(tf.where(both(last >= _UPRIGHT, last <= _LAST_ORIENTATION), last, _UPRIGHT), tf.int32)
 
 
 def _size(data: Any) -> Any:
@@ -106,15 +109,15 @@ def _size(data: Any) -> Any:
 
 
 def _slice(data: Any, start: Any, length: Any) -> Any:
-    """It is short or empty where it reaches past the end. `start` may be a vector."""
+    """Some bytes of the data, which are fewer or none where they reach past its end. `start` may be a vector."""
     start = tf.minimum(tf.cast(start, tf.int64), _size(data))
     length = tf.zeros_like(start) + tf.maximum(tf.cast(length, tf.int64), 0)
     parts = tf.strings.substr(tf.reshape(data, [1]), tf.reshape(start, [-1]), tf.reshape(length, [-1]))
     return tf.ensure_shape(tf.reshape(parts, tf.shape(start)), start.shape)
 
 
-def _number(data: Any, at: Any, size: int, little_endian: Any = False) -> Any:
+def _number(data: Any, offset: Any, size: int, little_endian: Any = False) -> Any:
     """The unsigned integer of `size` bytes. Past the end they are 0."""
-    digits = tf.cast(tf.io.decode_raw(_slice(data, at, size), tf.uint8, fixed_length=size), tf.int64)
+    digits = tf.cast(tf.io.decode_raw(_slice(data, offset, size), tf.uint8, fixed_length=size), tf.int64)
     weights = tf.constant([256**place for place in range(size)], tf.int64)
     return tf.reduce_sum(digits * tf.where(little_endian, weights, weights[::-1]), axis=-1)

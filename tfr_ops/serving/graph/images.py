@@ -9,6 +9,9 @@ from tfr_ops.spec import Feature
 from tfr_ops.tf_ops.values import both, tf
 
 _METHODS = {"bilinear": "bilinear", "bicubic": "bicubic", "lanczos": "lanczos3", "nearest": "nearest"}
+# The EXIF orientations that need their rows reversed, and their columns, after any transposing.
+_FLIPPED_ROWS = [3, 4, 7, 8]
+_FLIPPED_COLUMNS = [2, 3, 6, 7]
 
 
 def pixels(encoded: Any, null: Any, resizers: Sequence[Resizer], feature: Feature) -> Any:
@@ -16,33 +19,35 @@ def pixels(encoded: Any, null: Any, resizers: Sequence[Resizer], feature: Featur
     channels = feature.channels or 3
     size = feature.pixels
 
-    def one(record: tuple[Any, Any]) -> Any:
+    def decode_one(record: tuple[Any, Any]) -> Any:
+        data, is_null = record
         empty = tf.zeros([*(size or (1, 1)), channels], tf.uint8)
-        image = tf.cond(record[1], lambda: empty, lambda: _decoded(record[0], resizers, channels))
+        image = tf.cond(is_null, lambda: empty, lambda: _decoded(data, resizers, channels))
         return tf.ensure_shape(image, empty.shape) if size else tf.RaggedTensor.from_tensor(image, ragged_rank=1)
 
     signature = (
         tf.TensorSpec([*size, channels], tf.uint8) if size else tf.RaggedTensorSpec([None, None, channels], tf.uint8, 1)
     )
-    images = tf.map_fn(one, (encoded, null), fn_output_signature=signature)
+    images = tf.map_fn(decode_one, (encoded, null), fn_output_signature=signature)
     return images if size else images.to_tensor()
 
 
 def _decoded(data: Any, resizers: Sequence[Resizer], channels: int) -> Any:
-    is_jpeg = tf.io.is_jpeg(data)
-    image = tf.cond(
-        is_jpeg,
-        lambda: tf.pad(
-            tf.io.decode_jpeg(data, 3, dct_method="INTEGER_ACCURATE"), [[0, 0], [0, 0], [0, 1]], constant_values=255
-        ),
-        lambda: _opaque_if_filled(tf.io.decode_image(data, 4, expand_animations=False)),
-    )
+    def jpeg_with_alpha() -> Any:
+        colours = tf.io.decode_jpeg(data, 3, dct_method="INTEGER_ACCURATE")
+        return tf.pad(colours, [[0, 0], [0, 0], [0, 1]], constant_values=255)
+
+    def other_format() -> Any:
+        return _opaque_if_filled(tf.io.decode_image(data, 4, expand_animations=False))
+
+    image = tf.cond(tf.io.is_jpeg(data), jpeg_with_alpha, other_format)
     image = tf.cast(_upright(tf.ensure_shape(image, [None, None, 4]), data), tf.float32)
     if resizers and channels != 4:  # On white, as `resize` does it.
         image = 255 - (255 - image) * image[..., 3:] / 255
     image = tf.image.rgb_to_grayscale(image[..., :3]) if channels == 1 else image[..., :channels]
     for resizer in resizers:
-        image = _resized(image, resizer) if resizer.size else image
+        if resizer.size:
+            image = _resized(image, resizer)
     return tf.saturate_cast(tf.round(image), tf.uint8)
 
 
@@ -55,8 +60,9 @@ def _opaque_if_filled(image: Any) -> Any:
 
 def _upright(image: Any, data: Any) -> Any:
     orientation = orientation_of(data)
-    image = tf.cond(both(orientation >= 5, orientation <= 8), lambda: tf.transpose(image, [1, 0, 2]), lambda: image)
-    flips = [tf.reduce_any(orientation == tf.constant(cases)) for cases in ([3, 4, 7, 8], [2, 3, 6, 7])]
+    is_transposed = both(orientation >= 5, orientation <= 8)
+    image = tf.cond(is_transposed, lambda: tf.transpose(image, [1, 0, 2]), lambda: image)
+    flips = [tf.reduce_any(orientation == tf.constant(cases)) for cases in (_FLIPPED_ROWS, _FLIPPED_COLUMNS)]
     return tf.reverse(image, tf.boolean_mask([0, 1], flips))
 
 
@@ -78,8 +84,7 @@ def _resized(image: Any, resizer: Resizer) -> Any:
     scale = {"stretch": scales, "crop": tf.reduce_max(scales)}.get(resizer.mode, tf.reduce_min(scales))
     inner = tf.cast(tf.maximum(tf.round(before * scale), 1), tf.int32)
     image = tf.image.resize(image, inner, method, antialias=method != "nearest")
-    return (
-        image
-        if resizer.mode in ("stretch", "fit")
-        else tf.image.resize_with_crop_or_pad(image, *tf.unstack(tf.cast(size, tf.int32)))
-    )
+    if resizer.mode in ("stretch", "fit"):
+        return image
+    height, width = tf.unstack(tf.cast(size, tf.int32))
+    return tf.image.resize_with_crop_or_pad(image, height, width)

@@ -18,7 +18,15 @@ from tfr_ops.tf_ops.values import either, look_up, tf
 
 @tf.keras.utils.register_keras_serializable(package="tfr_ops")
 class PreprocessingLayer(tf.keras.layers.Layer):  # type: ignore[name-defined]
-    """It has no weights and no assets. Its config holds the version's transforms and their constants."""
+    """A Keras layer that turns a dict of raw tensors into the features that the loaders give.
+
+    It has no weights and no assets. Its config holds the version's transforms and their constants.
+
+    Args:
+        version: The version whose transforms it applies.
+        features: The names of the features to make. By default, all that the version has.
+        name: The layer's name in Keras.
+    """
 
     def __init__(self, version: ServedVersion, features: Iterable[str] | None = None, name: str | None = None) -> None:
         super().__init__(trainable=False, autocast=False, name=name)
@@ -58,10 +66,10 @@ class PreprocessingLayer(tf.keras.layers.Layer):  # type: ignore[name-defined]
         version = ServedVersion.from_bytes(config["version"].encode(), "The saved preprocessing layer")
         return cls(version, config["features"], config["name"])
 
-    def __call__(self, inputs: Mapping[str, Any], **options: Any) -> Any:
+    def __call__(self, inputs: Mapping[str, Any], **keras_arguments: Any) -> Any:
         # Keras would take a list of values for a nest of separate inputs.
-        given = {name: _as_tensor(own) for name, own in inputs.items()}
-        return super().__call__(given, **options)
+        given = {name: _as_tensor(values) for name, values in inputs.items()}
+        return super().__call__(given, **keras_arguments)
 
     @tf.autograph.experimental.do_not_convert
     def call(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -72,9 +80,13 @@ def _as_tensor(values: Any) -> Any:
     if tf.is_tensor(values) or isinstance(values, tf.keras.KerasTensor):
         return values
     if isinstance(values, list | tuple):
-        is_float = any(isinstance(own, float) for own in tf.nest.flatten(values))
-        is_integer = all(type(own) is int for own in tf.nest.flatten(values))
-        return tf.ragged.constant(values, tf.float64 if is_float else tf.int64 if is_integer else None)
+        elements = tf.nest.flatten(values)
+        dtype = None
+        if any(isinstance(element, float) for element in elements):
+            dtype = tf.float64
+        elif all(type(element) is int for element in elements):
+            dtype = tf.int64
+        return tf.ragged.constant(values, dtype)
     return tf.convert_to_tensor(values)
 
 
@@ -84,7 +96,9 @@ def _transform(route: Route, spellings: Mapping[str, Spelling], inputs: Mapping[
     first = next(iter(inputs.values()))
     count = first.nrows() if isinstance(first, tf.RaggedTensor) else tf.shape(first, tf.int64)[0]
     columns = {name: _read(route, name, inputs, count, spellings[name]) for name in route.inputs}
-    columns = columns or {"": Column(*[tf.zeros([count], tf.bool)] * 3)}
+    if not columns:  # A constant still has to learn the number of records from some column.
+        flags = tf.zeros([count], tf.bool)
+        columns = {"": Column(flags, flags, flags)}
     for stop in route.stops:
         passing = {name: column for name, column in columns.items() if name in stop.passing}
         try:
@@ -148,8 +162,8 @@ def _batch(column: Column, feature: Feature) -> Any:
     if feature.is_numbered:
         column = Column(look_up(column.data, list(feature.names or ())), column.null, column.lengths)
 
-    def fill(own: Feature) -> Any:
-        value = own.fill_value()
+    def fill(declared: Feature) -> Any:
+        value = declared.fill_value()
         as_bool = column.data.dtype == tf.bool
         return tf.nest.map_structure(bool, value) if as_bool else value
 
@@ -158,6 +172,5 @@ def _batch(column: Column, feature: Feature) -> Any:
         return tf.reshape(column.data, [-1, *feature.shape])
     padding = fill(feature.changed(default=None) if isinstance(feature.default, list) else feature)
     rows = tf.reshape(column.data, [-1, *feature.shape[1:]])
-    return tf.RaggedTensor.from_row_lengths(rows, column.lengths // feature.size).to_tensor(
-        tf.constant(padding, rows.dtype)
-    )
+    lists = tf.RaggedTensor.from_row_lengths(rows, column.lengths // feature.size)
+    return lists.to_tensor(tf.constant(padding, rows.dtype))

@@ -14,7 +14,7 @@ _VALID_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_./-]*")
 
 
 def signature_of(route: Route, *, padded: bool) -> dict[str, Any]:
-    """A list of variable length is ragged, or else `padded` and has its lengths beside it."""
+    """The spec of each input tensor. A list of variable length is ragged, or `padded` with its lengths beside it."""
     specs = {}
     for name, feature in route.inputs.items():
         dtype = tf.string if feature.type == "timestamp" else dtype_for(feature)
