@@ -24,7 +24,7 @@ log = logging.getLogger("airflow.task")
 
 
 def run_task(spec: Spec, task: Task[Reply]) -> Reply:
-    """Perform it, with its output in Airflow's log."""
+    """Perform the task, with its output in Airflow's log."""
     settings = source_environment(spec) | dataset_environment(spec)
     sweep()
     with scratch_folder() as folder:
@@ -42,9 +42,10 @@ def run_task(spec: Spec, task: Task[Reply]) -> Reply:
         answer = reply.read_text("utf-8")
     if code == 0:
         return cast(Reply, task.reply.model_validate_json(answer))
-    # Keys expire only if renewing them has failed for a while, and a retry gets new ones.
-    kinds = {} if "(ExpiredToken)" in answer else {kind.exit_code: kind for kind in (UsageError, DataError)}
-    raise kinds.get(code, StoreError)(answer)
+    if "(ExpiredToken)" in answer:  # Keys expire only if renewing them has failed for a while. A retry gets new ones.
+        raise StoreError(answer)
+    error_types = {UsageError.exit_code: UsageError, DataError.exit_code: DataError}
+    raise error_types.get(code, StoreError)(answer)
 
 
 def _call(command: list[str], environment: dict[str, str], request: bytes) -> int:

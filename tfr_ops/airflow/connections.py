@@ -23,6 +23,9 @@ def dataset_environment(spec: SpecLike) -> dict[str, str]:
     """The variables by which `tfr_ops.open_dataset`, in another process, uses the spec's Airflow connection.
 
     On this machine, that process gets fresh keys for as long as this one lives.
+
+    Args:
+        spec: The path of a YAML file, a dict with the same content, or a loaded spec.
     """
     spec = load_spec(spec)
     places = _one_in_each_cloud(spec.dataset, spec.validation.settings())
@@ -51,13 +54,17 @@ def access(role: str, uri: str, conn_id: str | None) -> StoreAccess:
 
 
 def _source_conn_id(spec: Spec, uri: str) -> str | None:
-    return (uri == spec.source.uri and spec.airflow.source_conn_id) or spec.airflow.conn_id_for(uri)
+    if uri == spec.source.uri and spec.airflow.source_conn_id:
+        return spec.airflow.source_conn_id
+    return spec.airflow.conn_id_for(uri)
 
 
 def _one_in_each_cloud(main: str, settings: object) -> list[str]:
-    """The side of a join, or a schema, may lie in another cloud than the source or the dataset."""
-    others = re.findall(rf"'((?:{'|'.join(BUCKET_SCHEMES)})://[^/']+)", repr(settings))
-    return list({uri.partition("://")[0]: uri for uri in [*others, main]}.values())
+    """One URI for each cloud that `main` or the settings name. A join's side, or a schema, may lie in another."""
+    schemes = "|".join(BUCKET_SCHEMES)
+    buckets = re.findall(rf"'((?:{schemes})://[^/']+)", repr(settings))
+    by_scheme = {uri.partition("://")[0]: uri for uri in [*buckets, main]}
+    return list(by_scheme.values())
 
 
 def _from_connection(role: str, uri: str, conn_id: str | None) -> StoreAccess | None:
@@ -78,15 +85,18 @@ def _from_connection(role: str, uri: str, conn_id: str | None) -> StoreAccess | 
 def _environment(role: str, conn_ids: dict[str, str | None]) -> dict[str, str]:
     variables = StoreAccess.from_environment(role).to_environment(role)
     for uri, conn_id in conn_ids.items():
-        if conn_id and (found := _from_connection(role, uri, conn_id)):
-            if found.s3.aws_access_key_id:
-                found = StoreAccess(s3=replace(found.s3, key_file=_key_file(role, uri, conn_id, found.s3.keys)))
-            if not uri.startswith("s3:"):  # A variable of the worker's could name another account.
-                usual = StoreAccess.from_environment(role)
-                variables |= dict.fromkeys(
-                    (usual.gcs if uri.startswith("gs:") else usual.azure).to_environment(role), ""
-                )
-            variables |= found.to_environment(role)
+        if not conn_id:
+            continue
+        given = _from_connection(role, uri, conn_id)
+        if given is None:
+            continue
+        if given.s3.aws_access_key_id:
+            given = StoreAccess(s3=replace(given.s3, key_file=_key_file(role, uri, conn_id, given.s3.keys)))
+        if not uri.startswith("s3:"):  # The worker's own variables are blanked, as one could name another account.
+            usual = StoreAccess.from_environment(role)
+            usual_for_cloud = usual.gcs if uri.startswith("gs:") else usual.azure
+            variables |= dict.fromkeys(usual_for_cloud.to_environment(role), "")
+        variables |= given.to_environment(role)
     return variables
 
 
@@ -94,12 +104,13 @@ def _key_file(role: str, uri: str, conn_id: str, keys: Keys) -> str:
     if file := _key_files.get((os.getpid(), conn_id)):
         file.write(keys)
     else:
-        file = _key_files[os.getpid(), conn_id] = KeyFile(keys, lambda: _fresh_keys(role, uri, conn_id))
+        file = KeyFile(keys, lambda: _fresh_keys(role, uri, conn_id))
+        _key_files[os.getpid(), conn_id] = file
     return str(file.path)
 
 
 def _fresh_keys(role: str, uri: str, conn_id: str) -> Keys:
-    found = _from_connection(role, uri, conn_id)
-    if not found or not found.s3.aws_access_key_id:
+    given = _from_connection(role, uri, conn_id)
+    if not given or not given.s3.aws_access_key_id:
         raise StoreError(f'The Airflow connection "{conn_id}" no longer has keys.')
-    return found.s3.keys
+    return given.s3.keys

@@ -25,18 +25,26 @@ _LONG_AGO = datetime(1970, 1, 2, tzinfo=UTC)
 
 
 def dataset_asset(spec: SpecLike) -> Asset:
-    """What the spec's DAG updates with each new version. Its events hold `dataset`, `version` and `partition`."""
+    """The asset that the spec's DAG updates with each new version. Its events hold `dataset`, `version`, `partition`.
+
+    Args:
+        spec: The path of a YAML file, a dict with the same content, or a loaded spec.
+    """
     return Asset(load_spec(spec).dataset)
 
 
-def dataset_dag(spec: SpecLike, *, notifiers: Sequence[Notifier] = (), **options: Any) -> DAG:
+def dataset_dag(spec: SpecLike, *, notifiers: Sequence[Notifier] = (), **dag_arguments: Any) -> DAG:
     """The DAG that takes one partition through the five stages. Making it touches no store.
 
-    Each of the `notifiers` is called for every alert, with `alert.title` and `alert.body` in its context.
-    Other options go to Airflow's DAG.
+    Args:
+        spec: The path of a YAML file, a dict with the same content, or a loaded spec.
+        notifiers: Airflow notifiers. Each is called for every alert, with `alert.title` and `alert.body` in its
+            context.
+        **dag_arguments: Passed on to Airflow's `DAG`. `tags`, `params`, `default_args`, `on_failure_callback` and
+            `on_success_callback` add to what the spec gives. Any other replaces it.
     """
     alerts = TaskAlerts(load_spec(spec), notifiers)
-    with DAG(**_merged(_dag_options(alerts), options)) as dag:
+    with DAG(**_merged(_arguments_from_spec(alerts), dag_arguments)) as dag:
         _add_tasks(alerts)
     # Airflow gives a manual run no task that starts after the run's date, and shows that run as green. The tasks'
     # dates also bound the schedule, which matters when catching up, and until the first period has ended.
@@ -55,16 +63,18 @@ def _first_run_due(dag: DAG) -> datetime:
     return first.run_after if first else dag.start_date
 
 
-def _dag_options(alerts: TaskAlerts) -> dict[str, Any]:
+def _arguments_from_spec(alerts: TaskAlerts) -> dict[str, Any]:
     spec = alerts.spec
-    settings = alerts.spec.airflow
+    settings = spec.airflow
     start = settings.start_date
+    if start and not start.tzinfo:
+        start = start.replace(tzinfo=ZoneInfo(settings.timezone))
     each_task = {"retries", "retry_delay", "execution_timeout", "pool", "queue", "owner"}
     return {
         "dag_id": spec.name,
         "description": f"{spec.source.uri} to {spec.dataset}",
         "schedule": timetable(spec),
-        "start_date": start and (start if start.tzinfo else start.replace(tzinfo=ZoneInfo(settings.timezone))),
+        "start_date": start,
         "catchup": False,
         "params": _params(spec),
         "tags": [TAG, *settings.tags],
@@ -81,7 +91,8 @@ def _merged(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
     for key in theirs.keys() & {"params", "default_args"}:
         merged[key] = ours[key] | dict(theirs[key] or {})
     for key in theirs.keys() & {"tags", "on_failure_callback", "on_success_callback"}:
-        merged[key] = [*ours[key], *([theirs[key]] if callable(theirs[key]) else theirs[key] or ())]
+        given = theirs[key] or ()
+        merged[key] = [*ours[key], given] if callable(given) else [*ours[key], *given]
     return merged
 
 

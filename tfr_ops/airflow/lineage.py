@@ -16,7 +16,7 @@ log = logging.getLogger("airflow.task")
 
 
 def lineage_of(spec: Spec, outcome: Outcome) -> Any:
-    """None unless the provider is installed and has somewhere to send events."""
+    """The lineage of a task's outcome. None unless the provider is installed and has somewhere to send events."""
     if find_spec("airflow.providers.openlineage") is None:
         return None
     from airflow.providers.openlineage import conf
@@ -53,7 +53,7 @@ def describe_run(spec: Spec, outcome: Outcome) -> Any:
     contract = described.contract
 
     read = facets.input_statistics_input_dataset.InputStatisticsInputDatasetFacet
-    about_input: dict[str, Any] = {"inputStatistics": read(rowCount=sum(own.read for own in counts))}
+    about_input: dict[str, Any] = {"inputStatistics": read(rowCount=sum(counted.read for counted in counts))}
     if verdict:
         about_input["dataQualityAssertions"] = _assertions(spec, verdict)
     declared = {"schema": _schema(contract.declared)}
@@ -62,8 +62,8 @@ def describe_run(spec: Spec, outcome: Outcome) -> Any:
     if version is None:
         return OperatorLineage(inputs=inputs)
     written = facets.output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(
-        rowCount=sum(own.published for own in counts),
-        size=sum(own.size for own in (manifest.shards if manifest else entries)),
+        rowCount=sum(counted.published for counted in counts),
+        size=sum(part.size for part in (manifest.shards if manifest else entries)),
         fileCount=len(manifest.shards) if manifest else None,
     )
     about_output = {
@@ -86,7 +86,9 @@ def place(uri: str) -> dict[str, str]:
 def _schema(features: Features) -> Any:
     from openlineage.client.facet_v2 import schema_dataset
 
-    fields = [schema_dataset.SchemaDatasetFacetFields(name, own.describe_type()) for name, own in features.items()]
+    fields = [
+        schema_dataset.SchemaDatasetFacetFields(name, feature.describe_type()) for name, feature in features.items()
+    ]
     return schema_dataset.SchemaDatasetFacet(fields=fields)
 
 
@@ -94,7 +96,9 @@ def _assertions(spec: Spec, verdict: Verdict) -> Any:
     """The gate as a whole, each finding, and the stated checks that found nothing. Messages quote the data."""
     from openlineage.client.facet_v2 import data_quality_assertions_dataset as quality
 
-    stated = ["integrity", "bad_records", "tensorflow", *["expectation"] * bool(spec.validation.expectations)]
+    stated = ["integrity", "bad_records", "tensorflow"]
+    if spec.validation.expectations:
+        stated.append("expectation")
     failed = {finding.check for finding in verdict.findings}
     assertions = [quality.Assertion("gate", verdict.passed)]
     assertions += [quality.Assertion(check, True) for check in stated if check not in {*failed, *verdict.checks_off}]

@@ -35,8 +35,10 @@ _STATE = "state"
 
 
 class TaskOperator(BaseOperator):
-    def __init__(self, *, alerts: TaskAlerts, **options: Any) -> None:
-        super().__init__(**options)
+    """The base of our operators. `operator_arguments` are passed on to Airflow's BaseOperator."""
+
+    def __init__(self, *, alerts: TaskAlerts, **operator_arguments: Any) -> None:
+        super().__init__(**operator_arguments)
         self.alerts = alerts
         self._lineage: Any = None
 
@@ -79,8 +81,11 @@ class Ingest(TaskOperator):
 
     def perform(self, context: Any) -> list[dict[str, Any]]:
         spec = self.alerts.spec
-        state = RunState(run_id=context["run_id"], max_shares=conf.getint("core", "max_map_length"))
-        state = state.model_copy(update={"holds_alerts": self.alerts.holds(context)})
+        state = RunState(
+            run_id=context["run_id"],
+            max_shares=conf.getint("core", "max_map_length"),
+            holds_alerts=self.alerts.holds(context),
+        )
         task = IngestTask(state=state, partition=run_partition(spec, context), rebuild=context["params"]["rebuild"])
         started = run_task(spec, task)
         context["ti"].xcom_push(_STATE, started.state.model_dump(mode="json"))
@@ -90,8 +95,8 @@ class Ingest(TaskOperator):
 class PlanUnits(TaskOperator, SkipMixin):
     """Gives the shares of the next pass. If there is none, it skips all tasks that would find the same."""
 
-    def __init__(self, *, stage: StageName, number: int, **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self, *, stage: StageName, number: int, **operator_arguments: Any) -> None:
+        super().__init__(**operator_arguments)
         self.stage = stage
         self.number = number
 
@@ -100,7 +105,8 @@ class PlanUnits(TaskOperator, SkipMixin):
         state = _state(context)
         planned = Planned()
         earlier = [task.task_id for task in self.get_flat_relatives(upstream=True) if isinstance(task, PlanUnits)]
-        if state.has_passes and not any(ti.xcom_pull(task_ids=task_id, key="last") for task_id in earlier):
+        is_past_last_pass = any(ti.xcom_pull(task_ids=task_id, key="last") for task_id in earlier)
+        if state.has_passes and not is_past_last_pass:
             planned = run_task(self.alerts.spec, PlanTask(state=state, stage=self.stage, number=self.number))
         if planned.shares:
             ti.xcom_push("last", planned.last)
@@ -114,8 +120,8 @@ class PlanUnits(TaskOperator, SkipMixin):
 class Units(TaskOperator):
     """One share of a pass."""
 
-    def __init__(self, *, stage: StageName, share: dict[str, Any], **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self, *, stage: StageName, share: dict[str, Any], **operator_arguments: Any) -> None:
+        super().__init__(**operator_arguments)
         self.stage = stage
         self.share = share
 
@@ -148,8 +154,10 @@ class Publish(TaskOperator):
     template_fields: Sequence[str] = ("uri", "conn_id", "date_format", "time_zone")
     """Airflow stores these with the DAG, and the plugin's pages find the dataset and each run's partition by them."""
 
-    def __init__(self, *, uri: str, conn_id: str | None, date_format: str, time_zone: str, **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(
+        self, *, uri: str, conn_id: str | None, date_format: str, time_zone: str, **operator_arguments: Any
+    ) -> None:
+        super().__init__(**operator_arguments)
         self.uri = uri
         self.conn_id = conn_id
         self.date_format = date_format
@@ -199,7 +207,7 @@ def _for_mapping(shares: list[Share]) -> list[dict[str, Any]]:
 
 
 def _stage_of(task: Any) -> str | None:
-    """A mapped task keeps its arguments apart."""
+    """The stage whose units the task plans or runs, if any. A mapped task keeps its arguments apart."""
     if task.is_mapped:
         return task.partial_kwargs.get("stage")
     return task.stage if isinstance(task, PlanUnits) else None

@@ -37,7 +37,16 @@ def send_alert(
     only: Container[int] | None = None,
     delivered: Callable[[int], object] = lambda number: None,
 ) -> list[str]:
-    """Returns a sentence for each alert that could not be delivered. A number is a URL's place in the list."""
+    """Send a message to the spec's alerts. Returns a sentence for each URL that it could not be delivered to.
+
+    Args:
+        spec: Its `alerts` are the URLs.
+        title: The message's title.
+        body: Its text.
+        failure: Whether it tells of a failure, and not of a warning.
+        only: The places in the list of the URLs to send it to. By default, all.
+        delivered: Called with the place of each URL that it has reached.
+    """
     undelivered = []
     for number, url in _urls(spec):
         if only is not None and number not in only:
@@ -56,7 +65,7 @@ def destinations(spec: Spec) -> list[int]:
 
 
 def _urls(spec: Spec) -> list[tuple[int, str]]:
-    """An empty one, as from `${ALERT_URL:-}`, is no alert."""
+    """Each URL with its place in the list. An empty one, as from `${ALERT_URL:-}`, is no alert."""
     return [(number, url.strip()) for number, url in enumerate(spec.alerts) if url.strip()]
 
 
@@ -106,12 +115,14 @@ def _fitted(server: Any, title: str, body: str) -> tuple[str, str]:
 
     if server.overflow_mode == "split":
         return title, _inert(body)
-    title = title[: server.title_maxlen if server.title_maxlen > 0 else server.body_maxlen // 3]
-    shares_room = server.title_maxlen <= 0 or server.overflow_amalgamate_title
-    room = server.body_maxlen - server.overflow_buffer - (len(title) + _TITLE_MARKUP) * shares_room
+    has_title_field = server.title_maxlen > 0
+    title = title[: server.title_maxlen if has_title_field else server.body_maxlen // 3]
+    room = server.body_maxlen - server.overflow_buffer
+    if not has_title_field or server.overflow_amalgamate_title:
+        room -= len(title) + _TITLE_MARKUP
 
     def length(text: str) -> int:
-        """As it is sent: the escapes of HTML or Markdown count."""
+        """The length of the text as it is sent: the escapes of HTML or Markdown count."""
         formats = server.notify_format
         sent_as = formats if isinstance(formats, str) else server.resolve_format("text")
         return len(convert_between("text", sent_as, _inert(text)))
@@ -119,13 +130,17 @@ def _fitted(server: Any, title: str, body: str) -> tuple[str, str]:
     if length(body) <= room:
         return title, _inert(body)
     head, gap, tail = body.rpartition("\n\n")
-    head, ending = (head, CUT + gap + tail) if head and 2 * length(tail) <= room else (body, CUT)
+    if head and 2 * length(tail) <= room:
+        ending = CUT + gap + tail
+    else:
+        head = body
+        ending = CUT
     kept = bisect_right(range(1, len(head)), room, key=lambda size: length(head[:size] + ending))
     return title, _inert(head[:kept] + ending)
 
 
 def _inert(text: str) -> str:
-    """Chat services read mentions and links into plain text, and Apprise restores Slack's even without their `<`."""
+    """The text with nothing that a chat service takes for a mention or a link, even where Apprise restores a `<`."""
     text = re.sub(r"([!@#]|://).*>", lambda match: match[0].replace(">", "\u203a"), text)
     text = re.sub(r"<(?=[!@#]|\w+://)", "\u2039", text)
     return re.sub(r"(?<=@)(?=everyone|here|channel|all)|(?<=\])(?=\()|(?<=&)(?=[gl]t;)", "\u200b", text)

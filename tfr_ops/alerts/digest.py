@@ -14,6 +14,7 @@ Sender = Literal["command", "airflow"]
 """Each sends only its own, since the command does not know a DAG's notifiers."""
 
 _MAX_DETAILS = 10
+_MAX_DETAIL_LENGTH = 300
 
 
 class HeldAlert(Document):
@@ -43,7 +44,7 @@ def has_held(store: Store, sender: Sender) -> bool:
 def send_digest(
     spec: Spec, store: Store, sender: Sender, notify: Callable[[str, str], None] | None = None
 ) -> list[str]:
-    """Returns a sentence for each URL that it was not delivered to. Then the alerts stay held, for that one alone."""
+    """Send the held alerts as one. Returns a sentence for each URL that it did not reach, for which they stay held."""
     keys = [info.key for info in store.list(f"alerts/held/{sender}/")]
     held = [alert for alert in fetch_ahead(partial(HeldAlert.find, store), keys) if alert]
 
@@ -82,7 +83,10 @@ def digest_text(spec: Spec, alerts: Sequence[HeldAlert]) -> tuple[str, str]:
         partitions[alert.outcome][alert.partition] = None
     counts = ", ".join(f"{len(names):,} {outcome}" for outcome, names in partitions.items())
     lines = [f"{outcome.capitalize()}: {', '.join(names)}" for outcome, names in partitions.items()]
-    lines += ["", *(" ".join(f"- {alert.partition}: {alert.cause}".split())[:300] for alert in ordered[:_MAX_DETAILS])]
+    lines.append("")
+    for alert in ordered[:_MAX_DETAILS]:
+        on_one_line = " ".join(f"- {alert.partition}: {alert.cause}".split())
+        lines.append(on_one_line[:_MAX_DETAIL_LENGTH])
     if len(ordered) > _MAX_DETAILS:
         lines.append(f"- and {len(ordered) - _MAX_DETAILS:,} more")
     lines += ["", f"Each partition's findings: tfr-ops report {spec.dataset} --partition PARTITION"]

@@ -15,6 +15,7 @@ from tfr_ops.spec.features import INT_OR_FLOAT
 from tfr_ops.spec.load import load_features
 
 _KINDS = {"string": BYTES, "float32": FLOAT, "int64": INT64}
+_CONTENTS: dict[str, Literal["text", "image"]] = {"string": "text", "image": "image"}
 
 
 @dataclass(frozen=True)
@@ -50,20 +51,19 @@ class ExpectedFeature:
 def read_expectation(
     expect: Any, sequence_features: Mapping[str, Any] | None, files: Sequence[str]
 ) -> list[ExpectedFeature]:
+    expectations = []
     if isinstance(expect, str | Path | Spec):
-        expectations = [expected for pair in _spec_features(expect, files).items() for expected in _from_feature(*pair)]
-    elif expect is None or isinstance(expect, Mapping):
-        expectations = [
-            expected
-            for name, description in (expect or {}).items()
-            for expected in _described(name, description, False)
-        ]
-    else:
+        for name, feature in _spec_features(expect, files).items():
+            expectations += _from_feature(name, feature)
+    elif isinstance(expect, Mapping):
+        for name, description in expect.items():
+            expectations += _described(name, description, in_list=False)
+    elif expect is not None:
         raise UsageError(f"`expect` must be a spec or a dict of features by name, not a {type(expect).__name__}.")
     expectations = [replace(expected, in_context=sequence_features is not None) for expected in expectations]
-    return expectations + [
-        expected for name, entry in (sequence_features or {}).items() for expected in _described(name, entry, True)
-    ]
+    for name, description in (sequence_features or {}).items():
+        expectations += _described(name, description, in_list=True)
+    return expectations
 
 
 def _spec_features(given: str | Path | Spec, files: Sequence[str]) -> Features:
@@ -92,14 +92,19 @@ def _from_feature(name: str, feature: Feature) -> list[ExpectedFeature]:
 
 def _from_column(column: str, feature: Feature, *, required: bool) -> ExpectedFeature:
     int_or_float = feature.format == INT_OR_FLOAT
+    in_list: bool | None = False
+    if column.startswith(LIST_PREFIX):
+        in_list = True
+    elif feature.variable:
+        in_list = None
     return ExpectedFeature(
         name=column.removeprefix(LIST_PREFIX),
         type=feature.type,
         kinds=(KINDS[feature.kind], *(NUMBER_KINDS if int_or_float else READ_FROM.get(feature.type, ()))),
         shape=feature.shape,
         required=required,
-        in_list=True if column.startswith(LIST_PREFIX) else None if feature.variable else False,
-        content="text" if feature.type == "string" else "image" if feature.type == "image" else None,
+        in_list=in_list,
+        content=_CONTENTS.get(feature.type),
         dtype=feature.dtype,
         int_or_float=int_or_float,
         from_spec=True,
@@ -118,20 +123,19 @@ def _described(name: str, description: Any, in_list: bool) -> Iterator[ExpectedF
     shape: tuple[int | None, ...] = (None,)
     required = False
     if form.startswith("FixedLen"):
-        given = description.shape
-        shape = tuple(
-            None if size in (None, -1) else int(size) for size in ([given] if isinstance(given, int) else given)
-        )
+        sizes = [description.shape] if isinstance(description.shape, int) else description.shape
+        shape = tuple(None if size in (None, -1) else int(size) for size in sizes)
         if form == "FixedLenFeature":
             required = description.default_value is None
         else:
             shape = shape if in_list else (None, *shape)
             required = in_list and not description.allow_missing
     kinds = (_KINDS[dtype],) if dtype in _KINDS else ()
-    yield ExpectedFeature(
-        getattr(description, "value_key", None) or name, f"tf.{dtype}", kinds, shape, required, in_list
-    )
-    indexes = getattr(description, "index_key", [])
+    value_key = getattr(description, "value_key", None) or name
+    yield ExpectedFeature(value_key, f"tf.{dtype}", kinds, shape, required, in_list)
+    index_keys = getattr(description, "index_key", [])
+    if isinstance(index_keys, str):
+        index_keys = [index_keys]
     partitions = [partition.key for partition in getattr(description, "partitions", ()) if hasattr(partition, "key")]
-    for key in ([indexes] if isinstance(indexes, str) else list(indexes)) + partitions:
+    for key in [*index_keys, *partitions]:
         yield ExpectedFeature(key, "tf.int64", (INT64,), (None,), in_list=in_list)

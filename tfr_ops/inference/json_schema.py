@@ -37,6 +37,7 @@ def spec_schema() -> Schema:
         if "properties" in definitions.get(section.__name__, ()):
             definitions[section.__name__] = _with_short_forms(section, definitions[section.__name__])
     root = definitions.pop("Spec")
+    root.pop("description", None)  # The docstring of Spec is about the class, and each key has its own.
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **_lenient(root | {"$defs": definitions})}
 
 
@@ -47,19 +48,28 @@ def _sections(base: type[Section]) -> Iterator[type[Section]]:
 
 
 def _describe_fields(section: type[Section], schema: Schema) -> None:
-    """By their docstrings. Pydantic can do that too, but only at the cost of parsing the source on every import."""
+    """Describe each field by its docstring. Pydantic can do that too, but would parse the source on every import."""
     *short_forms, long_form = schema.get("anyOf", [schema])
     properties = long_form.get("properties", {})
+    for name, docstring in _field_docstrings(section).items():
+        field = section.model_fields.get(name)
+        if field and (described := properties.get(field.alias or name)):
+            described["description"] = docstring
+    if short_forms and issubclass(section, ShortForm):  # The first is its main field alone.
+        short_forms[0] |= properties[section.main]
+
+
+def _field_docstrings(section: type[Section]) -> dict[str, str]:
+    """The docstring under each annotated name, in the section and in its bases."""
+    docstrings = {}
     for kind in reversed([kind for kind in section.__mro__ if issubclass(kind, Section)]):
         with suppress(OSError, TypeError):  # A plug-in's class may have no source.
             [tree] = ast.parse(textwrap.dedent(inspect.getsource(kind))).body
             for pair in pairwise(ast.iter_child_nodes(tree)):
                 match pair:
                     case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
-                        if (field := section.model_fields.get(name)) and (own := properties.get(field.alias or name)):
-                            own["description"] = inspect.cleandoc(text)
-    if short_forms and issubclass(section, ShortForm):  # The first is its main field alone.
-        short_forms[0] |= properties[section.main]
+                        docstrings[name] = inspect.cleandoc(text)
+    return docstrings
 
 
 def _with_short_forms(section: type[Section], schema: Schema) -> Schema:

@@ -46,8 +46,8 @@ class SourceFiles:
         """Every partition that the source has. A source without partitions has one, None."""
         if not self.options.partitioned:
             return [None]
-        if found := self.listing.partitions():
-            return [*found]
+        if names := self.listing.partitions():
+            return [*names]
         raise DataError(f"{self.options.uri} holds no partition. Check the source's uri.")
 
     def partition_name(self, partition: str | None) -> str:
@@ -130,7 +130,7 @@ class PinnedInputs:
 
     @cached_property
     def splits(self) -> SourceSplits:
-        """Those that the files' names give. Image folders, COCO and datasets assign their own."""
+        """The splits that the files' names give. Image folders, COCO and datasets assign their own."""
         if not self.objects or self.reader.loads_images or self.format in ("dataset", "audio_folder"):
             return SourceSplits({}, [])
         spec = self.source.spec
@@ -138,7 +138,7 @@ class PinnedInputs:
         return source_splits(files, spec.source.splits, redivided=bool(spec.splits and spec.splits.fractions))
 
     def require_intact(self) -> Self:
-        """For inputs whose findings no gate sees."""
+        """Raise a DataError if the listing has found a fault. It is for inputs whose findings no gate sees."""
         if faults := [note.message for note in self._listing_notes if note.severity == "error"]:
             raise DataError(faults[0])
         return self
@@ -148,8 +148,10 @@ class PinnedInputs:
         store = self.source.listing.store
         asked = fetch_ahead(store.stat, (info.key for info in self.pinned if info.archived))
         if archived := [info.key for info in asked if info and info.archived]:
-            others = f" The partition has {len(archived):,} archived objects." * (len(archived) > 1)
-            raise DataError(f"{store.uri(archived[0])} is archived, and cannot be read. {store.how_to_restore}{others}")
+            message = f"{store.uri(archived[0])} is archived, and cannot be read. {store.how_to_restore}"
+            if len(archived) > 1:
+                message += f" The partition has {len(archived):,} archived objects."
+            raise DataError(message)
 
     def notes(self) -> list[Finding]:
         """What was left out. Raises a UsageError if the objects are only a part of a table that has a log."""

@@ -12,6 +12,7 @@ Status = Literal["published", "unchanged", "blocked", "passed"]
 """Only a dry run has `passed`."""
 
 _MAX_FINDINGS = 5
+_MAX_FINDING_LENGTH = 600
 
 
 class ShardInfo(BaseModel, frozen=True):
@@ -21,20 +22,35 @@ class ShardInfo(BaseModel, frozen=True):
 
 
 class RunResult(BaseModel, frozen=True):
+    """How a run over one partition has ended. `tfr_ops.run` returns it, and `tfr-ops run --json` prints it.
+
+    Args:
+        status: "published", "unchanged" or "blocked". A dry run that is not blocked has "passed".
+        dataset: The dataset's location, as `open_dataset` takes it.
+        version: The version that holds the partition. If the run was blocked or dry, it is the latest version, which
+            is as it was, or None if there is none.
+        partition: The partition's name, or None for a source without partitions.
+        records: How many records were read, and what became of them. If the run was blocked, `published` counts
+            those that accepting it would publish.
+        shards: The location, the split and the number of records of each TFRecord file.
+        findings: The errors and warnings of the checks.
+        notes: What could not be judged, such as drift with no baseline. A note neither blocks nor alerts.
+        report: The location of the HTML report.
+        verdict: The key of the verdict, as `tfr-ops accept --verdict` takes it.
+        rejection: Who rejected the same build before, and why, if the run was blocked.
+    """
+
     status: Status
     dataset: str
     version: int | None
-    """The version that holds the partition. If it was blocked, or the run was dry, the latest, which is as it was."""
     partition: str | None
     records: Counts
-    """If it was blocked, `published` is what accepting it would publish."""
     shards: list[ShardInfo]
     findings: list[Finding]
     notes: list[str]
     report: str
     verdict: str
     rejection: Rejection | None = None
-    """If it was blocked, and someone had rejected the same build before."""
 
     @property
     def acceptable(self) -> bool:
@@ -72,24 +88,24 @@ class RunResult(BaseModel, frozen=True):
 
 
 def alert_text(dataset_name: str, result: RunResult) -> tuple[str, str]:
-    """The title and the body."""
+    """The title and the body of the alert on this result."""
     outcome = "is blocked" if result.status == "blocked" else "was published with warnings"
     return " ".join(filter(None, [dataset_name, result.partition, outcome])), describe(result)
 
 
 def describe(result: RunResult) -> str:
     counts = result.records
-    lines = [
-        f"Dataset: {result.dataset}",
-        *([f"Partition: {result.partition}"] if result.partition else []),
-        "Nothing was published." if result.status == "blocked" else f"It is in version {result.version}.",
-        *([f"{result.rejection.who} has rejected this data: {result.rejection.why}"] if result.rejection else []),
-        f"Records: {counts.read:,} read, {counts.quarantined:,} quarantined, {counts.filtered:,} filtered",
-        "",
-    ]
+    lines = [f"Dataset: {result.dataset}"]
+    if result.partition:
+        lines.append(f"Partition: {result.partition}")
+    lines.append("Nothing was published." if result.status == "blocked" else f"It is in version {result.version}.")
+    if result.rejection:
+        lines.append(f"{result.rejection.who} has rejected this data: {result.rejection.why}")
+    lines += [f"Records: {counts.read:,} read, {counts.quarantined:,} quarantined, {counts.filtered:,} filtered", ""]
     for finding in result.findings[:_MAX_FINDINGS]:
         topic = ", ".join(filter(None, [finding.check, finding.feature]))
-        lines.append(" ".join(f"- {finding.severity} ({topic}): {finding.message}".split())[:600])
+        on_one_line = " ".join(f"- {finding.severity} ({topic}): {finding.message}".split())
+        lines.append(on_one_line[:_MAX_FINDING_LENGTH])
     if more := result.findings[_MAX_FINDINGS:]:
         lines.append(f"- and {len(more)} more")
     lines += ["", f"Report: {result.report}"]
@@ -99,7 +115,7 @@ def describe(result: RunResult) -> str:
 
 
 def suggested_accept(result: RunResult) -> str | None:
-    """The command is not offered where a check could not run, since that has to be fixed, nor after a rejection."""
+    """The command that accepts a blocked build. There is none after a rejection, or where a check has to be fixed."""
     failed = any(finding.message.startswith(COULD_NOT_RUN) for finding in result.findings)
     if result.status != "blocked" or failed or not result.acceptable or result.rejection:
         return None

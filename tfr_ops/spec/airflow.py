@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from tfr_ops.spec.base import Names, Section
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_MAX_TAG_LENGTH = 100
 
 
 def parse_duration(value: Any) -> timedelta:
@@ -63,7 +64,7 @@ class Airflow(Section):
     azure_conn_id: str | None = None
     """The connection for az://."""
     source_conn_id: str | None = None
-    """For the source alone, in place of those."""
+    """The connection for the source alone, in place of those three."""
     wait: Wait | None = None
     """By default a scheduled, partitioned source is waited for."""
     approval: Approval | None = None
@@ -72,7 +73,7 @@ class Airflow(Section):
     retries: Annotated[int, Field(ge=0)] = 3
     retry_delay: Duration = timedelta(minutes=1)
     execution_timeout: Duration | None = None
-    """For each task."""
+    """How long each task may take."""
     max_active_runs: Annotated[int, Field(ge=1)] | None = None
     pool: str | None = None
     queue: str | None = None
@@ -86,13 +87,17 @@ class Airflow(Section):
     @field_validator("wait", "approval", "watch", mode="before")
     @classmethod
     def _switch(cls, value: Any) -> Any:
-        """As text too, which is what `${VAR}` gives."""
-        return {} if value in (True, "true") else None if value in (False, "false") else value
+        """`true` turns the section on with its defaults. It may be text, which is what `${VAR}` gives."""
+        if value in (True, "true"):
+            return {}
+        if value in (False, "false"):
+            return None
+        return value
 
     @model_validator(mode="after")
     def _short_tags(self) -> Self:
-        if any(len(tag) > 100 for tag in self.tags):
-            raise ValueError("Airflow allows a tag 100 characters")
+        if any(len(tag) > _MAX_TAG_LENGTH for tag in self.tags):
+            raise ValueError(f"Airflow allows a tag {_MAX_TAG_LENGTH} characters")
         return self
 
     def conn_id_for(self, uri: str) -> str | None:

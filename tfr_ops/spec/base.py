@@ -19,7 +19,11 @@ SUPPORTED_LOCATIONS = "s3://bucket/prefix, gs://bucket/prefix, az://container/pr
 
 
 class Section(BaseModel):
-    """A frozen part of the spec that refuses unknown keys."""
+    """A frozen part of the spec that refuses unknown keys, and suggests the key that may have been meant.
+
+    It is a pydantic model. Subclass it for the options of a plug-in: each field is one key of the YAML, and one
+    argument of the class.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
@@ -37,7 +41,11 @@ class Section(BaseModel):
 
     @classmethod
     def expand(cls, value: Any) -> Any:
-        """Turn the section's short form, if it has one, into a mapping."""
+        """Turn the section's short form, if it has one, into a mapping.
+
+        Args:
+            value: The section as the spec gives it, before it is validated.
+        """
         return value
 
     def settings(self) -> Any:
@@ -55,14 +63,16 @@ def digest(*parts: Any) -> str:
 
 def _json_pieces(part: Any) -> Iterable[str]:
     if isinstance(part, Iterator):
-        return _json_list([_json(batch)[1:-1]] for batch in batched(part, 1024))
+        batches = batched(part, 1024)
+        return _json_list([_json(batch)[1:-1]] for batch in batches)  # Each without its own brackets.
     return [_json(part.settings() if isinstance(part, Section) else part)]
 
 
 def _json_list(items: Iterable[Iterable[str]]) -> Iterator[str]:
     yield "["
-    for at, pieces in enumerate(items):
-        yield ", " * bool(at)
+    for number, pieces in enumerate(items):
+        if number:
+            yield ", "
         yield from pieces
     yield "]"
 
@@ -72,19 +82,20 @@ def _json(value: Any) -> str:
 
 
 def _locate(uri: str, info: ValidationInfo) -> str:
-    scheme, found, rest = uri.partition("://")
-    if found and scheme.lower() in BUCKET_SCHEMES:
+    written_scheme, has_scheme, rest = uri.partition("://")
+    scheme = written_scheme.lower()
+    if has_scheme and scheme in BUCKET_SCHEMES:
         bucket = rest.partition("/")[0]
         if not bucket or "@" in bucket:
-            raise ValueError(f"write it as {scheme.lower()}://bucket/prefix; credentials come from the environment")
-        return f"{scheme.lower()}://{rest}"
-    if found and scheme.lower() != "file":
-        if scheme.lower() in STORES:
-            return f"{scheme.lower()}://{rest}"
-        raise ValueError(f"{scheme}:// is not supported. Use {SUPPORTED_LOCATIONS}, or install its plug-in")
+            raise ValueError(f"write it as {scheme}://bucket/prefix; credentials come from the environment")
+        return f"{scheme}://{rest}"
+    if has_scheme and scheme != "file":
+        if scheme in STORES:
+            return f"{scheme}://{rest}"
+        raise ValueError(f"{written_scheme}:// is not supported. Use {SUPPORTED_LOCATIONS}, or install its plug-in")
     if not uri.strip():
         raise ValueError(f"is empty. Give {SUPPORTED_LOCATIONS}")
-    path = rest if found else uri
+    path = rest if has_scheme else uri
     folder = (info.context or {}).get("folder", Path.cwd())
     return str(folder / os.path.expanduser(path)) + ("/" if path.endswith("/") else "")
 

@@ -35,6 +35,7 @@ _LARGEST = {"float16": 65504.0, "float32": 3.4028235e38, "float64": sys.float_in
 
 
 def _integers(element: str) -> range:
+    """The values that a type which is stored as an integer can hold."""
     if element == "bool":
         return range(2)
     bits = int(element.partition("int")[2] or 64)
@@ -101,7 +102,9 @@ class Feature(Section):
             raise ValueError("only the first dimension of a shape may be null")
         if self.size >= 2**31:
             raise ValueError(f"the shape has {self.size:,} values, which is more than an Example can hold")
-        if (self.type == "tensor") != (self.dtype is not None) or (self.type == "tensor" and not self.shape):
+        is_tensor = self.type == "tensor"
+        has_dtype = self.dtype is not None
+        if is_tensor != has_dtype or (is_tensor and not self.shape):
             raise ValueError("a tensor needs `dtype` and `shape`, and only a tensor has a `dtype`")
         self._check_file_options()
         if self.names is not None and self.type != "class_label":
@@ -120,7 +123,7 @@ class Feature(Section):
             )
         if self.default is not None and not self.optional:
             raise ValueError("a `default` is used where a value is missing, so it needs `optional: true`")
-        self.fill_value()
+        self.fill_value()  # It raises for a default that does not fit.
         return self
 
     def _check_file_options(self) -> None:
@@ -132,7 +135,9 @@ class Feature(Section):
             raise ValueError("only an image has `pixels` or `channels`, and a mask has `pixels`")
         if self.of is not None and self.type != "mask":
             raise ValueError("only a mask has `of`")
-        if (self.type == "audio") != (self.sample_rate is not None) or (self.type == "audio" and self.shape):
+        is_audio = self.type == "audio"
+        has_rate = self.sample_rate is not None
+        if is_audio != has_rate or (is_audio and self.shape):
             raise ValueError("audio needs a `sample_rate`, such as 16000, and has no `shape`. Only audio has a rate")
         is_content = self.type in ("bytes", "string") and not (self.shape or self.format)
         if self.file and not (is_content or self.is_numeric or self.is_media):
@@ -147,6 +152,7 @@ class Feature(Section):
         return self.type in ("int64", "bool", "float32", "float64", "tensor")
 
     def _other_format(self) -> str | None:
+        """The one `format` that this feature may have, if it is no timestamp."""
         if self.type == "string" and not self.shape:
             return "json"
         if self.names is not None:
@@ -166,7 +172,7 @@ class Feature(Section):
         return "float" if self.type == "float32" else "bytes"
 
     def columns(self, name: str) -> tuple[str, ...]:
-        """Those of the source that it is read from, given its own name."""
+        """The source's columns that the feature is read from, given its own name."""
         return self.column if isinstance(self.column, tuple) else (self.column or name,)
 
     @property
@@ -175,19 +181,22 @@ class Feature(Section):
 
     @property
     def size(self) -> int:
-        """The number of values, or for a variable length the number in each step."""
+        """The number of values, or for a variable length the number in each item."""
         return math.prod(dimension or 1 for dimension in self.shape)
 
     def fill_value(self) -> Any:
         """What stands in for a missing value, as it would be stored: one element, or a flat list of them."""
         if self.default is None:
-            return b"" if self.type in ("string", "bytes", *MEDIA) else -1 if self.type == "class_label" else 0
+            if self.type in ("string", "bytes", *MEDIA):
+                return b""
+            return -1 if self.type == "class_label" else 0
         if not isinstance(self.default, list | tuple):
             return self._stored(self.default)
         values = list(self.default)
         while values and all(isinstance(value, list | tuple) for value in values):
             values = [inner for value in values for inner in value]
-        if not self.shape or (len(values) % self.size if self.variable else len(values) != self.size):
+        fits_shape = len(values) % self.size == 0 if self.variable else len(values) == self.size
+        if not self.shape or not fits_shape:
             shape = self.describe_shape()
             raise ValueError(f"the default has {len(values)} values, which does not fit the shape {shape}")
         return [self._stored(value) for value in values]
@@ -217,15 +226,16 @@ class Feature(Section):
         """JSON has neither dates nor NaN, and a default must read back from a version as it was declared."""
         if isinstance(value, list | tuple):
             return [cls._json_safe(inner) for inner in value]
-        odd = isinstance(value, date) or (isinstance(value, float) and not math.isfinite(value))
-        return str(value) if odd else value
+        is_beyond_json = isinstance(value, date) or (isinstance(value, float) and not math.isfinite(value))
+        return str(value) if is_beyond_json else value
 
     def describe_type(self) -> str:
-        """As in `float32 [null, 3]`."""
-        return f"{self.dtype or self.type}" + f" {self.describe_shape()}" * bool(self.shape)
+        """The type with its shape, as in `float32 [null, 3]`."""
+        element = self.dtype or self.type
+        return f"{element} {self.describe_shape()}" if self.shape else element
 
     def describe_shape(self) -> str:
-        """As a spec writes it."""
+        """The shape as a spec writes it."""
         return json.dumps(self.shape)
 
     def changed(self, **changes: Any) -> "Feature":

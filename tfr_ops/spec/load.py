@@ -33,7 +33,15 @@ _TEXT_LISTS = ("names", "missing", "header", "ignore")  # In these, even 1.10 an
 
 
 def load_spec(spec: SpecLike) -> Spec:
-    """A spec from the path of a YAML file, or from a mapping of the same keys."""
+    """Read and validate a spec, with each `${VAR}` filled in from the environment.
+
+    Args:
+        spec: The path of a YAML file, or a mapping with the same keys. Relative paths in it start at the file's
+            folder, or for a mapping at the working directory. A spec that is loaded already is returned as it is.
+
+    Raises:
+        UsageError: The spec cannot be read or is not valid. The message names the key, and in a file the line.
+    """
     if isinstance(spec, Spec):
         return spec
     origin = Origin("the spec", Path.cwd(), written=dict(spec)) if isinstance(spec, Mapping) else _read(Path(spec))
@@ -48,7 +56,7 @@ class _FeaturesAlone(Section):
 
 
 def load_features(path: Path) -> Features | None:
-    """Those of a YAML file that has no other key. None for any other file."""
+    """The features of a YAML file that has no other key. None for any other file."""
     origin = _read(path)
     if origin.written.keys() != {"features"}:
         return None
@@ -78,8 +86,8 @@ def _read(path: Path) -> Origin:
 def _syntax_fix(text: bytes) -> str:
     if b"```" in text:
         return "Delete the ``` lines that were copied with it."
-    if found := re.search(rb"(?m)(:|^ *)\xc2\xa0", text):
-        line = len(text[: found.end()].splitlines())
+    if no_break_space := re.search(rb"(?m)(:|^ *)\xc2\xa0", text):
+        line = len(text[: no_break_space.end()].splitlines())
         return f"Line {line} has a no-break space, as text from a web page often has. Type a plain space there."
     return 'Indent with spaces, and put quotes around a value that holds ": " or starts with one of @ * { [ %.'
 
@@ -93,36 +101,41 @@ def _construct(node: yaml.Node, keys: KeyPath, origin: Origin) -> Any:
     if isinstance(node, yaml.MappingNode):
         return _construct_mapping(node, keys, origin)
     in_text_list = len(keys) > 1 and keys[-2] in _TEXT_LISTS and isinstance(keys[-1], int)
-    for pattern, convert in () if node.style or in_text_list else _SCALARS:  # type: ignore[attr-defined]
+    is_quoted = bool(node.style)  # type: ignore[attr-defined]
+    if is_quoted or in_text_list:
+        return node.value
+    for pattern, convert in _SCALARS:
         if pattern.fullmatch(node.value):
             return convert(node.value)
     return node.value
 
 
 def _construct_mapping(node: yaml.MappingNode, keys: KeyPath, origin: Origin) -> dict[str, Any]:
-    merged: dict[str, Any] = {}
-    own: dict[str, Any] = {}
+    inherited: dict[str, Any] = {}
+    written: dict[str, Any] = {}
     _refuse_cut_values(node, keys, origin)
     for key_node, value in node.value:
         if not isinstance(key_node, yaml.ScalarNode):
             raise origin.error(keys, "a key must be text. Put quotes around a value that starts with {")
         key = key_node.value
         origin.lines[(*keys, key)] = key_node.start_mark.line + 1
-        if key in own:
+        if key in written:
             raise origin.error((*keys, key), "this key is given twice. Remove one")
         if key == "<<" and not key_node.style and not isinstance(value, yaml.ScalarNode):
             for base in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                 if not isinstance(base, yaml.MappingNode):
                     raise origin.error((*keys, key), "it takes mappings, as in `<<: *name`")
-                merged = _construct(base, keys, origin) | merged
+                inherited = _construct(base, keys, origin) | inherited
         else:
-            own[key] = _construct(value, (*keys, key), origin)
-    return merged | own
+            written[key] = _construct(value, (*keys, key), origin)
+    return inherited | written
 
 
 def _refuse_cut_values(node: yaml.MappingNode, keys: KeyPath, origin: Origin) -> None:
     """In `{a: max(b, 0)}` the comma ends the value, and `0)` becomes a key without one."""
-    for (key, value), (_, following) in pairwise(node.value) if node.flow_style else ():
+    if not node.flow_style:
+        return
+    for (key, value), (_, following) in pairwise(node.value):
         is_plain = isinstance(value, yaml.ScalarNode) and not value.style
         if is_plain and following.value == "" and value.value.count("(") > value.value.count(")"):
             origin.lines[(*keys, str(key.value))] = key.start_mark.line + 1

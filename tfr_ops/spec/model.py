@@ -24,7 +24,7 @@ class BadRecords(Section):
 
 class Shards(Section):
     target_size: Annotated[ByteSize, Field(gt=0)] = ByteSize(128 * 2**20)
-    """Before compression."""
+    """The size of a shard before compression."""
     compression: Literal["none", "gzip", "zlib"] = "none"
     shuffle: bool = True
     seed: Annotated[int, Field(ge=0, lt=2**64)] = 0
@@ -32,10 +32,28 @@ class Shards(Section):
 
 class Fit(Section):
     partitions: Annotated[int, Field(ge=1)] = 7
-    """How many of the newest."""
+    """How many of the newest partitions the constants are fitted on."""
 
 
 class Spec(Section):
+    """A validated spec. Get one from `load_spec`, which also fills in `${VAR}` and resolves relative paths.
+
+    Args:
+        name: The dataset's name. It is also that of its folder and of its DAG.
+        source: Where the raw data lies, and how it is read.
+        destination: The folder or bucket prefix in which the dataset's folder lies.
+        storage_options: Settings of the destination's store.
+        features: The type of each feature that is read, by name.
+        bad_records: What share of the records may be quarantined.
+        transforms: The transforms, in order.
+        fit: How many of the newest partitions the constants are fitted on.
+        splits: How records are divided among the splits.
+        shards: The size, compression and order of the TFRecord files.
+        validation: The checks that a build has to pass.
+        alerts: Where findings are sent.
+        airflow: The settings of the DAG.
+    """
+
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=128)]
     source: Source
     destination: Location
@@ -63,6 +81,7 @@ class Spec(Section):
 
     @property
     def dataset(self) -> str:
+        """The dataset's location: `<destination>/<name>`."""
         return f"{self.destination.rstrip('/')}/{self.name}"
 
     def newest_to_fit_on(self, *, refit: bool) -> int | None:

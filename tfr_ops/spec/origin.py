@@ -77,4 +77,5 @@ class Origin:
             place.append(f"line {self.lines[known]}")
         if keys:
             place.append("".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip("."))
-        return f"{', '.join(place)}: {self.masked(message)}{'' if message.endswith(('.', '?')) else '.'}"
+        full_stop = "" if message.endswith((".", "?")) else "."
+        return f"{', '.join(place)}: {self.masked(message)}{full_stop}"

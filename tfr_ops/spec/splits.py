@@ -19,19 +19,20 @@ class Splits(Section):
     fractions: dict[SplitName, Annotated[float, Field(gt=0, le=1)]] = {}
     """How the records that `where` leaves are divided."""
     by: Names = ()
-    """In that, records that agree in these features share a split, in every partition."""
+    """Among those, records that agree in these features share a split, in every partition."""
     missing_keys: Literal["together", "spread", "train"] = "together"
-    """Where records go that lack all of those: to one split like any key, by their content, or to train."""
+    """Where records go that lack all features of `by`: to one split like any key, by their content, or to train."""
     by_content: bool = False
-    """Or else, equal records share a split, wherever they lie in the source."""
+    """In place of `by`: equal records share a split, wherever they lie in the source."""
     stratify: Names = ()
-    """Or else, each value of these features is divided in just those fractions, in every partition."""
+    """In place of `by`: each value of these features is divided in just those fractions, in every partition."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if not self.fractions and (self.is_keyed or self.stratify or not self.where):
             raise ValueError('the key "fractions" is required, as {train: 0.9, eval: 0.1}, unless `where` stands alone')
-        if self.fractions and not math.isclose(total := sum(self.fractions.values()), 1):
+        total = sum(self.fractions.values())
+        if self.fractions and not math.isclose(total, 1):
             raise ValueError(f"the fractions add up to {total:g}, and must add up to 1")
         if self.by and self.stratify:
             raise ValueError("`by` keeps keys together and `stratify` divides them exactly. Only one can hold")
@@ -54,7 +55,7 @@ class Splits(Section):
 
 
 def training_split(names: Iterable[str]) -> str | None:
-    """That is train, or else one such as training_set or seg_train: a folder's split keeps the folder's name."""
+    """The split to train on: train, or else one such as training_set or seg_train, which is named after a folder."""
     return min(filter(_NAMED_FOR_TRAINING.search, names), key=lambda name: (len(name), name), default=None)
 
 

@@ -3,7 +3,7 @@
 import re
 
 UNITS = {"seconds": 10**9, "%s": 10**9, "milliseconds": 10**6, "microseconds": 1000, "nanoseconds": 1}
-"""In nanoseconds."""
+"""The length of each unit, in nanoseconds."""
 SERIAL_DATES = {"excel": 25_569, "excel_1904": 24_107}
 """The number that each of these gives to 1 January 1970."""
 
@@ -33,17 +33,19 @@ def to_regex(pattern: str) -> str:
     """A regular expression with a named group for each field. Raises ValueError for an invalid pattern."""
 
     def translate(token: re.Match[str]) -> str:
-        if token[1] is None:
+        letter = token[1]
+        if letter is None:
             return " +" if token[0].isspace() else re.escape(token[0])
-        if token[1] not in DIRECTIVES:
-            raise ValueError(
-                f"the format has %{token[1]}. Choose from: {' '.join('%' + letter for letter in DIRECTIVES)}"
-            )
-        return DIRECTIVES[token[1]]
+        if letter not in DIRECTIVES:
+            choices = " ".join(f"%{known}" for known in DIRECTIVES)
+            raise ValueError(f"the format has %{letter}. Choose from: {choices}")
+        return DIRECTIVES[letter]
 
     regex = re.sub(r"%-?(.?)| +|.", translate, pattern.replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S"))
     fields = re.findall(r"\(\?P<(\w+)>", regex)
-    if not {"Y", "y"} & set(fields) or len(set(fields)) < len(fields):
+    has_year = "Y" in fields or "y" in fields
+    repeats_a_field = len(set(fields)) < len(fields)
+    if not has_year or repeats_a_field:
         raise ValueError(
             'a format is a pattern with the year and no field twice, such as "%d/%m/%Y %H:%M", '
             "or one of seconds, milliseconds, microseconds, nanoseconds, excel and excel_1904"

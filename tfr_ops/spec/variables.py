@@ -16,13 +16,15 @@ _MIN_MASKED_LENGTH = 4
 
 
 def expand(text: str) -> str:
-    """Raises a KeyError with the name of a variable that is not set and has no default."""
+    """The text with its variables filled in. Raises a KeyError with the name of one that is unset, with no default."""
 
     def look_up(match: re.Match[str]) -> str:
         name, default = match.groups()
         if name is None:
             return "${"
-        return os.environ[name] if default is None else os.environ.get(name) or default
+        if default is None:
+            return os.environ[name]
+        return os.environ.get(name) or default
 
     return _VARIABLE.sub(look_up, text)
 
@@ -37,11 +39,11 @@ def is_secret(name: str) -> bool:
 
 def expansions(written: Any) -> dict[str, str]:
     """Each text that has a variable in it, by what it expands to."""
-    found = {}
+    texts = {}
     for text in filter(variables_in, _texts_in(written)):
         with suppress(KeyError):
-            found[expand(text)] = text
-    return found
+            texts[expand(text)] = text
+    return texts
 
 
 def secrets_in(written: Any) -> dict[str, str]:
@@ -54,7 +56,9 @@ def mask(message: str, secrets: Mapping[str, str]) -> str:
     """Put the name of each secret in place of its value, also where the message has cut that short."""
     for value, name in secrets.items():
         message = message.replace(value, f"${{{name}}}")
-        for length in range(len(value) - 1, _MIN_MASKED_LENGTH - 1, -1) if "..." in message else ():
+        if "..." not in message:
+            continue
+        for length in reversed(range(_MIN_MASKED_LENGTH, len(value))):
             message = message.replace(f"{value[:length]}...", f"${{{name}}}...")
     return message
 

@@ -23,7 +23,7 @@ class ChildProcess:
 
     @property
     def is_running(self) -> bool:
-        """The copy in a forked process is not."""
+        """Whether it runs for this process. A forked process must start one of its own."""
         return self.process is not None and self._owner == os.getpid() and self.process.poll() is None
 
     def start(self, command: list[str]) -> subprocess.Popen[str]:

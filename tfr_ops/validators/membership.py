@@ -51,26 +51,28 @@ class HeldOutSample:
         features = {name: published.contract.features[name] for name in as_text}
         first_shards = {shard.split: shard for shard in reversed(published.shards)}
         first_shards.pop(training_split(first_shards) or "", None)
+        if not features:
+            return None
         splits = []
         hashes = []
-        for split, shard in first_shards.items() if features else ():
+        for split, shard in first_shards.items():
             frames = next(read_shard(catalog.store, shard))[:_SAMPLE_SIZE]
             hashes.append(_identities(decode(payloads(frames), features), as_text))
             splits += [split] * len(frames)
         return cls(as_text, splits, np.concatenate(hashes)) if hashes else None
 
     def moves(self, observations: Observations) -> list[MovedRecords]:
-        """A record that is still in its old split has not moved, though an equal one may be elsewhere too."""
-        places: dict[int, set[str]] = defaultdict(set)
+        """The records that have left each split. One that is still there has not, though it may be elsewhere too."""
+        splits_now: dict[int, set[str]] = defaultdict(set)
         for shard, rows in observations:
             for row in rows or ():
-                places[row].add(shard.split)
+                splits_now[row].add(shard.split)
         moves = []
         for old in dict.fromkeys(self.splits):
-            found = [now for row, now in places.items() if self.splits[row] == old]
-            moved = [now for now in found if old not in now]
+            seen = [now for row, now in splits_now.items() if self.splits[row] == old]
+            moved = [now for now in seen if old not in now]
             if moved:
-                moves.append(MovedRecords(old, sorted(set().union(*moved)), len(moved), len(found)))
+                moves.append(MovedRecords(old, sorted(set().union(*moved)), len(moved), len(seen)))
         return moves
 
 
@@ -89,18 +91,18 @@ class MembershipObserver(Observer):
 
 
 def _comparable_features(catalog: Catalog, old: Contract, new: Contract) -> dict[str, bool]:
-    """Those whose values should be the same in both builds."""
+    """The features whose values should be the same in both builds, each with whether to compare it as text."""
     refitted = set()
     if old.constants != new.constants:
         tables = (table for contract in (old, new) for table in tables_in(catalog.constants(contract.constants)))
         refitted = {table.feature for table in tables if table.label != CLASS_NAMES}
-    found = {}
-    for name in sorted(old.features.keys() & new.features.keys() - refitted):
+    as_text = {}
+    for name in sorted((old.features.keys() & new.features.keys()) - refitted):
         before = _kind(old.features[name])
         after = _kind(new.features[name])
         if before == after or {before, after} == {("int64", None, ()), ("string", None, ())}:
-            found[name] = before != after
-    return found
+            as_text[name] = before != after
+    return as_text
 
 
 def _kind(feature: Feature) -> tuple[str, str | None, tuple[int | None, ...]]:
