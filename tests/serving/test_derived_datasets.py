@@ -147,6 +147,18 @@ def test_skew_reads_the_parents_raw_requests(parent, tmp_path):
     assert result.exit_code == 0 and '"compared":["id","town","price","double"]' in result.stdout.replace(" ", "")
 
 
+def test_skew_says_so_when_the_parents_filter_drops_all_requests(tmp_path):
+    parent = start(tmp_path / "parent", [{"filter": "price < 50"}, *PARENT_STEPS])
+    put_day(parent, "a", ["Oslo", "Lima"])
+    child = derived_from(parent, "child")
+    child.run("a")
+    (tmp_path / "logs.csv").write_text("id;city;Unit Price\n" + "1;Oslo;100,5\n" * 50)
+
+    result = child.cli("skew", child.dataset, tmp_path / "logs.csv")
+
+    assert result.exit_code == 3 and "filters drop 100%" in result.output
+
+
 def test_the_parents_formulas_keep_their_order_and_its_other_labels_stay_its_own(tmp_path):
     (folder := tmp_path / "parent").mkdir()
     parent = Project(folder, str(folder))

@@ -83,6 +83,18 @@ def test_the_run_of_a_later_day_picks_up_the_labels_of_earlier_ones(project):
     assert ([own.status for own in outcomes], clicked(project)) == (["published", "published", "unchanged"], [105, 205])
 
 
+def test_a_window_moves_by_weeks_where_the_names_are_no_months(project):
+    for week in (12, 13):
+        project.put(f"views/2024-{week}/a.csv", f"id\n{week}\n")
+        project.put(f"labels/2024-{week}/a.csv", f"id,score\n{week - 1},{week}\n")
+    score = {"score": {"type": "int64", "optional": True}}
+    join = {"source": f"{project.raw}/labels/{{partition}}/", "by": "id", "window": [0, 1], "features": score}
+    project.spec({"id": "int64"}, uri="views/{partition}/", transforms=[{"join": join}])
+
+    assert [project.run(f"2024-{week}").status for week in (12, 13)] == ["published"] * 2
+    assert project.rows(partition="2024-12") == [{"id": 12, "score": 13}]
+
+
 def test_labels_are_judged_once_their_window_has_closed(project):
     views(project, range(1, 8), 100, validation={"tensorflow": False, "tfdv": False})
     for day in range(1, 7):

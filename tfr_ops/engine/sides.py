@@ -11,7 +11,8 @@ from tfr_ops.readers.source import PinnedInputs, SourceFiles
 from tfr_ops.spec import Spec
 from tfr_ops.transforms.join import Join
 
-_DATED = re.compile(r"\d{4}-\d\d(-\d\d(T\d\d)?)?")
+_DATED = re.compile(r"\d{4}-(0[1-9]|1[0-2])(-\d\d(T\d\d)?)?")
+_MONTH_OR_WEEK = re.compile(r"\d{4}-\d\d")
 
 
 class Side:
@@ -65,17 +66,30 @@ class Side:
         reach = range(-last - 1, 0) if self.source.options.partitioned else ()
         return [name for name in map(shifted, reach) if name]
 
+    def _is_dated(self, partition: str) -> bool:
+        """A name such as 2024-05 is a month, unless the source also has one such as 2024-45, and so counts weeks."""
+        names = self.main.listing.partitions() if _MONTH_OR_WEEK.fullmatch(partition) else []
+        has_weeks = any(_MONTH_OR_WEEK.fullmatch(name) and not _DATED.fullmatch(name) for name in names)
+        return bool(_DATED.fullmatch(partition)) and not has_weeks
+
     def _shifter(self, partition: str) -> Callable[[int], str | None]:
         """Dates move by the hour, day or month. Other names move through those that either source has, in order."""
-        if not _DATED.fullmatch(partition):
+        if not self._is_dated(partition):
             known = {partition, *self.main.listing.partitions(), *self.source.listing.partitions()}
             names = sorted(known, key=natural_key)
-            return lambda by: names[place] if 0 <= (place := names.index(partition) + by) < len(names) else None
+
+            def neighbour(by: int) -> str | None:
+                place = names.index(partition) + by
+                return names[place] if 0 <= place < len(names) else None
+
+            return neighbour
         patterns = "".join(re.findall(r"\{partition:([^}]*)\}", self.main.options.uri))
-        start = datetime.fromisoformat(partition + "-01" * (len(partition) == 7))
+        is_month = len(partition) == len("2024-01")
+        uri_has_months_only = bool(patterns) and not re.search("%-?[djH]", patterns)
+        start = datetime.fromisoformat(f"{partition}-01" if is_month else partition)
 
         def shifted(by: int) -> str:
-            if len(partition) == 7 or (patterns and not re.search("%-?[djH]", patterns)):
+            if is_month or uri_has_months_only:
                 year, month = divmod(12 * start.year + start.month - 1 + by, 12)
                 return start.replace(year=year, month=month + 1).isoformat()[: len(partition)]
             return (start + by * timedelta(hours=1 if "T" in partition else 24)).isoformat()[: len(partition)]
