@@ -38,7 +38,7 @@ class Measured(NamedTuple):
 
 def data_folder():
     if not os.environ.get("TFR_OPS_CONFORMANCE_DATA"):
-        sys.exit("Set TFR_OPS_CONFORMANCE_DATA to the folder of conformance data; docs/architecture.md lists it.")
+        sys.exit("Set TFR_OPS_CONFORMANCE_DATA to the folder of conformance data; docs/contributing.md lists it.")
     return Path(os.environ["TFR_OPS_CONFORMANCE_DATA"]).absolute()
 
 

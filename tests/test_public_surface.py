@@ -58,15 +58,15 @@ def described_arguments(function):
     return dict(re.findall(r"^    \**(\w+): (.+)", section[1] if section else "", re.M))
 
 
-def faults(name, member):
-    """Say what an editor could not complete or explain, in a function or in a class's methods."""
+def faults(name, member, owner=None):
+    """Say what an editor could not complete or explain. A constructor may leave its arguments to its `owner`."""
     if inspect.isclass(member):
         for method_name in ("__init__", *public_members(member)):
             method = getattr(member, method_name)
             if is_written_here(method) and is_for_users(method):
-                yield from faults(f"{name}.{method_name}", method)
+                yield from faults(f"{name}.{method_name}", method, member if method_name == "__init__" else None)
         return
-    described = described_arguments(member)
+    described = described_arguments(member) or described_arguments(owner)
     for argument in arguments(member):
         if argument.kind is argument.VAR_KEYWORD and argument.name not in PASSED_ON:
             yield f"{name} takes **{argument.name}"

@@ -12,7 +12,8 @@ from tests.support.s3_server import free_port
 from tests.support.scripted import scripted_server
 from tests.support.tables import daily, table
 from tests.support.webhook import webhook_server
-from tfr_ops import alerts, load_spec
+from tfr_ops import load_spec
+from tfr_ops.alerts import delivery as alerts
 from tfr_ops.errors import UsageError
 
 

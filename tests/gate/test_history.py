@@ -124,7 +124,7 @@ def test_the_schema_of_a_verdict_carries_the_learned_limits_and_tfdv_applies_the
 
 def test_a_dry_run_judges_against_the_history_and_leaves_no_version_alert_or_approval(project, monkeypatch):
     sent = []
-    monkeypatch.setattr("tfr_ops.stages.publish.announce.send_alert", lambda *args, **options: sent.append(args) or [])
+    monkeypatch.setattr("tfr_ops.stages.publish.alerting.send_alert", lambda *args, **options: sent.append(args) or [])
     publish(project, 2, alerts=["json://127.0.0.1:9/hook"])
     put(project, 2), put(project, 3, scaled(3))
 

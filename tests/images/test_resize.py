@@ -122,7 +122,7 @@ def test_the_feature_states_what_is_fixed_and_fitting_labels_resizes_nothing(pro
         load_spec(project.spec(source={"format": "image_folder"}, transforms=[{"resize": options}]))
     ).plan
     assert (pipeline.features["image"].pixels, pipeline.features["image"].channels) == (pixels, channels)
-    assert pipeline.needed_for(1, 0) == []
+    assert pipeline.passes.needed_to_fit(1, 0) == []
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,8 @@ def test_sql_gives_the_stored_value_or_refuses_even_inside_try(project, expressi
     [
         (optional("float64"), {"decimal": ",", "missing": [-999]}, ["1.234", "1.234,5", "-999,0"], ["1.5", "1e400"]),
         ("int64", {"thousands": ","}, ["1,234", "1234567890123456789"], ["1,23"]),
-        ("float32", {}, ["1.5"], ["1.234"]),
+        ("float32", {}, ["1.5", "1.234"], []),
+        ("float32", {}, ["15"], ["1.234"]),
         (optional("string"), {"trim": True, "missing": ["?"]}, [" a ", "  ", "?\N{NO-BREAK SPACE}"], []),
         ({"type": "timestamp", "format": "%Y-%d-%m"}, {}, [], ["2024-03-04"]),
         ("timestamp", {}, [ZONED], ["2024-01-05-05", "2024-01-05 10:00+25:00", 1706711400]),

@@ -60,7 +60,7 @@ def run(
         raise UsageError("--blocked chooses the partitions itself. Leave out --partition.")
     context = Context(load_spec(spec))
     state = RunState(refit=refit, force=force)
-    tally = _Tally(dry_run=dry_run, as_json=as_json)
+    outcomes = _Outcomes(dry_run=dry_run, as_json=as_json)
     with Runner(context, workers) as runner, ExitStack() as at_the_end:
         names = [] if rebuild else _partitions_to_run(context, partitions, blocked=blocked)
         if blocked and not names and not as_json:
@@ -77,13 +77,13 @@ def run(
                 state = state.model_copy(update={"constants": constants})
             runs = [IngestTask(state=state, partition=name) for name in names]
         for first_task in runs:
-            _perform_run(runner, first_task, tally, is_only_run=len(runs) == 1)
-    tally.print_summary()
-    sys.exit(tally.exit_code)
+            _perform_run(runner, first_task, outcomes, is_only_run=len(runs) == 1)
+    outcomes.print_summary()
+    sys.exit(outcomes.exit_code)
 
 
 @dataclass
-class _Tally:
+class _Outcomes:
     """Prints how each partition has ended, and counts them for the last line and the exit code."""
 
     dry_run: bool
@@ -121,7 +121,7 @@ def _partitions_to_run(context: "Context", named: tuple[str, ...], *, blocked: b
     return list(named) if named else context.source.partitions()
 
 
-def _perform_run(runner: "Runner", first_task: "IngestTask", tally: _Tally, *, is_only_run: bool) -> None:
+def _perform_run(runner: "Runner", first_task: "IngestTask", outcomes: _Outcomes, *, is_only_run: bool) -> None:
     """Perform all tasks of one run. Among several runs, one whose partition cannot be read stops no other."""
     from tfr_ops.operations.run.performing import run_tasks
     from tfr_ops.readers.listing import PartitionNameError
@@ -130,17 +130,17 @@ def _perform_run(runner: "Runner", first_task: "IngestTask", tally: _Tally, *, i
     runner.on_result = results.append
     try:
         with progress_bar(runner):
-            if tally.dry_run:
+            if outcomes.dry_run:
                 runner.dry_run(first_task.partition, force=first_task.state.force)
             else:
                 run_tasks(runner, first_task)
     except (PartitionNameError, DataError) as error:
         if is_only_run:
             raise
-        tally.add_failure(first_task.partition, error)
+        outcomes.add_failure(first_task.partition, error)
     finally:  # Not while the bar is drawn, and also if a blocked rebuild ends in an error.
         for result in results:
-            tally.add_result(result)
+            outcomes.add_result(result)
 
 
 def _send_held_alerts(context: "Context") -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tfr_ops.plan.keys import plan_key
-from tfr_ops.plan.outline import Entry, entries_of
+from tfr_ops.plan.outline import StepEntry, entries_of
 from tfr_ops.plan.plan import Plan
 from tfr_ops.plan.split_place import place_split
 from tfr_ops.plan.stored import CLASS_NAMES, Identity
@@ -38,7 +38,7 @@ def compile_plan(
 
 
 def make_steps(
-    entries: Iterable[Entry], declared: Features, origin: Origin, constants: dict[str, Any], prefix: KeyPath = ()
+    entries: Iterable[StepEntry], declared: Features, origin: Origin, constants: dict[str, Any], prefix: KeyPath = ()
 ) -> list[Transform]:
     """`prefix` goes before the label of each."""
     steps: list[Transform] = []

@@ -8,7 +8,7 @@ from tfr_ops.spec.origin import KeyPath
 from tfr_ops.transforms import TRANSFORMS
 
 
-class Entry(NamedTuple):
+class StepEntry(NamedTuple):
     """One item of a spec's `transforms`."""
 
     number: int
@@ -20,7 +20,7 @@ class Entry(NamedTuple):
         return "transforms", self.number, self.operation
 
 
-def entries_of(spec: Spec) -> list[Entry]:
+def entries_of(spec: Spec) -> list[StepEntry]:
     """Raises a UsageError unless each names one known operation. Their options are not checked."""
     entries = []
     for number, item in enumerate(spec.transforms):
@@ -30,7 +30,7 @@ def entries_of(spec: Spec) -> list[Entry]:
         if operation not in TRANSFORMS:
             message = f'unknown operation "{operation}". {suggest(operation, TRANSFORMS.names())}'
             raise spec.origin.error(("transforms", number), message)
-        entries.append(Entry(number, operation, options))
+        entries.append(StepEntry(number, operation, options))
     return entries
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from tfr_ops.errors import UsageError
 from tfr_ops.plan.compiler import make_steps, with_class_numbers
 from tfr_ops.plan.contract import Contract
-from tfr_ops.plan.outline import Entry
+from tfr_ops.plan.outline import StepEntry
 from tfr_ops.plan.recipes import recompiled
 from tfr_ops.plan.stored import CLASS_NAMES, StoredStep
 from tfr_ops.spec import digest
@@ -49,10 +49,10 @@ def restore_steps(
     return with_class_numbers(steps, contract.declared, origin, constants, prefix)
 
 
-def _entry(step: StoredStep, origin: Origin, prefix: KeyPath) -> Entry:
+def _entry(step: StoredStep, origin: Origin, prefix: KeyPath) -> StepEntry:
     _, number, operation = step.label.split(".", 2)
     options = expand_variables(step.options, (*prefix, "transforms", int(number), operation), origin)
-    return Entry(int(number), operation, options)
+    return StepEntry(int(number), operation, options)
 
 
 def _has_other_secrets(stored: StoredStep, live: Transform) -> bool:

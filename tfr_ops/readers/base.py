@@ -107,15 +107,34 @@ class Chunk:
             return [finding.about(self.files) for finding in self.findings]
         return self.findings
 
-    def reject(self, row: int, **fault: Any) -> Reject:
-        file = self.file_of(row)
+    def reject(
+        self, row: int, reason: str, message: str, feature: str | None = None, record: str | None = None
+    ) -> Reject:
+        """The quarantine's entry for one of its records.
+
+        Args:
+            row: The record's place in the table.
+            reason: The kind of fault, free of values.
+            message: What is wrong with this record.
+            feature: The column at fault, if it is one.
+            record: The columns of it that may be shown, as JSON.
+        """
+        reject = Reject(file=self.file_of(row), reason=reason, message=message, feature=feature, record=record)
         if self.lines is not None:
-            return Reject(file=file, line=int(self.lines[row]), **fault)
-        return Reject(file=file, index=int(self.positions[row]), **fault)
+            reject.line = int(self.lines[row])
+        else:
+            reject.index = int(self.positions[row])
+        return reject
 
 
 class Reader(ABC):
-    """Bad data never raises: it becomes rejects and findings. The same bytes always give the same chunks."""
+    """Bad data never raises: it becomes rejects and findings. The same bytes always give the same chunks.
+
+    Args:
+        store: Where the source's objects are.
+        source: The spec's `source`.
+        features: The declared features. There are none while `init` looks at the source.
+    """
 
     loads_images: ClassVar[bool] = False
     """True if image files are its own business, and its chunks hold them checked and ready to be stored."""
@@ -142,18 +161,32 @@ class Reader(ABC):
     @classmethod
     @abstractmethod
     def recognises(cls, store: Store, objects: Sequence[ObjectInfo]) -> bool:
-        """Whether a source that names no format has this one, by its names and a few small reads."""
+        """Whether a source that names no format has this one, by its names and a few small reads.
+
+        Args:
+            store: Where the objects are.
+            objects: Those that the source's pattern matches.
+        """
 
     @classmethod
     def default_features(cls) -> Features:
         return {}
 
     def pin(self, objects: Sequence[ObjectInfo], partition: str) -> Sequence[ObjectInfo]:
-        """The images that these objects name. They are inputs too. Called before `plan`."""
+        """The images that these objects name. They are inputs too. Called before `plan`.
+
+        Args:
+            objects: The partition's source objects.
+            partition: Its name.
+        """
         return []
 
     def plan(self, objects: Sequence[ObjectInfo]) -> Iterable[Piece]:
-        """Pieces in the order of the records. A format that can be read from the middle cuts large objects."""
+        """Pieces in the order of the records. A format that can be read from the middle cuts large objects.
+
+        Args:
+            objects: The partition's source objects.
+        """
         return (Piece(key=info.key, size=info.size, etag=info.etag) for info in objects)
 
     @abstractmethod
@@ -161,4 +194,7 @@ class Reader(ABC):
         """Chunks of a few megabytes, with at least the declared columns; with no features declared, all of them.
 
         A piece of a cut file comes alone. Where `exact` can be false, the last item is the piece's Extent.
+
+        Args:
+            pieces: Some of what `plan` has returned.
         """

@@ -43,7 +43,13 @@ def first_data_file(objects: Sequence[ObjectInfo]) -> ObjectInfo:
 
 
 def unreadable(file: str, fault: str, check: str = "source") -> Chunk:
-    """The number of lost records is unknown, so this is an error whatever bad_records allows."""
+    """A chunk in place of a file. The number of lost records is unknown, so it blocks whatever bad_records allows.
+
+    Args:
+        file: The file's key.
+        fault: What is wrong, to follow its name in a sentence, such as "is cut short".
+        check: The check that the finding is listed under.
+    """
     chunk = Chunk(pa.table({}), file, np.zeros(0, np.int64), sparse=True)
     chunk.rejects.append(Reject(file=file, reason="unreadable file", message=f"it {fault}"))
     chunk.findings.append(Finding(check=check, severity="error", message=f"{file} {fault}"))

@@ -14,7 +14,7 @@ from tfr_ops.report.result import RunResult
 from tfr_ops.stages.convert import remove_hidden_values
 from tfr_ops.stages.ingest import confirm_inputs
 from tfr_ops.stages.ingest.side_changes import record_rows
-from tfr_ops.stages.publish.announce import announce
+from tfr_ops.stages.publish.alerting import announce
 
 
 def publish(context: Context, job: Job, verdict_key: str | None) -> RunResult:
