@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 BLIZZARD = ["2013-02-08", "2013-02-09"]
-HONEST = ["flights", "weather", "taxi", "retail"]
+HONEST = ["flights", "weather", "taxi", "retail", "steel"]
 WITH_INCIDENTS = ["covid", "airquality"]
 
 COVID_INCIDENTS = {
@@ -67,7 +67,7 @@ def available(data):
 
 def write(name, folder, data):
     """As `folder/name/PARTITION/data.csv`."""
-    if name in ("retail", *WITH_INCIDENTS):
+    if name in ("retail", "steel", *WITH_INCIDENTS):
         shutil.unpack_archive(Path(data, "feeds", f"{name}.tar.xz"), folder)
         return
     last = 0
