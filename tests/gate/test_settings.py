@@ -82,9 +82,9 @@ def test_a_number_for_drift_leaves_the_slices_judged():
 def test_a_features_warning_limit_leaves_the_datasets_error_limit_alone():
     loose = {"fare": {"drift": {"warning": 0.6}}}
 
-    assert Validation(drift={"error": False}, features=loose).limits("drift", "fare") == {"warning": 0.6}
-    assert Validation(drift={"error": 0.5}, features=loose).limits("drift", "fare") == {"warning": 0.6, "error": 0.5}
-    assert Validation(features=loose).limits("drift", "fare") == {"warning": 0.6, "error": 0.6}
+    assert Validation(drift={"error": False}, features=loose).setting("drift", "fare").limits == {"warning": 0.6}
+    assert Validation(drift={"error": 0.5}, features=loose).setting("drift", "fare").limits == {"warning": 0.6, "error": 0.5}
+    assert Validation(features=loose).setting("drift", "fare").limits == {"warning": 0.6, "error": 0.6}
 
 
 def test_a_feature_that_drift_ignores_is_still_compared_between_splits():
@@ -102,8 +102,8 @@ def test_a_feature_that_drift_ignores_is_still_compared_between_splits():
 
 @pytest.mark.parametrize(("check", "other"), [("join", "presence"), ("vocabulary", "domain")])
 def test_joins_and_vocabularies_have_settings_of_their_own(check, other):
-    assert Validation(**{other: False}).learned_levels(check, "city") == {"warning", "error"}
-    assert Validation(**{check: False}).learned_levels(check, "city") == set()
+    assert Validation(**{other: False}).setting(check, "city").learned_levels == {"warning", "error"}
+    assert Validation(**{check: False}).setting(check, "city").learned_levels == set()
 
 
 def test_a_number_for_domain_leaves_the_learned_rule_where_the_schema_has_no_domain(gate):

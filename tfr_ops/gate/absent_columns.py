@@ -5,8 +5,7 @@ from statistics import fmean
 
 from tfr_ops.findings import Finding
 from tfr_ops.gate.inputs import BuildProfile, History, Policy
-
-_TOO_MANY_FOR_CHANCE = 10  # Where that many values are expected, 1 partition in 22,000 has none.
+from tfr_ops.gate.thresholds.records import Baseline
 
 
 def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[Finding | str]:
@@ -35,5 +34,7 @@ def is_not_there_yet(name: str, profile: BuildProfile, history: History) -> bool
 
 def _is_rare(name: str, profile: BuildProfile, history: History) -> bool:
     """Whether so few records have the key that a whole partition may lack it by chance."""
-    shares = [(own.records - own.missing(name)) / own.records for own in history.with_feature(name)]
-    return profile.is_sparse and bool(shares) and fmean(shares) * profile.statistics.records < _TOO_MANY_FOR_CHANCE
+    shares = [(earlier.records - earlier.missing(name)) / earlier.records for earlier in history.with_feature(name)]
+    if not (profile.is_sparse and shares):
+        return False
+    return fmean(shares) * profile.statistics.records < Baseline.ABSENT_BY_CHANCE

@@ -11,7 +11,9 @@ from tfr_ops.findings import Finding
 from tfr_ops.spec.validation import Check
 
 _REPEATED = 2
+"""An alarm gets advice once this many partitions have it."""
 _LASTING = 3
+"""This many blocks in a row are taken for a lasting change."""
 _WITH_IGNORE = "drift", "presence", "domain", "skew", *get_args(Check)
 
 
@@ -28,8 +30,8 @@ class Advice(BaseModel):
 def advise(findings: Mapping[str, Sequence[Finding]]) -> list[Advice]:
     """The findings are those of each partition, in order. The most frequent alarm comes first."""
     topics: dict[tuple[str, str | None], dict[str, str]] = {}
-    for partition, own in findings.items():
-        for finding in reversed(own):
+    for partition, of_partition in findings.items():
+        for finding in reversed(of_partition):
             topics.setdefault((finding.check, finding.feature), {})[partition] = finding.severity
     advice = []
     for (check, feature), severities in topics.items():
@@ -41,7 +43,7 @@ def advise(findings: Mapping[str, Sequence[Finding]]) -> list[Advice]:
             advice.append(
                 Advice(check=check, feature=feature, partitions=[*severities], setting=setting, lasting_from=lasting)
             )
-    return sorted(advice, key=lambda own: -len(own.partitions))
+    return sorted(advice, key=lambda item: -len(item.partitions))
 
 
 def _setting(check: str, feature: str | None) -> str | None:

@@ -6,9 +6,13 @@ from collections.abc import Iterator
 from tfr_ops.findings import Finding
 from tfr_ops.gate.inputs import BuildProfile, History, Policy
 
+_REASONS_SHOWN = 5
+
 
 def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[Finding | str]:
-    bad, read, limits = profile.counts.quarantined, profile.counts.read + profile.counts.added, policy.bad_records
+    bad = profile.counts.quarantined
+    read = profile.counts.read + profile.counts.added
+    limits = policy.bad_records
     if not bad or _explained_by_absent_columns(profile):
         return
     over = bad / read > limits.max_fraction
@@ -24,7 +28,7 @@ def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[F
         f"{100 * limits.max_fraction:g}% is allowed. See them with `{command}`{advice}"
     )
     if over or bad / read > limits.warn_fraction:
-        reasons = tuple(f"{reason} ({count:,})" for reason, count in profile.quarantine.most_common(5))
+        reasons = tuple(f"{reason} ({count:,})" for reason, count in profile.quarantine.most_common(_REASONS_SHOWN))
         yield Finding(check="bad_records", severity="error" if over else "warning", message=message, values=reasons)
     else:
         yield message

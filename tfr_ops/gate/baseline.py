@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tfr_ops.findings import Finding
 from tfr_ops.gate.inputs import BuildProfile, History, Policy
+from tfr_ops.gate.settings import Settings
 from tfr_ops.spec.validation import Measure
 from tfr_ops.wording import listed
 
@@ -16,7 +17,7 @@ def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[F
         message = f"The statistics of {lost} are missing or damaged, so the baseline lacks them. "
         message += "`tfr-ops verify --repair` makes them again."
         yield Finding(check="baseline", severity="warning", message=message)
-    limits = policy.validation.limits
+    limits = Settings(profile, history, policy).limits
     compared = [name for name in profile.features if any(limits(measure, name) for measure in _MEASURES)]
     new = [name for name in compared if profile.statistics.has_values(name) and not history.statistics.has_values(name)]
     if not history.baseline and (compared or limits("volume")):

@@ -9,11 +9,12 @@ from tfr_ops.gate.inputs import BuildProfile, History, Policy
 def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[Finding]:
     for column, names in profile.classes.items():
         for number, text in sorted(names.items()):
-            own, usual = text.split("\n"), history.classes.get(column, {}).get(number, "").split("\n")
-            if len(_spellings(own)) > 1:
-                conflict = f"{' and '.join(map(quoted, filter(None, own)))} in different files"
-            elif _spellings(own) and _spellings(usual) and _spellings(own).isdisjoint(_spellings(usual)):
-                conflict = f"{quoted(own[-1])} here, and {quoted(usual[-1])} in the partition next to it"
+            here = text.split("\n")
+            usual = history.classes.get(column, {}).get(number, "").split("\n")
+            if len(_spellings(here)) > 1:
+                conflict = f"{' and '.join(map(quoted, filter(None, here)))} in different files"
+            elif _spellings(here) and _spellings(usual) and _spellings(here).isdisjoint(_spellings(usual)):
+                conflict = f"{quoted(here[-1])} here, and {quoted(usual[-1])} in the partition next to it"
             else:
                 continue
             fix = "Export all of the source with one list of classes. If that has been done, run with --rebuild."

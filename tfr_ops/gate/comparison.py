@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from tfr_ops.findings import Finding, Severity
+from tfr_ops.gate.thresholds.records import Baseline
 from tfr_ops.profiles.bins import Bins, bins_of
 from tfr_ops.profiles.profile import Profile
 from tfr_ops.profiles.sketches import Categories, Numbers, Sketch
@@ -11,10 +12,8 @@ from tfr_ops.spec import Features
 from tfr_ops.spec.validation import Measure
 from tfr_ops.wording import listed, number
 
-MIN_RECORDS = 30
-"""With fewer records than this on either side, a feature is not compared."""
-LARGEST_DOMAIN = 100
-"""A string with more distinct values than this has no list of categories."""
+MIN_RECORDS = Baseline.MIN_RECORDS
+LARGEST_DOMAIN = Baseline.LARGEST_DOMAIN
 SEVERITIES: tuple[Severity, ...] = "error", "warning"
 
 _ASPECTS = {
@@ -43,7 +42,8 @@ def over_limits(measure: Measure, comparisons: Sequence[Comparison]) -> Iterator
     """A finding for each comparison that is over a limit, and one note for those with too few records."""
     too_few = {comparison.feature: comparison.records for comparison in comparisons if comparison.records < MIN_RECORDS}
     if too_few:
-        rarest, side = min(too_few, key=lambda name: too_few[name]), "split" if measure == "skew" else "side"
+        rarest = min(too_few, key=lambda name: too_few[name])
+        side = "split" if measure == "skew" else "side"
         yield (
             f"Too few records to judge {measure} in {listed(too_few)}: "
             f"one {side} has {too_few[rarest]} with {rarest}, and each needs {MIN_RECORDS}."
@@ -105,10 +105,10 @@ def raised(limits: Mapping[Severity, float], noise: float) -> dict[Severity, flo
 
 
 def is_closed(categories: Categories) -> bool:
-    """The share of values that were seen just once estimates the chance that the next is new (Good and Turing)."""
+    """Whether the values come from a list, so that a new one is unlikely."""
     once = sum(count == 1 for count in categories.counts.values())
     few_kinds = not categories.other and len(categories.counts) <= LARGEST_DOMAIN
-    return categories.total >= MIN_RECORDS and few_kinds and once <= 0.1 * categories.total
+    return categories.total >= MIN_RECORDS and few_kinds and once <= Baseline.CLOSED_SINGLETONS * categories.total
 
 
 def _as_true_and_false(sketch: Sketch) -> Categories:
@@ -120,6 +120,8 @@ def _contrast(bins: Bins, sketch: Sketch, other: Sketch) -> str:
     label, now, before = bins.changes()[0]
     text = f"{now} are {label}, against {before}"
     if isinstance(sketch, Numbers) and isinstance(other, Numbers) and sketch.count and other.count:
-        medians = number(sketch.median), number(other.median)
-        text += f"; the median is {medians[0]}, against {medians[1]}" * (medians[0] != medians[1])
+        median = number(sketch.median)
+        usual_median = number(other.median)
+        if median != usual_median:
+            text += f"; the median is {median}, against {usual_median}"
     return text

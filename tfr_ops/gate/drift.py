@@ -5,21 +5,28 @@ from collections.abc import Iterator
 from tfr_ops.gate.comparison import MIN_RECORDS, distributions, over_limits
 from tfr_ops.gate.inputs import BuildProfile, History, Policy
 from tfr_ops.gate.judgement import DriftScore, Remark
-from tfr_ops.gate.learned.past import MIN_VALUES
+from tfr_ops.gate.settings import Settings
+from tfr_ops.gate.thresholds.learning import MIN_VALUES
 from tfr_ops.wording import listed
 
 
 def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[Remark]:
-    limits = {name: policy.validation.limits("drift", name) for name in profile.features}
+    settings = Settings(profile, history, policy)
+    limits = {name: settings.limits("drift", name) for name in profile.features}
     comparisons = list(distributions(profile.features, limits, profile.statistics, history.statistics, "the baseline"))
-    fixed = [own for own in comparisons if policy.validation.fixed_limits("drift", own.feature)]
-    yield from over_limits("drift", fixed)
-    if few := {own.feature: own.records for own in comparisons if own.records < MIN_RECORDS and own not in fixed}:
+    fixed = {name for name in profile.features if settings.fixed_limits("drift", name)}
+    yield from over_limits("drift", [comparison for comparison in comparisons if comparison.feature in fixed])
+    few = {
+        comparison.feature: comparison.records
+        for comparison in comparisons
+        if comparison.records < MIN_RECORDS and comparison.feature not in fixed
+    }
+    if few:
         yield (
             f"Too few records to judge drift in {listed(few)} closely: one side has {min(few.values())}. "
             f"Only large changes show, and with fewer than {MIN_VALUES} none does."
         )
-    if not policy.validation.tfdv and any(policy.validation.fixed_limits("domain", name) for name in profile.features):
+    if not policy.validation.tfdv and any(settings.fixed_limits("domain", name) for name in profile.features):
         yield "A fixed limit on `domain` needs TFDV, which is off. The learned limits were used instead."
     for comparison in comparisons:
         if comparison.records >= MIN_RECORDS:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfr_ops.gate.learned.past import MIN_VALUES
+from tfr_ops.gate.thresholds.learning import MIN_VALUES
 from tfr_ops.records.arrays import from_numpy, is_valid, to_numpy, whole
 from tfr_ops.spec import Features
 

@@ -94,17 +94,17 @@ class History:
     retired: bool = False
     """Whether this very data was rolled back or dropped."""
     classes: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
-    """As the build's, for the partitions next to it."""
+    """The names of the class numbers in the partitions next to it."""
     moved: Sequence[MovedRecords] = ()
     """Against the published data that the build would replace."""
     rows: Mapping[str, Metrics] = field(default_factory=dict)
     """The metrics of the nearest partitions, or without partitions of the last versions."""
     season: Mapping[str, Metrics] = field(default_factory=dict)
-    """Those of a year earlier."""
+    """The metrics of the partitions a year earlier."""
     recurring: Set[str] = frozenset()
     """What the partitions one and two cycles earlier were both unusual in, whether or not they were published."""
     name: str = ""
-    """The build's among the rows."""
+    """The name of the build among the rows."""
     eras: Mapping[str, str | None] = field(default_factory=dict)
     """For each row and for the build, the partition that was accepted as the normal it follows."""
 
@@ -114,7 +114,7 @@ class History:
 
     @property
     def other_eras(self) -> list[str]:
-        """That of the partition after the build, and that of the latest new normal before it."""
+        """The era of the partition after the build, and that of the latest new normal before it."""
         names = sorted({*self.rows, self.name}, key=natural_key)
         place = names.index(self.name)
         normals = [name for name in names[:place] if self.eras.get(name) == name]
@@ -159,8 +159,8 @@ class Policy:
     def ranges(self) -> dict[str, dict[str, Any]]:
         """Each feature's `min`, `max` and `allow_nan`."""
         checks = self.validation.features
-        found = {name: checks[name].model_dump(include=set(RANGE_KEYS), exclude_none=True) for name in checks}
-        return {name: rules for name, rules in found.items() if rules}
+        ranges = {name: checks[name].model_dump(include=set(RANGE_KEYS), exclude_none=True) for name in checks}
+        return {name: rules for name, rules in ranges.items() if rules}
 
     def settings(self) -> dict[str, Any]:
         """What enters a verdict's key. While TFDV is on, its settings hold the ranges and limits already."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, get_args
 
 from tfr_ops.findings import Finding
-from tfr_ops.gate.learned.alarms import Alarm
-from tfr_ops.profiles.metrics import Metrics
+from tfr_ops.gate.evidence import Evidence, LearnedLimits
+from tfr_ops.profiles.metrics import Metrics, UsedBands
 from tfr_ops.spec.validation import Measure
 
 _MEASURES = get_args(Measure)
@@ -16,17 +16,6 @@ _MEASURES = get_args(Measure)
 class DriftScore(NamedTuple):
     feature: str
     score: float
-
-
-@dataclass
-class LearnedLimits:
-    """What history says a partition should stay within."""
-
-    records: tuple[int, int] | None = None
-    presence: dict[str, float] = field(default_factory=dict)
-    """The least share of records that have each feature."""
-    domains: dict[str, tuple[list[str], float]] = field(default_factory=dict)
-    """A feature's known categories, and the least share that they make up."""
 
 
 Remark = Finding | str | DriftScore
@@ -41,9 +30,11 @@ class Judgement:
     """For each feature that had enough records, the score of the aspect that moved most."""
     metrics: Metrics | None = None
     """The build's row for the history."""
-    evidence: dict[Finding, list[Alarm]] = field(default_factory=dict)
+    evidence: dict[Finding, Evidence] = field(default_factory=dict)
     """What lies behind each learned finding, for the report to draw."""
     limits: LearnedLimits = field(default_factory=LearnedLimits)
+    bands: UsedBands | None = None
+    """The bands that the build was judged by, if they were asked for."""
     identifiers: set[str] = field(default_factory=set)
     """Features that behave as ids, counters or dates do."""
 
@@ -62,7 +53,7 @@ class Judgement:
             is_outweighed = learned.feature in blocked or (learned.check, learned.feature) in blocked_checks
             return learned.topic in topics or (learned.severity == "warning" and is_outweighed)
 
-        self.findings = [found for found in self.findings if not (found in self.evidence and is_repeated(found))]
+        self.findings = [finding for finding in self.findings if finding in stated or not is_repeated(finding)]
 
     def add(self, remarks: Iterable[Remark]) -> None:
         for remark in remarks:

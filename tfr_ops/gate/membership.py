@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 from tfr_ops.findings import Finding
 from tfr_ops.gate.inputs import BuildProfile, History, Policy
+from tfr_ops.gate.thresholds.records import Splits
 from tfr_ops.wording import percent
 
 MEMBERSHIP_CHANGED = "Split membership changed"
-# Keeping stratified counts exact moves a few.
-_MIN_RECORDS = 3
-_MIN_SHARE = 0.05
 
 
 def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[Finding]:
-    for split, now_in, moved, compared in history.moved if policy.validation.splits else ():
-        if moved >= _MIN_RECORDS and moved > _MIN_SHARE * compared:
+    if not policy.validation.splits:
+        return
+    for split, now_in, moved, compared in history.moved:
+        if moved >= Splits.MIN_MOVED_RECORDS and moved > Splits.MIN_MOVED_SHARE * compared:
             message = (
                 f"{MEMBERSHIP_CHANGED}: {moved:,} of {compared:,} sampled {split} records "
                 f"({percent(moved / compared)}) are now in {' or '.join(now_in)}. "

@@ -7,11 +7,9 @@ import numpy as np
 
 from tfr_ops.findings import Finding
 from tfr_ops.gate.judgement import Judgement
+from tfr_ops.gate.thresholds.records import Baseline
 from tfr_ops.profiles.profile import Profile
 from tfr_ops.wording import SHOWN
-
-_MIN_GROWTH = 2
-"""Until there are this many times the records that the constants came from, a refit would be no better founded."""
 
 
 @dataclass(frozen=True)
@@ -44,11 +42,12 @@ def check(judgement: Judgement, fit: LoneFit, build: Profile, baseline: Sequence
 
 
 def _misfits(fit: LoneFit, profiles: Sequence[Profile]) -> list[str]:
-    if sum(profile.records for profile in profiles) < _MIN_GROWTH * fit.records:
+    if sum(profile.records for profile in profiles) < Baseline.REFIT_GROWTH * fit.records:
         return []
-    pooled, found = Profile.merge(profiles), []
+    pooled = Profile.merge(profiles)
+    misfits = []
     for name, test in fit.misfit_tests.items():
         numbers = pooled.features[name].numbers() if name in pooled.features else None
         if numbers and numbers.count and (misfit := test(np.array(numbers.points), np.array(numbers.weights))):
-            found.append(f"{name} {misfit}")
-    return found
+            misfits.append(f"{name} {misfit}")
+    return misfits

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from tfr_ops.findings import Finding
 from tfr_ops.gate.comparison import Comparison, over_limits, raised
 from tfr_ops.gate.inputs import BuildProfile, History, Policy
+from tfr_ops.gate.settings import Settings
 from tfr_ops.profiles.bins import Z_99
 from tfr_ops.wording import percent
 
@@ -16,8 +17,10 @@ def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[F
 
 def _comparisons(profile: BuildProfile, history: History, policy: Policy) -> Iterator[Comparison]:
     records = profile.statistics.records
+    settings = Settings(profile, history, policy)
     for name in profile.features:
-        limits, earlier = policy.validation.fixed_limits("presence", name), history.with_feature(name)
+        limits = settings.fixed_limits("presence", name)
+        earlier = history.with_feature(name)
         if not (limits and records and earlier) or name in profile.absent_columns:
             continue
         missing, missing_before = profile.statistics.missing(name), sum(past.missing(name) for past in earlier)

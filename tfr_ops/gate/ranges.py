@@ -11,7 +11,9 @@ from tfr_ops.profiles.sketches import Numbers
 
 
 def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[Finding]:
-    for name, rules in ({} if policy.validation.tfdv else policy.ranges).items():
+    if policy.validation.tfdv:
+        return
+    for name, rules in policy.ranges.items():
         if numbers := profile.statistics.features[name].numbers():
             feature = profile.features[name]
             for kind, message in _violations(rules, numbers, (feature.dtype or feature.type) == "float32"):

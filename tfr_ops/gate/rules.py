@@ -49,10 +49,16 @@ _ON_STATISTICS: list[Rule] = [
 ]
 
 
-def judge(profile: BuildProfile, history: History, policy: Policy) -> Judgement:
-    """A build with no statistics, as when it is empty or a shard is corrupt, is judged by its counts alone."""
-    judgement = learned.judge(profile, history, policy) if profile.splits and profile.metrics else Judgement()
-    learned_findings, judgement.findings = judgement.findings, []
+def judge(profile: BuildProfile, history: History, policy: Policy, *, with_bands: bool = False) -> Judgement:
+    """A build with no statistics, as when it is empty or a shard is corrupt, is judged by its counts alone.
+
+    The rules skip the band of a metric that has hardly moved. `with_bands` asks for those too, to store them.
+    """
+    judgement = Judgement()
+    if profile.splits and profile.metrics:
+        judgement = learned.judge(profile, history, policy, with_bands=with_bands)
+    learned_findings = judgement.findings
+    judgement.findings = []
     for rule in _ON_EVERY_BUILD + (_ON_STATISTICS if profile.splits else []):
         judgement.add(rule(profile, history, policy))
     judgement.findings += learned_findings

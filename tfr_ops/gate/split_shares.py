@@ -5,12 +5,8 @@ from collections.abc import Iterator
 
 from tfr_ops.findings import Finding
 from tfr_ops.gate.inputs import BuildProfile, History, Policy
+from tfr_ops.gate.thresholds.records import Splits
 from tfr_ops.wording import percent
-
-_MAX_POINTS = 0.15
-_MAX_FACTOR = 3
-_NOISE = 4
-"""In standard deviations. Every partition is checked, so chance must almost never reach it."""
 
 
 def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[Finding]:
@@ -28,8 +24,9 @@ def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[F
 
 
 def _is_far(share: float, wanted: float, records: int) -> bool:
-    noise = _NOISE * math.sqrt(wanted * (1 - wanted) / records)
-    low, high = max(wanted - _MAX_POINTS, wanted / _MAX_FACTOR), min(wanted + _MAX_POINTS, wanted * _MAX_FACTOR)
+    noise = Splits.NOISE * math.sqrt(wanted * (1 - wanted) / records)
+    low = max(wanted - Splits.MAX_POINTS, wanted / Splits.MAX_FACTOR)
+    high = min(wanted + Splits.MAX_POINTS, wanted * Splits.MAX_FACTOR)
     return not low - noise <= share <= high + noise
 
 
@@ -38,7 +35,7 @@ def _likely_cause(profile: BuildProfile, policy: Policy) -> str:
     statistics, keys = profile.statistics, policy.splits.by
     accept = "If that is meant, set `splits: false` in validation."
     missing = min((statistics.missing(key) for key in keys if key in statistics.features), default=0)
-    if missing > 0.02 * statistics.records and policy.splits.missing_keys == "together":
+    if missing > Splits.MISSING_KEYS * statistics.records and policy.splits.missing_keys == "together":
         return (
             f"{', '.join(keys)} is missing from {percent(missing / statistics.records)} of the records, which all go "
             "to one split. Set splits.missing_keys to `spread` or `train`."

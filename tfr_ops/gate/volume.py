@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from tfr_ops.findings import Finding
 from tfr_ops.gate.comparison import SEVERITIES
 from tfr_ops.gate.inputs import BuildProfile, History, Policy
+from tfr_ops.gate.settings import Settings
 from tfr_ops.profiles.bins import Z_99
 
 
 def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[Finding]:
-    records, factors = profile.statistics.records, policy.validation.fixed_limits("volume")
+    records = profile.statistics.records
+    factors = Settings(profile, history, policy).fixed_limits("volume")
     usual = history.usual_records
     for severity in SEVERITIES:
         if usual and severity in factors:
@@ -23,6 +25,6 @@ def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[F
 
 
 def _bounds(usual: int, factor: float) -> tuple[int, int]:
-    """Widened by the Poisson noise of a count."""
+    """The fewest and the most records, widened by the Poisson noise of a count."""
     low, high = usual / factor, usual * factor
     return max(1, math.floor(low - Z_99 * math.sqrt(low))), math.ceil(high + Z_99 * math.sqrt(high))

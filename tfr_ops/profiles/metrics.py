@@ -1,7 +1,7 @@
 """The few figures of a partition that the gate follows over time. They are in the source's units."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, Self
 
 import numpy as np
@@ -83,7 +83,20 @@ class FeatureMetrics(Document):
         return self.model_copy(update={"counts": {value: count for value, count in commonest if count > 1}})
 
     def share(self, category: str) -> float:
-        return self.counts.get(category, 0) / (self.stats.get("total") or sum(self.counts.values()) or 1)
+        return self.share_of([category])
+
+    def share_of(self, categories: Iterable[str]) -> float:
+        """The share of the values that are any of these."""
+        total = self.stats.get("total") or sum(self.counts.values()) or 1
+        return sum(self.counts.get(category, 0) for category in categories) / total
+
+
+class UsedBands(Document):
+    """The low and the high end of the bands that a build was judged by."""
+
+    records: tuple[float, float] | None = None
+    features: dict[str, dict[str, tuple[float, float]]] = {}
+    """By feature, and then by the name of the metric. That of a category is `is VALUE`."""
 
 
 class Metrics(Document):

@@ -5,7 +5,7 @@ from contextlib import suppress
 from tfr_ops.catalog import Catalog
 from tfr_ops.document import Document
 from tfr_ops.errors import DataError
-from tfr_ops.profiles.metrics import Metrics
+from tfr_ops.profiles.metrics import Metrics, UsedBands
 from tfr_ops.profiles.profile import Profile
 
 PROFILE_FILE = "profile.json"
@@ -18,6 +18,8 @@ class Summary(Document):
 
     records: int
     drift: dict[str, float] = {}
+    bands: UsedBands | None = None
+    """Verdicts of earlier releases have none."""
 
 
 def load_profile(catalog: Catalog, verdict: str) -> Profile | None:

@@ -1,17 +1,25 @@
 """How a feature's strings are written, whatever they say."""
 
+from typing import NamedTuple
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
+
+class Trait(NamedTuple):
+    expression: str
+    """Finds the values that have it."""
+    wording: str
+
+
 TRAITS = {
-    "upper": (r"\p{Lu}", "have a capital letter"),
-    "lower": (r"\p{Ll}", "have a small letter"),
-    "digits": (r"\d", "have a digit"),
-    "padded": (r"^\s|\s$", "begin or end with a space"),
-    "garbled": (r"[ÂÃ][\x{80}-\x{bf}]|â€|\x{fffd}", "look as if they were decoded wrongly"),
-    "placeholder": (r"(?i)^\s*(null|none|nan|n/a|<na>|undefined|\\N)?\s*$", "are blank or a word such as null"),
+    "upper": Trait(r"\p{Lu}", "have a capital letter"),
+    "lower": Trait(r"\p{Ll}", "have a small letter"),
+    "digits": Trait(r"\d", "have a digit"),
+    "padded": Trait(r"^\s|\s$", "begin or end with a space"),
+    "garbled": Trait(r"[ÂÃ][\x{80}-\x{bf}]|â€|\x{fffd}", "look as if they were decoded wrongly"),
+    "placeholder": Trait(r"(?i)^\s*(null|none|nan|n/a|<na>|undefined|\\N)?\s*$", "are blank or a word such as null"),
 }
-"""For each, the expression that finds it and its wording."""
 
 _MAX_PATTERNS = 8
 _CHARACTERS = 200

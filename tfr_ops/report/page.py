@@ -34,15 +34,18 @@ def report_files(
         accept=accept_command(catalog.uri, manifest.partition, verdict.key),
         cards=feature_cards(profile, history, verdict.findings, judgement.drift),
         history=history,
-        trends={finding: trends(alarms) for finding, alarms in judgement.evidence.items()},
-        offenders={finding: offending_images(build, profile, alarms) for finding, alarms in judgement.evidence.items()},
+        trends={finding: trends(evidence.plots) for finding, evidence in judgement.evidence.items()},
+        offenders={
+            finding: offending_images(build, profile, evidence) for finding, evidence in judgement.evidence.items()
+        },
         expectations=attachments.expectations,
         samples=sample_images(build) if profile.splits else [],
         quarantine=[(reason, count, examples[reason]) for reason, count in manifest.reasons.most_common()],
         files=sorted(name for name in attachments.files if name.endswith(".pbtxt")),
         folder=catalog.store.uri(f"verdicts/{verdict.key}"),
     )
-    summary = Summary(records=manifest.counts.published, drift=dict(sorted(judgement.drift.items())))
+    drift = dict(sorted(judgement.drift.items()))
+    summary = Summary(records=manifest.counts.published, drift=drift, bands=judgement.bands)
     return {"report.html": page.encode(errors="backslashreplace"), SUMMARY_FILE: summary.to_bytes()}
 
 

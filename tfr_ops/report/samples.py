@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tfr_ops.catalog.shards import read_rows, read_shard
 from tfr_ops.errors import DataError
 from tfr_ops.gate import BuildProfile
-from tfr_ops.gate.learned.alarms import Alarm
+from tfr_ops.gate.evidence import Evidence
 from tfr_ops.media.boxes import COCO_EDGES, COCO_IMAGE
 from tfr_ops.records.codec import decode
 from tfr_ops.records.framing import payloads
@@ -17,6 +17,7 @@ from tfr_ops.validators.base import CheckInput
 
 _SAMPLES = 12
 _SIDE = 280
+_QUALITY = 80
 _BOX_LABELS = ["image/object/class/text", "image/object/class/label"]
 
 
@@ -54,31 +55,33 @@ def sample_images(build: CheckInput) -> list[SampleImage]:
             caption = [record[name] for name in labels if record[name] is not None]
             for name in filter(record.get, images):
                 with suppress(DataError):  # TensorFlow's read-back reports an image that does not decode.
-                    own_boxes = record if name == COCO_IMAGE or len(images) == 1 else {}
-                    samples.append(_sample(record[name], [name] * (len(images) > 1) + caption, own_boxes))
+                    has_boxes = name == COCO_IMAGE or len(images) == 1
+                    words = [name, *caption] if len(images) > 1 else caption
+                    samples.append(_sample(record[name], words, record if has_boxes else {}))
         seen += len(frames)
         if seen >= _SAMPLES:
             break
     return samples
 
 
-def offending_images(build: CheckInput, profile: BuildProfile, alarms: list[Alarm]) -> list[list[SampleImage]]:
+def offending_images(build: CheckInput, profile: BuildProfile, evidence: Evidence) -> list[list[SampleImage]]:
     """The groups of images that show a finding, as they are stored."""
-    alarm = next((alarm for alarm in alarms if alarm.pictures), None)
-    if alarm is None or alarm.feature is None:
+    name = evidence.image_feature
+    if name is None:
         return []
-    name, pictures = alarm.feature, profile.pictures[alarm.feature]
+    pictures = profile.pictures[name]
     labels = _labels(build)
     features = {key: build.features[key] for key in (name, *labels)}
     groups = []
-    for group in alarm.pictures:
+    for group in evidence.images:
         samples = []
-        for at in group:
-            number, row = pictures.places[at]
+        for place in group:
+            number, row = pictures.places[place]
             shard = build.manifest.shards[number]
             frames = next(read_rows(build.catalog.store, shard, row, 1))
             [record] = decode(payloads(frames), features).to_pylist()
-            caption = [pictures.names[at], shard.split * (len(profile.splits) > 1), *map(record.get, labels)]
+            split = shard.split if len(profile.splits) > 1 else ""
+            caption = [pictures.names[place], split, *map(record.get, labels)]
             with suppress(DataError):
                 samples.append(_sample(record[name], list(filter(None, caption)), {}))
         groups.append(samples)
@@ -95,7 +98,8 @@ def _sample(encoded: bytes, caption: list[str], record: dict[str, Any]) -> Sampl
     image = eight_bit(open_image(encoded)).convert("RGB")
     text = ", ".join([*caption, f"{image.width} \N{MULTIPLICATION SIGN} {image.height}"])
     image.thumbnail((_SIDE, _SIDE))
-    image.save(small := io.BytesIO(), "JPEG", quality=80)
+    small = io.BytesIO()
+    image.save(small, "JPEG", quality=_QUALITY)
     return SampleImage(base64.b64encode(small.getvalue()).decode(), image.size, text, _boxes(record, *image.size))
 
 

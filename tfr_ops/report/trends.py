@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
+from tfr_ops.gate.evidence import Plot, PlotPoint
 
-from tfr_ops.gate.learned.alarms import Alarm, MetricChart
-
-WIDTH, HEIGHT = 320, 90
+WIDTH = 320
+HEIGHT = 90
 _MARGIN = 6
 _MOST = 6
+_LARGEST_ROUNDED = 1e6  # A larger limit may be a time or a counter, which needs all its digits.
 
 
 class TrendPoint(NamedTuple):
@@ -31,46 +31,46 @@ class Trend:
     last: str
 
 
-def trends(alarms: list[Alarm]) -> list[Trend]:
+def trends(plots: list[Plot]) -> list[Trend]:
     """Several alarms may rest on one metric, which is drawn once."""
-    by_title: dict[str, Trend] = {}
-    for trend in (_trend(alarm, alarm.chart) for alarm in alarms if alarm.chart):
-        by_title.setdefault(trend.title, trend)
-    return list(by_title.values())[:_MOST]
+    by_title: dict[str, Plot] = {}
+    for plot in plots:
+        by_title.setdefault(plot.title, plot)
+    return [_trend(plot) for plot in list(by_title.values())[:_MOST]]
 
 
-def _trend(alarm: Alarm, chart: MetricChart) -> Trend:
-    change, band, track = chart.change, chart.change.band, chart.change.track
-    past, known = track.past, np.flatnonzero(~np.isnan(track.every))
-    names = list(past.rows)
-    values = np.append(track.every[known], change.value)
-    positions = np.append(past.positions[known], past.position)
+def _trend(plot: Plot) -> Trend:
+    points = [*plot.history, plot.build]
+    first = min(points, key=lambda point: point.position)
+    last = max(points, key=lambda point: point.position)
     # A band may be far wider than the values on the side that is of no interest.
-    edge = band.high if change.value > band.centre else band.low
-    low, high = min(values.min(), edge), max(values.max(), edge)
+    edge = plot.high if plot.build.value > plot.centre else plot.low
+    lowest = min(edge, *(point.value for point in points))
+    highest = max(edge, *(point.value for point in points))
 
     def y_of(value: float) -> float:
-        share = (min(max(value, low), high) - low) / ((high - low) or 1)
-        return round(float(HEIGHT - _MARGIN - share * (HEIGHT - 2 * _MARGIN)), 1)
+        share = (min(max(value, lowest), highest) - lowest) / ((highest - lowest) or 1)
+        return round(HEIGHT - _MARGIN - share * (HEIGHT - 2 * _MARGIN), 1)
 
-    xs = _MARGIN + (positions - positions.min()) / (np.ptp(positions) or 1) * (WIDTH - 2 * _MARGIN)
-    labels = [*(names[at] for at in known), past.partition]
-    usual = [*track.usual[known].tolist(), False]
-    *points, build = (
-        TrendPoint(round(float(x), 1), y_of(value), f"{label}: {chart.text(float(value))}", is_usual)
-        for x, value, label, is_usual in zip(xs, values, labels, usual, strict=True)
-    )
+    def drawn(point: PlotPoint) -> TrendPoint:
+        share = (point.position - first.position) / ((last.position - first.position) or 1)
+        x = round(_MARGIN + share * (WIDTH - 2 * _MARGIN), 1)
+        return TrendPoint(x, y_of(point.value), f"{point.partition}: {plot.text(point.value)}", point.is_usual)
+
+    build = drawn(plot.build)
     # A band that follows a trend or a cycle holds for the build's own time alone.
-    is_level = band.low <= track.values.min() and track.values.max() <= band.high
-    left, width = (0, WIDTH) if is_level else (build.x - 2 * _MARGIN, 4 * _MARGIN)
-    top, bottom = (0 if band.high > high else y_of(band.high)), (HEIGHT if band.low < low else y_of(band.low))
-    limit = float(f"{edge:.3g}") if abs(edge) < 1e6 else edge
+    is_level = all(plot.low <= point.value <= plot.high for point in plot.history if point.is_usual)
+    left = 0 if is_level else build.x - 2 * _MARGIN
+    width = WIDTH if is_level else 4 * _MARGIN
+    top = 0 if plot.high > highest else y_of(plot.high)
+    bottom = HEIGHT if plot.low < lowest else y_of(plot.low)
+    limit = float(f"{edge:.3g}") if abs(edge) < _LARGEST_ROUNDED else edge
     return Trend(
-        title=": ".join(filter(None, [alarm.feature, chart.title])) + alarm.place,
-        points=points,
+        title=plot.title,
+        points=[drawn(point) for point in plot.history],
         build=build,
         band=(left, top, width, round(max(bottom - top, 1), 1)),
-        limits=f"{chart.text(change.value)}; the limit is {chart.text(limit)}",
-        first=labels[int(positions.argmin())],
-        last=labels[int(positions.argmax())],
+        limits=f"{plot.text(plot.build.value)}; the limit is {plot.text(limit)}",
+        first=first.partition,
+        last=last.partition,
     )

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     BeforeValidator,
@@ -23,7 +23,7 @@ Check = Literal["duplicates", "leakage", "timestamps", "relations", "image", "se
 """These have no fixed limits."""
 
 _LEVELS: tuple[Severity, ...] = "warning", "error"
-_DEFAULTS: dict[Measure, dict[Severity, float]] = {
+_DEFAULTS: dict[Measure | Check, dict[Severity, float]] = {
     "drift": {"warning": 0.15, "error": 0.4},
     "presence": {"warning": 0.15, "error": 0.3},
     "domain": {"warning": 0.0, "error": 0.5},
@@ -31,6 +31,19 @@ _DEFAULTS: dict[Measure, dict[Severity, float]] = {
     "skew": {"warning": 0.25},
     "volume": {"warning": 1.5},
 }
+
+
+class Setting(NamedTuple):
+    """What holds for one check of one feature, or of the dataset."""
+
+    levels: set[Severity]
+    """The levels that are not turned off."""
+    learned_levels: set[Severity]
+    """Those of them that are not given a number."""
+    limits: dict[Severity, float]
+    """The number for each level that is on: the spec's, or else the default."""
+    is_fixed: bool
+    """Whether the spec sets a number for any level."""
 
 
 def _between(low: float, high: float, meaning: str) -> BeforeValidator:
@@ -175,41 +188,29 @@ class Validation(Section):
     def by_measure(self) -> dict[Measure, DatasetLimits]:
         return {"drift": self.drift, "skew": self.skew, "presence": self.presence, "domain": self.domain}
 
-    def limits(self, measure: Measure, feature: str | None = None) -> dict[Severity, float]:
-        """The number for each level that is on: the spec's, or else the default."""
-        limits = dict(_DEFAULTS[measure])
-        if "error" in limits:  # By default, nothing blocks that the spec would not even warn of.
-            warnings = [layer.warning or 0 for layer in self._layers(measure, feature)]
-            limits["error"] = max(limits["error"], *warnings)
-        limits |= self._given(measure, feature)
-        return {level: limit for level, limit in limits.items() if limit is not False}
+    def setting(self, check: Measure | Check, feature: str | None = None) -> Setting:
+        """What holds for a check: the feature's own settings, over the dataset's, over the defaults."""
+        of_dataset = getattr(self, check)
+        of_feature = getattr(self.features.get(feature or ""), check, Limits())
+        if feature in getattr(of_dataset, "ignore", ()):
+            return Setting(levels=set(), learned_levels=set(), limits={}, is_fixed=False)
+        layers = of_dataset, of_feature
+        stated = [(level, getattr(layer, level)) for layer in layers for level in _LEVELS]
+        given = {level: value for level, value in stated if value is not None}
+        levels = {level for level in _LEVELS if given.get(level) is not False}
+        numbers = {level: value for level, value in given.items() if isinstance(value, float)}
+
+        defaults = dict(_DEFAULTS.get(check, {}))
+        if "error" in defaults:  # By default, nothing blocks that the spec would not even warn of.
+            defaults["error"] = max(defaults["error"], *(layer.warning or 0 for layer in layers))
+        return Setting(
+            levels=levels,
+            learned_levels=levels - numbers.keys(),
+            limits={level: limit for level, limit in (defaults | numbers).items() if level in levels},
+            is_fixed=any(isinstance(value, float) for _, value in stated),
+        )
 
     def fixed_limits(self, measure: Measure, feature: str | None = None) -> dict[Severity, float]:
-        """The same, but empty unless the spec sets a number. A level that it leaves out then has its default."""
-        given = [limit for layer in self._layers(measure, feature) for limit in (layer.warning, layer.error)]
-        has_number = any(isinstance(limit, float) for limit in given)
-        return self.limits(measure, feature) if has_number else {}
-
-    def levels(self, check: Measure | Check, feature: str | None = None) -> set[Severity]:
-        """The levels that the spec has not turned off."""
-        given = self._given(check, feature)
-        return {level for level in _LEVELS if given.get(level) is not False}
-
-    def learned_levels(self, check: Measure | Check, feature: str | None = None) -> set[Severity]:
-        """The levels that are neither turned off nor given a number."""
-        given = self._given(check, feature)
-        return {level for level in _LEVELS if given.get(level, True) is True}
-
-    def _given(self, check: Measure | Check, feature: str | None) -> dict[Severity, float | bool]:
-        """What the spec says of each level. What it sets for the feature comes before the dataset's."""
-        if feature in getattr(getattr(self, check), "ignore", ()):
-            return dict.fromkeys(_LEVELS, False)
-        given: dict[Severity, float | bool] = {}
-        for layer in self._layers(check, feature):
-            given |= {level: getattr(layer, level) for level in _LEVELS if getattr(layer, level) is not None}
-        return given
-
-    def _layers(self, check: Measure | Check, feature: str | None) -> list[Limits | Levels]:
-        """The dataset's settings of a check, and then the feature's."""
-        of_feature = self.features.get(feature or "")
-        return [getattr(self, check), getattr(of_feature, check, Limits())]
+        """The limits if the spec sets a number, or else none. A level that it leaves out then has its default."""
+        setting = self.setting(measure, feature)
+        return setting.limits if setting.is_fixed else {}

@@ -16,7 +16,8 @@ from tfr_ops.document import Document
 from tfr_ops.errors import DataError, StoreError
 from tfr_ops.gate import History
 from tfr_ops.gate.inputs import absent_columns_of
-from tfr_ops.gate.learned.past import Aspect, subject
+from tfr_ops.gate.learned.followed import Aspect
+from tfr_ops.gate.learned.past import subject
 from tfr_ops.profiles.measuring import Measurer, ShardMeasures, combine
 from tfr_ops.profiles.metrics import Metrics
 from tfr_ops.profiles.source_view import SourceView

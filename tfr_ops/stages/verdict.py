@@ -58,7 +58,8 @@ def make_verdict(
         )
         if profile.splits and MEMBERSHIP not in failed and (held_out := HeldOutSample.of(build)):
             history = replace(history, moved=held_out.moves(observations(MEMBERSHIP)))
-        judgement = gate.judge(restored, in_source_units(history, view), Policy.of(build.spec, catalog.uri))
+        policy = Policy.of(build.spec, catalog.uri)
+        judgement = gate.judge(restored, in_source_units(history, view), policy, with_bands=True)
     judgement.findings[:0] = failures
     judges = []
     for check in checks.enabled:

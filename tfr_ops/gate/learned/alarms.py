@@ -4,33 +4,53 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
-from tfr_ops.gate.learned.past import Aspect, MetricChange
+from tfr_ops.gate.learned.followed import Aspect
+from tfr_ops.gate.learned.past import MetricChange
 from tfr_ops.spec.validation import Check, Measure
 from tfr_ops.wording import number, percent
 
 Text = Callable[[float], str]
 
-Reported = Measure | Check
 
-_FAULTS: dict[tuple[Reported, Aspect], str] = {
-    ("presence", "presence"): "missing",
-    ("sentinel", "presence"): "sentinel",
-    ("drift", "presence"): "nan",
-    ("drift", "values"): "scale sign swap constant stuck bounds shift share length spelling counter sound",
-    ("domain", "values"): "respelt vanished new",
-    ("vocabulary", "values"): "unknown",
-    ("join", "presence"): "unmatched",
-    ("timestamps", "values"): "stale",
-    ("relations", "relations"): "relation",
-    ("volume", "volume"): "volume",
-    ("duplicates", "duplicates"): "copies",
-    ("duplicates", "repeats"): "repeat",
-    ("leakage", "leakage"): "leakage",
-    ("image", "values"): "blank looks",
-    ("image", "duplicates"): "labels",
+class _Filing(NamedTuple):
+    check: Measure | Check
+    """The check that reports a kind of fault."""
+    aspect: Aspect
+    """What that makes a partition unusual in."""
+
+
+_DRIFT = _Filing("drift", "values")
+_FAULTS = {
+    "missing": _Filing("presence", "presence"),
+    "sentinel": _Filing("sentinel", "presence"),
+    "nan": _Filing("drift", "presence"),
+    "scale": _DRIFT,
+    "sign": _DRIFT,
+    "swap": _DRIFT,
+    "constant": _DRIFT,
+    "stuck": _DRIFT,
+    "bounds": _DRIFT,
+    "shift": _DRIFT,
+    "share": _DRIFT,
+    "length": _DRIFT,
+    "spelling": _DRIFT,
+    "counter": _DRIFT,
+    "sound": _DRIFT,
+    "respelt": _Filing("domain", "values"),
+    "vanished": _Filing("domain", "values"),
+    "new": _Filing("domain", "values"),
+    "unknown": _Filing("vocabulary", "values"),
+    "unmatched": _Filing("join", "presence"),
+    "stale": _Filing("timestamps", "values"),
+    "relation": _Filing("relations", "relations"),
+    "volume": _Filing("volume", "volume"),
+    "copies": _Filing("duplicates", "duplicates"),
+    "repeat": _Filing("duplicates", "repeats"),
+    "leakage": _Filing("leakage", "leakage"),
+    "blank": _Filing("image", "values"),
+    "looks": _Filing("image", "values"),
+    "labels": _Filing("image", "duplicates"),
 }
-"""The kinds of fault, by the check that reports them and the aspect of a partition that they make unusual."""
-FILED_UNDER = {fault: place for place, faults in _FAULTS.items() for fault in faults.split()}
 
 
 class MetricChart(NamedTuple):
@@ -62,16 +82,35 @@ class Alarm:
     """An alarm of another check, which this one stands in for unless the spec turns this one off."""
 
     @property
-    def check(self) -> Reported:
-        return FILED_UNDER[self.fault][0]
+    def check(self) -> Measure | Check:
+        return _FAULTS[self.fault].check
 
     @property
     def aspect(self) -> Aspect:
-        return FILED_UNDER[self.fault][1]
+        return _FAULTS[self.fault].aspect
+
+    @property
+    def features(self) -> tuple[str | None, ...]:
+        return self.feature, *self.others
+
+    @property
+    def is_familiar(self) -> bool:
+        """Whether it has been warned of often enough, and is now only a note."""
+        return bool(self.chart and self.chart.change.familiar and not self.is_gross)
 
 
-def share_chart(change: MetricChange | None, what: str) -> MetricChart | None:
-    return MetricChart(change, f"share {what}", percent) if change else None
+def share_alarm(
+    fault: str, feature: str, change: MetricChange, *, noun: str = "values", is_gross: bool = False, size: float = 0
+) -> Alarm:
+    """The alarm that another share of a feature's values are what the metric's words say."""
+    words = change.track.metric.words
+    message = f"{percent(change.value)} of the {noun} of {feature} are {words}. Usually {usual_share(change)} are."
+    return Alarm(fault, feature, message, share_chart(change, f"that is {words}"), is_gross=is_gross, size=size)
+
+
+def share_chart(change: MetricChange | None, words: str = "") -> MetricChart | None:
+    """Its title has the metric's own words, unless others are given."""
+    return MetricChart(change, f"share {words or change.track.metric.words}", percent) if change else None
 
 
 def usually(change: MetricChange, text: Text = number) -> str:

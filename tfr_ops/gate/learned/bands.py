@@ -2,34 +2,47 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-FALSE_ALARMS = 0.02
-"""The share of honest partitions that may leave any of their bands. Far fewer alarm, as few such changes matter."""
-_SETTLED = 10  # With fewer partitions, a band is also as wide as a rule's guess.
+from tfr_ops.gate.thresholds.learning import FULL_HISTORY, LONG_HISTORY, SHORT_HISTORY, Bands
+from tfr_ops.gate.thresholds.numbers import Relations
+
+_LARGEST_EXPONENT = 700  # Beyond it, exp overflows.
+_LARGEST_ARCSINH = 300  # Leaves room to multiply by a unit.
+_SMALLEST_GAP = 1e-3  # In periods. Steps are divided by their gaps.
 
 
 class Scale(NamedTuple):
-    """One on which a metric varies about as much at every level."""
+    """A scale on which a metric varies about as much at every level."""
 
     forward: Callable[[np.ndarray], np.ndarray]
     back: Callable[[np.ndarray], np.ndarray]
 
 
 LINEAR = Scale(lambda values: values, lambda values: values)
-LOG = Scale(np.log, lambda values: np.exp(np.minimum(values, 700)))
+LOG = Scale(np.log, lambda logs: np.exp(np.minimum(logs, _LARGEST_EXPONENT)))
 SHARE = Scale(
     lambda shares: np.arcsin(np.sqrt(np.clip(shares, 0, 1))), lambda arcs: np.sin(np.clip(arcs, 0, np.pi / 2)) ** 2
 )
+FISHER = Scale(lambda values: np.arctanh(np.clip(values, -Relations.STRONGEST, Relations.STRONGEST)), np.tanh)
 
 
 def signed_log(unit: float) -> Scale:
     """Linear within `unit` of zero, and a logarithm beyond."""
-    return Scale(lambda values: np.arcsinh(values / unit), lambda values: unit * np.sinh(np.clip(values, -300, 300)))
+    return Scale(
+        lambda values: np.arcsinh(values / unit),
+        lambda values: unit * np.sinh(np.clip(values, -_LARGEST_ARCSINH, _LARGEST_ARCSINH)),
+    )
+
+
+def sampling_error(count: float) -> float:
+    """The standard error of a share of this many values, on the scale SHARE. It is the same for every share."""
+    return 0.5 / math.sqrt(max(count, 1))
 
 
 @dataclass(frozen=True)
@@ -54,7 +67,7 @@ class Band:
     """The phase, if the band follows a cycle."""
 
     def widened(self, other: "Band") -> "Band":
-        return Band(min(self.low, other.low), max(self.high, other.high), self.centre, self.usual, self.when)
+        return replace(self, low=min(self.low, other.low), high=max(self.high, other.high))
 
 
 class _Forecast(NamedTuple):
@@ -63,11 +76,8 @@ class _Forecast(NamedTuple):
     """What it would have been off by in the past."""
     followed: np.ndarray
     """The places of the values that it follows."""
+    deviation: float
     when: str = ""
-
-    @property
-    def deviation(self) -> float:
-        return math.sqrt((self.errors**2).mean())
 
 
 def band_of(
@@ -77,64 +87,79 @@ def band_of(
 
     `tests` is the number of metrics that share the false alarms, and `stretch` widens the band of a small sample.
     """
-    values, count = scale.forward(series.values), len(series.values)
-    floor = math.hypot(noise, guess * max(0, 1 - (count - 1) / _SETTLED))
+    count = len(series.values)
+    unsettled = max(0, 1 - (count - 1) / Bands.SETTLED)
+    least_deviation = math.hypot(noise, guess * unsettled)
+    deviations = critical_t(tests, max(count - 1, Bands.SETTLED))
     bands = []
-    for forecast in _forecasts(series, values):
-        deviation = math.hypot(stretch * forecast.deviation, floor)
-        half = max(critical_t(tests, max(count - 1, _SETTLED)) * deviation, 1.25 * np.abs(forecast.errors).max())
-        low, centre, high = scale.back(forecast.centre + np.array([-half, 0, half])).tolist()
+    for forecast in _forecasts(series, scale.forward(series.values)):
+        deviation = math.hypot(stretch * forecast.deviation, least_deviation)
+        half_width = max(deviations * deviation, Bands.BEYOND_WORST_ERROR * np.abs(forecast.errors).max())
+        low, centre, high = scale.back(forecast.centre + np.array([-half_width, 0, half_width])).tolist()
         followed = np.sort(series.values[forecast.followed])
-        outermost = len(followed) // 20
+        outermost = len(followed) // Bands.OUTERMOST_ONE_IN
         bands.append(Band(low, high, centre, (followed[outermost], followed[-1 - outermost]), forecast.when))
     return bands[0].widened(bands[-1])
 
 
+@cache
 def critical_t(tests: int, freedom: int) -> float:
     """Student's t for both tails, by Wallace's approximation."""
-    z = NormalDist().inv_cdf(1 - FALSE_ALARMS / (2 * tests))
+    z = NormalDist().inv_cdf(1 - Bands.FALSE_ALARMS / (2 * tests))
     return math.sqrt(freedom * math.expm1(z**2 * (freedom - 1.5) / (freedom - 1) ** 2))
 
 
 def _forecasts(series: Series, values: np.ndarray) -> list[_Forecast]:
-    """The one that has been far better than the level, or else the level, and the walk if the values wander."""
+    """The forecast that has been far better than the level. Or else the level, and the walk if the values wander."""
     count = len(values)
-    errors = (values - values.mean()) * math.sqrt((count + 1) / max(count - 1, 1))
-    level = _Forecast(values.mean(), errors, np.arange(count))
-    if count < 3:
+    mean = values.mean()
+    errors = (values - mean) * math.sqrt((count + 1) / max(count - 1, 1))
+    level = _Forecast(mean, errors, np.arange(count), _root_mean_square(errors))
+    if count < SHORT_HISTORY:
         return [level]
-    (walk, step), cycle = _walk(series, values), _cycle(series, values)
-    if cycle and cycle.deviation < 0.6 * min(level.deviation, walk.deviation):
+    walk, step = _walk(series, values)
+    cycle = _cycle(series, values)
+    if cycle and cycle.deviation < Bands.BETTER_FORECAST * min(level.deviation, walk.deviation):
         return [cycle]
-    if count >= 7 and walk.deviation < (0.3 if count < 14 else 0.6) * level.deviation:
+    better = Bands.BETTER_FORECAST if count >= FULL_HISTORY else Bands.BETTER_FORECAST_EARLY
+    if count >= LONG_HISTORY and walk.deviation < better * level.deviation:
         return [walk]
     return [level, walk] if step < level.deviation else [level]
 
 
 def _walk(series: Series, values: np.ndarray) -> tuple[_Forecast, float]:
     """From the nearest partition, along the trend if there is one. Also returns the deviation of a single step."""
-    steps, gaps = np.diff(values), np.maximum(np.diff(series.positions), 1e-3)
-    has_trend = abs(np.sign(steps).sum()) >= 0.6 * len(steps)
+    steps = values[1:] - values[:-1]
+    gaps = np.maximum(series.positions[1:] - series.positions[:-1], _SMALLEST_GAP)
+    has_trend = abs(np.sign(steps).sum()) >= Bands.TREND_AGREEMENT * len(steps)
     trend = steps.sum() / gaps.sum() if has_trend else 0.0
-    errors = (steps - trend * gaps) / np.sqrt(gaps)
-    order = np.argsort(np.abs(series.position - series.positions), kind="stable")
-    gap = series.position - series.positions[order[0]]
+    step_errors = (steps - trend * gaps) / np.sqrt(gaps)
+    by_distance = np.argsort(np.abs(series.position - series.positions), kind="stable")
+    nearest = by_distance[0]
+    gap = series.position - series.positions[nearest]
     # Far from all known partitions, the trend itself is uncertain.
-    growth = math.sqrt(max(abs(gap), 1) + gap**2 / gaps.sum())
-    return _Forecast(values[order[0]] + trend * gap, errors * growth, order[:7]), math.sqrt((errors**2).mean())
+    errors = step_errors * math.sqrt(max(abs(gap), 1) + gap**2 / gaps.sum())
+    forecast = _Forecast(values[nearest] + trend * gap, errors, by_distance[:LONG_HISTORY], _root_mean_square(errors))
+    return forecast, _root_mean_square(step_errors)
 
 
 def _cycle(series: Series, values: np.ndarray) -> _Forecast | None:
     """From the latest partitions of the same phase, such as the last four Mondays."""
+    if series.phase is None:
+        return None
     places: dict[str | None, list[int]] = {}
-    for at, phase in enumerate(series.phases):
-        places.setdefault(phase, []).append(at)
-    own = np.array(places.get(series.phase, []), np.int64)
-    if series.phase is None or len(own) < 2 or len(values) < 2 * len(places):
+    for place, phase in enumerate(series.phases):
+        places.setdefault(phase, []).append(place)
+    in_phase = np.array(places.get(series.phase, []), np.int64)
+    if len(in_phase) < 2 or len(values) < 2 * len(places):
         return None
     groups = (values[group] for group in places.values() if len(group) > 1)
     errors = np.concatenate(
-        [(group - group.mean()) * math.sqrt((len(group) + 1) / (len(group) - 1)) for group in groups]
+        [(group - group.sum() / len(group)) * math.sqrt((len(group) + 1) / (len(group) - 1)) for group in groups]
     )
-    own = own[np.argsort(np.abs(series.position - series.positions[own]))[:4]]
-    return _Forecast(values[own].mean(), errors, own, series.phase)
+    latest = in_phase[np.argsort(np.abs(series.position - series.positions[in_phase]))[: Bands.CYCLES_FOLLOWED]]
+    return _Forecast(values[latest].mean(), errors, latest, _root_mean_square(errors), series.phase)
+
+
+def _root_mean_square(errors: np.ndarray) -> float:
+    return math.sqrt((errors**2).sum() / len(errors))

@@ -7,25 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from tfr_ops.findings import quoted
+from tfr_ops.gate.learned import followed
 from tfr_ops.gate.learned.alarms import Alarm, share_chart, usual_share
 from tfr_ops.gate.learned.feature import FeaturePast
-from tfr_ops.gate.learned.past import LONG_HISTORY, MetricChange, Track
+from tfr_ops.gate.learned.followed import Role
+from tfr_ops.gate.learned.past import MetricChange, Track
+from tfr_ops.gate.thresholds.learning import FULL_HISTORY, LONG_HISTORY, MIN_VALUES, Routine
+from tfr_ops.gate.thresholds.text import Arrived, Categories, Replaced, Vanished
 from tfr_ops.profiles.metrics import FeatureMetrics
 from tfr_ops.wording import OUT_OF_VOCABULARY, SHOWN, listed, percent
 
-_SHARE_MATTERS = 0.15
-_NEW_MATTERS = 0.03
-_FOLLOWED = 30
-
-
-def usual_categories(feature: FeaturePast) -> list[str]:
-    """Those in at least half of the partitions, the commonest first."""
-    partitions, records = Counter[str](), Counter[str]()
-    for own in feature.earlier:
-        partitions.update(own.counts.keys())
-        records.update(own.counts)
-    del records[OUT_OF_VOCABULARY]  # It is no value of the source, and has a rule of its own.
-    return [value for value, _ in records.most_common() if 2 * partitions[value] > len(feature.earlier)]
+_EXAMPLES = 3
 
 
 def known_categories(feature: FeaturePast) -> set[str]:
@@ -33,184 +25,202 @@ def known_categories(feature: FeaturePast) -> set[str]:
     return {value for row in rows if feature.name in row.features for value in row.features[feature.name].counts}
 
 
-def usual_mass(feature: FeaturePast) -> Track:
-    """The share of the values that are usual categories. A partition has no say in what is usual for itself."""
-    partitions = Counter(value for own in feature.earlier for value in own.counts if value != OUT_OF_VOCABULARY)
-    count = len(feature.earlier)
-    usual = {value for value in partitions if 2 * partitions[value] > count}
-    surely = {value for value in usual if 2 * (partitions[value] - 1) > count - 1} if count > 1 else usual
-    return feature.follow(lambda own: min(1, sum(map(own.share, usual if own is feature.now else surely))))
-
-
-def is_categorical(feature: FeaturePast) -> bool:
-    """Whether most of its values come from a list that stays the same."""
-    if feature.now.kind != "text" or not feature.earlier:
-        return False
-    if len(feature.earlier) < 3:  # Too early to see values come back, so they must repeat within a partition.
-        return not feature.is_mostly_constant and all(
-            own.stats["once"] < 0.02 and len(own.counts) <= 30 and own.share(OUT_OF_VOCABULARY) < _SHARE_MATTERS
-            for own in feature.earlier
-        )
-    return usual_mass(feature).median >= 0.3
+def codes(feature: FeaturePast) -> Iterator[Alarm]:
+    """A number that stands for a category can only vanish. Its other changes show in the quantiles."""
+    return _vanished(feature, [])
 
 
 def categories(feature: FeaturePast) -> Iterator[Alarm]:
-    has_codes = (
-        feature.now.kind == "number" and len(feature.earlier) >= 3 and all(own.counts for own in feature.earlier)
-    )
-    if has_codes and feature.now.counts and not feature.is_mostly_constant:
-        yield from _vanished(feature, [])
-    elif is_categorical(feature):
-        known = known_categories(feature)
-        new = [value for value in feature.now.counts if value not in known and value != OUT_OF_VOCABULARY]
-        alarms = [
-            alarm for rule in (_replaced, _vanished, _dropped_out, _arrived, _moved) for alarm in rule(feature, new)
-        ]
-        if alarms:
-            first = max(alarms, key=lambda alarm: alarm.is_gross)
-            # A stray new value does not explain why the share of a usual one has moved.
-            moved = next((alarm for alarm in alarms if alarm.fault == "share"), None)
-            yield replace(first, values=_shown(feature, new), runner_up=moved if first.fault == "new" else None)
+    """Yields the first gross alarm, or else the first."""
+    known = known_categories(feature)
+    new = [value for value in feature.now.counts if value not in known and value != OUT_OF_VOCABULARY]
+    moved = next(_moved(feature), None)
+    alarms = [alarm for rule in (_replaced, _vanished, _dropped_out, _arrived) for alarm in rule(feature, new)]
+    if moved:
+        alarms.append(moved)
+    if alarms:
+        first = max(alarms, key=lambda alarm: alarm.is_gross)
+        # A stray new value does not explain why the share of a usual one has moved.
+        yield replace(first, values=_with_counts(feature, new), runner_up=moved if first.fault == "new" else None)
 
 
 def _replaced(feature: FeaturePast, new: list[str]) -> Iterator[Alarm]:
     """The usual categories make up less than they should."""
-    track, usual = usual_mass(feature), usual_categories(feature)
-    change, share = track.share_change(0.1, guess=0.04), track.read(feature.past.now) or 0
-    is_respelt = _is_respelt(feature, new, usual) and share < track.median / 2
+    track = feature.usual_categories_track
+    share = track.read(feature.past.now) or 0
+    is_respelt = _are_respellings(feature, new) and share < track.median / 2
+    change = track.share_change()
     if change is None and is_respelt:
-        change = MetricChange(track, share, track.share_band(), familiar=False)
-    if change and share < change.band.centre:
-        message = (
-            f"{percent(share)} of the values of {feature.name} are its usual ones, such as "
-            f"{listed(map(quoted, usual[:3]))}. Usually {usual_share(change)} are.{_news(feature, new)}"
-            f"{' Were they respelt?' * (is_respelt or share < 0.1)}"
-        )
-        # A week's menu may honestly change at once, and so may what is the same in a whole partition.
-        has_gone = (
-            10 * share <= track.values.min() >= 0.5 and len(track) > LONG_HISTORY and not feature.is_mostly_constant
-        )
-        chart = share_chart(change, "of the usual categories")
-        yield Alarm("respelt", feature.name, message, chart, is_gross=is_respelt or bool(has_gone))
+        change = track.forced_change(share)
+    if change is None or share >= change.band.centre:
+        return
+    examples = listed(map(quoted, feature.usual_categories[:_EXAMPLES]))
+    message = (
+        f"{percent(share)} of the values of {feature.name} are its usual ones, such as {examples}. "
+        f"Usually {usual_share(change)} are.{_news(feature, new)}"
+    )
+    if is_respelt or share < Replaced.FEW_LEFT:
+        message += " Were they respelt?"
+    lowest = track.values.min()
+    has_collapsed = lowest >= Replaced.WAS_DOMINANT and Replaced.COLLAPSE_FACTOR * share <= lowest
+    is_gross = is_respelt or bool(has_collapsed and _is_lasting_list(feature, track))
+    yield Alarm("respelt", feature.name, message, share_chart(change), is_gross=is_gross)
+
+
+def _is_lasting_list(feature: FeaturePast, track: Track) -> bool:
+    """A week's menu may honestly change at once, and so may what is the same in a whole partition."""
+    return len(track) > LONG_HISTORY and not feature.has(Role.MOSTLY_CONSTANT)
 
 
 def _vanished(feature: FeaturePast, new: list[str]) -> Iterator[Alarm]:
     """A common category with a steady share is gone."""
-    now, gone = feature.now, {}
-    for value in usual_categories(feature)[:_FOLLOWED]:
-        track = None if value in now.counts else _share(feature, value)
-        if track and not _is_steady(track, feature.count):
-            track = track.latest(LONG_HISTORY) if _has_successor(track.latest(LONG_HISTORY), feature, new) else None
-        if track:
-            band = replace(track.share_band(guess=0.02), low=track.values.min() / 4)
-            gone[value] = MetricChange(track, 0, band, familiar=len(track.nearest) > 1 and not track.nearest[:2].any())
-    if gone:
-        names, change = [quoted(value) if now.kind == "text" else value for value in gone], next(iter(gone.values()))
-        lost, gained = sum(other.band.centre for other in gone.values()), sum(map(now.share, new))
-        message = (
-            f"{feature.name} is never {names[0]}. It usually is in {usual_share(change)} of records."
-            f"{f' Also gone: {listed(names[1:])}.' * (len(names) > 1)}{_news(feature, new)}"
-            f"{' Was it respelt?' * (gained >= 0.5 * lost)}"
-        )
-        is_gross = len(change.track) > LONG_HISTORY and 0.2 <= lost <= gained / 0.7 and not feature.is_mostly_constant
-        yield Alarm(
-            "vanished",
-            feature.name,
-            message,
-            share_chart(change, f"that is {names[0]}"),
-            is_gross=is_gross,
-            size=lost - gained,
-        )
+    absent = [value for value in feature.usual_categories[: Categories.WATCHED] if value not in feature.now.counts]
+    gone = {value: change for value in absent if (change := _absence(feature, value, new))}
+    if not gone:
+        return
+    first, *others = [quoted(value) if feature.has(Role.TEXT) else value for value in gone]
+    change = next(iter(gone.values()))
+    lost = sum(absence.band.centre for absence in gone.values())
+    gained = feature.now.share_of(new)
+    message = f"{feature.name} is never {first}. It usually is in {usual_share(change)} of records."
+    if others:
+        message += f" Also gone: {listed(others)}."
+    message += _news(feature, new)
+    if gained >= Vanished.HINT_GAINED * lost:
+        message += " Was it respelt?"
+    is_replaced = lost >= Vanished.GROSS_LOST and gained >= Vanished.GROSS_GAINED * lost
+    is_gross = is_replaced and _is_lasting_list(feature, change.track)
+    chart = share_chart(change, f"that is {first}")
+    yield Alarm("vanished", feature.name, message, chart, is_gross=is_gross, size=lost - gained)
+
+
+def _absence(feature: FeaturePast, value: str, new: list[str]) -> MetricChange | None:
+    """The fall to 0 of a category's share, unless that may be chance."""
+    track = feature.category_track(value, followed.STEADY_CATEGORY)
+    if not len(track):
+        return None
+    if not _is_steady(track, feature.count):
+        track = track.latest(LONG_HISTORY)
+        if not _has_successor(feature, track, new):
+            return None
+    band = replace(track.band(), low=Vanished.LOWEST_OF_USUAL * track.values.min())
+    latest = track.nearest[: Routine.WARNINGS]
+    return MetricChange(track, 0, band, familiar=len(latest) == Routine.WARNINGS and not latest.any())
 
 
 def _is_steady(track: Track, count: int) -> bool:
     """Whether a share has been so steady that it cannot be 0 by chance among this many values."""
     lowest = track.values.min()
-    if len(track) < (1 if lowest > 0.15 else LONG_HISTORY) or track.median < 0.02 or lowest * count < 3:
+    has_history = len(track) >= LONG_HISTORY or lowest > Vanished.COMMON
+    if not has_history or track.median < Vanished.MIN_SHARE or lowest * count < Vanished.MIN_EXPECTED:
         return False
-    is_likely = track.median * count >= 20 or track.share_band(guess=0.02).low > 0
-    return is_likely and lowest > 0.25 * track.median and track.deviation < 0.3 * track.median
+    if lowest <= Vanished.LOWEST_OF_USUAL * track.median or track.deviation >= Vanished.MAX_VARIATION * track.median:
+        return False
+    return track.median * count >= Vanished.SURE_EXPECTED or track.band().low > 0
 
 
-def _has_successor(track: Track, feature: FeaturePast, new: list[str]) -> bool:
+def _has_successor(feature: FeaturePast, latest: Track, new: list[str]) -> bool:
     """Whether a category has been common lately, and one new category has just the share that it last had."""
-    is_common = len(track) == LONG_HISTORY and track.values.min() >= max(0.05, 10 / feature.count)
-    return is_common and any(abs(feature.now.share(value) / (track.nearest[0] or 1) - 1) < 0.3 for value in new)
+    if len(latest) < LONG_HISTORY or latest.values.min() < max(Vanished.SUCCEEDED_SHARE, MIN_VALUES / feature.count):
+        return False
+    last_share = latest.nearest[0] or 1
+    return any(abs(feature.now.share(value) / last_share - 1) < Vanished.SUCCESSOR_TOLERANCE for value in new)
 
 
 def _dropped_out(feature: FeaturePast, new: list[str]) -> Iterator[Alarm]:
     """Several rare categories are gone at once, in a feed that lists the same ones every time."""
-    lists = [row.features[feature.name] for row in feature.past.rows.values() if feature.name in row.features]
-    place = int(np.searchsorted(feature.past.positions, feature.past.position))
-    if len(lists) < max(len(feature.past.rows), 2 * LONG_HISTORY) or place < LONG_HISTORY:
+    past = feature.past
+    lists = feature.published
+    build_place = int(np.searchsorted(past.positions, past.position))
+    if len(lists) < max(len(past.rows), FULL_HISTORY) or build_place < LONG_HISTORY:
         return
-    if not all(own.is_complete for own in [*lists, feature.now]):
+    if not all(figures.is_complete for figures in [*lists, feature.now]):
         return
 
-    def gone(own: FeatureMetrics, at: int) -> set[str]:
-        return set.intersection(*(set(before.counts) for before in lists[at - LONG_HISTORY : at])) - own.counts.keys()
+    def dropped(figures: FeatureMetrics, place: int) -> set[str]:
+        always_there = set.intersection(*(set(before.counts) for before in lists[place - LONG_HISTORY : place]))
+        return always_there - figures.counts.keys()
 
-    lost = sorted(gone(feature.now, place))
-    usual = [at for at in np.flatnonzero(feature.past.usual("values", feature.name)).tolist() if at >= LONG_HISTORY]
-    if len(lost) >= 3 and usual and len(lost) > 3 * max(len(gone(lists[at], at)) for at in usual):
+    lost = sorted(dropped(feature.now, build_place))
+    usual = np.flatnonzero(past.usual("values", feature.name)).tolist()
+    usual_places = [place for place in usual if place >= LONG_HISTORY]
+    if len(lost) < Vanished.MIN_DROPPED or not usual_places:
+        return
+    if len(lost) > Vanished.DROPPED_FACTOR * max(len(dropped(lists[place], place)) for place in usual_places):
         message = (
             f"{len(lost):,} values of {feature.name} that were in each of the last {LONG_HISTORY} partitions are gone: "
-            f"{listed(map(quoted, lost))}.{_news(feature, new)}{' Were they respelt?' * bool(new)}"
+            f"{listed(map(quoted, lost))}.{_news(feature, new)}"
         )
+        if new:
+            message += " Were they respelt?"
         yield Alarm("vanished", feature.name, message)
 
 
 def _arrived(feature: FeaturePast, new: list[str]) -> Iterator[Alarm]:
     """New categories, where those have not been routine."""
-    rows = [row.features[feature.name] for row in feature.past.rows.values() if feature.name in row.features]
-    if not new or not all(own.is_complete for own in rows):
+    if not new or not all(figures.is_complete for figures in feature.published):
         return
-    seen, share = Counter(value for own in rows for value in own.counts), sum(map(feature.now.share, new))
-    is_closed = all(own.counts.keys() == seen.keys() and min(own.counts.values()) >= 5 for own in feature.earlier)
-    # The values that came late, or only once, show how many new ones to expect.
-    late = {value for value in seen if value not in rows[0].counts or (seen[value] == 1 < len(rows))}
-    rare = {value for value in late if seen[value] <= max(1, len(rows) // 10)}
-    largest = max(sum(map(own.share, rare)) for own in rows)
-    matters = share >= max(_NEW_MATTERS, 3 * largest) and share * feature.count >= 5
-    if is_closed or (matters and len(late) <= len(rows) / 5):
-        count, total = sum(feature.now.counts[value] for value in new), round(feature.stats["total"])
+    partitions = Counter(value for figures in feature.published for value in figures.counts)
+    is_closed = all(
+        figures.counts.keys() == partitions.keys() and min(figures.counts.values()) >= Arrived.CLOSED_RECORDS
+        for figures in feature.earlier
+    )
+    share = feature.now.share_of(new)
+    if is_closed or _is_more_than_a_tail(feature, share, partitions):
+        count = sum(feature.now.counts[value] for value in new)
         message = (
-            f"{count:,} of {total:,} values of {feature.name} ({percent(share)}) {'is' if count == 1 else 'are'} new: "
-            f"{listed(map(quoted, new))}. It rarely has a new value."
+            f"{count:,} of {round(feature.stats['total']):,} values of {feature.name} ({percent(share)}) "
+            f"{'is' if count == 1 else 'are'} new: {listed(map(quoted, new))}. It rarely has a new value."
         )
         yield Alarm("new", feature.name, message)
 
 
-def _moved(feature: FeaturePast, new: list[str]) -> Iterator[Alarm]:
-    for value in usual_categories(feature)[:8]:
-        track = _share(feature, value)
-        varies = not feature.is_mostly_constant or track.values.max() < 1
-        if varies and (change := track.share_change(_SHARE_MATTERS, guess=0.06)):
+def _is_more_than_a_tail(feature: FeaturePast, share: float, partitions: Counter[str]) -> bool:
+    """The values that came late, or only once, show how many new ones to expect."""
+    rows = feature.published
+    late = {
+        value for value, count in partitions.items() if value not in rows[0].counts or (count == 1 and len(rows) > 1)
+    }
+    if len(late) > len(rows) / Arrived.ROUTINE_ONE_IN:
+        return False
+    rare = [value for value in late if partitions[value] <= max(1, len(rows) // Arrived.RARE_ONE_IN)]
+    largest_tail = max(figures.share_of(rare) for figures in rows)
+    return share >= max(Arrived.MATTERS, Arrived.FACTOR * largest_tail) and share * feature.count >= Arrived.MIN_RECORDS
+
+
+def followed_categories(feature: FeaturePast) -> Iterator[tuple[str, Track]]:
+    """The commonest categories and their shares. One that has filled a mostly constant feature is left out."""
+    for value in feature.usual_categories[: Categories.FOLLOWED]:
+        track = feature.category_track(value)
+        if not feature.has(Role.MOSTLY_CONSTANT) or track.values.max() < 1:
+            yield value, track
+
+
+def _moved(feature: FeaturePast) -> Iterator[Alarm]:
+    for value, track in followed_categories(feature):
+        if change := track.share_change():
             seen = f"{feature.name} is {quoted(value)} in {percent(change.value)} of records."
-            chart = share_chart(change, f"that is {quoted(value)}")
-            yield Alarm("share", feature.name, f"{seen} It usually is in {usual_share(change)}.", chart)
-            return
+            yield Alarm("share", feature.name, f"{seen} It usually is in {usual_share(change)}.", share_chart(change))
 
 
-def _share(feature: FeaturePast, value: str) -> Track:
-    return feature.follow(lambda own: own.share(value))
-
-
-def _is_respelt(feature: FeaturePast, new: list[str], usual: list[str]) -> bool:
+def _are_respellings(feature: FeaturePast, new: list[str]) -> bool:
     """Whether most new values are usual ones in another case, or with other spaces or punctuation."""
+    gone = {_letters(value) for value in feature.usual_categories if value not in feature.now.counts}
+    respelt = [value for value in new if _letters(value) in gone]
+    return feature.now.share_of(respelt) > Replaced.RESPELT * feature.now.share_of(new)
 
-    def letters(value: str) -> str:
-        return "".join(filter(str.isalnum, value.casefold()))
 
-    gone = {letters(value) for value in usual if value not in feature.now.counts}
-    return sum(feature.now.share(value) for value in new if letters(value) in gone) > 0.5 * sum(
-        map(feature.now.share, new)
-    )
+def _letters(value: str) -> str:
+    return "".join(filter(str.isalnum, value.casefold()))
 
 
 def _news(feature: FeaturePast, new: list[str]) -> str:
-    return f" New: {', '.join(_shown(feature, new)[:3])}{', ...' * (len(new) > 3)}." if new else ""
+    """A sentence that names the first new values, if there are any."""
+    if not new:
+        return ""
+    examples = ", ".join(_with_counts(feature, new)[:_EXAMPLES])
+    return f" New: {examples}, ...." if len(new) > _EXAMPLES else f" New: {examples}."
 
 
-def _shown(feature: FeaturePast, values: list[str]) -> tuple[str, ...]:
+def _with_counts(feature: FeaturePast, values: list[str]) -> tuple[str, ...]:
     return tuple(f"{quoted(value)} ({feature.now.counts[value]:,})" for value in values[:SHOWN])

@@ -1,90 +1,137 @@
-"""One feature over time, and what kind of thing its behaviour shows it to be."""
+"""One feature over time."""
 
-import re
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from tfr_ops.gate.learned.past import MIN_VALUES, Aspect, Past, Track
+from tfr_ops.gate.learned import followed
+from tfr_ops.gate.learned.bands import LINEAR
+from tfr_ops.gate.learned.followed import Metric, Role
+from tfr_ops.gate.learned.past import Past, Track
+from tfr_ops.gate.thresholds.learning import MIN_VALUES
 from tfr_ops.profiles.metrics import FeatureMetrics, Metrics
+from tfr_ops.wording import OUT_OF_VOCABULARY
 
 
 class FeaturePast:
+    """Made by `roles.feature_past`, which decides its roles."""
+
     def __init__(self, past: Past, name: str) -> None:
-        self.past, self.name, self.now = past, name, past.now.features[name]
+        self.past = past
+        self.name = name
+        self.now = past.now.features[name]
         self.stats = self.now.stats
-        self._tracks: dict[str, Track] = {}
+        self.roles = Role.NONE
+        self._tracks: dict[Metric | str, Track] = {}
+
+    def has(self, roles: Role) -> bool:
+        """Whether it has any of these roles."""
+        return bool(self.roles & roles)
+
+    def follows(self, metric: Metric) -> bool:
+        """Whether the metric is one for a feature with these roles."""
+        return self.has(metric.roles) and not self.has(metric.unless)
 
     @property
     def count(self) -> int:
         """How many records have a real value: one that is neither missing nor a sentinel."""
         return round(self._count(self.past.now))
 
-    def _count(self, row: Metrics) -> float:
-        own = row.features[self.name]
-        has_lengths = own.kind == "other" or (own.kind == "text" and "length p50" in own.stats)
-        return own.stats.get("count", own.stats["present"] if has_lengths else 0)
-
-    def _own(self, row: Metrics) -> FeatureMetrics | None:
-        own = row.features.get(self.name)
-        return own if own and own.kind == self.now.kind and self._count(row) >= MIN_VALUES else None
-
-    def follow(self, read: Callable[[FeatureMetrics], float | None], aspect: Aspect = "values") -> Track:
-        """Over the partitions that have enough values."""
-        values = np.array([read(own) if own else None for own in self._in_rows], np.float64)
-        usual = self.past.usual(aspect, self.name) & ~np.isnan(values)
-        return Track(self.past, lambda row: read(own) if (own := self._own(row)) else None, self._count, values, usual)
-
-    @cached_property
-    def _in_rows(self) -> list[FeatureMetrics | None]:
-        return [self._own(row) for row in self.past.rows.values()]
-
-    def track(self, stat: str) -> Track:
-        if stat not in self._tracks:
-            self._tracks[stat] = self.follow(lambda own: own.stats.get(stat))
-        return self._tracks[stat]
-
     @cached_property
     def earlier(self) -> list[FeatureMetrics]:
-        """Its usual metrics, in the order of time."""
+        """Its figures in the partitions where its values were usual, in the order of time."""
         rows = zip(self._in_rows, self.past.usual("values", self.name), strict=True)
-        return [own for own, usual in rows if usual and own]
+        return [figures for figures, usual in rows if usual and figures]
 
-    def spread(self, prefix: str = "") -> float:
+    @cached_property
+    def published(self) -> list[FeatureMetrics]:
+        """Its figures in all partitions that have the feature, in the order of time."""
+        return [row.features[self.name] for row in self.past.rows.values() if self.name in row.features]
+
+    def track(self, metric: Metric | str) -> Track:
+        """The track of a metric of its values. A plain name gives that of a figure which needs no band of its own."""
+        if metric not in self._tracks:
+            full = Metric(metric, metric, LINEAR) if isinstance(metric, str) else metric
+            self._tracks[metric] = self.follow(full, lambda figures: figures.stats.get(full.stat))
+        return self._tracks[metric]
+
+    def follow(self, metric: Metric, read: Callable[[FeatureMetrics], float | None]) -> Track:
+        """The track of what `read` works out, over the partitions that have enough values."""
+
+        def read_row(row: Metrics) -> float | None:
+            figures = self._figures(row)
+            return read(figures) if figures else None
+
+        values = np.array([read(figures) if figures else None for figures in self._in_rows], np.float64)
+        usual = self.past.usual(metric.aspect, self.name) & ~np.isnan(values)
+        return Track(self.past, metric, read_row, self._count, values, usual)
+
+    def presence_track(self, metric: Metric) -> Track:
+        """The track of a share of records without a real value, over the partitions that have enough records."""
+
+        def read(row: Metrics) -> float | None:
+            figures = row.features.get(self.name)
+            return figures.stats.get(metric.stat) if figures and row.records >= MIN_VALUES else None
+
+        return self.past.track(metric, self.name, read)
+
+    def category_track(self, value: str, metric: Metric = followed.CATEGORY) -> Track:
+        return self.follow(followed.of_category(value, metric), lambda figures: figures.share(value))
+
+    def offset_track(self, stat: str) -> Track:
+        """The track of a time, in seconds from the start of each partition."""
+        track = self.track(stat)
+        starts = np.array([self.past.timeline.times[name].timestamp() for name in self.past.rows])
+        return replace(track, metric=followed.TIME_OFFSET, every=track.every - starts, read=lambda row: None)
+
+    def spread(self, metric: Metric = followed.VALUES) -> float:
         """The usual distance from the 5th percentile to the 95th."""
-        widths = self.track(f"{prefix}p95").values - self.track(f"{prefix}p5").values
+        widths = self.track(f"{metric.stat}p95").values - self.track(f"{metric.stat}p5").values
         return float(np.median(widths)) if len(widths) else 0
 
     @cached_property
-    def is_mostly_constant(self) -> bool:
-        """Within a partition, as a date is, or an amount of rain."""
-        tops = self.track("top")
-        return len(tops) > 0 and (tops.median >= 0.9 or bool(np.mean(tops.values >= 0.99) >= 0.25))
+    def usual_categories(self) -> list[str]:
+        """The values that are in most of the partitions, the commonest first."""
+        records = Counter[str]()
+        for figures in self.earlier:
+            records.update(figures.counts)
+        return [value for value, _ in records.most_common() if 2 * self._partitions_with[value] > len(self.earlier)]
 
     @cached_property
-    def is_counter(self) -> bool:
-        """Whether each partition's values lie above those of the one before, as with a serial number."""
-        if self.now.kind != "timestamp" and not (len(whole := self.track("whole")) and whole.median == 1):
-            return False
-        lower, upper = self.track("p25").every, self.track("p75").every
-        if len(self.earlier) < 3 and "p25" in self.stats:  # The build has to help decide.
-            if (self.stats["p25"] > 20 * upper).any() and self.stats.get("distinct", 0) < 0.98:
-                return False
-            place = np.searchsorted(self.past.positions, self.past.position)
-            lower, upper = np.insert(lower, place, self.stats["p25"]), np.insert(upper, place, self.stats["p75"])
-        lower, upper = lower[~np.isnan(lower)], upper[~np.isnan(upper)]
-        return len(lower) > 1 and bool(np.mean(lower[1:] > upper[:-1]) >= 0.85)
+    def usual_categories_track(self) -> Track:
+        """The share of the values that are usual categories. A partition has no say in what is usual for itself."""
+        count = len(self.earlier)
+        usual = [value for value, partitions in self._partitions_with.items() if 2 * partitions > count]
+        usual_for_others = usual
+        if count > 1:
+            usual_for_others = [value for value in usual if 2 * (self._partitions_with[value] - 1) > count - 1]
 
-    @property
-    def names_the_partition(self) -> bool:
-        """As a file's path may. How its values are written then depends on the partition's name."""
-        own = re.compile(rf"(^|[/=]){re.escape(self.past.partition)}/")
-        return self.now.kind == "text" and bool(self.now.counts) and all(map(own.search, self.now.counts))
+        def read(figures: FeatureMetrics) -> float:
+            return min(1, figures.share_of(usual if figures is self.now else usual_for_others))
+
+        return self.follow(followed.USUAL_CATEGORIES, read)
 
     @cached_property
-    def is_identifier(self) -> bool:
-        """Whether it only names records or partitions, so that its values are not expected to stay alike."""
-        is_whole = self.now.kind == "text" or self.stats.get("whole") == 1
-        is_unique = is_whole and self.stats.get("distinct", 0) >= 0.98 and self.count >= MIN_VALUES
-        return self.is_counter or (is_unique and len(self.earlier) < 3)
+    def _partitions_with(self) -> Counter[str]:
+        partitions = Counter(value for figures in self.earlier for value in figures.counts)
+        del partitions[OUT_OF_VOCABULARY]  # It is no value of the source, and has a rule of its own.
+        return partitions
+
+    @cached_property
+    def _in_rows(self) -> list[FeatureMetrics | None]:
+        return [self._figures(row) for row in self.past.rows.values()]
+
+    def _figures(self, row: Metrics) -> FeatureMetrics | None:
+        """Its figures in that row, if they are of the same kind and rest on enough values."""
+        figures = row.features.get(self.name)
+        return figures if figures and figures.kind == self.now.kind and self._count(row) >= MIN_VALUES else None
+
+    def _count(self, row: Metrics) -> float:
+        figures = row.features[self.name]
+        if "count" in figures.stats:
+            return figures.stats["count"]
+        has_lengths = figures.kind == "other" or (figures.kind == "text" and "length p50" in figures.stats)
+        return figures.stats["present"] if has_lengths else 0

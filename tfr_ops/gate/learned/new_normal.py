@@ -7,12 +7,13 @@ import numpy as np
 
 from tfr_ops.gate.learned.bands import SHARE
 from tfr_ops.gate.learned.past import subject
-from tfr_ops.profiles.metrics import FeatureMetrics, Metrics
+from tfr_ops.gate.thresholds.learning import NewNormal
+from tfr_ops.profiles.metrics import QUANTILES, FeatureMetrics, Metrics
 from tfr_ops.profiles.timeline import Timeline
 
-_REFERENCE = 5
 _PRESENCE = "missing", "sentinel", "not finite"
 _SHARES = "zero", "negative", "whole", "top"
+_SIZES = "size", "reach"
 
 
 def at_one_level(
@@ -20,43 +21,52 @@ def at_one_level(
 ) -> dict[str, Metrics]:
     """The rows of other eras are moved to the level of this one, in whatever a new normal was unusual in."""
     accepted = [name for name in rows if eras.get(name) == name]
-    moved = {what for name in accepted for what in rows[name].unusual}
+    subjects = {unusual for name in accepted for unusual in rows[name].unusual}
     rows = {name: row.model_copy(update={"unusual": []}) if name in accepted else row for name, row in rows.items()}
-    if not moved:
+    if not subjects:
         return dict(rows)
     timeline = Timeline({*rows, partition})
+
+    def nearest_first(names: list[str], to: str) -> list[str]:
+        return sorted(names, key=lambda name: abs(timeline.position(name) - timeline.position(to)))
+
     by_era: dict[str | None, list[str]] = {}
-    for name in sorted(rows, key=lambda name: abs(timeline.position(name) - timeline.position(partition))):
+    for name in nearest_first(list(rows), partition):
         by_era.setdefault(eras.get(name), []).append(name)
     if era not in by_era:
         return {}
-    result = {name: rows[name] for name in by_era[era]}
-    for names in (names for other, names in by_era.items() if other != era):
+    in_era = by_era.pop(era)
+    result = {name: rows[name] for name in in_era}
+    for names in by_era.values():
         # The two sides are compared where they meet, so that a trend is not taken for a part of the change.
-        ours = sorted(by_era[era], key=lambda name: abs(timeline.position(name) - timeline.position(names[0])))
-        old = [rows[name] for name in names if moved.isdisjoint(rows[name].unusual)] or [rows[name] for name in names]
-        new = [rows[name] for name in ours[:_REFERENCE]]
-        result |= {name: _moved(rows[name], old[:_REFERENCE], new, moved) for name in names}
+        usual_names = [name for name in names if subjects.isdisjoint(rows[name].unusual)] or names
+        old = [rows[name] for name in usual_names[: NewNormal.REFERENCE]]
+        new = [rows[name] for name in nearest_first(in_era, names[0])[: NewNormal.REFERENCE]]
+        result |= {name: _moved(rows[name], old, new, subjects) for name in names}
     return result
 
 
-def _moved(row: Metrics, old: list[Metrics], new: list[Metrics], moved: set[str]) -> Metrics:
+def _moved(row: Metrics, old: list[Metrics], new: list[Metrics], subjects: set[str]) -> Metrics:
     """What cannot be moved is left out, and so is learned anew: slices, and the relations of a changed feature."""
-    features, changed = {}, set()
-    for name, own in row.features.items():
-        before, after = ([side.features[name] for side in sides if name in side.features] for sides in (old, new))
-        if before and after and subject("presence", name) in moved:
-            own = own.model_copy(update={"stats": own.stats | _moved_shares(own, before, after, _PRESENCE)})
-        if before and after and subject("values", name) in moved:
-            own = _moved_values(own, before, after)
-        features[name] = own
-        changed |= {name} if {subject("values", name), subject("relations", name)} & moved else set()
-    factor = median(side.records for side in new) / median(side.records for side in old) if "volume" in moved else 1
-    has_copies = any(what.startswith(("duplicates", "repeats", "leakage")) for what in moved)
-    has_blanks = any(subject("values", name) in moved for name in row.pictures)
+    features = {}
+    for name, figures in row.features.items():
+        before = [other.features[name] for other in old if name in other.features]
+        after = [other.features[name] for other in new if name in other.features]
+        if before and after and subject("presence", name) in subjects:
+            stats = figures.stats | _moved_shares(figures, before, after, _PRESENCE)
+            figures = figures.model_copy(update={"stats": stats})
+        if before and after and subject("values", name) in subjects:
+            figures = _moved_values(figures, before, after)
+        features[name] = figures
+    changed = {name for name in features if subjects & {subject("values", name), subject("relations", name)}}
+    growth = 1.0
+    if "volume" in subjects:
+        growth = median(other.records for other in new) / median(other.records for other in old)
+    has_copies = any(unusual.startswith(("duplicates", "repeats", "leakage")) for unusual in subjects)
+    has_blanks = any(subject("values", name) in subjects for name in row.pictures)
     return row.model_copy(
         update={
-            "records": max(1, round(row.records * factor)),
+            "records": max(1, round(row.records * growth)),
             "features": features,
             "stats": {} if has_copies or has_blanks else row.stats,
             "relations": row.relations and row.relations.without(changed),
@@ -65,38 +75,46 @@ def _moved(row: Metrics, old: list[Metrics], new: list[Metrics], moved: set[str]
     )
 
 
-def _level(sides: list[FeatureMetrics], stat: str) -> float | None:
-    values = [side.stats[stat] for side in sides if stat in side.stats]
+def _level(partitions: list[FeatureMetrics], stat: str) -> float | None:
+    values = [figures.stats[stat] for figures in partitions if stat in figures.stats]
     return median(values) if values else None
 
 
+def _spread(partitions: list[FeatureMetrics], prefix: str) -> float | None:
+    low = _level(partitions, f"{prefix}p5")
+    high = _level(partitions, f"{prefix}p95")
+    return None if low is None or high is None else high - low
+
+
 def _moved_shares(
-    own: FeatureMetrics, old: list[FeatureMetrics], new: list[FeatureMetrics], stats: tuple[str, ...]
+    figures: FeatureMetrics, old: list[FeatureMetrics], new: list[FeatureMetrics], stats: tuple[str, ...]
 ) -> dict[str, float]:
-    result = {}
+    shares = {}
     for stat in stats:
-        before, after = _level(old, stat), _level(new, stat)
-        if stat in own.stats and before is not None and after is not None:
-            arcs = SHARE.forward(np.array([own.stats[stat], before, after]))
-            result[stat] = after if after in (0, 1) else float(SHARE.back(arcs[0] - arcs[1] + arcs[2]))
-    return result
+        before = _level(old, stat)
+        after = _level(new, stat)
+        if stat in figures.stats and before is not None and after is not None:
+            arc, old_arc, new_arc = SHARE.forward(np.array([figures.stats[stat], before, after]))
+            shares[stat] = after if after in (0, 1) else float(SHARE.back(arc - old_arc + new_arc))
+    return shares
 
 
-def _moved_values(own: FeatureMetrics, old: list[FeatureMetrics], new: list[FeatureMetrics]) -> FeatureMetrics:
+def _moved_values(figures: FeatureMetrics, old: list[FeatureMetrics], new: list[FeatureMetrics]) -> FeatureMetrics:
     """Nothing can say what the old categories and spellings would have been, so only a string's presence is kept."""
-    kept = {stat: own.stats[stat] for stat in (*_PRESENCE, "present") if stat in own.stats}
-    if own.kind == "text":
-        return FeatureMetrics(kind="other", stats=kept)
-    stats = new[0].stats | _moved_shares(own, old, new, _SHARES) | kept
-    for prefix in {stat.removesuffix("p50") for stat in own.stats if stat.endswith("p50")}:
-        ends = [[_level(side, prefix + end) for end in ("p5", "p95")] for side in (old, new)]
-        if None in ends[0] + ends[1]:
+    presence = {stat: figures.stats[stat] for stat in (*_PRESENCE, "present") if stat in figures.stats}
+    if figures.kind == "text":
+        return FeatureMetrics(kind="other", stats=presence)
+    stats = new[0].stats | _moved_shares(figures, old, new, _SHARES) | presence
+    for prefix in {stat.removesuffix("p50") for stat in figures.stats if stat.endswith("p50")}:
+        old_spread = _spread(old, prefix)
+        new_spread = _spread(new, prefix)
+        if old_spread is None or new_spread is None:
             continue
-        old_spread, new_spread = (float(np.ptp(side)) for side in np.array(ends, np.float64))
-        for stat in (prefix + end for end in ("min", "p5", "p25", "p50", "p75", "p95", "max", "size", "reach")):
-            before, after = _level(old, stat), _level(new, stat)
-            if stat in own.stats and before is not None and after is not None:
-                is_size = stat in ("size", "reach")
-                stretch = after / before if is_size else new_spread / old_spread if old_spread else 1
-                stats[stat] = after + (own.stats[stat] - before) * stretch
-    return new[0].model_copy(update={"stats": stats, "counts": {}, "checksum": own.checksum})
+        widening = new_spread / old_spread if old_spread else 1
+        for stat in (prefix + name for name in ("min", *QUANTILES, "max", *_SIZES)):
+            before = _level(old, stat)
+            after = _level(new, stat)
+            if stat in figures.stats and before is not None and after is not None:
+                stretch = after / before if stat in _SIZES else widening
+                stats[stat] = after + (figures.stats[stat] - before) * stretch
+    return new[0].model_copy(update={"stats": stats, "counts": {}, "checksum": figures.checksum})

@@ -5,26 +5,18 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
-from tfr_ops.gate.learned.bands import SHARE, Band, Scale, Series, band_of
+from tfr_ops.gate.learned.bands import SHARE, Band, Scale, Series, band_of, sampling_error
+from tfr_ops.gate.learned.followed import Aspect, Metric
+from tfr_ops.gate.thresholds.learning import Bands, Routine, Vetting
 from tfr_ops.profiles.metrics import Metrics
 from tfr_ops.profiles.timeline import Timeline
 
-Aspect = Literal["presence", "values", "relations", "volume", "duplicates", "repeats", "leakage", "skew"]
-
-MIN_VALUES = 10
-"""Fewer say nothing about a distribution."""
-LONG_HISTORY = 7
-"""With fewer partitions, only gross faults block."""
-_METRICS_PER_FEATURE = 10
-_VETTED = 3  # A partition that was compared with fewer may itself have been faulty.
-
 
 def subject(aspect: Aspect, feature: str | None = None, place: str = "") -> str:
-    """What a partition can be unusual in."""
+    """What a partition was unusual in, as its row stores that."""
     return " of ".join(filter(None, [aspect, feature])) + place
 
 
@@ -35,7 +27,7 @@ class MetricChange:
     track: "Track"
     value: float
     band: Band
-    familiar: bool
+    familiar: bool = False
     """It has been warned of already: it lasts, or comes back every week or year."""
 
     @property
@@ -44,79 +36,105 @@ class MetricChange:
 
 
 class Past:
+    """The build's figures, `now`, among the `rows` of the other partitions."""
+
     def __init__(
         self, now: Metrics, partition: str, rows: Mapping[str, Metrics], season: Mapping[str, Metrics], place: str = ""
     ) -> None:
         """`place` says which slice this is about, as a message would."""
-        self.now, self.partition, self.season, self.place = now, partition, season, place
+        self.now = now
+        self.partition = partition
+        self.season = season
+        self.place = place
         self.timeline = Timeline({*rows, partition})
         self.rows = {name: rows[name] for name in self.timeline.names if name in rows}
         self.positions = np.array([self.timeline.position(name) for name in self.rows])
         self.phases = [self.timeline.phase(name) for name in self.rows]
-        self.position, self.phase = self.timeline.position(partition), self.timeline.phase(partition)
-        self.by_distance = np.argsort(np.abs(self.position - self.positions), kind="stable")
+        self.position = self.timeline.position(partition)
+        self.phase = self.timeline.phase(partition)
+        self.distances = np.abs(self.position - self.positions)
+        self.by_distance = np.argsort(self.distances, kind="stable")
         """The places of the rows, the nearest in time first."""
+        self.is_vetted = np.array([row.compared_with >= Vetting.MIN_COMPARED for row in self.rows.values()], bool)
         slices = sum(map(len, now.slices.values()))
-        self.tests = _METRICS_PER_FEATURE * max(len(now.features), 3) * (1 + slices)
+        self.tests = Bands.METRICS_PER_FEATURE * max(len(now.features), Bands.MIN_FEATURES) * (1 + slices)
+        """The number of metrics that share the false alarms."""
         self.unusual = {name: set(row.unusual) for name, row in self.rows.items()}
         self._usual: dict[str, np.ndarray] = {}
 
     def slice(self, feature: str, value: str, place: str) -> "Past":
-        def of(rows: Mapping[str, Metrics]) -> dict[str, Metrics]:
-            own = {
-                name: row.slices[feature][value] for name, row in rows.items() if value in row.slices.get(feature, ())
-            }
-            vetting = {name: rows[name].model_dump(include={"unusual", "compared_with"}) for name in own}
-            return {name: row.model_copy(update=vetting[name]) for name, row in own.items()}
+        """The past of the records in which the feature has this value."""
 
-        past = Past(self.now.slices[feature][value], self.partition, of(self.rows), of(self.season), place)
+        def sliced(rows: Mapping[str, Metrics]) -> dict[str, Metrics]:
+            return {
+                name: row.slices[feature][value].model_copy(
+                    update={"unusual": row.unusual, "compared_with": row.compared_with}
+                )
+                for name, row in rows.items()
+                if value in row.slices.get(feature, ())
+            }
+
+        past = Past(self.now.slices[feature][value], self.partition, sliced(self.rows), sliced(self.season), place)
         past.tests = self.tests
         return past
+
+    def marked(self, aspect: Aspect, feature: str | None = None) -> np.ndarray:
+        """For each row, whether the gate found it unusual."""
+        subjects = {subject(aspect, feature), subject(aspect, feature, self.place)}
+        return np.array([not subjects.isdisjoint(unusual) for unusual in self.unusual.values()], bool)
 
     def usual(self, aspect: Aspect, feature: str | None = None) -> np.ndarray:
         """For each row, whether it counts. One that was found unusual does not, until that has become routine."""
         key = subject(aspect, feature)
         if key not in self._usual:
-            marked = np.array([not {key, key + self.place}.isdisjoint(own) for own in self.unusual.values()], bool)
+            marked = self.marked(aspect, feature)
             self._usual[key] = ~marked | self._routine(marked, aspect) if marked.any() else ~marked
         return self._usual[key]
 
     def _routine(self, marked: np.ndarray, aspect: Aspect) -> np.ndarray:
-        """Outages come in runs, so it takes more of them."""
+        """Which rows count although they were marked: all if that is frequent or lasts, else those of a cycle."""
         is_outage = aspect == "presence"
-        if marked.all() or marked.sum() >= max(3, len(marked) / (2 if is_outage else 5)):
+        one_in = Routine.OUTAGE_ONE_IN if is_outage else Routine.ONE_IN
+        is_frequent = marked.all() or marked.sum() >= max(Routine.MIN_PARTITIONS, len(marked) / one_in)
+        occasions = np.sum(np.diff(marked, prepend=False) & marked)
+        is_unsteady_relation = aspect == "relations" and occasions >= Routine.RELATION_BREAKS
+        lasts = not is_outage and marked[self.by_distance[: Routine.IN_A_ROW]].sum() == Routine.IN_A_ROW
+        if is_frequent or is_unsteady_relation or lasts:
             return marked
-        runs = np.sum(np.diff(marked, prepend=False) & marked)
-        if aspect == "relations" and runs >= 2:  # The relation is not steady after all.
-            return marked
-        nearest = marked[self.by_distance[:4]]
-        if not is_outage and len(nearest) == 4 and nearest.all():
-            return marked
-        every = Counter(self.phases)
-        unusual = Counter(phase for phase, is_marked in zip(self.phases, marked, strict=True) if is_marked)
-        cyclic = {phase for phase in unusual if phase and unusual[phase] >= max(2 + is_outage, 0.7 * every[phase])}
+        partitions = Counter(self.phases)
+        unusual = Counter(phase for phase, is_marked in zip(self.phases, marked, strict=True) if phase and is_marked)
+        min_cycles = Routine.MIN_OUTAGE_CYCLES if is_outage else Routine.MIN_CYCLES
+        cyclic = {
+            phase
+            for phase, count in unusual.items()
+            if count >= max(min_cycles, Routine.SHARE_OF_PHASE * partitions[phase])
+        }
         return np.array([phase in cyclic for phase in self.phases])
 
     def track(
         self,
-        aspect: Aspect,
+        metric: Metric,
         feature: str | None,
         read: Callable[[Metrics], float | None],
         count: Callable[[Metrics], float] = lambda row: row.records,
     ) -> "Track":
         """`read` gives a row's value, if it has one, and `count` the number of values that it was measured on."""
         values = np.array([read(row) for row in self.rows.values()], np.float64)
-        return Track(self, read, count, values, self.usual(aspect, feature) & ~np.isnan(values))
+        return Track(self, metric, read, count, values, self.usual(metric.aspect, feature) & ~np.isnan(values))
 
 
 @dataclass(frozen=True)
 class Track:
+    """One metric over time. Its length is the number of its usual values."""
+
     past: Past
+    metric: Metric
     read: Callable[[Metrics], float | None]
     count: Callable[[Metrics], float]
     every: np.ndarray
     """One value for each row, or NaN."""
     usual: np.ndarray
+    """For each row, whether its value counts."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -127,7 +145,7 @@ class Track:
 
     @property
     def rows(self) -> list[Metrics]:
-        return [row for row, usual in zip(self.past.rows.values(), self.usual, strict=True) if usual]
+        return [row for row, usual in zip(self.past.rows.values(), self.usual.tolist(), strict=True) if usual]
 
     @cached_property
     def median(self) -> float:
@@ -142,70 +160,87 @@ class Track:
         """The typical change from one partition to the next."""
         return math.sqrt(np.mean(np.diff(self.values) ** 2)) if len(self) > 1 else 0
 
-    def is_near(self, value: float, distance: float) -> bool:
-        """Of both the median and the nearest partition. Most values are, and then no band has to be worked out."""
-        return abs(value - self.median) <= distance and abs(value - self.nearest[0]) <= distance
-
-    @property
-    def in_phase(self) -> np.ndarray:
-        """The values of the same weekday, hour or month, usual or not, the nearest in time first."""
-        past = self.past
-        places = [at for at, phase in enumerate(past.phases) if phase and phase == past.phase]
-        return self.every[sorted(places, key=lambda at: abs(past.position - past.positions[at]))]
-
-    def latest(self, count: int) -> "Track":
-        """With only this many usual values, the nearest in time."""
-        distances = np.where(self.usual, np.abs(self.past.position - self.past.positions), np.inf)
-        return replace(self, usual=self.usual & (np.argsort(np.argsort(distances, kind="stable")) < count))
-
     @cached_property
     def nearest(self) -> np.ndarray:
         """All values, usual or not, the nearest in time first."""
         values = self.every[self.past.by_distance]
         return values[~np.isnan(values)]
 
-    def vetted(self, least: float) -> "Track":
-        """Without the first few partitions, if they lie far from all later ones, and by at least this much."""
-        early = np.array([row.compared_with < _VETTED for row in self.past.rows.values()], bool)
-        later = self.every[self.usual & ~early]
-        if len(later) < 5 or not (self.usual & early).any():
+    @property
+    def in_phase(self) -> np.ndarray:
+        """The values of the same weekday, hour or month, usual or not, the nearest in time first."""
+        past = self.past
+        return self.every[[place for place in past.by_distance if past.phase and past.phases[place] == past.phase]]
+
+    def is_near(self, value: float, distance: float) -> bool:
+        """Whether the value is near both the median and the nearest partition, so that it needs no band."""
+        return abs(value - self.median) <= distance and abs(value - self.nearest[0]) <= distance
+
+    def latest(self, count: int) -> "Track":
+        """With only this many usual values, the nearest in time."""
+        distances = np.where(self.usual, self.past.distances, np.inf)
+        ranks = np.argsort(np.argsort(distances, kind="stable"))
+        return replace(self, usual=self.usual & (ranks < count))
+
+    def vetted(self, least: float | None = None) -> "Track":
+        """Without the first few partitions, if they lie far from all later ones.
+
+        They must be at least `least` away, or by default twice the change that matters.
+        """
+        later = self.every[self.usual & self.past.is_vetted]
+        if len(later) < Vetting.MIN_LATER or len(later) == len(self):
             return self
-        margin = max(3 * np.ptp(later), least)
-        return replace(
-            self, usual=self.usual & (self.every >= later.min() - margin) & (self.every <= later.max() + margin)
+        margin = max(Vetting.RANGES * np.ptp(later), 2 * self.metric.matters if least is None else least)
+        is_near = (self.every >= later.min() - margin) & (self.every <= later.max() + margin)
+        return replace(self, usual=self.usual & is_near)
+
+    def band(
+        self, *, scale: Scale | None = None, noise: float = 0, guess: float | None = None, tests: int | None = None
+    ) -> Band:
+        """On the metric's own scale and with its guess, unless others are given. A share has its sampling error."""
+        past = self.past
+        scale = scale or self.metric.scale
+        count = self.count(past.now)
+        usual_count = sorted(map(self.count, self.rows))[len(self) // 2]
+        phases = [past.phases[place] for place in np.flatnonzero(self.usual).tolist()]
+        return band_of(
+            Series(self.values, past.positions[self.usual], phases, past.position, past.phase),
+            scale,
+            tests=tests or past.tests,
+            noise=sampling_error(count) if scale is SHARE else noise,
+            guess=self.metric.guess if guess is None else guess,
+            stretch=math.sqrt(max(1, usual_count / max(count, 1))),
         )
 
-    def band(self, scale: Scale, *, noise: float = 0, guess: float = 0, tests: int | None = None) -> Band:
-        past, places = self.past, np.flatnonzero(self.usual)
-        series = Series(
-            self.values, past.positions[places], [past.phases[at] for at in places], past.position, past.phase
-        )
-        usual_count = sorted(map(self.count, self.rows))[len(places) // 2]
-        stretch = math.sqrt(max(1, usual_count / max(self.count(past.now), 1)))
-        return band_of(series, scale, tests=tests or past.tests, noise=noise, guess=guess, stretch=stretch)
-
-    def share_band(self, guess: float = 0.05) -> Band:
-        return self.band(SHARE, noise=0.5 / math.sqrt(max(self.count(self.past.now), 1)), guess=guess)
-
-    def change(self, value: float, band: Band, matters: float) -> MetricChange | None:
-        """If the value is outside the band, and differs from what is usual by an amount that matters."""
-        if band.low <= value <= band.high or band.usual[0] - matters < value < band.usual[1] + matters:
+    def change(self, value: float, band: Band, matters: float | None = None) -> MetricChange | None:
+        """The change, if the value is outside the band and differs from what is usual by an amount that matters."""
+        least = self.metric.matters if matters is None else matters
+        if band.low <= value <= band.high or band.usual[0] - least < value < band.usual[1] + least:
             return None
-        sign, edge = (1, band.high) if value > band.high else (-1, band.low)
+        direction = 1 if value > band.high else -1
+        edge = band.high if value > band.high else band.low
 
         def is_alike(earlier: float | None) -> bool:
-            if earlier is None or sign * (earlier - band.centre) < 0.5 * sign * (edge - band.centre):
+            if earlier is None or direction * (earlier - band.centre) < Routine.ALIKE * direction * (
+                edge - band.centre
+            ):
                 return False
-            return sign * (value - earlier) <= max(matters, 0.5 * abs(earlier - band.centre))
+            return direction * (value - earlier) <= max(least, Routine.ALIKE * abs(earlier - band.centre))
 
-        lasts = any(len(run) == 2 and all(map(is_alike, run)) for run in (self.nearest[:2], self.in_phase[:2]))
-        return MetricChange(
-            self, value, band, lasts or any(is_alike(self.read(row)) for row in self.past.season.values())
-        )
+        runs = self.nearest[: Routine.WARNINGS], self.in_phase[: Routine.WARNINGS]
+        lasts = any(len(run) == Routine.WARNINGS and all(map(is_alike, run)) for run in runs)
+        is_seasonal = any(is_alike(self.read(row)) for row in self.past.season.values())
+        return MetricChange(self, value, band, familiar=lasts or is_seasonal)
 
-    def share_change(self, matters: float, guess: float = 0.05) -> MetricChange | None:
+    def share_change(self) -> MetricChange | None:
+        """The change in the build's own value of a share, if it is one that the metric cares about."""
         value = self.read(self.past.now)
-        if value is None or not len(self) or self.is_near(value, matters / 2):
+        if value is None or not len(self) or self.is_near(value, self.metric.matters / 2):
             return None
-        track = self.vetted(2 * matters)
-        return track.change(value, track.share_band(guess), matters)
+        track = self.vetted()
+        change = track.change(value, track.band())
+        return change if change and (change.rose or not self.metric.only_rises) else None
+
+    def forced_change(self, value: float) -> MetricChange:
+        """The value against its band, to describe a fault that was found in another way."""
+        return MetricChange(self, value, self.band())

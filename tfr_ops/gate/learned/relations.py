@@ -5,36 +5,36 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from tfr_ops.gate.learned import followed
 from tfr_ops.gate.learned.alarms import Alarm, MetricChart, usually
-from tfr_ops.gate.learned.bands import Scale
-from tfr_ops.gate.learned.past import LONG_HISTORY, MetricChange, Past, Track
+from tfr_ops.gate.learned.followed import Metric
+from tfr_ops.gate.learned.past import MetricChange, Past, Track
+from tfr_ops.gate.thresholds.learning import FULL_HISTORY, SHORT_HISTORY
+from tfr_ops.gate.thresholds.numbers import Relations
 from tfr_ops.profiles.metrics import Metrics
 from tfr_ops.profiles.relations import Kind
 from tfr_ops.wording import listed
 
-_FISHER = Scale(lambda values: np.arctanh(np.clip(values, -0.9, 0.9)), np.tanh)
-_MIN_STRENGTH = 0.15
-_MIN_PARTITIONS = 3
 _MEASURES: dict[Kind, str] = {"correlation": "rank correlation", "agreement": "agreement"}
 
 
 class RelationsPast:
+    """The matrices of relations over time. Their rows and columns are those of `names`."""
+
     def __init__(self, past: Past) -> None:
-        self.past, self.names = past, past.now.relations.names if past.now.relations else []
+        self.past = past
+        self.names = past.now.relations.names if past.now.relations else []
         self._earlier: dict[Kind, np.ndarray] = {}
 
     def now(self, kind: Kind) -> np.ndarray:
         return self._matrix(self.past.now, kind)
 
-    def _matrix(self, row: Metrics, kind: Kind) -> np.ndarray:
-        size = len(self.names)
-        return row.relations.matrix(kind, self.names) if row.relations else np.full((size, size), np.nan)
-
     def earlier(self, kind: Kind) -> np.ndarray:
-        """A matrix for each row, with NaN where either feature was unusual."""
+        """A matrix for each partition, with NaN where either feature was unusual."""
         if kind not in self._earlier:
             size = len(self.names)
             matrices = np.array([self._matrix(row, kind) for row in self.past.rows.values()])
@@ -42,26 +42,38 @@ class RelationsPast:
             self._earlier[kind] = np.where(self._usual[:, :, None] & self._usual[:, None, :], matrices, np.nan)
         return self._earlier[kind]
 
-    @cached_property
-    def _usual(self) -> np.ndarray:
-        usual = [self.past.usual("relations", name) & self.past.usual("values", name) for name in self.names]
-        return np.array(usual, bool).reshape(len(self.names), len(self.past.rows)).T
-
-    def track(self, kind: Kind, first: str, second: str) -> Track:
+    def track(self, metric: Metric, kind: Kind, first: str, second: str) -> Track:
         def read(row: Metrics) -> float:
             return row.relations.matrix(kind, [first, second])[0, 1] if row.relations else math.nan
 
+        def count(row: Metrics) -> int:
+            return row.relations.records if row.relations else 0
+
         usual = ~np.isnan(self.earlier(kind)[:, self.names.index(first), self.names.index(second)])
-        every = np.array([read(row) for row in self.past.rows.values()])
-        return Track(self.past, read, lambda row: row.relations.records if row.relations else 0, every, usual)
+        return Track(self.past, metric, read, count, np.array([read(row) for row in self.past.rows.values()]), usual)
 
     def usual_strength(self, first: str, second: str) -> float:
         """How closely two features usually go together, from 0 to 1."""
         if first not in self.names or second not in self.names:
             return 0
         pair = self.names.index(first), self.names.index(second)
-        series = [self.earlier(kind)[:, a, b] for kind in _MEASURES for a, b in (pair, pair[::-1])]
+        series = [self.earlier(kind)[:, row, column] for kind in _MEASURES for row, column in (pair, pair[::-1])]
         return max((abs(float(np.nanmedian(values))) for values in series if not np.isnan(values).all()), default=0)
+
+    def _matrix(self, row: Metrics, kind: Kind) -> np.ndarray:
+        size = len(self.names)
+        return row.relations.matrix(kind, self.names) if row.relations else np.full((size, size), np.nan)
+
+    @cached_property
+    def _usual(self) -> np.ndarray:
+        usual = [self.past.usual("relations", name) & self.past.usual("values", name) for name in self.names]
+        return np.array(usual, bool).reshape(len(self.names), len(self.past.rows)).T
+
+
+class _Break(NamedTuple):
+    kind: Kind
+    pair: tuple[str, str]
+    change: MetricChange
 
 
 def broken(relations: RelationsPast, explained: set[str | None]) -> Iterator[Alarm]:
@@ -69,43 +81,59 @@ def broken(relations: RelationsPast, explained: set[str | None]) -> Iterator[Ala
 
     Of the rest, the one in most broken relations is blamed.
     """
-    changes = {key: change for key, change in _changes(relations) if not explained.intersection(key[1:])}
-    while changes:
-        partners = Counter(name for pair in {frozenset(key[1:]) for key in changes} for name in pair)
-        name = min(partners, key=lambda name: (-partners[name], -relations.names.index(name)))
-        own = {key: change for key, change in changes.items() if name in key[1:]}
-        changes = {key: change for key, change in changes.items() if key not in own}
-        key = max(own, key=lambda key: (key[0] == "correlation", abs(own[key].band.centre)))
-        others = list(dict.fromkeys(other for _, *pair in [key, *own] for other in pair if other != name))
-        message = (
-            f"{name} no longer goes with {others[0]}: their {_MEASURES[key[0]]} is {own[key].value:.2f}, and it is "
-            f"usually {usually(own[key], _decimal)}.{f' Nor does it with {listed(others[1:])}.' * (len(others) > 1)} "
-            "Was a column shuffled, reversed or joined wrongly?"
-        )
-        yield Alarm("relation", name, message, MetricChart(own[key], f"{_MEASURES[key[0]]} with {others[0]}", _decimal))
+    if not relations.names or len(relations.past.rows) < SHORT_HISTORY:
+        return
+    breaks = [item for kind in _MEASURES for item in _breaks(relations, kind) if explained.isdisjoint(item.pair)]
+    while breaks:
+        partners = Counter(name for pair in {frozenset(item.pair) for item in breaks} for name in pair)
+        blamed = max(partners, key=lambda name: (partners[name], relations.names.index(name)))
+        yield _alarm(blamed, [item for item in breaks if blamed in item.pair])
+        breaks = [item for item in breaks if blamed not in item.pair]
 
 
-def _changes(relations: RelationsPast) -> Iterator[tuple[tuple[Kind, str, str], MetricChange]]:
-    for kind in _MEASURES if relations.names and len(relations.past.rows) >= _MIN_PARTITIONS else ():
-        now, past = relations.now(kind), relations.earlier(kind)
-        counts = (~np.isnan(past)).sum(axis=0)
-        mean = np.nansum(past, axis=0) / np.maximum(counts, 1)
-        weakest = np.where(np.isnan(past), 1, past * np.sign(mean)).min(axis=0)
-        is_steady = (counts >= max(_MIN_PARTITIONS, len(past) / 2)) & (weakest > 0.3 * np.abs(mean))
-        is_strong = (mean if kind == "agreement" else np.triu(np.abs(mean))) >= _MIN_STRENGTH
-        has_broken = is_steady & is_strong & (now * np.sign(mean) < 0.4 * np.abs(mean))
-        for row, column in zip(*np.nonzero(has_broken), strict=True):
-            first, second = relations.names[row], relations.names[column]
-            track = relations.track(kind, first, second)
-            pairs = min(relations.past.now.features[name].stats["present"] for name in (first, second))
-            noise = 1 / math.sqrt(min(pairs, track.count(relations.past.now)))
-            band, value = track.band(_FISHER, noise=noise, guess=0.06), now[row, column]
-            # However much a relation varies, nothing left of it is unusual if it has always been clear.
-            if len(track) >= 2 * LONG_HISTORY and abs(value) < 2.5 * noise and weakest[row, column] > 8 * noise:
-                edge = np.sign(band.centre) * weakest[row, column] / 2
-                band = replace(band, low=edge) if edge > 0 else replace(band, high=edge)
-            if change := track.change(value, band, min(0.3 * abs(band.centre), weakest[row, column] / 2)):
-                yield (kind, first, second), change
+def _alarm(name: str, breaks: list[_Break]) -> Alarm:
+    clearest = max(breaks, key=lambda item: (item.kind == "correlation", abs(item.change.band.centre)))
+    partner, *others = dict.fromkeys(other for item in [clearest, *breaks] for other in item.pair if other != name)
+    measure = _MEASURES[clearest.kind]
+    message = (
+        f"{name} no longer goes with {partner}: their {measure} is {_decimal(clearest.change.value)}, "
+        f"and it is usually {usually(clearest.change, _decimal)}."
+    )
+    if others:
+        message += f" Nor does it with {listed(others)}."
+    message += " Was a column shuffled, reversed or joined wrongly?"
+    return Alarm("relation", name, message, MetricChart(clearest.change, f"{measure} with {partner}", _decimal))
+
+
+def _breaks(relations: RelationsPast, kind: Kind) -> Iterator[_Break]:
+    now = relations.now(kind)
+    earlier = relations.earlier(kind)
+    partitions = (~np.isnan(earlier)).sum(axis=0)
+    mean = np.nansum(earlier, axis=0) / np.maximum(partitions, 1)
+    strength = np.abs(mean)
+    weakest = np.where(np.isnan(earlier), 1, earlier * np.sign(mean)).min(axis=0)
+    is_steady = (partitions >= max(SHORT_HISTORY, len(earlier) / 2)) & (weakest > Relations.STEADY * strength)
+    # A correlation is the same both ways, so half of its matrix is enough.
+    is_strong = (mean if kind == "agreement" else np.triu(strength)) >= Relations.MIN_STRENGTH
+    has_fallen = now * np.sign(mean) < Relations.BROKEN * strength
+    for row, column in zip(*np.nonzero(is_steady & is_strong & has_fallen), strict=True):
+        pair = relations.names[row], relations.names[column]
+        track = relations.track(followed.RELATION, kind, *pair)
+        if change := _fall(track, pair, now[row, column], weakest[row, column]):
+            yield _Break(kind, pair, change)
+
+
+def _fall(track: Track, pair: tuple[str, str], value: float, weakest: float) -> MetricChange | None:
+    now = track.past.now
+    records = min(track.count(now), *(now.features[name].stats["present"] for name in pair))
+    noise = 1 / math.sqrt(records)
+    band = track.band(noise=noise)
+    # However much a relation varies, nothing left of it is unusual if it has always been clear.
+    was_always_clear = len(track) >= FULL_HISTORY and weakest > Relations.ALWAYS_CLEAR * noise
+    if was_always_clear and abs(value) < Relations.NOTHING_LEFT * noise:
+        edge = np.sign(band.centre) * weakest / 2
+        band = replace(band, low=edge) if edge > 0 else replace(band, high=edge)
+    return track.change(value, band, min(Relations.MATTERS * abs(band.centre), weakest / 2))
 
 
 def _decimal(value: float) -> str:

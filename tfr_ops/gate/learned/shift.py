@@ -6,164 +6,220 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfr_ops.gate.learned.alarms import Alarm, MetricChart, share_chart, usual_share, usually
-from tfr_ops.gate.learned.bands import LINEAR, Band, signed_log
-from tfr_ops.gate.learned.categories import is_categorical
+from tfr_ops.gate.learned import followed
+from tfr_ops.gate.learned.alarms import Alarm, MetricChart, share_alarm, usually
+from tfr_ops.gate.learned.bands import Band, signed_log
 from tfr_ops.gate.learned.feature import FeaturePast
-from tfr_ops.gate.learned.past import LONG_HISTORY, MetricChange, Track
+from tfr_ops.gate.learned.followed import QUANTILE_NAMES, Metric, Role
+from tfr_ops.gate.learned.past import MetricChange, Track
+from tfr_ops.gate.thresholds.learning import FULL_HISTORY, LONG_HISTORY, SHORT_HISTORY, Bands, Roles
+from tfr_ops.gate.thresholds.numbers import Bounds, Distances, Shifts
 from tfr_ops.profiles.metrics import QUANTILES
-from tfr_ops.wording import number, percent
-
-NAMES = {"p50": "median", "p25": "25th percentile", "p75": "75th percentile"}
-NAMES |= {"p5": "5th percentile", "p95": "95th percentile"}
-_DEVIATIONS_IN_SPREAD = 3.3
+from tfr_ops.wording import number
 
 
 class Shift(NamedTuple):
+    """A quantile that has moved."""
+
+    feature: str
+    metric: Metric
     quantile: str
     change: MetricChange
 
-    def describe(self, what: str) -> str:
-        value, usual = number(self.change.value), usually(self.change)
-        return f"The {NAMES[self.quantile]} of {what} is {value}. It is usually {usual}."
-
-    def chart(self, of: str = "") -> MetricChart:
-        return MetricChart(self.change, f"{NAMES[self.quantile]} of {of}" if of else NAMES[self.quantile])
+    def alarm(self, fault: str, remark: str = "", *, is_gross: bool = False, others: tuple[str, ...] = ()) -> Alarm:
+        """The remark ends the message."""
+        title = QUANTILE_NAMES[self.quantile]
+        if self.metric.words:
+            title += f" of {self.metric.words}"
+        seen = f"The {title} of {self.feature} is {number(self.change.value)}."
+        message = f"{seen} It is usually {usually(self.change)}. {remark}".strip()
+        return Alarm(fault, self.feature, message, MetricChart(self.change, title), is_gross=is_gross, others=others)
 
 
 def values(feature: FeaturePast) -> Iterator[Alarm]:
-    varies = not feature.is_mostly_constant or (feature.stats.get("whole") != 1 and _differs_each_time(feature))
-    if feature.now.kind == "number" and varies and not feature.is_identifier and (shift := find_shift(feature)):
-        is_gross = _is_apart(feature, shift.change)
-        yield Alarm("shift", feature.name, shift.describe(feature.name), shift.chart(), is_gross=is_gross)
+    if has_moving_values(feature) and (shift := find_shift(feature, followed.VALUES)):
+        yield shift.alarm("shift", is_gross=_is_apart(feature, shift.change))
+
+
+def has_moving_values(feature: FeaturePast) -> bool:
+    """Whether its quantiles are followed. A mostly constant feature's are only if it is a measure of each partition."""
+    if not feature.follows(followed.VALUES):
+        return False
+    if not feature.has(Role.MOSTLY_CONSTANT):
+        return True
+    medians = feature.track("p50").values
+    differs_each_time = len(medians) >= LONG_HISTORY and len(set(medians)) > Shifts.DISTINCT_MEDIANS * len(medians)
+    return differs_each_time and feature.stats.get("whole") != 1
 
 
 def bounds(feature: FeaturePast) -> Iterator[Alarm]:
     """A limit that many partitions reach and none passes is a real one, as 100 is for a percentage."""
-    lowest, highest = feature.track("min"), feature.track("max")
-    if feature.now.kind != "number" or len(highest) < 2 * LONG_HISTORY or feature.stats["top"] == 1:
+    minima = feature.track("min")
+    maxima = feature.track("max")
+    if len(maxima) < FULL_HISTORY or feature.stats["top"] == 1:
         return
-    low, high = lowest.nearest.min(), highest.nearest.max()
-    margin = max(0.1 * (high - low), feature.stats["whole"] == 1)
-    for track, limit, quantile, sign, side in ((highest, high, "p95", 1, "above"), (lowest, low, "p5", -1, "below")):
-        is_real = np.sum(track.values == limit) >= max(4, 0.15 * len(track)) and high > low
-        if is_real and sign * (feature.stats[quantile] - limit) > margin:
-            value, usual = feature.stats[quantile], feature.track(quantile)
-            message = f"The {NAMES[quantile]} of {feature.name} is {number(value)}."
-            message += f" No value has been {side} {number(limit)} before."
-            band = Band(low, high, usual.median, (low, high))
-            yield Alarm(
-                "bounds", feature.name, message, MetricChart(MetricChange(usual, value, band, False), NAMES[quantile])
+    low = minima.nearest.min()
+    high = maxima.nearest.max()
+    if high <= low:
+        return
+    margin = Bounds.MARGIN * (high - low)
+    if feature.stats["whole"] == 1:
+        margin = max(margin, 1)
+    for extremes, limit, quantile, side in ((maxima, high, "p95", "above"), (minima, low, "p5", "below")):
+        value = feature.stats[quantile]
+        beyond = value - limit if side == "above" else limit - value
+        reached = np.sum(extremes.values == limit)
+        if beyond > margin and reached >= max(Bounds.MIN_PARTITIONS, Bounds.SHARE_OF_PARTITIONS * len(extremes)):
+            name = QUANTILE_NAMES[quantile]
+            message = (
+                f"The {name} of {feature.name} is {number(value)}. No value has been {side} {number(limit)} before."
             )
+            track = feature.track(quantile)
+            change = MetricChange(track, value, Band(low, high, track.median, (low, high)))
+            yield Alarm("bounds", feature.name, message, MetricChart(change, name))
 
 
 def lengths(feature: FeaturePast) -> Iterator[Alarm]:
-    """Those of categories only show how common each is."""
-    is_free_text = not (feature.is_mostly_constant or feature.stats.get("top", 0) > 0.5 or is_categorical(feature))
-    for aspect, what in [("length", "the length")] + [("bytes", "the length in bytes")] * is_free_text:
-        if shift := find_shift(feature, f"{aspect} ", is_whole=True):
-            yield Alarm("length", feature.name, shift.describe(f"{what} of {feature.name}"), shift.chart(what))
+    """The lengths of categories only show how common each is, so they are left out."""
+    metrics = [followed.LIST_LENGTH]
+    if feature.follows(followed.TEXT_LENGTH) and feature.stats.get("top", 0) <= Roles.DOMINANT:
+        metrics.append(followed.TEXT_LENGTH)
+    for metric in metrics:
+        if shift := find_shift(feature, metric, is_whole=True):
+            yield shift.alarm("length")
 
 
 def shares(feature: FeaturePast) -> Iterator[Alarm]:
-    """The shares of zeros, of negative values and of whole numbers."""
-    if feature.now.kind != "number" or feature.is_identifier:
-        return
-    for stat, what, matters in (("negative", "negative", 0.1), ("zero", "0", 0.15), ("whole", "whole numbers", 0.3)):
-        track = feature.track(stat)
-        if not len(track) or (feature.is_mostly_constant and not _is_rate(track)):
+    """The shares of negative values, of zeros and of whole numbers. The first that has changed is reported."""
+    for metric in (followed.NEGATIVE, followed.ZERO, followed.WHOLE):
+        if not has_steady_share(feature, metric):
             continue
-        if stat == "negative" and _wanders(feature):  # What moves with the season crosses zero sooner or later.
-            continue
-        if (change := track.share_change(matters, guess=0.08)) and (stat != "whole" or change.value in (0, 1)):
-            seen = f"{percent(change.value)} of the values of {feature.name} are {what}."
-            chart = share_chart(change, f"that is {what}")
-            yield Alarm("share", feature.name, f"{seen} Usually {usual_share(change)} are.", chart)
+        change = feature.track(metric).share_change()
+        # Only all or none being whole says something: that values were rounded, or no longer are.
+        if change and (metric is not followed.WHOLE or change.value in (0, 1)):
+            yield share_alarm("share", feature.name, change)
             return
 
 
-def find_shift(feature: FeaturePast, prefix: str = "", guess: float = 0.5, is_whole: bool = False) -> Shift | None:
-    """`guess` is how far the quantiles may move, in deviations of the values, while history is too short to show it."""
-    if f"{prefix}p50" not in feature.stats or not len(feature.track(f"{prefix}p50")):
+def has_steady_share(feature: FeaturePast, metric: Metric) -> bool:
+    """In a mostly constant feature, a share is followed only if it is a rate, as that of a rare label is."""
+    if not feature.follows(metric) or not len(track := feature.track(metric)):
+        return False
+    is_rate = track.values.min() > 0 and track.values.max() < 1
+    return bool(is_rate) or not feature.has(Role.MOSTLY_CONSTANT)
+
+
+def find_shift(feature: FeaturePast, metric: Metric, *, is_whole: bool = False) -> Shift | None:
+    """The first of the quantiles that have moved, if there are several or one has moved far."""
+    median = f"{metric.stat}p50"
+    if median not in feature.stats or not len(feature.track(median)):
         return None
-    spread, shifts = feature.spread(prefix), []
-    step = is_whole or (not prefix and feature.stats["whole"] == 1)
-    for quantile in NAMES:
-        track, value = feature.track(prefix + quantile), feature.stats[prefix + quantile]
-        matters = max(min(0.25 * spread, 0.25 * abs(track.median)), 0.05 * spread) or 0.1 * abs(track.median)
-        matters = max(matters, 1.5 * step * (spread > 0 or len(track) < 3))
-        if track.is_near(value, matters):
+    is_whole = is_whole or (metric is followed.VALUES and feature.stats["whole"] == 1)
+    spread = feature.spread(metric)
+    shifts = []
+    for quantile in QUANTILE_NAMES:
+        stat = metric.stat + quantile
+        value = feature.stats[stat]
+        matters = _shift_that_matters(feature.track(stat), spread, is_whole)
+        if feature.track(stat).is_near(value, matters):
             continue
-        track = track.vetted(max(spread, abs(track.median)))
-        band, (low, high) = value_band(track, spread, guess), feature.now.intervals[prefix + quantile]
+        track, band = quantile_band(feature, metric, quantile)
         # The whole of its interval must be outside, or a quantile between two common values would jump by chance.
+        low, high = feature.now.intervals[stat]
         if (low > band.high or high < band.low) and (change := track.change(value, band, matters)):
-            shifts.append(Shift(quantile, change))
-    far = [
-        shift
-        for shift in shifts
-        if _excess(shift.change) > 1 and abs(shift.change.value - shift.change.band.centre) > spread / 2
-    ]
-    return shifts[0] if len(shifts) > 1 or far else None
+            shifts.append(Shift(feature.name, metric, quantile, change))
+    if len(shifts) > 1 or (shifts and _is_far(shifts[0].change, spread)):
+        return shifts[0]
+    return None
+
+
+def quantile_band(feature: FeaturePast, metric: Metric, quantile: str) -> tuple[Track, Band]:
+    """The vetted track of a quantile, and the band that it is judged by."""
+    spread = feature.spread(metric)
+    track = feature.track(metric.stat + quantile)
+    track = track.vetted(max(spread, abs(track.median)))
+    return track, value_band(track, spread, metric.guess)
 
 
 def largest_shift(feature: FeaturePast) -> Shift:
-    """To describe a fault that was found in another way."""
-    quantile = max(
-        NAMES, key=lambda key: abs(feature.stats[key] - feature.track(key).median) * (1 + 3 * (key == "p50"))
-    )
+    """The quantile that best describes a fault which was found in another way."""
+
+    def weighted_move(quantile: str) -> float:
+        weight = Shifts.MEDIAN_WEIGHT if quantile == "p50" else 1
+        return weight * abs(feature.stats[quantile] - feature.track(quantile).median)
+
+    quantile = max(QUANTILE_NAMES, key=weighted_move)
     track = feature.track(quantile)
-    return Shift(quantile, MetricChange(track, feature.stats[quantile], value_band(track, feature.spread()), False))
+    change = MetricChange(track, feature.stats[quantile], value_band(track, feature.spread()))
+    return Shift(feature.name, followed.VALUES, quantile, change)
 
 
-def value_band(track: Track, spread: float, guess: float = 0.5) -> Band:
+def value_band(track: Track, spread: float, guess: float = followed.VALUES.guess) -> Band:
     """Values that vary by a large part of their size may do so by factors, and so reach further away from zero.
 
     Not so those that cross zero, as a temperature does.
     """
-    deviation, size = spread / _DEVIATIONS_IN_SPREAD, abs(track.median)
-    band = track.band(LINEAR, guess=guess * deviation, noise=0.01 * deviation)
-    unit = max(0.5 * size, 0.05 * spread)
-    if unit and band.high - band.low > size and not track.values.min() < 0 < track.values.max():
-        return band.widened(track.band(signed_log(unit), guess=min(guess * deviation / math.hypot(size, unit), 0.15)))
+    deviation = spread / Shifts.DEVIATIONS_IN_SPREAD
+    size = abs(track.median)
+    band = track.band(guess=guess * deviation, noise=Shifts.NOISE * deviation)
+    unit = max(Shifts.LOG_UNIT_OF_SIZE * size, Shifts.LOG_UNIT_OF_SPREAD * spread)
+    crosses_zero = track.values.min() < 0 < track.values.max()
+    if unit and band.high - band.low > size and not crosses_zero:
+        log_guess = min(guess * deviation / math.hypot(size, unit), Shifts.MAX_LOG_GUESS)
+        return band.widened(track.band(scale=signed_log(unit), guess=log_guess))
     return band
+
+
+def quantiles_of(feature: FeaturePast) -> list[float]:
+    """The build's five quantiles, in ascending order."""
+    return [feature.stats[quantile] for quantile in QUANTILES]
 
 
 def distance(feature: FeaturePast, quantiles: list[float]) -> float:
     """How many deviations these quantiles are from the feature's usual ones, or from the latest if those are nearer."""
-    floor, distances = feature.spread() / _DEVIATIONS_IN_SPREAD, []
+    deviation = feature.spread() / Shifts.DEVIATIONS_IN_SPREAD
+    distances = []
     for name, value in zip(QUANTILES, quantiles, strict=True):
         track = feature.track(name)
-        least = floor * max(0.05, 0.7 * (1 - len(track) / 10)) or 0.05 * max(abs(track.median), abs(value)) or 1
-        level = abs(value - track.median) / math.hypot(track.deviation, least)
-        distances.append(min(level, abs(value - track.nearest[0]) / math.hypot(track.step, least), 1e6))
-    return math.hypot(*sorted(distances)[:-1]) / 2  # One quantile alone may jump between two common values.
+        unsettled = 1 - len(track) / Bands.SETTLED
+        least = deviation * max(Distances.MIN_DEVIATION, Distances.EARLY_DEVIATION * unsettled)
+        least = least or Distances.MIN_DEVIATION * max(abs(track.median), abs(value)) or 1
+        from_usual = abs(value - track.median) / math.hypot(track.deviation, least)
+        from_latest = abs(value - track.nearest[0]) / math.hypot(track.step, least)
+        distances.append(min(from_usual, from_latest, Distances.LARGEST))
+    kept = sorted(distances)[:-1]  # One quantile alone may jump between two common values.
+    return math.hypot(*kept) / math.sqrt(len(kept))
+
+
+def _shift_that_matters(track: Track, spread: float, is_whole: bool) -> float:
+    size = abs(track.median)
+    matters = max(Shifts.MATTERS * min(spread, size), Shifts.MIN_MATTERS * spread)
+    matters = matters or Shifts.MATTERS_WITHOUT_SPREAD * size
+    is_fixed = spread == 0 and len(track) >= SHORT_HISTORY
+    return max(matters, Shifts.WHOLE_STEP) if is_whole and not is_fixed else matters
+
+
+def _is_far(change: MetricChange, spread: float) -> bool:
+    moved = abs(change.value - change.band.centre)
+    return _excess(change) > Shifts.ALONE_EXCESS and moved > Shifts.ALONE_SPREADS * spread
 
 
 def _excess(change: MetricChange) -> float:
-    """How far it is beyond the band, in half-widths."""
+    """How far the value is beyond the band, in half-widths."""
     edge = change.band.high if change.rose else change.band.low
-    return abs(change.value - edge) / (abs(edge - change.band.centre) or 1e-300)
+    half_width = abs(edge - change.band.centre)
+    return abs(change.value - edge) / half_width if half_width else math.inf
 
 
 def _is_apart(feature: FeaturePast, change: MetricChange) -> bool:
     """Whether a steady feature has left behind all the values that it ever had."""
-    lowest, highest = feature.track("p5").nearest.min(), feature.track("p95").nearest.max()
+    lowest = feature.track("p5").nearest.min()
+    highest = feature.track("p95").nearest.max()
+    span = highest - lowest
+    if span <= 0:
+        return False
     gap = max(feature.stats["p5"] - highest, lowest - feature.stats["p95"])
     if len(change.track) >= LONG_HISTORY:
-        return bool(gap > 0.5 * (highest - lowest) > 0 and _excess(change) > 2)
-    return bool(gap > 10 * (highest - lowest) > 0 and abs(feature.stats["p50"]) > 25 * max(-lowest, highest))
-
-
-def _differs_each_time(feature: FeaturePast) -> bool:
-    medians = feature.track("p50").values
-    return len(medians) >= LONG_HISTORY and len(set(medians)) > 0.7 * len(medians)
-
-
-def _is_rate(track: Track) -> bool:
-    """Whether every partition has both kinds of value, as with a rare label."""
-    return bool(track.values.min() > 0 and track.values.max() < 1)
-
-
-def _wanders(feature: FeaturePast) -> bool:
-    return feature.track("p50").deviation > 0.25 * feature.spread() and feature.track("top").median < 0.5
+        return bool(gap > Shifts.APART_RANGES * span and _excess(change) > Shifts.APART_EXCESS)
+    is_absurd = abs(feature.stats["p50"]) > Shifts.EARLY_APART_FACTOR * max(-lowest, highest)
+    return bool(gap > Shifts.EARLY_APART_RANGES * span and is_absurd)

@@ -5,47 +5,94 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tfr_ops.gate.learned import followed
 from tfr_ops.gate.learned.alarms import Alarm, MetricChart, share_chart, usually
-from tfr_ops.gate.learned.bands import LOG
 from tfr_ops.gate.learned.feature import FeaturePast
-from tfr_ops.gate.learned.past import LONG_HISTORY, MetricChange, Track
-from tfr_ops.gate.learned.shift import distance, largest_shift, value_band
-from tfr_ops.profiles.metrics import QUANTILES
+from tfr_ops.gate.learned.followed import Role
+from tfr_ops.gate.learned.past import MetricChange, Track
+from tfr_ops.gate.learned.shift import distance, largest_shift, quantiles_of, value_band
+from tfr_ops.gate.thresholds.learning import LONG_HISTORY, SHORT_HISTORY, Roles
+from tfr_ops.gate.thresholds.numbers import Signs, Units
 from tfr_ops.wording import number, percent
 
-_FACTOR = 8
-_FACTOR_WHILE_UNSURE = 25
-_FACTOR_OF_A_CONSTANT = 50  # A day of the month honestly changes by a factor of 31.
+_TINY = 1e-150  # Keeps a factor and its logarithm finite.
 
 
 def scale(feature: FeaturePast) -> Iterator[Alarm]:
-    """The typical size, the large values and the spread all have to agree on it."""
-    stats, name, sizes = feature.stats, feature.name, feature.track("size")
-    if feature.now.kind != "number" or "size" not in stats or len(sizes) < min(5, len(feature.earlier) / 2):
+    """The typical size, the large values and the spread all have to agree on a factor."""
+    if not _has_usual_size(feature):
         return
-    nonzero, is_short, spread = 1 - stats["zero"], len(sizes) < LONG_HISTORY, feature.spread()
-    if nonzero * feature.count < 5 or (is_short and _has_just_begun(feature)):
+    stats = feature.stats
+    is_one_value = stats["top"] == 1 or (feature.has(Role.MOSTLY_CONSTANT) and stats["zero"] < Roles.DOMINANT)
+    spread = 0 if is_one_value else feature.spread()
+    least = _least_factor(feature, is_one_value)
+    size_factor = _factor(feature.track(followed.SIZE), stats["size"], least)
+    reach_factor = _factor(feature.track(followed.REACH), stats["reach"], least)
+    if size_factor is None or reach_factor is None:
         return
-    least = _FACTOR_WHILE_UNSURE if is_short or nonzero < 0.2 else _FACTOR
-    if stats["top"] == 1 or (feature.is_mostly_constant and nonzero > 0.5):
-        least, spread = _FACTOR_OF_A_CONSTANT if sizes.median < 32 else least, 0
-    factors = [_factor(feature.track(stat), stats[stat], least) for stat in ("size", "reach")]
-    grew = factors[0] > 1
-    if 1 in factors or grew != (factors[1] > 1):
+    grew = size_factor > 1
+    if grew != (reach_factor > 1):
         return
-    widened = (stats["p95"] - stats["p5"]) / spread if spread else None
-    if widened is not None and (widened < least / 3 if grew else widened > 3 / least):
+    if spread:
+        widening = (stats["p95"] - stats["p5"]) / spread
+        spread_agrees = widening >= least / Units.SLACK if grew else widening <= Units.SLACK / least
+        if not spread_agrees:
+            return
+    step = abs(math.log10(stats["size"]) - math.log10(feature.track("size").nearest[0]))
+    is_power_of_ten = any(abs(step - power) < Units.POWER_TOLERANCE for power in Units.POWERS)
+    if stats["top"] == 1 and not is_power_of_ten:
         return
-    stat, opening = ("p50", "The") if stats["p50"] == stats["size"] else ("size", "Leaving out zeros and signs, the")
-    change = MetricChange(feature.track(stat), stats[stat], value_band(feature.track(stat), spread), familiar=False)
-    message = (
-        f"{opening} median of {name} is {number(change.value)}. It is usually {usually(change)}. Did the unit change?"
+    stat = "p50" if stats["p50"] == stats["size"] else "size"
+    opening = "The" if stat == "p50" else "Leaving out zeros and signs, the"
+    change = MetricChange(feature.track(stat), stats[stat], value_band(feature.track(stat), spread))
+    seen = f"{opening} median of {feature.name} is {number(change.value)}."
+    yield Alarm(
+        "scale",
+        feature.name,
+        f"{seen} It is usually {usually(change)}. Did the unit change?",
+        MetricChart(change, "median"),
+        is_gross=is_power_of_ten or not _may_jump(feature),
+        size=math.log10(reach_factor),
     )
-    size, step = math.log10(factors[1]), abs(math.log10(stats["size"]) - math.log10(sizes.nearest[0]))
-    is_unit = any(abs(step - power) < 0.2 for power in (2, 3, 6))
-    if is_unit or stats["top"] < 1:
-        is_gross = is_unit or not _may_jump(feature)
-        yield Alarm("scale", name, message, MetricChart(change, "median"), is_gross=is_gross, size=size)
+
+
+def _has_usual_size(feature: FeaturePast) -> bool:
+    """Whether enough values are not 0, now and before, for their sizes to be compared."""
+    sizes = feature.track("size")
+    if "size" not in feature.stats or len(sizes) < min(Units.MIN_PARTITIONS, len(feature.earlier) / 2):
+        return False
+    if (1 - feature.stats["zero"]) * feature.count < Units.MIN_NONZERO:
+        return False
+    return len(sizes) >= LONG_HISTORY or not _has_just_begun(feature)
+
+
+def _has_just_begun(feature: FeaturePast) -> bool:
+    """A serial number that starts near zero grows by any factor at first."""
+    last = feature.track("max").nearest[0]
+    return feature.has(Role.IDENTIFIER) and last < feature.stats["min"] <= 2 * last + 1
+
+
+def _least_factor(feature: FeaturePast, is_one_value: bool) -> float:
+    sizes = feature.track("size")
+    if is_one_value and sizes.median < Units.LAST_DAY + 1:
+        return Units.FACTOR_OF_A_DAY
+    is_unsure = len(sizes) < LONG_HISTORY or 1 - feature.stats["zero"] < Units.SPARSE
+    return Units.FACTOR_WHILE_UNSURE if is_unsure else Units.FACTOR
+
+
+def _factor(track: Track, value: float, least: float) -> float | None:
+    """The value over the usual one. None if that is less than `least`, or no more than the metric has varied by."""
+    step = value / track.nearest[0]
+    if Units.SLACK / least < step < least / Units.SLACK:
+        return None
+    track = track.vetted(least * track.median)
+    band = track.band()
+    factor = min(max(value / max(band.centre, _TINY), _TINY**2), 1 / _TINY**2)
+    if step > 1:
+        is_unusual = factor >= least and value > min(band.high, Units.SLACK * track.values.max())
+    else:
+        is_unusual = factor <= 1 / least and value < max(band.low, track.values.min() / Units.SLACK)
+    return factor if is_unusual else None
 
 
 def _may_jump(feature: FeaturePast) -> bool:
@@ -53,60 +100,52 @@ def _may_jump(feature: FeaturePast) -> bool:
 
     So for those, only a power of ten points to a unit.
     """
-    sizes, past = feature.track("size").values, feature.past
-    is_rising = len(sizes) > 2 and np.mean(np.diff(sizes) > 0) >= 0.8 and sizes.max() > 1.02 * sizes.min()
-    is_far = np.abs(past.position - past.positions).min() > max(np.ptp(past.positions), LONG_HISTORY)
-    spans_decades = feature.stats["reach"] > 1000 * feature.stats["size"]
-    return bool(feature.is_counter or is_rising or is_far or spans_decades)
+    sizes = feature.track("size").values
+    is_running_total = (
+        len(sizes) >= SHORT_HISTORY
+        and np.mean(np.diff(sizes) > 0) >= Units.RISING_STEPS
+        and sizes.max() > Units.RISING_GROWTH * sizes.min()
+    )
+    is_far_in_time = feature.past.distances.min() > max(np.ptp(feature.past.positions), LONG_HISTORY)
+    spans_decades = feature.stats["reach"] > Units.DECADES * feature.stats["size"]
+    return bool(feature.has(Role.COUNTER) or is_running_total or is_far_in_time or spans_decades)
 
 
 def sign(feature: FeaturePast) -> Iterator[Alarm]:
-    """The values are far from what is usual, and their mirror image is not."""
-    stats, name, negative = feature.stats, feature.name, feature.track("negative")
-    if feature.now.kind != "number" or "size" not in stats or not len(feature.track("size")):
+    """The values are far from what is usual and their mirror image is not, or they are negative and cannot be."""
+    if "size" not in feature.stats or not len(feature.track("size")):
         return
-    if abs(stats["negative"] - negative.median) < 0.02:
+    negative = feature.track(followed.NEGATIVE)
+    share = feature.stats["negative"]
+    if abs(share - negative.median) < Signs.MIN_CHANGE:
         return
-    quantiles = [stats[quantile] for quantile in QUANTILES]
-    as_it_is, mirrored = distance(feature, quantiles), distance(feature, [-value for value in reversed(quantiles)])
-    if as_it_is >= 3.2 and as_it_is >= max(mirrored + 2.3, 2 * mirrored):
-        shift = largest_shift(feature)
-        yield Alarm("sign", name, f"{shift.describe(name)} Did the sign change?", shift.chart(), is_gross=True)
-    elif (
-        stats["p75"] <= 0
-        and stats["zero"] + stats["negative"] >= 0.99
-        and stats["negative"] * feature.count >= 3
-        and _cannot_turn_negative(feature)
-    ):
-        change = MetricChange(negative, stats["negative"], negative.share_band(), familiar=False)
-        message = (
-            f"{percent(change.value)} of the values of {name} are negative. Usually none are. Did the sign change?"
-        )
-        yield Alarm("sign", name, message, share_chart(change, "that is negative"), is_gross=True)
+    if _is_mirrored(feature):
+        yield largest_shift(feature).alarm("sign", "Did the sign change?", is_gross=True)
+    elif _is_all_negative(feature) and _cannot_turn_negative(feature):
+        message = f"{percent(share)} of the values of {feature.name} are negative. Usually none are."
+        chart = share_chart(negative.forced_change(share), "that is negative")
+        yield Alarm("sign", feature.name, f"{message} Did the sign change?", chart, is_gross=True)
+
+
+def _is_mirrored(feature: FeaturePast) -> bool:
+    quantiles = quantiles_of(feature)
+    as_it_is = distance(feature, quantiles)
+    mirrored = distance(feature, [-value for value in reversed(quantiles)])
+    return as_it_is >= max(Signs.MIN_DISTANCE, mirrored + Signs.MIRROR_GAIN, Signs.MIRROR_FACTOR * mirrored)
+
+
+def _is_all_negative(feature: FeaturePast) -> bool:
+    """Zeros have no sign, so they do not count against it."""
+    stats = feature.stats
+    has_no_positive = stats["p75"] <= 0 and stats["zero"] + stats["negative"] >= Signs.NOT_POSITIVE
+    return has_no_positive and stats["negative"] * feature.count >= Signs.MIN_NEGATIVE
 
 
 def _cannot_turn_negative(feature: FeaturePast) -> bool:
     """A temperature may, but not so far below zero at the first time."""
-    negative, size = feature.track("negative"), feature.track("size")
-    stops_at_zero = feature.track("zero").median > 0.05 and feature.stats["max"] <= 0
-    is_far = len(size) >= LONG_HISTORY and feature.stats["size"] >= 0.5 * size.median
-    return len(negative) >= 3 and negative.nearest.max() < 0.01 and (stops_at_zero or is_far)
-
-
-def _factor(track: Track, value: float, least: float) -> float:
-    """Against what is usual, or 1 if it is less than `least`, or no more than the metric has varied by."""
-    step = value / track.nearest[0]
-    if 3 / least < step < least / 3:
-        return 1
-    track = track.vetted(least * track.median)
-    band = track.band(LOG, guess=0.2)
-    factor = min(max(value / max(band.centre, 1e-150), 1e-300), 1e300)
-    if step > 1:
-        return factor if factor >= least and value > min(band.high, 3 * track.values.max()) else 1
-    return factor if factor <= 1 / least and value < max(band.low, track.values.min() / 3) else 1
-
-
-def _has_just_begun(feature: FeaturePast) -> bool:
-    """A serial number that starts near zero grows by any factor at first."""
-    last = feature.track("max").nearest[0]
-    return feature.is_identifier and last < feature.stats["min"] <= 2 * last + 1
+    negative = feature.track("negative")
+    sizes = feature.track("size")
+    was_never_negative = len(negative) >= SHORT_HISTORY and negative.nearest.max() < Signs.NEVER_NEGATIVE
+    stops_at_zero = feature.track("zero").median > Signs.STOPS_AT_ZERO and feature.stats["max"] <= 0
+    is_far = len(sizes) >= LONG_HISTORY and feature.stats["size"] >= Signs.FAR_BELOW_ZERO * sizes.median
+    return was_never_negative and (stops_at_zero or is_far)

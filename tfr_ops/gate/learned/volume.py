@@ -4,36 +4,38 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tfr_ops.gate.learned import followed
 from tfr_ops.gate.learned.alarms import Alarm, MetricChart, usually
-from tfr_ops.gate.learned.bands import LOG, Band
-from tfr_ops.gate.learned.past import LONG_HISTORY, Past, Track
-
-_MATTERS = 1.3
-_MATTERS_IN_A_CYCLE = 1.5
-"""What follows people's week also follows their holidays."""
-_GROSS = 10
-_TESTS = 10
-"""It gets a tenth of the false alarms, however many features there are."""
+from tfr_ops.gate.learned.bands import Band, sampling_error
+from tfr_ops.gate.learned.past import Past, Track
+from tfr_ops.gate.thresholds.learning import FULL_HISTORY, LONG_HISTORY
+from tfr_ops.gate.thresholds.records import Volume
 
 
 def volume_band(past: Past) -> tuple[Track, Band] | None:
-    track = past.track("volume", None, lambda row: row.records, count=lambda row: 1)
+    track = past.track(followed.RECORDS, None, lambda row: row.records, count=lambda row: 1)
     if not len(track):
         return None
     track = track.vetted(track.median / 2)
-    band = track.band(LOG, noise=0.5 / math.sqrt(track.median), guess=0.1, tests=None if past.place else _TESTS)
-    factor = _MATTERS_IN_A_CYCLE if band.when or len(track) < LONG_HISTORY else _MATTERS
+    band = track.band(noise=sampling_error(track.median), tests=None if past.place else Volume.TESTS)
+    factor = Volume.MATTERS_IN_A_CYCLE if band.when or len(track) < LONG_HISTORY else Volume.MATTERS
     return track, replace(band, low=min(band.low, band.centre / factor), high=max(band.high, band.centre * factor))
 
 
 def volume(past: Past) -> Iterator[Alarm]:
+    learned = volume_band(past)
+    if learned is None:
+        return
+    track, band = learned
     records = past.now.records
-    if (learned := volume_band(past)) and (change := learned[0].change(records, learned[1], 5)):
-        count = "is 1 record" if records == 1 else f"are {records:,} records"
-        message = f"There {count}. There are usually {usually(change)}."
-        values = change.track.nearest
-        # A business grows and shrinks, and has quiet days, so such a change is a warning only once.
-        is_repeated = any(abs(math.log(records / last)) < 0.15 for last in (values[0], *change.track.in_phase[:1]))
-        change = replace(change, familiar=change.familiar or is_repeated)
-        is_gross = len(change.track) >= 2 * LONG_HISTORY and records < values.min() / _GROSS
-        yield Alarm("volume", None, message, MetricChart(change, "records"), is_gross=is_gross)
+    change = track.change(records, band)
+    if change is None:
+        return
+    # A business grows and shrinks, and has quiet days, so such a change is a warning only once.
+    last_counts = track.nearest[0], *track.in_phase[:1]
+    if any(abs(math.log(records / last)) < Volume.REPEATED_WITHIN for last in last_counts):
+        change = replace(change, familiar=True)
+    count = "is 1 record" if records == 1 else f"are {records:,} records"
+    message = f"There {count}. There are usually {usually(change)}."
+    is_gross = len(track) >= FULL_HISTORY and records < track.nearest.min() / Volume.GROSS
+    yield Alarm("volume", None, message, MetricChart(change, track.metric.words), is_gross=is_gross)
