@@ -83,7 +83,10 @@ def test_a_features_warning_limit_leaves_the_datasets_error_limit_alone():
     loose = {"fare": {"drift": {"warning": 0.6}}}
 
     assert Validation(drift={"error": False}, features=loose).setting("drift", "fare").limits == {"warning": 0.6}
-    assert Validation(drift={"error": 0.5}, features=loose).setting("drift", "fare").limits == {"warning": 0.6, "error": 0.5}
+    assert Validation(drift={"error": 0.5}, features=loose).setting("drift", "fare").limits == {
+        "warning": 0.6,
+        "error": 0.5,
+    }
     assert Validation(features=loose).setting("drift", "fare").limits == {"warning": 0.6, "error": 0.6}
 
 

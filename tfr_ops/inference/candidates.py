@@ -16,6 +16,7 @@ from tfr_ops.features.rounded import ROUNDED_FIX, rounded_ids
 from tfr_ops.features.text import to_string
 from tfr_ops.features.times import YEAR_LAST
 from tfr_ops.findings import quoted
+from tfr_ops.inference.evidence import stays_whole
 from tfr_ops.inference.guess import (
     CODE_NAME,
     MAX_BAD_FRACTION,
@@ -31,6 +32,11 @@ from tfr_ops.spec import Feature
 
 _TIME_FORMATS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 _LIKE_A_NUMBER = rf"[-+\x{{2212}}\d.,'\s\x{{A0}}\x{{202F}}]+|{NUMBER}|(?i:-?inf.*)"
+_NEARLY_ALL = 0.9
+_IMAGES_TRIED = 50
+_MAX_DIMENSIONS = 8
+_MIN_WRITTEN_WITH_ZERO = 30  # Fewer numbers may all end in .0 by chance.
+_MAX_OTHER_TEXT = 0.05  # With more, it is a column of text that has some numbers.
 
 
 def candidates(column: SampledColumn) -> Iterator[Guess]:
@@ -89,7 +95,8 @@ def _cell_dimensions(cell: str) -> list[int | None]:
     depth = counted = 0
     for token in re.findall(rf"[][]|{QUOTED_ITEM}|[^][\s,]+", cell):
         if token == "]":
-            depth, counted = depth - 1, min(counted, depth - 1)
+            depth -= 1
+            counted = min(counted, depth)
             continue
         if 0 < depth <= counted:
             sizes[depth - 1] += 1
@@ -98,14 +105,14 @@ def _cell_dimensions(cell: str) -> list[int | None]:
             if depth > len(sizes) and counted == len(sizes):
                 sizes.append(0)
                 counted = depth
-    return [max(1, size) for size in sizes[:8]]
+    return [max(1, size) for size in sizes[:_MAX_DIMENSIONS]]
 
 
 def _element_guesses(column: SampledColumn) -> Iterator[Guess]:
     values = column.values.drop_null()
     kind = values.type
     if is_binary(kind):
-        first = values[:50].to_pylist()
+        first = values[:_IMAGES_TRIED].to_pylist()
         if 2 * sum(bool(image_format(cell) or base64_image(cell)) for cell in first) > len(first):
             yield Guess({"type": "image"})
         text, problems = to_string(values)
@@ -135,16 +142,11 @@ def _text_guesses(column: SampledColumn, text: pa.Array) -> Iterator[Guess]:
     if not len(text):
         return
     if column.untyped:
-        words = pc.ascii_lower(text)
-        # NO alone may be Norway, N alone north, and Y alone an axis.
-        said_yes = among(words, ["yes"]).any() or (among(words, ["y"]).any() and among(words, ["n"]).any())
-        yes_and_no = ("yes", "no", "y", "n") if said_yes else ()
-        if among(words, ("true", "false", *yes_and_no)).mean() > 0.9:
-            yield Guess({"type": "bool"})
+        yield from _bool_guesses(column, pc.ascii_lower(text))
         if matches(text[:QUICK_SAMPLE_SIZE], _LIKE_A_NUMBER).mean() > 0.5:
             yield from _number_guesses(column, text)
     dated = matches(text, YEAR_LAST.replace("{4}", r"{2}(?:\d\d)?"))
-    if dated.mean() < 0.9 and matches(text[:QUICK_SAMPLE_SIZE], NUMBER).any():
+    if dated.mean() < _NEARLY_ALL and matches(text[:QUICK_SAMPLE_SIZE], NUMBER).any():
         return
     if not dated.any():
         yield Guess({"type": "timestamp"})
@@ -155,14 +157,27 @@ def _text_guesses(column: SampledColumn, text: pa.Array) -> Iterator[Guess]:
         date = gap.join(["%d", "%m", "%Y"] if column.notation.order == DAY_FIRST else ["%m", "%d", "%Y"])
         yield from (Guess({"type": "timestamp", "format": date + clock}) for clock in _TIME_FORMATS)
     yield Guess({"type": "timestamp"})
-    if dated.mean() < 0.9 and not try_cast(column, {"type": "timestamp"}, only(text, ~dated), 0):
+    if dated.mean() < _NEARLY_ALL and not try_cast(column, {"type": "timestamp"}, only(text, ~dated), 0):
         return
     yield Guess({"type": "string"}, _advice_on_dates(column, only(text, dated).drop_null(), gap), needs_review=True)
 
 
+def _bool_guesses(column: SampledColumn, words: pa.Array) -> Iterator[Guess]:
+    """Programs write true and false. People write yes and no, and sooner or later "yes, in part"."""
+    if among(words, ("true", "false")).mean() > _NEARLY_ALL:
+        yield Guess({"type": "bool"})
+    # NO alone may be Norway, N alone north, and Y alone an axis.
+    said_yes = among(words, ["yes"]).any() or (among(words, ["y"]).any() and among(words, ["n"]).any())
+    if said_yes and among(words, ("true", "false", "yes", "no", "y", "n")).mean() > _NEARLY_ALL:
+        if column.may_widen:
+            yield Guess({"type": "string"}, "If it will never be anything but yes or no, it can be a bool.")
+        yield Guess({"type": "bool"})
+
+
 def _advice_on_dates(column: SampledColumn, dates: pa.Array, gap: str) -> str:
     """Names the formats that fit dates whose order or century is not plain."""
-    dates, is_short = dates[:QUICK_SAMPLE_SIZE], not matches(dates, YEAR_LAST).any()
+    is_short = not matches(dates, YEAR_LAST).any()
+    dates = dates[:QUICK_SAMPLE_SIZE]
     orders = (
         {"day": "%d %m %y", "month": "%m %d %y", "year": "%y %m %d"}
         if is_short
@@ -196,20 +211,23 @@ def _number_guesses(column: SampledColumn, text: pa.Array) -> Iterator[Guess]:
     if CODE_NAME.fullmatch(column.name) or matches(text, r"-?0\d+|\+\d{7,}|\d{3}( \d{3})+").any():
         yield Guess({"type": "string"}, "It looks like a code, not a number.")
     numbers = only(bare, matches(bare, rf"[-+\x{{2212}}]?[\d'\s\x{{A0}}\x{{202F}}]*\.\d*|{NUMBER}|(?i:[-+]?inf.*)"))
-    # pandas writes 517.0 for 517 in those files where a value is missing. And a float would round long numbers.
-    integers, count = matches(numbers, r"[-+]?\d+").sum(), len(numbers) - numbers.null_count
-    has_gaps = len(text) < len(column.values)
-    by_pandas = has_gaps and (integers or count >= 30) and matches(numbers, r"[-+]?\d+(?:\.0)?").sum() == count
-    too_long = (
+    count = len(numbers) - numbers.null_count
+    integers = matches(numbers, r"[-+]?\d+").sum()
+    # pandas writes 517.0 for 517 in those files where a value is missing.
+    may_be_by_pandas = len(text) < len(column.values) and (integers or count >= _MIN_WRITTEN_WITH_ZERO)
+    is_by_pandas = may_be_by_pandas and matches(numbers, r"[-+]?\d+(?:\.0)?").sum() == count
+    is_too_long_for_a_float = (
         matches(numbers, r"[-+]?\d{16,}(?:\.0*)?").any() and matches(numbers, r"[-+]?\d+(?:\.0*)?").sum() == count
     )
-    if integers == count or by_pandas or too_long:
-        yield Guess(
-            {"type": "int64"}, "" if integers == count else "All are whole, though written with .0, as pandas does."
-        )
-    else:
+    if not (integers == count or is_by_pandas or is_too_long_for_a_float):
         yield from _float_guesses(numbers)
-    if 0 < numbers.null_count <= 0.05 * len(numbers):
+    elif is_too_long_for_a_float or stays_whole(column, numbers):
+        comment = "" if integers == count else "All are whole, though written with .0, as pandas does."
+        yield Guess({"type": "int64"}, comment)
+    else:
+        comment = "All are whole so far. If they always will be, it can be an int64."
+        yield from (guess._replace(comment=comment) for guess in _float_guesses(numbers))
+    if 0 < numbers.null_count <= _MAX_OTHER_TEXT * len(numbers):
         others = ", ".join(map(quoted, pc.unique(text.filter(numbers.is_null()))[:3].to_pylist()))
         fix = "To read the rest as numbers, declare float64; the others are then bad records, or source.missing."
         comment = f"{numbers.null_count:,} of {len(numbers):,} values are not numbers, such as {others}. {fix}"

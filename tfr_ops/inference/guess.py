@@ -42,6 +42,13 @@ class SampledColumn(NamedTuple):
     """Whether it is nested in some files and not in others."""
     former_names: tuple[str, ...] = ()
     """Its names in earlier files."""
+    goes_on: bool = False
+    """Whether the source has partitions, so that more are to come."""
+
+    @property
+    def may_widen(self) -> bool:
+        """Whether later values may be of a wider type. That of a typed format is declared, and holds for them too."""
+        return self.goes_on and self.untyped
 
 
 def try_cast(

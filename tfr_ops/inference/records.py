@@ -10,6 +10,7 @@ from tfr_ops.features.base import is_text
 from tfr_ops.findings import SKIPPED, quoted
 from tfr_ops.inference.dialect import rows_under_header, shared_dialect, width_without_header
 from tfr_ops.inference.draft import IMAGES_SAMPLED, Draft, note_bad_records, open_reader
+from tfr_ops.inference.evidence import is_label, may_be_required
 from tfr_ops.inference.files import FILES_SAMPLED, find_file_column
 from tfr_ops.inference.guess import Guess, SampledColumn
 from tfr_ops.inference.images import find_image_column, try_files
@@ -19,7 +20,7 @@ from tfr_ops.inference.quoting import find_quoting
 from tfr_ops.inference.renames import follow_renames
 from tfr_ops.inference.sample import SourceSample, spread, take_sample
 from tfr_ops.inference.tensors import find_tensor
-from tfr_ops.inference.types import infer_feature, is_label
+from tfr_ops.inference.types import infer_feature
 from tfr_ops.readers.archives.tars import TAR_NAME
 from tfr_ops.readers.companions import table_files
 from tfr_ops.readers.samples import split_name
@@ -99,7 +100,7 @@ def from_records(draft: Draft) -> SourceSample:
     if draft.layout.format == "jsonl" and _is_by_column(sample):
         fix = "Save it with to_json(orient='records', lines=True)."
         draft.notes.append(f"Each file is one record that holds whole columns, as pandas writes by default. {fix}")
-    records = f"{read:,} record{'s' * (read != 1)}"
+    records = "1 record" if read == 1 else f"{read:,} records"
     draft.basis = f"Inferred from {'the whole source,' if sample.complete else 'a sample of'} {records}."
     if not sample.complete:
         draft.basis += " The others may have missing values, or values of a wider type."
@@ -108,12 +109,20 @@ def from_records(draft: Draft) -> SourceSample:
         key: (value, "") for key, value in (shared_dialect(sample) | marks).items() if key not in draft.options
     }
     draft.notes += notes
-    columns = []
-    for name, values in sample.columns.items():
-        column = SampledColumn(
-            name, values, name in sample.untyped, notation, sample.marks, draft.layout.format == "tfrecord"
+    columns = [
+        SampledColumn(
+            name,
+            values,
+            untyped=name in sample.untyped,
+            notation=notation,
+            marks=sample.marks,
+            in_examples=draft.layout.format == "tfrecord",
+            step_sizes=sample.step_sizes.get(name),
+            mixed=name in sample.mixed,
+            goes_on="{partition" in draft.layout.uri,
         )
-        columns.append(column._replace(step_sizes=sample.step_sizes.get(name), mixed=name in sample.mixed))
+        for name, values in sample.columns.items()
+    ]
     if draft.layout.format in ("csv", "jsonl"):
         columns, missing, notes = find_missing_words(columns, sample.bare_nans)
         draft.options |= {"missing": (missing, "")} if missing else {}
@@ -123,8 +132,18 @@ def from_records(draft: Draft) -> SourceSample:
     for column in columns:
         if not column.name.startswith("__index_level_"):  # What pandas adds to a Parquet file.
             guess = _as_image_or_tensor(draft, column, infer_feature(column, complete=sample.complete), sample)
-            _add(draft, column, _across_files(column, guess, sample), sample)
+            _add(draft, column, _for_later_partitions(column, _across_files(column, guess, sample)), sample)
     return sample
+
+
+def _for_later_partitions(column: SampledColumn, guess: Guess) -> Guess:
+    """Leaves room for a blank and for a new class, where the sample cannot rule them out."""
+    settings = dict(guess.settings)
+    if settings and not may_be_required(column, settings):
+        settings["optional"] = True
+    if column.goes_on and settings.get("type") == "class_label":
+        settings["grow"] = True
+    return guess._replace(settings=settings)
 
 
 def _is_by_column(sample: SourceSample) -> bool:

@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfr_ops.findings import quoted
+from tfr_ops.inference.evidence import words_of
 from tfr_ops.inference.guess import SampledColumn
-from tfr_ops.inference.types import infer_feature, words_of
+from tfr_ops.inference.types import infer_feature
 from tfr_ops.readers.columns import first_value
 from tfr_ops.readers.listing import reading_order
 from tfr_ops.records.arrays import is_valid, to_numpy

@@ -76,6 +76,11 @@ class FeatureMetrics(Document):
         """Whether `counts` has all of its categories."""
         return self.kind == "text" and sum(self.counts.values()) >= self.stats["total"]
 
+    @property
+    def commonest(self) -> str | float | None:
+        """The commonest value. None if there is none, or it is a text that is too long to keep."""
+        return next(iter(self.counts), None) if self.kind == "text" else self.stats.get("top value")
+
     def trimmed(self) -> Self:
         if sum(len(value) + 4 for value in self.counts) <= _MAX_CATEGORY_CHARACTERS:
             return self

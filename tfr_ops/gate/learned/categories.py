@@ -12,17 +12,13 @@ from tfr_ops.gate.learned.alarms import Alarm, share_chart, usual_share
 from tfr_ops.gate.learned.feature import FeaturePast
 from tfr_ops.gate.learned.followed import Role
 from tfr_ops.gate.learned.past import MetricChange, Track
+from tfr_ops.gate.learned.respellings import letters, published_values, warned_respellings
 from tfr_ops.gate.thresholds.learning import FULL_HISTORY, LONG_HISTORY, MIN_VALUES, Routine
 from tfr_ops.gate.thresholds.text import Arrived, Categories, Replaced, Vanished
 from tfr_ops.profiles.metrics import FeatureMetrics
 from tfr_ops.wording import OUT_OF_VOCABULARY, SHOWN, listed, percent
 
 _EXAMPLES = 3
-
-
-def known_categories(feature: FeaturePast) -> set[str]:
-    rows = [*feature.past.rows.values(), *feature.past.season.values()]
-    return {value for row in rows if feature.name in row.features for value in row.features[feature.name].counts}
 
 
 def codes(feature: FeaturePast) -> Iterator[Alarm]:
@@ -32,16 +28,33 @@ def codes(feature: FeaturePast) -> Iterator[Alarm]:
 
 def categories(feature: FeaturePast) -> Iterator[Alarm]:
     """Yields the first gross alarm, or else the first."""
-    known = known_categories(feature)
+    known = published_values(feature)
     new = [value for value in feature.now.counts if value not in known and value != OUT_OF_VOCABULARY]
     moved = next(_moved(feature), None)
     alarms = [alarm for rule in (_replaced, _vanished, _dropped_out, _arrived) for alarm in rule(feature, new)]
+    respellings = warned_respellings(feature)
+    returned = [value for value in feature.now.counts if value in respellings]
+    if returned:
+        alarms.insert(0, _respelt_again(feature, {value: respellings[value] for value in returned}))
     if moved:
         alarms.append(moved)
     if alarms:
         first = max(alarms, key=lambda alarm: alarm.is_gross)
+        if first.fault == "vanished" and first.is_familiar:  # A routine absence must not hide a new value.
+            first = next((alarm for alarm in alarms if alarm.fault == "new"), first)
         # A stray new value does not explain why the share of a usual one has moved.
-        yield replace(first, values=_with_counts(feature, new), runner_up=moved if first.fault == "new" else None)
+        runner_up = moved if first.fault == "new" else None
+        yield replace(first, values=_with_counts(feature, [*returned, *new]), runner_up=runner_up)
+
+
+def _respelt_again(feature: FeaturePast, originals: dict[str, str]) -> Alarm:
+    pairs = listed(f"{quoted(value)} for {quoted(original)}" for value, original in originals.items())
+    share = feature.now.share_of(originals)
+    message = (
+        f"{percent(share)} of the values of {feature.name} have a spelling that was warned of before: {pairs}. "
+        "Were they respelt?"
+    )
+    return Alarm("respelt", feature.name, message)
 
 
 def _replaced(feature: FeaturePast, new: list[str]) -> Iterator[Alarm]:
@@ -78,6 +91,7 @@ def _vanished(feature: FeaturePast, new: list[str]) -> Iterator[Alarm]:
     gone = {value: change for value in absent if (change := _absence(feature, value, new))}
     if not gone:
         return
+    gone = dict(sorted(gone.items(), key=lambda item: item[1].familiar))  # The alarm is news if any of them is.
     first, *others = [quoted(value) if feature.has(Role.TEXT) else value for value in gone]
     change = next(iter(gone.values()))
     lost = sum(absence.band.centre for absence in gone.values())
@@ -105,7 +119,11 @@ def _absence(feature: FeaturePast, value: str, new: list[str]) -> MetricChange |
             return None
     band = replace(track.band(), low=Vanished.LOWEST_OF_USUAL * track.values.min())
     latest = track.nearest[: Routine.WARNINGS]
-    return MetricChange(track, 0, band, familiar=len(latest) == Routine.WARNINGS and not latest.any())
+    lasts = len(latest) == Routine.WARNINGS and not latest.any()
+    # A new value in its place is news, however often the category has been absent.
+    is_succeeded = feature.now.share_of(new) >= Vanished.HINT_GAINED * track.median
+    is_routine = np.sum(track.nearest == 0) >= Routine.COMEBACKS and not is_succeeded
+    return MetricChange(track, 0, band, familiar=bool(lasts or is_routine))
 
 
 def _is_steady(track: Track, count: int) -> bool:
@@ -205,13 +223,9 @@ def _moved(feature: FeaturePast) -> Iterator[Alarm]:
 
 def _are_respellings(feature: FeaturePast, new: list[str]) -> bool:
     """Whether most new values are usual ones in another case, or with other spaces or punctuation."""
-    gone = {_letters(value) for value in feature.usual_categories if value not in feature.now.counts}
-    respelt = [value for value in new if _letters(value) in gone]
+    gone = {letters(value) for value in feature.usual_categories if value not in feature.now.counts}
+    respelt = [value for value in new if letters(value) in gone]
     return feature.now.share_of(respelt) > Replaced.RESPELT * feature.now.share_of(new)
-
-
-def _letters(value: str) -> str:
-    return "".join(filter(str.isalnum, value.casefold()))
 
 
 def _news(feature: FeaturePast, new: list[str]) -> str:

@@ -1,7 +1,7 @@
 """One finding for each cause, however many features and metrics it has moved."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum, auto
 
 from tfr_ops.gate.learned.alarms import Alarm
@@ -14,6 +14,11 @@ Strength = Callable[[str, str], float]
 _CHANGE_THE_RECORDS = {"copies", "repeat", "volume", "vanished"}
 _VAGUE = {"shift", "share", "length", "stuck", "relation", "vanished", "stale", "bounds", "counter"}
 """Faults that often only follow from another."""
+_STATES = {"constant", "stuck", "vanished"}
+_EFFECTS_OF_A_STATE = {"shift", "share", "length", "spelling", "stale", "stuck", "constant"}
+"""One value that fills a feature, or one that is gone, moves its quantiles and shares too."""
+_EFFECTS_OF_OTHER_RECORDS = {"shift", "share", "length", "relation"}
+"""Without a large category, as on a day without a working shift, the other features are of other records."""
 _SAME_SIZE = {
     "missing": Causes.SAME_SHARE,
     "sentinel": Causes.SAME_SHARE,
@@ -71,6 +76,20 @@ class Cause:
             message += f" Likewise {listed(places)}."
         place = first.place.strip()
         return f"{place[0].upper()}{place[1:]}: {message}"
+
+
+def with_routine_effects(alarms: list[Alarm]) -> list[Alarm]:
+    """Where a feature is in a state that has become routine, what follows from that is routine too."""
+    states = [alarm for alarm in alarms if alarm.fault in _STATES and alarm.is_familiar]
+
+    def follows(alarm: Alarm, state: Alarm) -> bool:
+        if alarm.place != state.place:
+            return False
+        if alarm.feature == state.feature:
+            return alarm.fault in _EFFECTS_OF_A_STATE
+        return _has_lost_records(state) and alarm.fault in _EFFECTS_OF_OTHER_RECORDS
+
+    return [replace(alarm, follows_routine=any(follows(alarm, state) for state in states)) for alarm in alarms]
 
 
 def causes(alarms: list[Alarm], strength: Strength) -> list[Cause]:

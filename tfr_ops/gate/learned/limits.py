@@ -8,11 +8,12 @@ from tfr_ops.gate.inputs import Policy
 from tfr_ops.gate.learned import followed
 from tfr_ops.gate.learned.alarms import Alarm
 from tfr_ops.gate.learned.bands import Band
-from tfr_ops.gate.learned.categories import followed_categories, known_categories
+from tfr_ops.gate.learned.categories import followed_categories
 from tfr_ops.gate.learned.feature import FeaturePast
 from tfr_ops.gate.learned.followed import QUANTILE_NAMES, Role
 from tfr_ops.gate.learned.past import Past
 from tfr_ops.gate.learned.presence import missing_track
+from tfr_ops.gate.learned.respellings import published_values, warned_respellings
 from tfr_ops.gate.learned.shift import has_moving_values, has_steady_share, quantile_band
 from tfr_ops.gate.learned.volume import volume_band
 from tfr_ops.gate.thresholds.learning import MIN_VALUES
@@ -38,7 +39,8 @@ def learned_limits(past: Past, features: Mapping[str, FeaturePast], policy: Poli
         if "warning" in setting("domain", name).learned_levels and feature.has(Role.CATEGORY):
             band = feature.usual_categories_track.band()
             least_usual = min(band.low, band.usual[0] - followed.USUAL_CATEGORIES.matters)
-            limits.domains[name] = sorted(known_categories(feature)), round(max(0, least_usual), _DIGITS)
+            known = published_values(feature) - warned_respellings(feature).keys()
+            limits.domains[name] = sorted(known), round(max(0, least_usual), _DIGITS)
     return limits
 
 

@@ -28,7 +28,7 @@ from tfr_ops.gate.learned import (
     volume,
 )
 from tfr_ops.gate.learned.alarms import Alarm, MetricChart
-from tfr_ops.gate.learned.causes import Cause, causes
+from tfr_ops.gate.learned.causes import Cause, causes, with_routine_effects
 from tfr_ops.gate.learned.feature import FeaturePast
 from tfr_ops.gate.learned.followed import Role
 from tfr_ops.gate.learned.limits import learned_limits, used_bands
@@ -113,7 +113,7 @@ class _LearnedRules:
                 raised += images.looks(features[name], pictures)
         raised += self._about_slices(past, raised)
 
-        alarms = list(self._to_report(raised, past))
+        alarms = with_routine_effects(list(self._to_report(raised, past)))
         judgement = Judgement(limits=learned_limits(past, features, self.settings.policy))
         for cause in causes([alarm for alarm in alarms if not alarm.is_familiar], pairs.usual_strength):
             finding = _finding(cause)

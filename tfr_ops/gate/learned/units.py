@@ -33,6 +33,8 @@ def scale(feature: FeaturePast) -> Iterator[Alarm]:
     grew = size_factor > 1
     if grew != (reach_factor > 1):
         return
+    if not spread and _is_chance_near_zero(feature, least):
+        return
     if spread:
         widening = (stats["p95"] - stats["p5"]) / spread
         spread_agrees = widening >= least / Units.SLACK if grew else widening <= Units.SLACK / least
@@ -51,9 +53,29 @@ def scale(feature: FeaturePast) -> Iterator[Alarm]:
         feature.name,
         f"{seen} It is usually {usually(change)}. Did the unit change?",
         MetricChart(change, "median"),
-        is_gross=is_power_of_ten or not _may_jump(feature),
+        is_gross=(is_power_of_ten or not _may_jump(feature)) and (bool(spread) or _has_steady_size(feature)),
         size=math.log10(reach_factor),
     )
+
+
+def _is_chance_near_zero(feature: FeaturePast, least: float) -> bool:
+    """Whether a large factor only comes from a size near 0, where no spread can confirm it.
+
+    A standardised value, or any difference, is as near to 0 as chance has it. So a feature with both signs is measured
+    by the range of its values, and never by their ratio.
+    """
+    stats = feature.stats
+    lowest = feature.track("min").nearest.min()
+    highest = feature.track("max").nearest.max()
+    if any(figures.commonest == stats["min"] != 0 for figures in feature.earlier):
+        return True  # Its resting value is still there, and a unit would have changed that too.
+    # Without a history of both signs, a fraction that has just changed its sign shows it.
+    has_crossed = stats["whole"] < 1 and (stats["min"] < 0 < highest or lowest < 0 < stats["max"])
+    has_both_signs = has_crossed or lowest < 0 < highest
+    if not has_both_signs:
+        return False
+    is_range_known = len(feature.track("size")) >= LONG_HISTORY
+    return not (is_range_known and stats["reach"] >= least / Units.SLACK * max(-lowest, highest))
 
 
 def _has_usual_size(feature: FeaturePast) -> bool:
@@ -95,6 +117,12 @@ def _factor(track: Track, value: float, least: float) -> float | None:
     return factor if is_unusual else None
 
 
+def _has_steady_size(feature: FeaturePast) -> bool:
+    """Whether a value without a spread is known to be far from 0. A few fractions may all be near it by chance."""
+    sizes = feature.track("size").values
+    return bool(len(sizes) >= LONG_HISTORY or sizes.min() >= 1 or (len(sizes) > 1 and sizes.min() == sizes.max()))
+
+
 def _may_jump(feature: FeaturePast) -> bool:
     """Ids are numbered anew, running totals restart, and a backfill lands far from all that is known.
 
@@ -118,6 +146,8 @@ def sign(feature: FeaturePast) -> Iterator[Alarm]:
     negative = feature.track(followed.NEGATIVE)
     share = feature.stats["negative"]
     if abs(share - negative.median) < Signs.MIN_CHANGE:
+        return
+    if not feature.spread() and not _has_steady_size(feature):
         return
     if _is_mirrored(feature):
         yield largest_shift(feature).alarm("sign", "Did the sign change?", is_gross=True)

@@ -64,6 +64,8 @@ class Routine:
     MIN_OUTAGE_CYCLES = 3
     WARNINGS = 2
     """A change is warned of this many times, and is then a note."""
+    COMEBACKS = 2
+    """A category that has been absent, or a feature that has been at rest, in this many partitions is so at times."""
     ALIKE = 0.5
     """An earlier value was alike if it went this part of the way to the band's edge, and this one adds no more."""
 

@@ -122,6 +122,15 @@ class Constants:
     FEW_VALUES = 5
     PASSING = 0.8
     """Values pass, as the days of a survey do, if a partition has few and none is in this share of the partitions."""
+    MANY_TIMES = 10
+    """Times pass too. Unless every partition had this many different ones, the next may honestly have just one."""
+    RESTING_SHARE = 0.25
+    """A value that has made up this share of a partition is one that the feature can rest at."""
+    FULL_SCALES = (0, 1, 100)
+    NEAR_FULL_SCALE = 0.25
+    """A fraction or a percentage ends at these, if the values have come within this part of their range of one."""
+    INDEPENDENT_WITHIN = 2
+    """Records are independent draws if a share varies by its sampling error, to within this factor."""
 
 
 class Swaps:

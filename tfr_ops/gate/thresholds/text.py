@@ -20,6 +20,15 @@ class Replaced:
     """It blocks if they always made up most of the values, and are down to a tenth of their least."""
 
 
+class Respelt:
+    """A value that came with a warning, and is another spelling of a known one."""
+
+    SIMILAR = 0.85
+    """The similarity of two spellings: one letter in seven may differ."""
+    MAX_COMPARED = 200
+    """The commonest values, with which each suspect is compared. This bounds the time."""
+
+
 class Vanished:
     """A category is gone."""
 
