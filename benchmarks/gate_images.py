@@ -19,13 +19,16 @@ import numpy as np
 from PIL import Image, ImageOps
 
 import tfr_ops
+from benchmarks.gate import outcome as outcome_of
 from tests.support.photos import FAULTS, delivery, jpeg
 
-HONEST, SIZE = 10, 100
+HONEST = 10
+SIZE = 100
 
 
 def photos(folder):
-    random, count = np.random.default_rng(0), (HONEST + 1) * SIZE
+    random = np.random.default_rng(0)
+    count = (HONEST + 1) * SIZE
     paths = sorted(path for path in Path(folder).rglob("*.jp*g") if "formats" not in path.parts)
     if len(paths) >= count:
         return [Image.open(path).convert("RGB") for path in random.permutation(paths)[:count]]
@@ -34,7 +37,8 @@ def photos(folder):
     crops = []
     for image in (sources[at] for at in random.integers(len(sources), size=count)):
         width, height = (np.array(image.size) * random.uniform(0.3, 0.7)).astype(int)
-        left, top = random.integers(image.width - width), random.integers(image.height - height)
+        left = random.integers(image.width - width)
+        top = random.integers(image.height - height)
         crops.append(image.crop((left, top, left + width, top + height)).resize((320, 240)))
     return crops
 
@@ -69,8 +73,7 @@ def main():
                 Path(root, "raw", name, path).write_bytes(jpeg(image))
             result = tfr_ops.run(spec, name, workers=1, dry_run=dry_run)
             flagged = clean_vision(Path(root, "raw", name)) if util.find_spec("cleanvision") else None
-            outcome = "blocked" if result.status == "blocked" else "warned" if result.findings else "quiet"
-            return outcome, flagged, " ".join(finding.message for finding in result.findings)[:110]
+            return outcome_of(result.findings), flagged, " ".join(finding.message for finding in result.findings)[:110]
 
         usual = [run(f"day{number:02}", files, dry_run=False) for number, files in enumerate(honest)]
         faulty = {name: run(f"fault{at:02}", FAULTS[name][0](last, honest[-1]), True) for at, name in enumerate(FAULTS)}
@@ -79,9 +82,10 @@ def main():
     for what, rows in (("honest deliveries", usual), ("faults", faulty.values())):
         outcomes = [row[0] for row in rows]
         print(f"Of {len(outcomes)} {what}: {outcomes.count('blocked')} blocked, {outcomes.count('warned')} warned of")
-    if usual[0][1] is not None:
-        found = sum(row[1] > max(own[1] for own in usual) for row in faulty.values())
-        print(f"CleanVision flags images in {sum(row[1] > 0 for row in usual)} honest ones, and finds {found} faults")
+    if util.find_spec("cleanvision"):
+        in_honest = [flagged for _, flagged, _ in usual]
+        noticed = sum(flagged > max(in_honest) for _, flagged, _ in faulty.values())
+        print(f"CleanVision flags images in {np.count_nonzero(in_honest)} honest ones, and finds {noticed} faults")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ from importlib import import_module, util
 import numpy as np
 import pyarrow as pa
 
+NEIGHBOURS = 5
+
 
 class NearestNeighbours:
     """After Redyuk et al. (EDBT 2021): a vector of statistics for each partition, and its distance to the 5 nearest."""
@@ -15,33 +17,36 @@ class NearestNeighbours:
         self.history = []
 
     def alarms(self, table, honest):
-        vector, alarm = (
-            np.nan_to_num(np.array([x for _, own in table.to_pandas().items() for x in statistics(own)])),
-            False,
-        )
-        if len(self.history) > 5:
-            history = np.array(self.history)
-            ranges = np.ptp(history, axis=0)
-            history, own = (rows / np.where(ranges > 0, ranges, 1) for rows in (history, vector))
-            squares = (history**2).sum(axis=1)
-            among = np.sqrt(np.maximum(squares[:, None] + squares - 2 * history @ history.T, 0))
-            usual = np.sort(among, axis=1)[:, 1:6].mean(axis=1)
-            alarm = np.sort(np.linalg.norm(history - own, axis=1))[:5].mean() > np.percentile(usual, 99)
-        self.history += [vector] * honest
-        return {"far"} if alarm else set()
+        figures = [figure for _, column in table.to_pandas().items() for figure in statistics(column)]
+        vector = np.nan_to_num(np.array(figures))
+        is_far = len(self.history) > NEIGHBOURS and self.is_far(vector)
+        if honest:
+            self.history.append(vector)
+        return {"far"} if is_far else set()
+
+    def is_far(self, vector):
+        """Whether it is further from its neighbours than 99% of the history are from theirs."""
+        ranges = np.ptp(self.history, axis=0)
+        units = np.where(ranges > 0, ranges, 1)
+        history = np.array(self.history) / units
+        squares = (history**2).sum(axis=1)
+        among = np.sqrt(np.maximum(squares[:, None] + squares - 2 * history @ history.T, 0))
+        usual = np.sort(among, axis=1)[:, 1 : NEIGHBOURS + 1].mean(axis=1)
+        distances = np.linalg.norm(history - vector / units, axis=1)
+        return np.sort(distances)[:NEIGHBOURS].mean() > np.percentile(usual, 99)
 
 
 def statistics(column):
     values = column.dropna()
-    found = [
+    figures = [
         len(values) / len(column),
         values.nunique(),
         values.value_counts().max() / len(column) if len(values) else 0,
     ]
     if column.dtype.kind == "M":
-        return found
+        return figures
     numbers = values.astype(float) if column.dtype.kind in "if" else values.astype(str).str.len()
-    return [*found, numbers.min(), numbers.mean(), numbers.max(), numbers.std()]
+    return [*figures, numbers.min(), numbers.mean(), numbers.max(), numbers.std()]
 
 
 class StockTfdv:
@@ -63,14 +68,16 @@ class StockTfdv:
             self.names = [name for name in varying if not pa.types.is_timestamp(table[name].type)]
         batch = table.select(self.names).combine_chunks().to_batches()[0]
         batch = import_module("tfx_bsl.arrow.table_util").CanonicalizeRecordBatch(batch)
-        own = import_module("tensorflow_data_validation.statistics.stats_impl").generate_statistics_in_memory(batch)
+        measured = import_module("tensorflow_data_validation.statistics.stats_impl").generate_statistics_in_memory(
+            batch
+        )
         if self.schema is None:
-            self.schema = self.tfdv.infer_schema(own)
+            self.schema = self.tfdv.infer_schema(measured)
             for feature in self.schema.feature:
                 metric = "infinity_norm" if feature.type == 1 else "jensen_shannon_divergence"
                 getattr(feature.drift_comparator, metric).threshold = 0.1
-        result = self.tfdv.validate_statistics(own, self.schema, previous_statistics=self.previous)
-        self.previous = own if honest else self.previous
+        result = self.tfdv.validate_statistics(measured, self.schema, previous_statistics=self.previous)
+        self.previous = measured if honest else self.previous
         return {(name, why.type) for name, info in result.anomaly_info.items() for why in info.reason}
 
 

@@ -252,6 +252,9 @@ def test_one_file_from_a_european_spreadsheet_among_others(project):
 
     spec = init_and_run(project)
 
-    assert spec["features"] == {"day": {"type": "timestamp", "format": "%d/%m/%Y"}, "price": "float32"}
+    assert spec["features"] == {
+        "day": {"type": "timestamp", "format": "%d/%m/%Y", "optional": True},
+        "price": {"type": "float32", "optional": True},
+    }
     assert project.rows()[-1] == {"day": datetime(2026, 12, 3), "price": 1125.5}
     assert "2026-12-03/a.csv has decimal commas" in project.notes

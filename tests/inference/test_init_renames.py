@@ -14,7 +14,10 @@ def test_a_column_that_was_renamed_is_one_feature(project):
     spec = init_and_run(project)
 
     names = ["amount", "amount_eur", "netAmountEur"]
-    assert spec["features"] == {"n": "int64", "netAmountEur": {"type": "int64", "column": names}}
+    assert spec["features"] == {
+        "n": {"type": "int64", "optional": True},
+        "netAmountEur": {"type": "float32", "column": names, "optional": True},
+    }
     assert 'renamed from "amount_eur"' in project.notes
     assert [row["netAmountEur"] for row in project.rows()] == [at % 7 for at in range(20)] * 4
 

@@ -81,7 +81,9 @@ def test_the_dates_of_folders_decide_whether_the_day_comes_first(project, spelli
 
     feature = init_and_run(project)["features"]["day"]
 
-    assert feature == ({"type": "timestamp", "format": expected} if expected else "string")
+    assert feature == ({"type": "timestamp", "format": expected} if expected else {"type": "string"}) | {
+        "optional": True
+    }
 
 
 def test_a_column_of_integers_with_gaps_stays_one_where_pandas_wrote_every_file(project):

@@ -36,14 +36,19 @@ def advise(findings: Mapping[str, Sequence[Finding]]) -> list[Advice]:
     advice = []
     for (check, feature), severities in topics.items():
         blocked = {name for name in severities if severities[name] == "error"}
-        runs = (list(run) for blocks, run in groupby(findings, blocked.__contains__) if blocks)
-        lasting = next((run[0] for run in runs if len(run) >= _LASTING), None)
+        lasting = _first_lasting(list(findings), blocked)
         if len(severities) >= _REPEATED:
             setting = _setting(check, feature)
             advice.append(
                 Advice(check=check, feature=feature, partitions=[*severities], setting=setting, lasting_from=lasting)
             )
     return sorted(advice, key=lambda item: -len(item.partitions))
+
+
+def _first_lasting(partitions: list[str], blocked: set[str]) -> str | None:
+    """The partition that starts the first long run of blocked ones."""
+    runs = (list(run) for is_blocked, run in groupby(partitions, lambda name: name in blocked) if is_blocked)
+    return next((run[0] for run in runs if len(run) >= _LASTING), None)
 
 
 def _setting(check: str, feature: str | None) -> str | None:

@@ -49,7 +49,8 @@ def over_limits(measure: Measure, comparisons: Sequence[Comparison]) -> Iterator
             f"one {side} has {too_few[rarest]} with {rarest}, and each needs {MIN_RECORDS}."
         )
     for comparison in comparisons:
-        score, limits = comparison.score, comparison.limits
+        score = comparison.score
+        limits = comparison.limits
         exceeded = [severity for severity in SEVERITIES if severity in limits and score > limits[severity]]
         if exceeded and comparison.records >= MIN_RECORDS:
             limit = limits[exceeded[0]]
@@ -80,15 +81,18 @@ def distributions(
         has_values = sample.has_values(name) and reference.has_values(name)
         if not limits.get(name) or feature.type == "timestamp" or not has_values:
             continue
-        now, before = sample.features[name], reference.features[name]
+        now = sample.features[name]
+        before = reference.features[name]
         for aspect, noun in _ASPECTS.items():
-            sketch, other = now.aspects.get(aspect), before.aspects.get(aspect)
+            sketch = now.aspects.get(aspect)
+            other = before.aspects.get(aspect)
             if not (sketch and other and sketch.total and other.total and type(sketch) is type(other)):
                 continue
             # The values of one list are not independent draws, so it is records that are counted.
             records = min(now.present, sketch.total), min(before.present, other.total)
             if feature.type == "bool" and aspect == "values":
-                sketch, other = _as_true_and_false(sketch), _as_true_and_false(other)
+                sketch = _as_true_and_false(sketch)
+                other = _as_true_and_false(other)
             bins = bins_of(sketch, other)
             yield Comparison(
                 feature=name,

@@ -15,7 +15,11 @@ from tfr_ops.spec import Features
 
 _NUMBERS = "int64", "float32", "float64"
 _TEXTS = "string", "class_label"
-_HOUR = 3600 * 10**6
+_HOUR = 3600 * 10**6  # In microseconds.
+_NEARLY_ALL = 0.9
+_MIN_CHANGED = 0.05  # A fault that changes fewer values is not planted.
+_LARGEST_INT = 9e18
+_RECORDS_PER_CATEGORY = 5
 
 
 @dataclass(frozen=True)
@@ -24,15 +28,19 @@ class Delivery:
 
     table: pa.Table
     previous: pa.Table | None
-    """Those of the last partition that was published."""
+    """The records of the last partition that was published."""
     features: Features
     random: np.random.Generator
 
     def varying(self, *types: str) -> list[str]:
         """The features of these types that have enough values, and in which no value is nearly all of them."""
-        names = [name for name, own in self.features.items() if own.type in types and not own.shape]
+        names = [name for name, feature in self.features.items() if feature.type in types and not feature.shape]
         counts = {name: to_numpy(pc.value_counts(self.table[name].drop_null()).field("counts")) for name in names}
-        return [name for name, own in counts.items() if own.sum() >= MIN_VALUES and own.max() < 0.9 * own.sum()]
+        return [
+            name
+            for name, tally in counts.items()
+            if tally.sum() >= MIN_VALUES and tally.max() < _NEARLY_ALL * tally.sum()
+        ]
 
     def some(self, share: float) -> np.ndarray:
         return self.random.permutation(len(self.table)) < share * len(self.table)
@@ -63,7 +71,7 @@ def _in_one(types: tuple[str, ...], change: ColumnChange) -> Callable[[Delivery]
         for name in delivery.random.permutation(delivery.varying(*types)).tolist():
             before = whole(delivery.table[name])
             after = change(before, delivery)
-            if after is not None and _share_changed(before, after) >= 0.05:
+            if after is not None and _share_changed(before, after) >= _MIN_CHANGED:
                 return Planted(delivery.with_values(name, after), (name,))
         return None
 
@@ -78,7 +86,11 @@ def _numbers(change: Callable[[np.ndarray, Delivery], np.ndarray]) -> Callable[[
     def apply(column: pa.Array, delivery: Delivery) -> pa.Array:
         with np.errstate(all="ignore"):
             values = change(to_numpy(column).astype(np.float64), delivery)
-            values = np.nan_to_num(values).round().clip(-9e18, 9e18) if pa.types.is_integer(column.type) else values
+            values = (
+                np.nan_to_num(values).round().clip(-_LARGEST_INT, _LARGEST_INT)
+                if pa.types.is_integer(column.type)
+                else values
+            )
         return from_numpy(values, is_valid(column)).cast(column.type, safe=False)
 
     return _in_one(_NUMBERS, apply)
@@ -91,9 +103,9 @@ def _replace(column: pa.Array, rows: np.ndarray, value: object) -> pa.Array:
 def _commonest(column: pa.Array, delivery: Delivery) -> str | None:
     """If the column has categories: values that repeat, also from one partition to the next."""
     counted = sorted(pc.value_counts(column.drop_null()).to_pylist(), key=lambda item: -item["counts"])
-    earlier = (own for own in (delivery.previous or delivery.table).columns if own.type == column.type)
-    recurs = any(pc.any(pc.equal(own, counted[0]["values"])).as_py() for own in earlier)
-    return counted[0]["values"] if recurs and len(counted) <= len(column) / 5 else None
+    earlier = (other for other in (delivery.previous or delivery.table).columns if other.type == column.type)
+    recurs = any(pc.any(pc.equal(other, counted[0]["values"])).as_py() for other in earlier)
+    return counted[0]["values"] if recurs and len(counted) <= len(column) / _RECORDS_PER_CATEGORY else None
 
 
 def _new_category(column: pa.Array, delivery: Delivery) -> pa.Array | None:
@@ -143,12 +155,13 @@ def _earlier(hours: float | None) -> ColumnChange:
 def _swapped(delivery: Delivery) -> Planted | None:
     names = delivery.random.permutation(delivery.varying(*_NUMBERS)).tolist()
     for first, second in pairwise(names):
-        a, b = (whole(delivery.table[name]) for name in (first, second))
-        if _share_changed(a.cast(pa.float64(), safe=False), b.cast(pa.float64(), safe=False)) > 0.5:
-            table = delivery.with_values(first, b.cast(a.type, safe=False))
-            return Planted(
-                table.set_column(table.column_names.index(second), second, a.cast(b.type, safe=False)), (first, second)
-            )
+        first_values = whole(delivery.table[first])
+        second_values = whole(delivery.table[second])
+        as_floats = (values.cast(pa.float64(), safe=False) for values in (first_values, second_values))
+        if _share_changed(*as_floats) > 0.5:
+            table = delivery.with_values(first, second_values.cast(first_values.type, safe=False))
+            swapped = first_values.cast(second_values.type, safe=False)
+            return Planted(table.set_column(table.column_names.index(second), second, swapped), (first, second))
     return None
 
 

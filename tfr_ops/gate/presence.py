@@ -23,7 +23,8 @@ def _comparisons(profile: BuildProfile, history: History, policy: Policy) -> Ite
         earlier = history.with_feature(name)
         if not (limits and records and earlier) or name in profile.absent_columns:
             continue
-        missing, missing_before = profile.statistics.missing(name), sum(past.missing(name) for past in earlier)
+        missing = profile.statistics.missing(name)
+        missing_before = sum(past.missing(name) for past in earlier)
         records_before = sum(past.records for past in earlier)
         pooled = (missing + missing_before) / (records + records_before)
         noise = Z_99 * math.sqrt(pooled * (1 - pooled) * (1 / records + 1 / records_before))

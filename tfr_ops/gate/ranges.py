@@ -26,7 +26,8 @@ def _violations(rules: dict[str, Any], numbers: Numbers, is_float32: bool) -> It
         ("max", 1, "highest", numbers.plus_infinity, numbers.max),
     ):
         if key in rules and (numbers.count or infinite):
-            extreme, bound = sign * np.inf if infinite else finite, rules[key]
+            extreme = sign * np.inf if infinite else finite
+            bound = rules[key]
             if sign * extreme > sign * (float(np.float32(bound)) if is_float32 else bound):
                 shown = float(str(np.float32(extreme))) if is_float32 else extreme
                 yield "range", f"Its {side} value is {shown:,}, and the {key}imum is {bound:,}."

@@ -14,18 +14,20 @@ def check_policy(spec: Spec, features: Features) -> None:
     named: list[tuple[tuple[str | int, ...], str]] = [(("features", name), name) for name in validation.features]
     for measure, limits in validation.by_measure().items():
         # It is harmless to ignore a feature that a transform has dropped.
-        named += [((measure, "ignore", at), name) for at, name in enumerate(limits.ignore) if name not in spec.features]
+        named += [
+            ((measure, "ignore", place), name) for place, name in enumerate(limits.ignore) if name not in spec.features
+        ]
     for check in get_args(Check):
         ignored = enumerate(getattr(validation, check).ignore)
-        named += [((check, "ignore", at), name) for at, name in ignored if name not in spec.features]
-    named += [(("slices", at), name) for at, name in enumerate(validation.slices)]
+        named += [((check, "ignore", place), name) for place, name in ignored if name not in spec.features]
+    named += [(("slices", place), name) for place, name in enumerate(validation.slices)]
     for keys, name in named:
         if name not in features:
             raise spec.origin.error(("validation", *keys), f'there is no feature "{name}". {suggest(name, features)}')
-    for at, name in enumerate(validation.slices):
+    for place, name in enumerate(validation.slices):
         if features[name].shape or features[name].type not in ("string", "class_label", "int64", "bool"):
             message = f'"{name}" cannot be sliced by. That needs a single string, class_label, int64 or bool'
-            raise spec.origin.error(("validation", "slices", at), message)
+            raise spec.origin.error(("validation", "slices", place), message)
     for name, rules in Policy.of(spec).ranges.items():
         for key in rules:
             if key not in _range_keys(features[name]):

@@ -32,7 +32,8 @@ def _is_far(share: float, wanted: float, records: int) -> bool:
 
 def _likely_cause(profile: BuildProfile, policy: Policy) -> str:
     assert policy.splits is not None
-    statistics, keys = profile.statistics, policy.splits.by
+    statistics = profile.statistics
+    keys = policy.splits.by
     accept = "If that is meant, set `splits: false` in validation."
     missing = min((statistics.missing(key) for key in keys if key in statistics.features), default=0)
     if missing > Splits.MISSING_KEYS * statistics.records and policy.splits.missing_keys == "together":

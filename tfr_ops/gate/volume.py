@@ -26,5 +26,6 @@ def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[F
 
 def _bounds(usual: int, factor: float) -> tuple[int, int]:
     """The fewest and the most records, widened by the Poisson noise of a count."""
-    low, high = usual / factor, usual * factor
+    low = usual / factor
+    high = usual * factor
     return max(1, math.floor(low - Z_99 * math.sqrt(low))), math.ceil(high + Z_99 * math.sqrt(high))

@@ -37,7 +37,7 @@ class SampledColumn(NamedTuple):
     in_examples: bool = False
     """An Example holds a scalar as a list of one, and a string as bytes."""
     step_sizes: set[int] | None = None
-    """Of a SequenceExample's feature list."""
+    """The sizes of the steps in a SequenceExample's feature list."""
     mixed: bool = False
     """Whether it is nested in some files and not in others."""
     former_names: tuple[str, ...] = ()

@@ -8,30 +8,36 @@ from tfr_ops.inference.guess import SampledColumn
 from tfr_ops.inference.types import infer_feature
 from tfr_ops.readers.conform import null_missing_words
 
-_DATABASE_NULL, _NAN = "\\N", "NaN"
+_DATABASE_NULL = "\\N"
+_NAN = "NaN"
 _WORDS = (_DATABASE_NULL, _NAN, "nan", "NULL", "null", "(null)", "N/A", "n/a", "#N/A", "<NA>", "NA")
+_NEARLY_ALL = 0.9
 
 
 def find_missing_words(
     columns: list[SampledColumn], bare_nans: dict[str, int]
 ) -> tuple[list[SampledColumn], list[str], list[str]]:
     """The columns without the words that can mean nothing else, those words, and notes, also on doubtful words."""
-    found = {column.name: words for column in columns if (words := _words_in(column))}
+    counts = {column.name: words for column in columns if (words := _words_in(column))}
     certain = {_DATABASE_NULL}
-    if all(words.get(_NAN, 0) <= bare_nans.get(name, 0) for name, words in found.items()):
+    if all(words.get(_NAN, 0) <= bare_nans.get(name, 0) for name, words in counts.items()):
         certain.add(_NAN)
-    missing, notes = [], []
+    missing = []
+    notes = []
     for word in _WORDS:
-        if names := [name for name, words in found.items() if word in words]:
-            count = sum(found[name][word] for name in names)
-            place = f'Column "{names[0]}"' + f" and {len(names) - 1:,} more" * (len(names) > 1)
-            advice = (
-                "source.missing makes it missing"
-                if word in certain
-                else "If it means missing, list it under source.missing"
-            )
-            notes.append(f"{place}: {word} stands among text {count:,} time{'s' * (count > 1)}. {advice}.")
-            missing += [word] * (word in certain)
+        names = [name for name, words in counts.items() if word in words]
+        if not names:
+            continue
+        place = f'Column "{names[0]}"'
+        if len(names) > 1:
+            place += f" and {len(names) - 1:,} more"
+        count = sum(counts[name][word] for name in names)
+        times = "1 time" if count == 1 else f"{count:,} times"
+        advice = "If it means missing, list it under source.missing"
+        if word in certain:
+            advice = "source.missing makes it missing"
+            missing.append(word)
+        notes.append(f"{place}: {word} stands among text {times}. {advice}.")
     return [column._replace(values=null_missing_words(column.values, missing)) for column in columns], missing, notes
 
 
@@ -46,6 +52,8 @@ def _words_in(column: SampledColumn) -> dict[str, int]:
     if settings.get("type") not in ("string", "class_label") or "shape" in settings:
         return {}
     counts = {item["values"]: item["counts"] for item in pc.value_counts(text.filter(pa.array(flags))).to_pylist()}
-    if matches(text.drop_null(), r"[A-Z]{2,5}|\\N").mean() > 0.9:  # Among codes, NA is Namibia or North America.
+    if (
+        matches(text.drop_null(), r"[A-Z]{2,5}|\\N").mean() > _NEARLY_ALL
+    ):  # Among codes, NA is Namibia or North America.
         counts.pop("NA", None)
     return counts

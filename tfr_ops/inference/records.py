@@ -94,7 +94,7 @@ def from_records(draft: Draft) -> SourceSample:
     draft.notes += [error for error in errors if error not in draft.notes][:1]
     for check in ("quoting", SKIPPED):
         draft.notes += [
-            found.message for found in sample.findings if (found.check, found.severity) == (check, "warning")
+            finding.message for finding in sample.findings if (finding.check, finding.severity) == (check, "warning")
         ][:1]
     note_bad_records(draft, sample.rejects, read)
     if draft.layout.format == "jsonl" and _is_by_column(sample):
@@ -104,6 +104,9 @@ def from_records(draft: Draft) -> SourceSample:
     draft.basis = f"Inferred from {'the whole source,' if sample.complete else 'a sample of'} {records}."
     if not sample.complete:
         draft.basis += " The others may have missing values, or values of a wider type."
+    goes_on = "{partition" in draft.layout.uri
+    if goes_on and draft.layout.format != "tfrecord":
+        draft.basis += " Later partitions may have blanks; remove `optional` to quarantine those."
     notation, marks, notes = find_notation(sample)
     draft.options |= {
         key: (value, "") for key, value in (shared_dialect(sample) | marks).items() if key not in draft.options
@@ -119,7 +122,7 @@ def from_records(draft: Draft) -> SourceSample:
             in_examples=draft.layout.format == "tfrecord",
             step_sizes=sample.step_sizes.get(name),
             mixed=name in sample.mixed,
-            goes_on="{partition" in draft.layout.uri,
+            goes_on=goes_on,
         )
         for name, values in sample.columns.items()
     ]

@@ -28,6 +28,8 @@ T = TypeVar("T")
 SAMPLE_SIZE = 96 * 2**20
 _MAX_FILES = 2000
 _SAMPLE_POINTS = 24
+_SMALL_FILE = 2**20
+_REJECT_SIZE = 1000  # About what a bad record takes in memory.
 
 
 @dataclass
@@ -51,7 +53,7 @@ class SourceSample:
     rejects: list[Reject] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     layouts: list[Layout] = field(default_factory=list)
-    """Of each text file."""
+    """The layout of each text file."""
     encodings: set[str] = field(default_factory=set)
     """Those that were detected in the text files."""
 
@@ -60,32 +62,39 @@ def take_sample(reader: Reader, objects: Sequence[ObjectInfo], *, all_files: boo
     sample = SourceSample()
     parts: dict[str, dict[int, pa.Array]] = {}
     spellings: dict[str, str] = {}
-    files, typed = [], set[str]()
+    files = []
+    typed = set[str]()
     for number, chunk in enumerate(_chunks(reader, objects, sample, all_files)):
-        table, rows = with_folders(chunk), len(chunk.positions)
-        own = {column.name: column.metadata or {} for column in chunk.table.schema}
+        table = with_folders(chunk)
+        rows = len(chunk.positions)
+        metadata = {column.name: column.metadata or {} for column in chunk.table.schema}
         for column, values in zip(table.schema, table.columns, strict=True):
             # A file that spells a name differently has the same column, unless it has both spellings.
             name = spellings.setdefault(folded(column.name), column.name)
-            name = column.name if name in own or number in parts.get(name, ()) else name
+            name = column.name if name in metadata or number in parts.get(name, ()) else name
             if name and rows:
                 parts.setdefault(name, {})[number] = plain(whole(values))
                 sample.spellings.setdefault(name, {})[column.name] = None
-                if column.name in own and (chunk.lines is None or QUOTED in own[column.name]):
+                if column.name in metadata and (chunk.lines is None or QUOTED in metadata[column.name]):
                     typed.add(name)
-                    sample.bare_nans[name] += int(own[column.name].get(BARE_NANS, 0))
+                    sample.bare_nans[name] += int(metadata[column.name].get(BARE_NANS, 0))
         files.append(pa.repeat(chunk.files, rows) if isinstance(chunk.files, str) else whole(chunk.files))
-        sample.rows, sample.marks = sample.rows + rows, chunk.marks or sample.marks
+        sample.rows = sample.rows + rows
+        sample.marks = chunk.marks or sample.marks
         sample.step_sizes |= chunk.step_sizes
         sample.int_or_float |= chunk.int_or_float
         sample.rejects += chunk.rejects
         sample.findings += chunk.findings
-    sample.columns = {name: _joined(found, [len(keys) for keys in files]) for name, found in parts.items()}
-    nested = {name for name, found in parts.items() if any(pa.types.is_nested(part.type) for part in found.values())}
+    sample.columns = {name: _joined(by_chunk, [len(keys) for keys in files]) for name, by_chunk in parts.items()}
+    nested = {
+        name for name, by_chunk in parts.items() if any(pa.types.is_nested(part.type) for part in by_chunk.values())
+    }
     sample.mixed = {name for name in nested if not pa.types.is_nested(sample.columns[name].type)}
-    sample.untyped, sample.files = parts.keys() - typed, pa.concat_arrays(files) if files else sample.files
+    sample.untyped = parts.keys() - typed
+    sample.files = pa.concat_arrays(files) if files else sample.files
     if isinstance(reader, TextReader):
-        sample.layouts, sample.encodings = list(reader.layouts.values()), reader.encodings
+        sample.layouts = list(reader.layouts.values())
+        sample.encodings = reader.encodings
     return sample
 
 
@@ -109,8 +118,8 @@ def _chunks(reader: Reader, objects: Sequence[ObjectInfo], sample: SourceSample,
         update={"unit_size": ByteSize(SAMPLE_SIZE // _SAMPLE_POINTS if cut else 2**60)}
     )
     pieces = list(reader.plan(chosen))
-    small = [piece for piece in pieces if piece.length == piece.size < 2**20]
-    large = [piece for piece in pieces if not piece.length == piece.size < 2**20]
+    small = [piece for piece in pieces if _is_small_file(piece)]
+    large = [piece for piece in pieces if not _is_small_file(piece)]
     groups: list[list[Piece]] = [
         *([small] if small else []),
         *([piece] for piece in spread(large, 4 * _SAMPLE_POINTS if total <= SAMPLE_SIZE else _SAMPLE_POINTS)),
@@ -129,9 +138,14 @@ def _chunks(reader: Reader, objects: Sequence[ObjectInfo], sample: SourceSample,
                 chunk.rejects = []
             # Trying a type copies a column several times, so one column may fill only 40% of the room.
             largest = max((column.nbytes for column in chunk.table.columns), default=0)
-            size = max(chunk.table.nbytes, 5 * largest // 2) + 1000 * len(chunk.rejects)
-            share, room = share - size, room - size
+            size = max(chunk.table.nbytes, 5 * largest // 2) + _REJECT_SIZE * len(chunk.rejects)
+            share = share - size
+            room = room - size
             yield chunk
+
+
+def _is_small_file(piece: Piece) -> bool:
+    return piece.length == piece.size and piece.size < _SMALL_FILE
 
 
 def _joined(parts: dict[int, pa.Array], sizes: list[int]) -> pa.Array:

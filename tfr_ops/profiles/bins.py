@@ -17,8 +17,10 @@ Z_99 = 2.33
 """The 99th percentile of the normal distribution, in standard deviations."""
 
 _EDGES = np.array([2, *range(10, 100, 10), 98]) / 100  # Without the tails, miles turned into kilometres pass.
-_COMMON_SHARE = 0.1
+_COMMON_SHARE = 0.1  # A number with a decile's share gets a bin to itself.
 _MAX_CATEGORIES = 30
+_MIN_IN_A_BIN = 5  # The usual condition for a chi-square.
+_ONE_IN = 100  # A rarer category shares a bin.
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Bins:
         """The bins whose shares differ most, with both shares."""
         now, before = self.shares
         order = np.argsort(-np.abs(now - before).round(9), kind="stable")[:most]
-        return [(self.labels[at], percent(now[at]), percent(before[at])) for at in order]
+        return [(self.labels[place], percent(now[place]), percent(before[place])) for place in order]
 
 
 def bins_of(sample: Sketch, reference: Sketch) -> Bins:
@@ -60,7 +62,7 @@ def bins_of(sample: Sketch, reference: Sketch) -> Bins:
         assert isinstance(sample, Categories) and isinstance(reference, Categories)
         labels, counts = _category_bins(sample, reference)
     used = np.flatnonzero(counts.sum(axis=0))
-    return Bins([labels[at] for at in used], counts[:, used])
+    return Bins([labels[place] for place in used], counts[:, used])
 
 
 def _number_bins(sample: Numbers, reference: Numbers) -> tuple[list[str], np.ndarray]:
@@ -91,7 +93,7 @@ def _category_bins(sample: Categories, reference: Categories) -> tuple[list[str]
     for categories in both:
         total = categories.total
         for value, count in list(categories.counts.items())[:_MAX_CATEGORIES]:
-            if count >= max(5, total / 100):
+            if count >= max(_MIN_IN_A_BIN, total / _ONE_IN):
                 shares[value] = shares.get(value, 0) + count / total
     values = sorted(shares, key=lambda value: -shares[value])[:_MAX_CATEGORIES]
     rows = [[side.counts.get(value, 0) for value in values] for side in both]

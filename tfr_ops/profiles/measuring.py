@@ -24,8 +24,9 @@ from tfr_ops.wording import OUT_OF_VOCABULARY
 
 SAMPLE_RECORDS = 2000
 MAX_SLICES = 20
-"""Of each feature, the commonest values."""
+"""How many of a feature's commonest values get a slice."""
 MIN_SLICE_RECORDS = 20
+_CHECKSUM_RANGE = 2**48  # Any reader of JSON holds it exactly.
 
 
 class SampleMeasures(Document):
@@ -46,14 +47,16 @@ class ShardMeasures(Document):
 class Measured(NamedTuple):
     metrics: Metrics
     hashes: dict[str, RowHashes]
-    """Of each split."""
+    """The hashes of each split's records."""
 
 
 class Measurer:
     """Takes the records of one shard, batch by batch."""
 
     def __init__(self, view: SourceView, slices: Sequence[str] = (), *, sampled: bool = True) -> None:
-        self.view, self.sampled, self._records = view, sampled, 0
+        self.view = view
+        self.sampled = sampled
+        self._records = 0
         self._hashes = RowHashes.of(np.zeros(0, np.uint64))
         self._checksums = Counter[str]()
         self._slices: dict[str, dict[str, ProfileMerger]] = {name: {} for name in slices if name in view.stored}
@@ -76,12 +79,15 @@ class Measurer:
         return ShardMeasures(
             hashes=self._hashes.to_text(),
             checksums=self._checksums,
-            slices={name: {key: own.result() for key, own in parts.items()} for name, parts in self._slices.items()},
+            slices={
+                name: {key: merger.result() for key, merger in parts.items()} for name, parts in self._slices.items()
+            },
             sample=_measure_sample(self.view.columns(self._sample[0])) if self._sample else None,
         )
 
     def _add_slices(self, table: pa.Table, name: str) -> None:
-        keys, mergers = self.view.columns(table.select([name]))[name].cast(pa.string()), self._slices[name]
+        keys = self.view.columns(table.select([name]))[name].cast(pa.string())
+        mergers = self._slices[name]
         counted = sorted(pc.value_counts(keys.drop_null()).to_pylist(), key=lambda item: -item["counts"])
         for key in (item["values"] for item in counted):
             if key in mergers or len(mergers) < 2 * MAX_SLICES:
@@ -90,24 +96,34 @@ class Measurer:
 
     def _add_to_sample(self, table: pa.Table) -> None:
         """The sample is the records with the smallest random keys, in the order of those."""
-        small = [name for name, own in self.view.stored.items() if not own.shape and own.type not in ("bytes", *MEDIA)]
+        small = [
+            name
+            for name, feature in self.view.stored.items()
+            if not feature.shape and feature.type not in ("bytes", *MEDIA)
+        ]
         keys = mix(np.arange(self._records, self._records + len(table)))
         chosen = np.argsort(keys)[:SAMPLE_RECORDS]
-        sample, keys = table.select(small).take(from_numpy(chosen)), keys[chosen]
+        sample = table.select(small).take(from_numpy(chosen))
+        keys = keys[chosen]
         if self._sample:
             keys = np.concatenate([self._sample[1], keys])
             chosen = np.argsort(keys)[:SAMPLE_RECORDS]
-            sample, keys = pa.concat_tables([self._sample[0], sample]).take(from_numpy(chosen)), keys[chosen]
+            sample = pa.concat_tables([self._sample[0], sample]).take(from_numpy(chosen))
+            keys = keys[chosen]
         self._sample = (sample, keys) if small else None
 
 
 def _measure_sample(columns: dict[str, pa.Array]) -> SampleMeasures:
-    stats, patterns = {}, {}
+    stats = {}
+    patterns = {}
     for name, column in columns.items():
         values = column.drop_null()
         if len(values):
             stats[name] = {"distinct": pc.count_distinct(values).as_py() / len(values)}
-        if pa.types.is_string(values.type) and len(words := values.filter(pc.not_equal(values, OUT_OF_VOCABULARY))):
+        if not pa.types.is_string(values.type):
+            continue
+        words = values.filter(pc.not_equal(values, OUT_OF_VOCABULARY))
+        if len(words):
             stats[name] |= text_traits(words)
             patterns[name] = text_patterns(words)
     real = {name: without_sentinel(column) for name, column in columns.items()}
@@ -120,34 +136,35 @@ def combine(
     """`stored` is the profile of all records, and each shard comes with the name of its split."""
     hashes: dict[str, RowHashes] = {}
     slices: dict[str, dict[str, ProfileMerger]] = defaultdict(lambda: defaultdict(ProfileMerger))
-    checksums, sample = Counter[str](), SampleMeasures()
+    checksums = Counter[str]()
+    sample = SampleMeasures()
     for split, shard in shards:
-        own = RowHashes.from_text(shard.hashes)
-        hashes[split] = RowHashes.merge([hashes[split], own]) if split in hashes else own
+        of_shard = RowHashes.from_text(shard.hashes)
+        hashes[split] = RowHashes.merge([hashes[split], of_shard]) if split in hashes else of_shard
         checksums.update(shard.checksums)
         sample = shard.sample or sample
         for name, parts in shard.slices.items():
             for key, profile in parts.items():
                 slices[name][key].add(profile)
     features = {
-        name: own.model_copy(
+        name: figures.model_copy(
             update={
-                "stats": own.stats | short(sample.stats.get(name, {})),
+                "stats": figures.stats | short(sample.stats.get(name, {})),
                 "patterns": sample.patterns.get(name, {}),
-                "checksum": checksums[name] % 2**48,
+                "checksum": checksums[name] % _CHECKSUM_RANGE,
             }
         )
-        for name, own in Metrics.of(view.profile(stored), view.features).features.items()
+        for name, figures in Metrics.of(view.profile(stored), view.features).features.items()
     }
-    features |= {name: own.added_to(features[name]) for name, own in pictures.items()}
-    every = RowHashes.merge(list(hashes.values()))
+    features |= {name: images.added_to(features[name]) for name, images in pictures.items()}
+    all_hashes = RowHashes.merge(list(hashes.values()))
     metrics = Metrics(
         records=stored.records,
         features=features,
-        stats=short({"duplicates": duplicate_share(list(hashes.values())), "times": every.times}),
+        stats=short({"duplicates": duplicate_share(list(hashes.values())), "times": all_hashes.times}),
         relations=sample.relations,
-        hashes=every.smallest(STORED_HASHES).to_text(counts=False),
-        pictures={name: own.sample() for name, own in pictures.items()},
+        hashes=all_hashes.smallest(STORED_HASHES).to_text(counts=False),
+        pictures={name: images.sample() for name, images in pictures.items()},
         slices={name: _slice_metrics(view, name, mergers) for name, mergers in slices.items()},
     )
     return Measured(metrics, hashes)

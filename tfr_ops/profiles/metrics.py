@@ -1,7 +1,7 @@
 """The few figures of a partition that the gate follows over time. They are in the source's units."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal, Self
 
 import numpy as np
@@ -25,50 +25,61 @@ _MAX_CODES = 12  # Integers with no more distinct values than this are followed 
 _CLIP_FAULTS = {"silent": ("silence", 0.99), "clipped": ("clipping", 0.01)}
 """The shares of clips that are followed: those in which the aspect reaches this value."""
 _LARGEST = 1e150  # Squares stay finite.
+_LARGEST_FLOAT32 = 3e38
 
 Kind = Literal["number", "timestamp", "text", "other"]
+Intervals = dict[str, tuple[float, float]]
+"""For each quantile, the lowest and the highest value that chance could have given it."""
 
 
 class FeatureMetrics(Document):
     kind: Kind
     stats: dict[str, float]
-    """Those about the values have plain names, as `p50`. The others begin with their aspect, as `length p50`."""
+    """The figures about the values have plain names, as `p50`. The others begin with their aspect, as `length p50`."""
     counts: dict[str, int] = {}
-    """Of the categories."""
+    """The number of values in each category, the commonest first."""
     patterns: dict[str, float] = {}
     checksum: int | None = None
     """The sum of the values' hashes."""
-    intervals: dict[str, tuple[float, float]] = Field(default_factory=dict, exclude=True)
+    intervals: Intervals = Field(default_factory=dict, exclude=True)
     """How far chance could have moved each quantile. Only the build that is judged needs them."""
 
     @classmethod
     def of(cls, profile: FeatureProfile, feature: Feature, records: int) -> Self:
-        numbers, categories = profile.numbers(), profile.categories()
-        kind: Kind = "timestamp" if feature.type == "timestamp" else "number" if numbers else "other"
-        stats, counts = {"missing": 1 - profile.present / records, "present": profile.present}, {}
-        intervals: dict[str, tuple[float, float]] = {}
-        stats |= {"not finite": numbers.not_finite / numbers.total} if numbers and numbers.total else {}
+        numbers = profile.numbers()
+        categories = profile.categories()
+        kind: Kind = "number" if numbers else "other"
+        if feature.type == "timestamp":
+            kind = "timestamp"
+        stats = {"missing": 1 - profile.present / records, "present": profile.present}
+        counts = {}
+        intervals: Intervals = {}
+        if numbers and numbers.total:
+            stats["not finite"] = numbers.not_finite / numbers.total
         if numbers and numbers.count:
-            points, weights = _decimal_points(numbers, feature), np.array(numbers.weights)
+            points = _decimal_points(numbers, feature)
+            weights = np.array(numbers.weights)
+            stats = {"sentinel": 0.0} | stats
             if (place := find_sentinel(points, weights)) is not None:
                 stats |= {"sentinel": weights[place] / numbers.count, "sentinel value": points[place]}
-                points, weights = np.delete(points, place), np.delete(weights, place)
+                points = np.delete(points, place)
+                weights = np.delete(weights, place)
             # The values of one list are not independent draws, so it is records that are counted.
-            count = min(round(weights.sum()), profile.present)
-            stats = {"sentinel": 0.0} | stats | ({"count": count} | _number_stats(points, weights) if count else {})
-            intervals |= dict(_quantiles(points, weights, count, stats, "")) if count else {}
+            if count := min(round(weights.sum()), profile.present):
+                stats |= {"count": count} | _number_stats(points, weights)
+                intervals |= _add_quantiles(stats, "", points, weights, count)
             if len(points) <= _MAX_CODES and kind == "number" and stats.get("whole") == 1:
                 counts = {f"{point:.0f}": round(weight) for point, weight in zip(points, weights, strict=True)}
         if categories and categories.total:
-            kind, counts = "text", categories.counts
+            kind = "text"
+            counts = categories.counts
             stats |= _category_stats(categories) | {"count": min(categories.total, profile.present)}
-        for aspect in ["length"] * feature.variable + ["bytes"] * (feature.type in ("string", "bytes")):
-            intervals |= add_aspect(stats, aspect, profile.numbers(aspect))
-        for aspect in ("duration", "loudness", "silence", "clipping") * (feature.type == "audio"):
+        for aspect in _followed_aspects(feature):
             intervals |= add_aspect(stats, aspect, profile.numbers(aspect))
         for stat, (aspect, least) in _CLIP_FAULTS.items():
-            if (own := profile.numbers(aspect)) and own.count:
-                stats[stat] = np.array(own.weights)[np.array(own.points) >= least].sum() / own.count
+            clips = profile.numbers(aspect)
+            if clips and clips.count:
+                stats[stat] = np.array(clips.weights)[np.array(clips.points) >= least].sum() / clips.count
         return cls(kind=kind, stats=short(stats), counts=counts, intervals=intervals)
 
     @property
@@ -110,10 +121,10 @@ class Metrics(Document):
     records: int
     features: dict[str, FeatureMetrics]
     stats: dict[str, float] = {}
-    """About whole records."""
+    """The figures about whole records."""
     relations: Relations | None = None
     hashes: str | None = None
-    """The STORED_HASHES smallest of its records."""
+    """The STORED_HASHES smallest hashes of its records."""
     pictures: dict[str, str] = {}
     """For each image feature, the perceptual hashes of a sample."""
     slices: dict[str, dict[str, "Metrics"]] = {}
@@ -136,28 +147,28 @@ class Metrics(Document):
 
     def without(self, names: set[str]) -> Self:
         slices = {
-            name: {key: own.without(names) for key, own in parts.items()}
+            name: {key: part.without(names) for key, part in parts.items()}
             for name, parts in self.slices.items()
             if name not in names
         }
-        features = {name: own for name, own in self.features.items() if name not in names}
+        features = {name: figures for name, figures in self.features.items() if name not in names}
         relations = self.relations and self.relations.without(names)
         return self.model_copy(update={"features": features, "slices": slices, "relations": relations})
 
     def trimmed(self) -> Self:
-        """As it is stored."""
-        slices = {name: {key: own.trimmed() for key, own in parts.items()} for name, parts in self.slices.items()}
-        features = {name: own.trimmed() for name, own in self.features.items()}
+        """The row as it is stored: without the rare values of a feature that has many."""
+        slices = {name: {key: part.trimmed() for key, part in parts.items()} for name, parts in self.slices.items()}
+        features = {name: figures.trimmed() for name, figures in self.features.items()}
         return self.model_copy(update={"features": features, "slices": slices})
 
 
-def add_aspect(stats: dict[str, float], aspect: str, numbers: Numbers | None) -> dict[str, tuple[float, float]]:
+def add_aspect(stats: dict[str, float], aspect: str, numbers: Numbers | None) -> Intervals:
     """Add its quantiles to `stats`, and return their intervals."""
     if not (numbers and numbers.count):
         return {}
     count = min(numbers.count, round(stats["present"]))
     stats[f"{aspect} max"] = numbers.max
-    return dict(_quantiles(np.array(numbers.points), np.array(numbers.weights), count, stats, f"{aspect} "))
+    return _add_quantiles(stats, f"{aspect} ", np.array(numbers.points), np.array(numbers.weights), count)
 
 
 def short(stats: Mapping[str, float]) -> dict[str, float]:
@@ -168,7 +179,7 @@ def short(stats: Mapping[str, float]) -> dict[str, float]:
 def _decimal_points(numbers: Numbers, feature: Feature) -> np.ndarray:
     points = np.clip(numbers.points, -_LARGEST, _LARGEST)
     if (feature.dtype or feature.type) == "float32":  # As it was written: 0.1, not 0.10000000149.
-        written = from_numpy(np.clip(points, -3e38, 3e38).astype(np.float32)).cast(pa.string())
+        written = from_numpy(np.clip(points, -_LARGEST_FLOAT32, _LARGEST_FLOAT32).astype(np.float32)).cast(pa.string())
         return to_numpy(written.cast(pa.float64()))
     return points / 1e6 if feature.type == "timestamp" else points
 
@@ -178,13 +189,26 @@ def _at(points: np.ndarray, weights: np.ndarray, shares: list[float]) -> list[fl
     return points[np.searchsorted(ranks, np.clip(shares, 0, 1) * ranks[-1]).clip(max=len(points) - 1)].tolist()
 
 
-def _quantiles(
-    points: np.ndarray, weights: np.ndarray, count: int, stats: dict[str, float], prefix: str
-) -> Iterator[tuple[str, tuple[float, float]]]:
+def _add_quantiles(
+    stats: dict[str, float], prefix: str, points: np.ndarray, weights: np.ndarray, count: int
+) -> Intervals:
+    """Returns their intervals: two standard errors and half a value to each side."""
+    intervals = {}
     for name, share in QUANTILES.items():
         chance = 2 * math.sqrt(share * (1 - share) / count) + 0.5 / count
-        low, stats[prefix + name], high = _at(points, weights, [share - chance, share, share + chance])
-        yield prefix + name, (low, high)
+        low, quantile, high = _at(points, weights, [share - chance, share, share + chance])
+        stats[prefix + name] = quantile
+        intervals[prefix + name] = low, high
+    return intervals
+
+
+def _followed_aspects(feature: Feature) -> list[str]:
+    aspects = ["length"] if feature.variable else []
+    if feature.type in ("string", "bytes"):
+        aspects.append("bytes")
+    if feature.type == "audio":
+        aspects += ["duration", "loudness", "silence", "clipping"]
+    return aspects
 
 
 def _number_stats(points: np.ndarray, weights: np.ndarray) -> dict[str, float]:
@@ -200,12 +224,13 @@ def _number_stats(points: np.ndarray, weights: np.ndarray) -> dict[str, float]:
     }
     if (nonzero := points != 0).any():
         order = np.argsort(np.abs(points[nonzero]))
-        sizes = _at(np.abs(points[nonzero])[order], weights[nonzero][order], [0.5, 0.9])
-        stats |= {"size": max(sizes[0], 1 / _LARGEST), "reach": max(sizes[1], 1 / _LARGEST)}
+        typical, large = _at(np.abs(points[nonzero])[order], weights[nonzero][order], [0.5, 0.9])
+        stats |= {"size": max(typical, 1 / _LARGEST), "reach": max(large, 1 / _LARGEST)}
     return stats
 
 
 def _category_stats(categories: Categories) -> dict[str, float]:
-    total, counts = categories.total, list(categories.counts.values())
+    total = categories.total
+    counts = list(categories.counts.values())
     once = counts.count(1) + categories.other
     return {"total": total, "top": max(counts, default=1) / total, "once": once / total}

@@ -14,23 +14,25 @@ from tfr_ops.spec.splits import ranked_splits
 
 ASPECTS = "width", "height", "brightness", "contrast", "sharpness", "colour", "warmth"
 
-_BLANK_CONTRAST = 0.4
-_NEAR_BITS = 8
-_NEIGHBOURS = 8
-_STORED = 128
+_BLANK_CONTRAST = 0.4  # Of 100. It allows for JPEG's noise in an image of one shade.
+_NEAR_BITS = 8  # Of a hash's 128, this many may differ between copies of one picture.
+_NEIGHBOURS = 8  # In each sort order, a hash is compared with this many.
+_STORED = 128  # The hashes that a partition keeps for later ones.
+_BLANKS_LISTED = 100
+_MIN_MATCHES = 3  # Fewer matches in a sample may be chance, and are not scaled up.
 
 
 class Groups(NamedTuple):
     share: float
     groups: list[list[int]]
-    """Of places among the images."""
+    """Each group has the places of its images."""
     remark: str = ""
 
 
 @dataclass(frozen=True)
 class Pictures:
     looks: np.ndarray
-    """Of the type LOOKS."""
+    """One record of the type LOOKS for each image."""
     names: list[str]
     """Each one's path in the source, or that of the file that held it."""
     splits: np.ndarray
@@ -39,10 +41,11 @@ class Pictures:
     places: list[tuple[int, int]] = field(default_factory=list)
     """The number of each one's shard in the manifest, and its index there."""
     aspects: tuple[str, ...] = ASPECTS
-    """Those that are known. Images that could only be measured after `resize` lack size and sharpness."""
+    """The aspects that are known. Images that could only be measured after `resize` lack size and sharpness."""
 
     def added_to(self, metrics: FeatureMetrics) -> FeatureMetrics:
-        stats, intervals = dict(metrics.stats), dict(metrics.intervals)
+        stats = dict(metrics.stats)
+        intervals = dict(metrics.intervals)
         for aspect in self.aspects:
             intervals |= add_aspect(stats, aspect, Numbers.of(self.looks[aspect].astype(np.float64).round(1)))
         return metrics.model_copy(update={"stats": short(stats), "intervals": intervals})
@@ -57,22 +60,26 @@ class Pictures:
         return self.looks["contrast"] < _BLANK_CONTRAST
 
     def blank(self) -> Groups:
-        return Groups(float(self._is_blank.mean()), [[at] for at in np.flatnonzero(self._is_blank)[:100].tolist()])
+        return Groups(
+            float(self._is_blank.mean()),
+            [[place] for place in np.flatnonzero(self._is_blank)[:_BLANKS_LISTED].tolist()],
+        )
 
     def copies(self) -> dict[str, Groups]:
-        """Those within the build, those of them that are in two splits, and those that have two labels."""
+        """The copies within the build, those of them that are in two splits, and those that have two labels."""
         usable = np.flatnonzero(~self._is_blank)
         groups = [usable[group].tolist() for group in _groups(self.looks[usable])]
-        found = {"copies": Groups(sum(len(group) - 1 for group in groups) / len(self.looks), groups)}
+        result = {"copies": Groups(sum(len(group) - 1 for group in groups) / len(self.looks), groups)}
         if len(sizes := Counter(self.splits.tolist())) > 1:
-            leaked, is_held_out = _differing(groups, self.splits), self.splits != ranked_splits(sizes)[0]
-            found["leakage"] = Groups(
+            leaked = _differing(groups, self.splits)
+            is_held_out = self.splits != ranked_splits(sizes)[0]
+            result["leakage"] = Groups(
                 float(sum(is_held_out[group].sum() for group in leaked) / is_held_out.sum()), leaked
             )
         if self.labels is not None:
             mixed = _differing(groups, self.labels)
-            found["labels"] = Groups(sum(map(len, mixed)) / len(self.looks), mixed)
-        return found
+            result["labels"] = Groups(sum(map(len, mixed)) / len(self.looks), mixed)
+        return result
 
     def are_exact(self, groups: Groups) -> bool:
         """Whether most of these are byte for byte the same, or blank. Pictures that are only alike may be by chance."""
@@ -85,10 +92,10 @@ class Pictures:
     def seen_in(self, sample: str, count: float, partition: str) -> Groups:
         """Estimated from the sample of another partition, which has `count` images."""
         theirs = np.frombuffer(base64.b64decode(sample), "<u8").reshape(-1, 2)
-        matches = {at: ours for at, ours in sorted(self._matches(theirs)) if not self._is_blank[ours]}
+        matches = {place: ours for place, ours in sorted(self._matches(theirs)) if not self._is_blank[ours]}
         stands_for = count / len(theirs) if len(theirs) == _STORED else 1
-        share = len(matches) * stands_for / len(self.looks) if len(matches) >= min(stands_for, 3) else 0
-        return Groups(min(share, 1), [[at] for at in matches.values()], f", which is in {partition}")
+        share = len(matches) * stands_for / len(self.looks) if len(matches) >= min(stands_for, _MIN_MATCHES) else 0
+        return Groups(min(share, 1), [[place] for place in matches.values()], f", which is in {partition}")
 
     @cached_property
     def _sorted_bands(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -99,7 +106,7 @@ class Pictures:
         pairs: set[tuple[int, int]] = set()
         for band, (order, keys) in zip(_bands(hashes), self._sorted_bands, strict=True):
             starts = np.searchsorted(keys, band)
-            for step in range(-4, 4):
+            for step in range(-_NEIGHBOURS // 2, _NEIGHBOURS // 2):
                 places = np.clip(starts + step, 0, len(keys) - 1)
                 close = np.flatnonzero(_distance(hashes, self.looks["near"][order[places]]) <= _NEAR_BITS)
                 pairs.update(zip(close.tolist(), order[places[close]].tolist(), strict=True))
@@ -119,11 +126,13 @@ def _distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _groups(looks: np.ndarray) -> list[np.ndarray]:
     """The places of each set of two or more images that are the same picture."""
     firsts, places = np.unique(looks["near"], axis=0, return_index=True, return_inverse=True)[1:]
-    hashes, parents = looks["near"][firsts], np.arange(len(firsts))
+    hashes = looks["near"][firsts]
+    parents = np.arange(len(firsts))
     for band in _bands(hashes):
         order = np.argsort(band, kind="stable")
         for step in range(1, _NEIGHBOURS + 1):
-            left, right = order[:-step], order[step:]
+            left = order[:-step]
+            right = order[step:]
             close = _distance(hashes[left], hashes[right]) <= _NEAR_BITS
             np.minimum.at(parents, np.maximum(left, right)[close], np.minimum(left, right)[close])
     while (parents[parents] != parents).any():
@@ -136,8 +145,8 @@ def _groups(looks: np.ndarray) -> list[np.ndarray]:
 
 def _differing(groups: list[list[int]], values: np.ndarray) -> list[list[int]]:
     """The groups whose members do not all have one value, each with two that differ at its start."""
-    found = []
+    result = []
     for group in groups:
-        if other := [at for at in group if values[at] != values[group[0]]][:1]:
-            found.append(list(dict.fromkeys([group[0], *other, *group])))
-    return found
+        if other := [place for place in group if values[place] != values[group[0]]][:1]:
+            result.append(list(dict.fromkeys([group[0], *other, *group])))
+    return result

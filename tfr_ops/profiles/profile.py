@@ -20,8 +20,8 @@ class FeatureProfile(Document):
     present: int
     """How many records have the feature."""
     aspects: dict[str, Sketch]
-    """Those that apply of: values; length, of a list; bytes; an image's width, height, channels and format; and a
-    clip's duration, loudness, silence and clipping."""
+    """The aspects that apply, of: values; length, of a list; bytes; an image's width, height, channels and format;
+    and a clip's duration, loudness, silence and clipping."""
 
     @classmethod
     def of(cls, column: pa.Array, feature: Feature) -> Self:
@@ -63,7 +63,8 @@ def _image_aspects(images: pa.Array) -> dict[str, Sketch]:
 
     from tfr_ops.media.pillow_warnings import quietly
 
-    shapes, formats = [], Counter[str]()
+    shapes = []
+    formats = Counter[str]()
     for encoded in images:
         try:
             # It reads the header alone.

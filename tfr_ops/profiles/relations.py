@@ -13,7 +13,9 @@ from tfr_ops.records.arrays import is_valid, to_numpy
 Kind = Literal["correlation", "agreement", "above"]
 
 MAX_FEATURES = 32
-_MIN_PAIRS = 12
+_MIN_PAIRS = 12  # Fewer records with both features say nothing about their relation.
+_MIN_OTHER_VALUES = 3  # A feature varies if this many records differ from its commonest value.
+_NO_VARIANCE = 1e-9  # What rounding leaves.
 
 
 class Relations(Document):
@@ -21,7 +23,7 @@ class Relations(Document):
 
     names: list[str]
     correlation: list[int | None]
-    """Of the ranks. A string takes part if it has two values."""
+    """The correlation of the ranks. A string takes part if it has two values."""
     agreement: list[int | None]
     """How alike the column's feature is in records that share the row's feature: 0 by chance, 100 always the same."""
     above: list[int | None]
@@ -57,7 +59,8 @@ class Relations(Document):
 
     def matrix(self, kind: Kind, names: list[str]) -> np.ndarray:
         """Over these names, from -1 to 1, with NaN for what was not measured."""
-        size, place = len(self.names), {name: at for at, name in enumerate(self.names)}
+        size = len(self.names)
+        place = {name: index for index, name in enumerate(self.names)}
         padded = np.full((size + 1, size + 1), np.nan)
         padded[:size, :size] = np.array(getattr(self, kind), np.float64).reshape(size, size) / 100
         places = [place.get(name, size) for name in names]
@@ -71,7 +74,7 @@ def _ranks(column: pa.Array) -> np.ndarray | None:
         valid = valid & np.isfinite(to_numpy(column))
     dense = to_numpy(pc.rank(column, tiebreaker="dense")).astype(np.int64)
     counts = np.bincount(dense[valid], minlength=len(dense) + 1)
-    if valid.sum() < _MIN_PAIRS or valid.sum() - counts.max() < 3:
+    if valid.sum() < _MIN_PAIRS or valid.sum() - counts.max() < _MIN_OTHER_VALUES:
         return None
     return np.where(valid, (np.cumsum(counts) - counts / 2)[dense] / valid.sum() - 0.5, np.nan)
 
@@ -84,11 +87,16 @@ def _numbers(column: pa.Array) -> np.ndarray:
 
 
 def _correlation(ranks: np.ndarray) -> np.ndarray:
-    valid, values = (~np.isnan(ranks)).astype(np.float64), np.nan_to_num(ranks)
-    pairs, sums, squares = valid @ valid.T, values @ valid.T, values**2 @ valid.T
+    valid = (~np.isnan(ranks)).astype(np.float64)
+    values = np.nan_to_num(ranks)
+    pairs = valid @ valid.T
+    sums = values @ valid.T
+    squares = values**2 @ valid.T
     variances = squares - sums**2 / pairs
     correlation = (values @ values.T - sums * sums.T / pairs) / np.sqrt(variances * variances.T)
-    return np.where((pairs >= _MIN_PAIRS) & (variances > 1e-9) & (variances.T > 1e-9), correlation, np.nan)
+    return np.where(
+        (pairs >= _MIN_PAIRS) & (variances > _NO_VARIANCE) & (variances.T > _NO_VARIANCE), correlation, np.nan
+    )
 
 
 def _agreement(key: np.ndarray, ranks: np.ndarray, is_text: np.ndarray) -> np.ndarray:
@@ -102,13 +110,15 @@ def _agreement(key: np.ndarray, ranks: np.ndarray, is_text: np.ndarray) -> np.nd
         return np.nansum(np.where(is_text[:, None], np.abs(np.sign(gaps)), gaps**2), axis=1) / counts, counts
 
     members = np.union1d(order[same], order[same + 1])
-    (within, counts), (overall, _) = difference(order[same], order[same + 1]), difference(members[1:], members[:-1])
+    (within, counts) = difference(order[same], order[same + 1])
+    (overall, _) = difference(members[1:], members[:-1])
     is_grouping = 2 * len(members) >= np.count_nonzero(~np.isnan(key))  # Or they are a few that are equal by chance.
     return np.where(is_grouping & (counts >= 2 * _MIN_PAIRS), 1 - within / overall, np.nan)
 
 
 def _above(row: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    greater, less = (row > numbers).sum(axis=1), (row < numbers).sum(axis=1)
+    greater = (row > numbers).sum(axis=1)
+    less = (row < numbers).sum(axis=1)
     return np.where(greater + less >= _MIN_PAIRS, greater / (greater + less), np.nan)
 
 

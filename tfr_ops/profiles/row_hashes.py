@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 SAMPLE_SIZE = 8192
+_MIN_DISTINCT = 10  # The counts of fewer records may have a common divisor by chance.
 _LARGEST = np.iinfo(np.uint64).max
 
 
@@ -47,7 +48,7 @@ class RowHashes:
     @property
     def times(self) -> int:
         """How many times over the data holds itself. Even where records are much alike, that shows a double load."""
-        return int(np.gcd.reduce(self.counts)) if len(self.counts) >= 10 else 1
+        return int(np.gcd.reduce(self.counts)) if len(self.counts) >= _MIN_DISTINCT else 1
 
     def found_in(self, other: "RowHashes") -> tuple[int, int]:
         """How many of these records the other has too, and how many could be compared."""

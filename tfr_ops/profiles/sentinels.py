@@ -9,21 +9,26 @@ from tfr_ops.records.arrays import from_numpy, is_valid, to_numpy
 
 _NINES = re.compile(r"-9+|9{3,}")
 _LIMITS = {-(2**15), 2**15 - 1, 2**16 - 1, -(2**31), 2**31 - 1, 2**32 - 1, -(2**63), 2**63}
-_MIN_SHARE = 0.004
+_MIN_SHARE = 0.004  # About the weight of one point of a sketch, which may stand for different values.
+_SURELY_NEGATIVE = -99  # From here down, a value among positive ones needs no further distance.
+_ORDINARY = np.array([0.02, 0.98])  # The quantiles between which the other values lie.
+_APART = 2  # A sentinel lies this many times their range away, and this far at least.
 
 
 def find_sentinel(points: np.ndarray, weights: np.ndarray) -> int | None:
-    """Its place among the sorted distinct values. It looks like one, repeats, and lies apart from all the rest."""
+    """The place, among sorted distinct values, of one that looks like a sentinel, repeats, and lies apart."""
     repeated = np.flatnonzero(weights >= max(2, _MIN_SHARE * weights.sum()))
     for place in repeated[np.argsort(-weights[repeated], kind="stable")].tolist():
         value = float(points[place])
         if not _looks_like_one(value):
             continue
         if len(points) == 1:
-            return place if value <= -99 else None
-        others, ranks = np.delete(points, place), np.cumsum(np.delete(weights, place))
-        low, high = others[np.searchsorted(ranks, np.array([0.02, 0.98]) * ranks[-1])]
-        if (value <= -99 and low > 0) or max(low - value, value - high) > max(2 * (high - low), 2):
+            return place if value <= _SURELY_NEGATIVE else None
+        others = np.delete(points, place)
+        ranks = np.cumsum(np.delete(weights, place))
+        low, high = others[np.searchsorted(ranks, _ORDINARY * ranks[-1])]
+        is_apart = max(low - value, value - high) > _APART * max(high - low, 1)
+        if is_apart or (value <= _SURELY_NEGATIVE and low > 0):
             return place
     return None
 

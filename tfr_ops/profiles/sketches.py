@@ -14,6 +14,8 @@ from tfr_ops.records.arrays import from_numpy, to_numpy, value_offsets
 MAX_POINTS = 256
 MAX_CATEGORIES = 1000
 _LONGEST_CATEGORY = 256  # In bytes. Anything longer is free text.
+_PEEK = 128
+_MOSTLY_DISTINCT = 120  # Of the first values that are peeked at.
 
 
 class Numbers(Document):
@@ -22,7 +24,7 @@ class Numbers(Document):
     points: list[float]
     weights: list[float]
     count: int = 0
-    """Of the finite values. The points, the range and the moments are about these alone."""
+    """The number of finite values. The points, the range and the moments are about these alone."""
     zeros: int = 0
     min: int | float = 0
     max: int | float = 0
@@ -38,7 +40,8 @@ class Numbers(Document):
         odd: dict[str, Any] = {"nan": np.isnan, "minus_infinity": np.isneginf, "plus_infinity": np.isposinf}
         finite = np.isfinite(distinct)
         tallies = {} if finite.all() else {name: int(counts[test(distinct)].sum()) for name, test in odd.items()}
-        distinct, counts = distinct[finite], counts[finite]
+        distinct = distinct[finite]
+        counts = counts[finite]
         points = distinct.astype(np.float64)
         return cls.model_validate(
             _distribution(points, counts)
@@ -82,7 +85,7 @@ class Numbers(Document):
 
 def _tally(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values in order, with their counts. Where values repeat, hashing is several times faster."""
-    if len(set(values[:128].tolist())) > 120:
+    if len(set(values[:_PEEK].tolist())) > _MOSTLY_DISTINCT:
         return np.unique(values, return_counts=True)
     tally = pc.value_counts(from_numpy(values + 0))  # -0.0 + 0 is 0.0.
     distinct = to_numpy(tally.field("values"))
@@ -95,16 +98,19 @@ def _distribution(points: np.ndarray, weights: np.ndarray) -> dict[str, object]:
         ranks = np.cumsum(weights)
         step = ranks[-1] / MAX_POINTS
         kept, times = np.unique(np.searchsorted(ranks, (np.arange(MAX_POINTS) + 0.5) * step), return_counts=True)
-        points, weights = points[kept], times * step
+        points = points[kept]
+        weights = times * step
     return {"points": points.tolist(), "weights": weights.tolist()}
 
 
 def _moments(means: np.ndarray, counts: np.ndarray, deviations: np.ndarray | float) -> dict[str, object]:
-    """Of groups taken together. Scaled first, as the squares of large float64 values would overflow."""
+    """The mean and the deviation of groups together. They are scaled first, as large squares would overflow."""
     if not counts.any():
         return {}
     scale = 2.0 ** (int(np.frexp(max(np.abs(means).max(), np.max(deviations)))[1]) - 1)
-    means, deviations, total = means / scale, deviations / scale, counts.sum()
+    means = means / scale
+    deviations = deviations / scale
+    total = counts.sum()
     mean = (means * counts).sum() / total
     variance = (((means - mean) ** 2 + deviations**2) * counts).sum() / total
     return {"mean": float(mean * scale), "deviation": float(np.sqrt(variance) * scale)}
@@ -121,11 +127,12 @@ class Categories(Document):
     @classmethod
     def of(cls, values: pa.Array) -> Self:
         tally = pc.value_counts(values)
-        names, counts = tally.field("values"), to_numpy(tally.field("counts"))
+        names = tally.field("values")
+        counts = to_numpy(tally.field("counts"))
         short = np.flatnonzero(np.diff(value_offsets(names)) <= _LONGEST_CATEGORY)
         kept = short[np.argsort(-counts[short], kind="stable")[:MAX_CATEGORIES]]
-        found = dict(zip(names.take(from_numpy(kept)).to_pylist(), counts[kept].tolist(), strict=True))
-        return cls.commonest(found, len(values))
+        by_name = dict(zip(names.take(from_numpy(kept)).to_pylist(), counts[kept].tolist(), strict=True))
+        return cls.commonest(by_name, len(values))
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:

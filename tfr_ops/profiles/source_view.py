@@ -32,9 +32,11 @@ class SourceView:
         return Profile(records=stored.records, features=features)
 
     def columns(self, table: pa.Table) -> dict[str, pa.Array]:
-        """Those that hold single values."""
+        """The columns that hold single values, in the source's units."""
         columns = {name: whole(table[name]) for name in table.column_names if not self.stored[name].shape}
-        return {name: self.units[name].restore(own) if name in self.units else own for name, own in columns.items()}
+        return {
+            name: self.units[name].restore(column) if name in self.units else column for name, column in columns.items()
+        }
 
 
 def _restored(numbers: Numbers, unit: SourceUnits) -> Sketch:

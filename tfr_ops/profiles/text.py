@@ -22,7 +22,8 @@ TRAITS = {
 }
 
 _MAX_PATTERNS = 8
-_CHARACTERS = 200
+_LONGEST_PATTERN = 40  # A longer one is of free text.
+_CHARACTERS = 200  # Only the start of a value is looked at.
 _IN_ASCII = {r"\p{Lu}": "[A-Z]", r"\p{Ll}": "[a-z]", r"[\pL\pM]": "[A-Za-z]", r"\pL": "[A-Za-z]"}
 
 
@@ -43,7 +44,9 @@ def text_patterns(values: pa.Array) -> dict[str, float]:
     for expression, mark in ((r"\pL[\pL\pM]*( +\pL[\pL\pM]*)*", "a"), (r"\d+", "9")):
         patterns = pc.replace_substring_regex(patterns, _for(patterns, expression), mark)
     counted = sorted(pc.value_counts(patterns).to_pylist(), key=lambda item: (-item["counts"], item["values"]))
-    common = (item for item in counted[:_MAX_PATTERNS] if item["counts"] > 1 and len(item["values"]) <= 40)
+    common = (
+        item for item in counted[:_MAX_PATTERNS] if item["counts"] > 1 and len(item["values"]) <= _LONGEST_PATTERN
+    )
     return {item["values"]: round(item["counts"] / len(values), 4) for item in common}
 
 

@@ -7,14 +7,18 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from statistics import median_low
 
-HOUR, DAY = 3600, 86400
+HOUR = 3600
+DAY = 86400
+_SHORTEST_MONTH = 28 * DAY
+_LONGEST_QUARTER = 92 * DAY
+_PERIOD_KEPT = 3
 _DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_/.]?)(\d\d)(?:\2(\d\d)(?:[-_/T ]?(\d\d)(?:[:-]?\d\d){0,2})?)?(?!\d)")
 
 
 def time_of(name: str) -> datetime | None:
     """The start of the hour, day or month that the name spells, year first."""
-    if found := _DATE.search(name):
-        year, _, month, day, hour = found.groups()
+    if match := _DATE.search(name):
+        year, _, month, day, hour = match.groups()
         with suppress(ValueError):
             return datetime(int(year), int(month), int(day or 1), int(hour or 0), tzinfo=UTC)
     return None
@@ -22,7 +26,7 @@ def time_of(name: str) -> datetime | None:
 
 def natural_key(name: str) -> list[str | int]:
     """Sorts day-9 before day-10."""
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]{1,30})", name))]
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]{1,30})", name))]
 
 
 def season_of(name: str) -> list[str]:
@@ -37,21 +41,26 @@ def cycles_before(name: str) -> list[str]:
 
 def numbered_near(name: str, count: int) -> list[str]:
     """The neighbours of a name such as batch-100, which a sorted list keeps far from batch-99."""
-    found = None if time_of(name) else re.fullmatch(r"(\D*)([1-9][0-9]{0,17})(\D*)", name)
-    numbers = range(max(0, int(found[2]) - count), int(found[2]) + count + 1) if found else ()
-    return [f"{found[1]}{number}{found[3]}" for number in numbers if found]
+    match = None if time_of(name) else re.fullmatch(r"(\D*)([1-9][0-9]{0,17})(\D*)", name)
+    if match is None:
+        return []
+    start, number, end = match.groups()
+    return [f"{start}{near}{end}" for near in range(max(0, int(number) - count), int(number) + count + 1)]
 
 
 def _days_before(name: str, daily: Iterable[int], hourly: Iterable[int]) -> list[str]:
-    time, found = time_of(name), _DATE.search(name)
-    if not (time and found and found[4]):  # Months need none: the nearest partitions reach back for years.
+    time = time_of(name)
+    match = _DATE.search(name)
+    if not (time and match and match[4]):  # Months need none: the nearest partitions reach back for years.
         return []
-    form, start, end = found[2].join(["%Y", "%m", "%d"]), name[: found.start()], name[found.end(4) :]
-    return [start + (time - timedelta(days=back)).strftime(form) + end for back in (hourly if found[5] else daily)]
+    form = match[2].join(["%Y", "%m", "%d"])
+    start = name[: match.start()]
+    end = name[match.end(4) :]
+    return [start + (time - timedelta(days=back)).strftime(form) + end for back in (hourly if match[5] else daily)]
 
 
 def next_name(names: Iterable[str]) -> str:
-    """One for a partition that would follow these."""
+    """A name for a partition that would follow these."""
     timeline = Timeline(names)
     last = timeline.names[-1]
     if not (timeline.times and last.startswith(f"{timeline.times[last]:%Y-%m-%d}")):
@@ -63,12 +72,12 @@ def gaps_between(names: Iterable[str]) -> list[str]:
     """The names that hours, days, weeks or months between these would have. Each prefix is a series of its own."""
     series: dict[str, list[datetime]] = {}
     for name in names:
-        if (time := time_of(name)) and (found := _DATE.search(name)):
+        if (time := time_of(name)) and (match := _DATE.search(name)):
             form = name.replace("%", "%%")
-            shift = name.count("%", 0, found.start())
+            shift = name.count("%", 0, match.start())
             for group, code in ((5, "%H"), (4, "%d"), (3, "%m"), (1, "%Y")):
-                if found[group]:
-                    form = form[: found.start(group) + shift] + code + form[found.end(group) + shift :]
+                if match[group]:
+                    form = form[: match.start(group) + shift] + code + form[match.end(group) + shift :]
             series.setdefault(form, []).append(time)
     return sorted(time.strftime(form) for form, times in series.items() for time in _gaps(sorted(times), "%H" in form))
 
@@ -78,13 +87,18 @@ def _gaps(times: list[datetime], hourly: bool) -> Iterator[datetime]:
     if not steps:
         return
     monthly = not hourly and len({time.day for time in times}) == 1 and times[0].day <= 28
-    step, unit = min(steps), timedelta(hours=1) if hourly else timedelta(days=1)
+    step = min(steps)
+    unit = timedelta(hours=1) if hourly else timedelta(days=1)
     # A longer period counts once it is a week, or has been kept to a few times.
-    if any(other % step for other in steps) or not (step == timedelta(weeks=1) or steps.count(step) >= 3):
+    if any(other % step for other in steps) or not (step == timedelta(weeks=1) or steps.count(step) >= _PERIOD_KEPT):
         step = unit
     for before, after in pairwise(times):
-        while (before := _next_month(before) if monthly else before + step) < after:
-            yield before
+        time = before
+        while True:
+            time = _next_month(time) if monthly else time + step
+            if time >= after:
+                break
+            yield time
 
 
 def _next_month(time: datetime) -> datetime:
@@ -104,13 +118,14 @@ class Timeline:
         self._places = {name: place for place, name in enumerate(self.names)}
 
     def position(self, name: str) -> float:
-        """In periods."""
+        """The partition's place in time, in periods."""
         return self.times[name].timestamp() / self.period if self.times else self._places[name]
 
     def phase(self, name: str) -> str | None:
         """Its place in the day, week or year, in words."""
-        if not self.times or DAY < self.period < 28 * DAY or self.period > 92 * DAY:
+        is_months = _SHORTEST_MONTH <= self.period <= _LONGEST_QUARTER
+        if not self.times or not (self.period <= DAY or is_months):
             return None
-        return self.times[name].strftime(
-            "at %H:00" if self.period < DAY else "on %As" if self.period == DAY else "in %B"
-        )
+        if self.period < DAY:
+            return f"at {self.times[name]:%H}:00"
+        return self.times[name].strftime("on %As" if self.period == DAY else "in %B")

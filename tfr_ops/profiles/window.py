@@ -11,7 +11,7 @@ from tfr_ops.profiles.timeline import cycles_before, natural_key, numbered_near,
 WINDOW = 56
 """The partitions whose metrics the limits are learned from."""
 NEAREST = 7
-"""Those that make up the baseline, for the limits that a spec sets and for the report."""
+"""The partitions that make up the baseline, for the limits that a spec sets and for the report."""
 
 
 class Neighbour(Document):
@@ -71,7 +71,7 @@ def choose_window(catalog: Catalog, version: Version | None, partition: str) -> 
     if partition == WHOLE:
         return Window(partition=_LATEST, nearest=_earlier_versions(catalog, version))
     entries = version.partitions.around(partition, WINDOW)
-    entries |= {name: own for name in numbered_near(partition, WINDOW) if (own := version.partitions.get(name))}
+    entries |= {name: entry for name in numbered_near(partition, WINDOW) if (entry := version.partitions.get(name))}
     normal = {name: Neighbour.of(entry) for name, entry in entries.items() if _accepted_as(entry) != "once"}
     names = _nearest([name for name in normal if name != partition or normal[name].new_normal], partition, WINDOW)
     season = {name: version.partitions.get(name) for name in season_of(partition) if name not in names}
@@ -79,30 +79,37 @@ def choose_window(catalog: Catalog, version: Version | None, partition: str) -> 
         partition=partition,
         cycles=[run.verdict for run in map(catalog.last_run, cycles_before(partition)) if run],
         nearest={name: normal[name] for name in names},
-        season={name: Neighbour.of(own) for name, own in season.items() if own and _accepted_as(own) != "once"},
+        season={name: Neighbour.of(entry) for name, entry in season.items() if entry and _accepted_as(entry) != "once"},
     )
 
 
 def _earlier_versions(catalog: Catalog, latest: Version) -> dict[str, Neighbour]:
-    """Those that were made by the same spec, and not rolled back."""
-    entry, found = latest.partitions.get(WHOLE), {}
-    if entry is None:
+    """The versions that were made by the same spec, and not rolled back."""
+    latest_entry = latest.partitions.get(WHOLE)
+    if latest_entry is None:
         return {}
+    by_build = {}
     for version in catalog.history(max(1, latest.version - WINDOW + 1)):
-        own = version.partitions.get(WHOLE) if version.version <= latest.version else None
-        is_retired = own and has_retired_shards(latest, WHOLE, own.content)
-        fits = not is_retired and not version.contract.differences(latest.contract)
-        if own and fits and _accepted_as(own) != "once":
-            found[own.build] = Neighbour.of(own).model_copy(update={"version": version.version})
-    if not found:  # `gc` has removed them, but the verdict of data that was accepted once still names its baseline.
-        found = {key: Neighbour(verdict=key, version=0) for key in catalog.verdict(entry.verdict).baseline.values()}
-    return {f"version {own.version:08d}": own for own in found.values()}
+        entry = version.partitions.get(WHOLE) if version.version <= latest.version else None
+        if entry is None or _accepted_as(entry) == "once" or has_retired_shards(latest, WHOLE, entry.content):
+            continue
+        if not version.contract.differences(latest.contract):
+            by_build[entry.build] = Neighbour.of(entry).model_copy(update={"version": version.version})
+    neighbours = list(by_build.values())
+    if (
+        not neighbours
+    ):  # `gc` has removed them, but the verdict of data that was accepted once still names its baseline.
+        baseline = catalog.verdict(latest_entry.verdict).baseline
+        neighbours = [Neighbour(verdict=key, version=0) for key in baseline.values()]
+    return {f"version {neighbour.version:08d}": neighbour for neighbour in neighbours}
 
 
 def _nearest(names: list[str], partition: str, count: int) -> list[str]:
+    """The names next to the partition's in their order, on either side."""
     names = sorted(names, key=natural_key)
-    place = bisect_left(names, natural_key(partition), key=natural_key)
-    return [names[at] for at in sorted(sorted(range(len(names)), key=lambda at: abs(at - place + 0.5))[:count])]
+    gap = bisect_left(names, natural_key(partition), key=natural_key) - 0.5
+    by_distance = sorted(range(len(names)), key=lambda place: abs(place - gap))
+    return [names[place] for place in sorted(by_distance[:count])]
 
 
 def _accepted_as(entry: Partition) -> str | None:

@@ -21,8 +21,11 @@ from tfr_ops.spec import Feature, Features
 from tfr_ops.storage import Store
 
 _SIDE = 640
+_TINY_SIDE = 128  # Such an image is shown pixel by pixel, and so stays a PNG.
+_QUALITY = 88
 _MAX_FILE = 4 * 2**20
-_MAX_ITEMS, _MAX_CHARACTERS = 12, 400
+_MAX_ITEMS = 12
+_MAX_CHARACTERS = 400
 _TYPES = {"png": "image/png", "gif": "image/gif", "wav": "audio/wav"}
 
 
@@ -48,7 +51,7 @@ def shown_records(store: Store, manifest: Manifest, split: str, start: int, coun
     return [
         ShownRecord(
             number,
-            {name: _text(record[name], own) for name, own in features.items() if not own.is_media},
+            {name: _text(record[name], feature) for name, feature in features.items() if not feature.is_media},
             _previews(record, features),
         )
         for number, record in enumerate(records, start)
@@ -56,12 +59,12 @@ def shown_records(store: Store, manifest: Manifest, split: str, start: int, coun
 
 
 def quarantined(store: Store, manifest: Manifest, start: int, count: int) -> list[Reject]:
-    found: list[Reject] = []
+    rejects: list[Reject] = []
     for file in manifest.quarantine:
-        if start < file.records and len(found) < count:
-            found += islice(file.read(store), start, start + count - len(found))
+        if start < file.records and len(rejects) < count:
+            rejects += islice(file.read(store), start, start + count - len(rejects))
         start = max(start - file.records, 0)
-    return found
+    return rejects
 
 
 def _records(store: Store, shards: Sequence[Shard], features: Features, start: int, count: int) -> Iterator[Any]:
@@ -79,7 +82,9 @@ def _text(value: Any, feature: Feature) -> str | None:
         return None
     if isinstance(value, list):
         items = [_text(item, feature) or "" for item in value[:_MAX_ITEMS]]
-        text = f"[{', '.join(items + [f'... {len(value):,} in all'] * (len(value) > _MAX_ITEMS))}]"
+        if len(value) > _MAX_ITEMS:
+            items.append(f"... {len(value):,} in all")
+        text = f"[{', '.join(items)}]"
     elif isinstance(value, bytes):
         text = f"{len(value):,} bytes"
     elif isinstance(value, float) and "float32" in (feature.type, feature.dtype):
@@ -98,14 +103,17 @@ def _previews(record: dict[str, Any], features: Features) -> list[Preview]:
 
 def _preview(file: str, content: bytes) -> Preview:
     name, _, suffix = file.rpartition(".")
-    kind, is_tiny = _TYPES[suffix], False
+    kind = _TYPES[suffix]
+    is_tiny = False
     if suffix == "png":
         image = Image.open(io.BytesIO(content))
-        is_tiny = max(image.size) <= 128
+        is_tiny = max(image.size) <= _TINY_SIDE
         if not is_tiny:
             image.thumbnail((_SIDE, _SIDE))
-            image.save(small := io.BytesIO(), "JPEG", quality=88)
-            kind, content = "image/jpeg", small.getvalue()
+            small = io.BytesIO()
+            image.save(small, "JPEG", quality=_QUALITY)
+            kind = "image/jpeg"
+            content = small.getvalue()
     if len(content) > _MAX_FILE:
         return Preview(name, "note", f"{name} is too large to show. `tfr-ops head --save` writes it to a file.")
     return Preview(name, kind.partition("/")[0], f"data:{kind};base64,{base64.b64encode(content).decode()}", is_tiny)

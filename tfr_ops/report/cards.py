@@ -13,9 +13,20 @@ from tfr_ops.wording import moment, number, percent
 
 _FEW_VALUES = 4
 _MAX_CARDS = 200
-_CAPTIONS = {"values": "", "length": "list length", "width": "width", "height": "height"}
-_CAPTIONS |= {"channels": "channels", "format": "format"}
-_CAPTIONS |= {"duration": "seconds", "loudness": "loudness in dBFS", "silence": "silence", "clipping": "clipping"}
+_CLASSES_SHOWN = 20
+_VALUES_SHOWN = 6
+_CAPTIONS = {
+    "values": "",
+    "length": "list length",
+    "width": "width",
+    "height": "height",
+    "channels": "channels",
+    "format": "format",
+    "duration": "seconds",
+    "loudness": "loudness in dBFS",
+    "silence": "silence",
+    "clipping": "clipping",
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +44,7 @@ class Card:
 def feature_cards(
     build: BuildProfile, history: History, findings: list[Finding], scores: dict[str, float]
 ) -> list[Card]:
-    """Those with findings come first. Of very many features, only those and the labels and the most drifted."""
+    """The cards with findings come first. Among very many, the labels and the most drifted are kept too."""
     worst = {finding.feature: finding.severity for finding in reversed(findings)}
     cards = []
     ranked = sorted(
@@ -41,19 +52,25 @@ def feature_cards(
         key=lambda name: (name not in worst, build.features[name].type != "class_label", -scores.get(name, 0)),
     )
     shown = set(ranked[:_MAX_CARDS])
-    for name, profile in (item for item in build.statistics.features.items() if item[0] in shown):
-        feature, records = build.features[name], sum(past.records for past in history.with_feature(name))
+    for name, profile in build.statistics.features.items():
+        if name not in shown:
+            continue
+        feature = build.features[name]
+        records = sum(past.records for past in history.with_feature(name))
         before = history.statistics.features[name] if records else None
         usual = dict(_facts(feature, before, records)) if before else {}
         facts = [(what, text, usual.get(what, "")) for what, text in _facts(feature, profile, build.statistics.records)]
-        kind, charts = feature.describe_type(), list(_charts(feature, profile, before))
+        kind = feature.describe_type()
+        charts = list(_charts(feature, profile, before))
         cards.append(Card(name, kind, worst.get(name), scores.get(name), facts, charts, feature.type == "class_label"))
     return sorted(cards, key=lambda card: ["error", "warning", None].index(card.severity))
 
 
 def _facts(feature: Feature, profile: FeatureProfile, records: int) -> Iterator[tuple[str, str]]:
     yield "missing", percent(1 - profile.present / records)
-    numbers, categories, sizes = profile.numbers(), profile.categories(), profile.numbers("bytes")
+    numbers = profile.numbers()
+    categories = profile.categories()
+    sizes = profile.numbers("bytes")
     if numbers and numbers.count and feature.type != "bool":
         text = _text_of(feature)
         yield from [("minimum", text(numbers.min)), ("median", text(numbers.median)), ("maximum", text(numbers.max))]
@@ -62,7 +79,8 @@ def _facts(feature: Feature, profile: FeatureProfile, records: int) -> Iterator[
     if numbers and numbers.not_finite:
         yield "NaN or infinite", percent(numbers.not_finite / numbers.total)
     if categories and categories.total:
-        yield "distinct", f"{'over ' * bool(categories.other)}{len(categories.counts):,}"
+        distinct = f"{len(categories.counts):,}"
+        yield "distinct", f"over {distinct}" if categories.other else distinct
     if sizes and sizes.count and feature.type != "class_label":
         yield "median bytes", number(sizes.median)
 
@@ -71,10 +89,12 @@ def _charts(
     feature: Feature, profile: FeatureProfile, before: FeatureProfile | None
 ) -> Iterator[tuple[str, Histogram | Ranking]]:
     for aspect, caption in ({"bytes": "bytes"} if feature.type == "bytes" else _CAPTIONS).items():
-        sketch, other = profile.aspects.get(aspect), before.aspects.get(aspect) if before else None
+        sketch = profile.aspects.get(aspect)
+        other = before.aspects.get(aspect) if before else None
         if sketch and sketch.total and (aspect != "length" or feature.variable):
             text = _text_of(feature) if aspect == "values" else number
-            if chart := _chart(sketch, other, text, most=20 if feature.type == "class_label" else 6):
+            most = _CLASSES_SHOWN if feature.type == "class_label" else _VALUES_SHOWN
+            if chart := _chart(sketch, other, text, most):
                 yield caption, chart
 
 

@@ -12,6 +12,8 @@ from tfr_ops.profiles.sketches import Categories, Numbers
 from tfr_ops.wording import percent
 
 _BARS = 24
+_WIDEST_WHOLE_BAR = 1e6  # In a wider bar, one integer more or less does not show.
+_LONGEST_LABEL = 40
 
 
 class Bar(NamedTuple):
@@ -22,7 +24,7 @@ class Bar(NamedTuple):
     baseline_share: str
     baseline_size: float
     records: int
-    """In the build."""
+    """The number of them in the build."""
 
 
 @dataclass(frozen=True)
@@ -45,16 +47,21 @@ def histogram(numbers: Numbers, baseline: Numbers | None, text: Callable[[float]
     points = np.concatenate([side.points for side in both])
     ends = np.concatenate([side.quantiles([0.01, 0.99]) for side in both])
     ends = ends if ends.min() < ends.max() else points
-    low, high = float(ends.min()), float(ends.max())
-    width, count = max(high / _BARS - low / _BARS, math.ulp(0)), _BARS
-    if whole := bool((points == points.round()).all() and width < 1e6):  # Or some bars would hold more integers.
+    low = float(ends.min())
+    high = float(ends.max())
+    width = max(high / _BARS - low / _BARS, math.ulp(0))
+    count = _BARS
+    is_whole = bool((points == points.round()).all() and width < _WIDEST_WHOLE_BAR)
+    if is_whole:  # Each bar must hold the same number of integers.
         width = math.ceil((high - low + 1) / _BARS)
         count = math.ceil((high - low + 1) / width)
-    starts = [low + at * (width / 2) + at * (width / 2) for at in range(count)]
+    # In two halves, so that a range as wide as a float64 does not overflow.
+    starts = [low + bar * (width / 2) + bar * (width / 2) for bar in range(count)]
     counts = [np.bincount(np.searchsorted(starts[1:], side.points, "right"), side.weights, count) for side in both]
-    labels = [text(start) if whole and width == 1 else f"from {text(start)}" for start in starts]
-    beyond = min(side.min for side in both) < low, max(side.max for side in both) > high
-    return Histogram(_bars(labels, counts), "≤ " * beyond[0] + text(low), "≥ " * beyond[1] + text(high))
+    labels = [text(start) if is_whole and width == 1 else f"from {text(start)}" for start in starts]
+    low_text = f"≤ {text(low)}" if min(side.min for side in both) < low else text(low)
+    high_text = f"≥ {text(high)}" if max(side.max for side in both) > high else text(high)
+    return Histogram(_bars(labels, counts), low_text, high_text)
 
 
 def ranking(categories: Categories, baseline: Categories | None, most: int) -> Ranking:
@@ -68,9 +75,14 @@ def ranking(categories: Categories, baseline: Categories | None, most: int) -> R
     values = sorted(shares, key=lambda value: -shares[value])[:most]
     rows = [[side.counts.get(value, 0) for value in values] for side in both]
     counts = np.array([[*row, side.total - sum(row)] for row, side in zip(rows, both, strict=True)])
-    labels = [quoted(value, 40)[1:-1] if value and value == value.strip() else quoted(value, 40) for value in values]
-    bars = _bars([*labels, "(all others)"], list(counts))
+    bars = _bars([*map(_label, values), "(all others)"], list(counts))
     return Ranking(bars if counts[:, -1].any() else bars[:-1])
+
+
+def _label(value: str) -> str:
+    """Only a value that is empty or padded keeps its quotes."""
+    text = quoted(value, _LONGEST_LABEL)
+    return text[1:-1] if value and value == value.strip() else text
 
 
 def _bars(labels: list[str], counts: list[np.ndarray]) -> list[Bar]:

@@ -14,7 +14,8 @@ from tfr_ops.storage import fetch_ahead
 def difference(catalog: Catalog, old: Version, new: Version, most: int | None = None) -> dict[str, Any]:
     """With `most`, the figures cover only that many of the partitions that are the same, and of those that differ."""
     last = slice(-most if most else None, None)
-    before, after = old.partitions, new.partitions
+    before = old.partitions
+    after = new.partitions
     same = sorted(name for name in before.keys() & after.keys() if before[name].content == after[name].content)
     changed = sorted((before.keys() & after.keys()) - set(same))
     unknown: set[str] = set()
@@ -47,10 +48,12 @@ def _membership(catalog: Catalog, version: Version, changed: list[str]) -> dict[
     """What the gate found on held-out records that moved, when each of these partitions was last replaced."""
     verdicts = fetch_ahead(lambda name: catalog.verdict(version.partitions[name].verdict), changed)
     messages = {
-        verdict.partition: [found.message for found in verdict.findings if found.message.startswith(MEMBERSHIP_CHANGED)]
+        verdict.partition: [
+            finding.message for finding in verdict.findings if finding.message.startswith(MEMBERSHIP_CHANGED)
+        ]
         for verdict in verdicts
     }
-    return {name: found for name, found in messages.items() if found}
+    return {name: texts for name, texts in messages.items() if texts}
 
 
 def _added_optional(old: Version, new: Version) -> list[str]:
@@ -90,11 +93,11 @@ def _feature(name: str, old: Profile, new: Profile) -> dict[str, Any]:
 
 
 def _figures(name: str, profile: Profile) -> dict[str, Any] | None:
-    if (found := profile.features.get(name)) is None:
+    if (feature := profile.features.get(name)) is None:
         return None
-    figures: dict[str, Any] = {"missing": 1 - found.present / profile.records}
-    if (numbers := found.numbers()) and numbers.count:
+    figures: dict[str, Any] = {"missing": 1 - feature.present / profile.records}
+    if (numbers := feature.numbers()) and numbers.count:
         figures |= {"min": numbers.min, "median": numbers.median, "mean": numbers.mean, "max": numbers.max}
-    if (categories := found.categories()) and categories.counts:
+    if (categories := feature.categories()) and categories.counts:
         figures |= {"commonest": next(iter(categories.counts)), "distinct": len(categories.counts)}
     return figures

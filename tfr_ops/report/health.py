@@ -30,7 +30,8 @@ class Health(BaseModel, frozen=True):
 
 
 def health(catalog: Catalog, max_age: timedelta | None = None) -> Health:
-    latest, runs = catalog.latest(), catalog.blocked_runs()
+    latest = catalog.latest()
+    runs = catalog.blocked_runs()
     if latest is None and not runs:
         catalog.require_version()
     rejections = catalog.rejections_of(runs)
@@ -60,7 +61,7 @@ def health(catalog: Catalog, max_age: timedelta | None = None) -> Health:
 
 
 def _last_published(catalog: Catalog, latest: Version) -> datetime:
-    entry = max(latest.partitions.values(), key=lambda own: own.version)
+    entry = max(latest.partitions.values(), key=lambda partition: partition.version)
     try:
         created = catalog.version(entry.version).created
     except UsageError:  # gc has removed that version, but not the verdict that it was published on.

@@ -23,7 +23,8 @@ def report_files(
     attachments: Attachments,
 ) -> dict[str, bytes]:
     """The report and the summary, by their file names."""
-    manifest, catalog = build.manifest, build.catalog
+    manifest = build.manifest
+    catalog = build.catalog
     examples = catalog.quarantine_examples(manifest)
     page = _template().render(
         name=build.spec.name,

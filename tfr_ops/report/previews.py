@@ -15,19 +15,22 @@ from tfr_ops.media.masks import decode_mask
 from tfr_ops.spec import Features
 
 _FRAME_MILLISECONDS = 125
+_LONGEST_STEM = 100
 
 
 def previews(record: Mapping[str, Any], features: Features) -> Iterator[tuple[str, bytes]]:
     """A name and the content for each image, list of images and clip, and for each mask that has no image."""
     for number, (name, feature) in enumerate(features.items()):
-        stem = re.sub(r"[^\w-]+", "_", name)[:100]
-        stem += f"-{number}" * any(other != name and re.sub(r"[^\w-]+", "_", other)[:100] == stem for other in features)
-        if not (feature.is_media and (value := record[name])):
+        stem = _stem(name)
+        if any(other != name and _stem(other) == stem for other in features):
+            stem += f"-{number}"
+        value = record[name] if feature.is_media else None
+        if not value:
             continue
         if feature.type == "audio":
             yield f"{stem}.wav", value
         elif feature.type == "image":
-            masks = [record[other] for other, own in features.items() if own.of == name and record[other]]
+            masks = [record[other] for other, mask in features.items() if mask.of == name and record[other]]
             frames = [_painted(decode_image(data, 3), masks) for data in (value if feature.shape else [value])]
             if name == COCO_IMAGE:
                 _draw_boxes(frames[0], record)
@@ -35,6 +38,10 @@ def previews(record: Mapping[str, Any], features: Features) -> Iterator[tuple[st
         elif not record.get(feature.of or ""):
             black = np.zeros((*decode_mask(value[0] if feature.shape else value).shape, 3), np.uint8)
             yield f"{stem}.png", _encoded([_painted(black, [value])], animated=False)
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"[^\w-]+", "_", name)[:_LONGEST_STEM]
 
 
 def _colour(number: int) -> tuple[int, ...]:
@@ -54,13 +61,17 @@ def _painted(pixels: np.ndarray, masks: list[bytes | list[bytes]]) -> Image.Imag
 
 
 def _draw_boxes(image: Image.Image, record: Mapping[str, Any]) -> None:
-    edges, draw = [record.get(name) for name in COCO_EDGES], ImageDraw.Draw(image)
+    edges = [record.get(name) for name in COCO_EDGES]
+    draw = ImageDraw.Draw(image)
     names = record.get("image/object/class/text") or record.get("image/object/class/label") or []
-    for at, box in enumerate(zip(*edges, strict=False) if all(isinstance(edge, list) for edge in edges) else ()):
+    lists = [edge for edge in edges if isinstance(edge, list)]
+    if len(lists) < len(edges):
+        return
+    for number, box in enumerate(zip(*lists, strict=False)):
         left, top, right, bottom = np.nan_to_num(np.array(box, float)).clip(0, 1) * (image.size * 2)
-        draw.rectangle((left, top, max(left, right - 1), max(top, bottom - 1)), outline=_colour(at + 1), width=2)
-        if at < len(names):
-            draw.text((left + 3, top + 2), str(names[at]), fill="white", stroke_width=1, stroke_fill="black")
+        draw.rectangle((left, top, max(left, right - 1), max(top, bottom - 1)), outline=_colour(number + 1), width=2)
+        if number < len(names):
+            draw.text((left + 3, top + 2), str(names[number]), fill="white", stroke_width=1, stroke_fill="black")
 
 
 def _encoded(frames: list[Image.Image], *, animated: bool) -> bytes:

@@ -109,8 +109,8 @@ def _boxes(record: dict[str, Any], width: int, height: int) -> list[DrawnBox]:
         return []
     names: list[Any] = next((record[name] for name in _BOX_LABELS if isinstance(record.get(name), list)), [])
     boxes = []
-    for at, (left, top, right, bottom) in enumerate(zip(*corners, strict=False)):
+    for number, (left, top, right, bottom) in enumerate(zip(*corners, strict=False)):
         place = left * width, top * height, (right - left) * width, (bottom - top) * height
         x, y, across, down = (round(value, 1) for value in place)
-        boxes.append(DrawnBox(x, y, across, down, str(names[at]) if at < len(names) else ""))
+        boxes.append(DrawnBox(x, y, across, down, str(names[number]) if number < len(names) else ""))
     return boxes

@@ -16,22 +16,32 @@ class SourceChange(NamedTuple):
     new_size: int | None
 
 
+class _Pinned(NamedTuple):
+    size: int
+    etag: str
+
+
 def source_changes(catalog: Catalog, old: Version, new: Version, partitions: Sequence[str]) -> Iterator[SourceChange]:
     sides = fetch_ahead(lambda name: (_files(catalog, old, name), _files(catalog, new, name)), partitions, ahead=8)
     for name, (before, after) in zip(partitions, sides, strict=True):
         for file in sorted(before.keys() | after.keys()):
-            was, now = before.get(file), after.get(file)
-            if was != now:
-                change: Literal["added", "removed", "changed"] = (
-                    "changed" if was and now else "added" if now else "removed"
-                )
-                yield SourceChange(name, file, change, was[0] if was else None, now[0] if now else None)
+            was = before.get(file)
+            now = after.get(file)
+            if was and now:
+                if was != now:
+                    yield SourceChange(name, file, "changed", was.size, now.size)
+            elif now:
+                yield SourceChange(name, file, "added", None, now.size)
+            elif was:
+                yield SourceChange(name, file, "removed", was.size, None)
 
 
-def _files(catalog: Catalog, version: Version, name: str) -> dict[str, tuple[int, str]]:
+def _files(catalog: Catalog, version: Version, name: str) -> dict[str, _Pinned]:
     if name not in version.partitions:
         return {}
-    pinned = map(json.loads, catalog.store.read(catalog.manifest_of(version, name).inputs).splitlines())
-    return {
-        own["key"] + f" (side of {own.get('side')})" * ("side" in own): (own["size"], own["etag"]) for own in pinned
-    }
+    files = {}
+    for line in catalog.store.read(catalog.manifest_of(version, name).inputs).splitlines():
+        pinned = json.loads(line)
+        label = f"{pinned['key']} (side of {pinned['side']})" if "side" in pinned else pinned["key"]
+        files[label] = _Pinned(pinned["size"], pinned["etag"])
+    return files

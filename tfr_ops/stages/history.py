@@ -42,12 +42,12 @@ class Table(Document):
 def load_history(build: CheckInput, window: Window, absent: set[str]) -> tuple[History, dict[str, str]]:
     """With profiles as they are stored. Also returns the verdict of each partition in the baseline."""
     catalog = build.catalog
-    found = _rows(build, [own.verdict for own in (*window.nearest.values(), *window.season.values())])
+    by_verdict = _rows(build, [entry.verdict for entry in (*window.nearest.values(), *window.season.values())])
     rows, season = (
-        {name: found[own.verdict] for name, own in part.items() if own.verdict in found}
+        {name: by_verdict[entry.verdict] for name, entry in part.items() if entry.verdict in by_verdict}
         for part in (window.nearest, window.season)
     )
-    earlier = (found.get(verdict) or load_metrics(catalog, verdict) for verdict in window.cycles)
+    earlier = (by_verdict.get(verdict) or load_metrics(catalog, verdict) for verdict in window.cycles)
     unusual = [set(row.unusual) for row in earlier if row]
     eras = window.eras({name: row.joined for name, row in rows.items() if row.joined})
     baseline = window.baseline(eras)
@@ -81,7 +81,9 @@ def in_source_units(history: History, view: SourceView) -> History:
 
 
 def _rows(build: CheckInput, verdicts: Iterable[str]) -> dict[str, Metrics]:
-    store, table, wanted = build.catalog.store, Table(), list(dict.fromkeys(verdicts))
+    store = build.catalog.store
+    table = Table()
+    wanted = list(dict.fromkeys(verdicts))
     with suppress(DataError):
         table = (Table.find(store, TABLE_KEY) if wanted else None) or table
     missing = [verdict for verdict in wanted if verdict not in table.rows]
@@ -95,7 +97,9 @@ def _rows(build: CheckInput, verdicts: Iterable[str]) -> dict[str, Metrics]:
 
 def _classes_around(build: CheckInput) -> Classes:
     """Those of the published partitions next to the build, if its source numbers classes."""
-    version, name, found = build.version, build.manifest.partition, []
+    version = build.version
+    name = build.manifest.partition
+    found = []
     if version and build.manifest.classes:
         for other in version.partitions.around(name, 1).keys() - {name}:
             with suppress(DataError, NotFound):
@@ -119,11 +123,15 @@ def _load_or_derive(build: CheckInput, key: str) -> Metrics | None:
 
 def _derive(build: CheckInput, verdict: Verdict) -> Metrics:
     """From the stored statistics, and from the records themselves as far as a few blocks of each split reach."""
-    catalog, manifest, view = build.catalog, build.manifest, build.view
-    profiler, pictures = Profiler(), []
+    catalog = build.catalog
+    manifest = build.manifest
+    view = build.view
+    profiler = Profiler()
+    pictures = []
     measures: list[tuple[str, ShardMeasures]] = []
     for shard in _first_shards(manifest):
-        measurer, first = Measurer(view, build.spec.validation.slices, sampled=not measures), 0
+        measurer = Measurer(view, build.spec.validation.slices, sampled=not measures)
+        first = 0
         observer = PicturesObserver(build, shard) if images_of(build.features) else None
         for frames in islice(read_shard(catalog.store, shard), _BLOCKS_TO_DERIVE_FROM):
             batch = Batch(frames, first, build.features)
@@ -139,7 +147,7 @@ def _derive(build: CheckInput, verdict: Verdict) -> Metrics:
     ).metrics
     update: dict[str, object] = {"records": manifest.counts.published, "compared_with": len(verdict.baseline)}
     if read.records < manifest.counts.published:
-        features = {name: own.model_copy(update={"checksum": None}) for name, own in metrics.features.items()}
+        features = {name: figures.model_copy(update={"checksum": None}) for name, figures in metrics.features.items()}
         update |= {"hashes": None, "stats": {}, "slices": {}, "features": features}
     else:
         update |= {"stats": {"repeated": 0, "copied": 0} | metrics.stats}

@@ -54,7 +54,8 @@ def converted_records(context: Context, job: Job) -> pa.Table | None:
 
 def try_faults(context: Context, job: Job, records: pa.Table, previous: pa.Table | None, seed: int) -> Iterator[Trial]:
     """Against the history that the job's build was judged by."""
-    build, policy = check_input(context, job), Policy.of(context.spec)
+    build = check_input(context, job)
+    policy = Policy.of(context.spec)
     pipeline = context.recipe.fitted(build.manifest.contract.constants)
     history, _ = load_history(build, choose_window(build.catalog, build.version, job.partition), set())
     history = in_source_units(history, build.view)
@@ -76,7 +77,9 @@ def try_faults(context: Context, job: Job, records: pa.Table, previous: pa.Table
 
 def profile_records(pipeline: Pipeline, table: pa.Table, partition: str, slices: Sequence[str] = ()) -> BuildProfile:
     """The table has the declared features and SPLIT. The profile is in the source's units."""
-    read, reasons, rows = len(table), Counter[str](), np.arange(len(table), dtype=np.uint64)
+    read = len(table)
+    reasons = Counter[str]()
+    rows = np.arange(len(table), dtype=np.uint64)
     table = table.append_column(ID, from_numpy(mix(rows))).append_column(ORDER, from_numpy(rows))
     for name, feature in pipeline.declared.items():
         if table[name].null_count and not feature.optional:
@@ -96,7 +99,8 @@ def profile_table(view: SourceView, table: pa.Table, profile: BuildProfile, slic
     parts = {split: table.filter(pc.equal(table[SPLIT], split)) for split in pc.unique(table[SPLIT]).to_pylist()}
     if not parts:
         return profile
-    stored, measures = dict[str, Profile](), []
+    stored = dict[str, Profile]()
+    measures = []
     for split in sorted(parts, key=lambda split: -len(parts[split])):
         measurer = Measurer(view, slices, sampled=not stored)
         measurer.add(parts[split])
@@ -104,5 +108,5 @@ def profile_table(view: SourceView, table: pa.Table, profile: BuildProfile, slic
         stored[split] = Profile.of(parts[split], view.stored)
     metrics, hashes = combine(view, Profile.merge(list(stored.values())), measures, {})
     return replace(
-        profile, splits={split: view.profile(own) for split, own in stored.items()}, metrics=metrics, hashes=hashes
+        profile, splits={split: view.profile(part) for split, part in stored.items()}, metrics=metrics, hashes=hashes
     )

@@ -32,7 +32,8 @@ def make_verdict(
     checks: CheckSet, build: CheckInput, window: Window, key: str, audits: Callable[[], Iterator[Audit]]
 ) -> Verdict:
     """Stores the verdict's other files. The audits grow with the build, so each reader streams them anew."""
-    catalog, manifest = build.catalog, build.manifest
+    catalog = build.catalog
+    manifest = build.manifest
     objects = objects_key(catalog.store, manifest.build)
     failures = list({failure.topic: failure for audit in audits() for failure in audit.failures}.values())
     failed = {failure.check for failure in failures}
@@ -43,15 +44,18 @@ def make_verdict(
         pairs = zip(manifest.shards, audits(), strict=True)
         return ((shard, audit.observations.get(name)) for shard, audit in pairs)
 
-    profile, view = _profile(build), build.view
+    profile = _profile(build)
+    view = build.view
     if readable and failed.isdisjoint([STATISTICS, MEASURES, PICTURES]):
         with blocking_on_failure(STATISTICS, failures):
             profile = _with_statistics(build, profile, observations)
     # The gate and the report speak in the source's units. The checks see the values as they are stored.
     restored = replace(
-        profile, features=view.features, splits={name: view.profile(own) for name, own in profile.splits.items()}
+        profile, features=view.features, splits={name: view.profile(stored) for name, stored in profile.splits.items()}
     )
-    history, baseline, judgement = History(), dict[str, str](), Judgement()
+    history = History()
+    baseline = dict[str, str]()
+    judgement = Judgement()
     with blocking_on_failure(GATE, failures):
         history, baseline = load_history(
             build, window if profile.splits else Window(partition=window.partition), profile.absent_columns
@@ -120,8 +124,8 @@ def _profile(build: CheckInput) -> BuildProfile:
         quarantine=manifest.reasons,
         joins=[JoinOutcome(**join.model_dump(include=set(JoinOutcome._fields))) for join in manifest.joins or ()],
         classes={
-            column: own
-            for column, own in (manifest.classes or {}).items()
+            column: names
+            for column, names in (manifest.classes or {}).items()
             if column in wanted(manifest.contract.declared)
         },
         is_sparse=bool(manifest.sparse),
@@ -158,11 +162,12 @@ def _typical_bad_record(build: CheckInput) -> Reject | None:
 
 
 def _attachments(checks: list[Check], findings: list[Finding]) -> Attachments:
-    merged, found = Attachments(), tuple(findings)
+    merged = Attachments()
+    so_far = tuple(findings)
     for check in checks:
         with blocking_on_failure(check.name, findings):
-            own = check.attachments(found)
-            merged.files |= own.files
-            merged.expectations += own.expectations
-            merged.next_schema = own.next_schema or merged.next_schema
+            attached = check.attachments(so_far)
+            merged.files |= attached.files
+            merged.expectations += attached.expectations
+            merged.next_schema = attached.next_schema or merged.next_schema
     return merged

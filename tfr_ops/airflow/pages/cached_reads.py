@@ -18,7 +18,8 @@ class CachedReads:
     """Stands in for a store during one request. An object that can be replaced is kept under its listed ETag."""
 
     def __init__(self, store: Store, dag_id: str) -> None:
-        self._store, self._dag_id = store, dag_id
+        self._store = store
+        self._dag_id = dag_id
         self._etags: dict[str, str] = {}
 
     def __getattr__(self, name: str) -> Any:

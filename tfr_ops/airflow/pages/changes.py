@@ -9,7 +9,8 @@ from tfr_ops.catalog import Catalog, Version
 from tfr_ops.report.difference import difference
 from tfr_ops.report.source_changes import source_changes
 
-MAX_PARTITIONS, MAX_FILES = 56, 200
+MAX_PARTITIONS = 56
+MAX_FILES = 200
 
 
 class VersionRow(NamedTuple):
@@ -21,7 +22,8 @@ class VersionRow(NamedTuple):
 
 
 def version_row(version: Version, runs: Mapping[str, AirflowRun]) -> VersionRow:
-    made_by, name = version.made_by, version.partition or ""
+    made_by = version.made_by
+    name = version.partition or ""
     run = runs.get(made_by.get("airflow_run") or "")
     entry = version.partitions.get(name) if version.action == "accept" else None
     if entry and (accepted := entry.accepted):
@@ -40,11 +42,11 @@ def version_row(version: Version, runs: Mapping[str, AirflowRun]) -> VersionRow:
 
 def comparison(catalog: Catalog, old: Version, new: Version) -> dict[str, Any]:
     """It reads a bounded number of partitions, and says where that leaves some out."""
-    found = difference(catalog, old, new, most=MAX_PARTITIONS)
-    differing = sorted(name for change in ("added", "removed", "changed") for name in found["partitions"][change])
+    changes = difference(catalog, old, new, most=MAX_PARTITIONS)
+    differing = sorted(name for change in ("added", "removed", "changed") for name in changes["partitions"][change])
     files = list(islice(source_changes(catalog, old, new, differing[-MAX_PARTITIONS:]), MAX_FILES + 1))
     features = old.contract.features | new.contract.features
-    return found | {
+    return changes | {
         "files": files[:MAX_FILES],
         "has_more_files": len(files) > MAX_FILES or len(differing) > MAX_PARTITIONS,
         "limit": MAX_PARTITIONS if max(len(old.partitions), len(new.partitions)) > MAX_PARTITIONS else None,

@@ -62,8 +62,8 @@ def run_of(dag_id: str, verdict: str) -> AirflowRun | None:
 
 
 def verdict_of(dag_id: str, run_id: str) -> str | None:
-    """That of `publish` counts first, since it judges again if another run has committed meanwhile."""
+    """The verdict of `publish` counts first, since it judges again if another run has committed meanwhile."""
     query = XComModel.get_many(run_id=run_id, dag_ids=dag_id, task_ids=["publish", "validate"], key=VERDICT)
     with create_session() as session:
-        found = {row.task_id: XCom.deserialize_value(row) for row in session.scalars(query)}
-    return found.get("publish") or found.get("validate")
+        by_task = {row.task_id: XCom.deserialize_value(row) for row in session.scalars(query)}
+    return by_task.get("publish") or by_task.get("validate")

@@ -23,7 +23,8 @@ def months(entries: Sequence[Entry]) -> dict[str, list[list[CalendarDay]]]:
     for entry in sorted(entries, key=lambda entry: list(LABELS).index(entry.state)):
         if time := time_of(entry.name):
             days[time.date()] = entry
-    gaps = {time.date() for time in map(time_of, gaps_between(own.name for own in entries if own.verdict)) if time}
+    skipped = gaps_between(entry.name for entry in entries if entry.verdict)
+    gaps = {time.date() for time in map(time_of, skipped) if time}
 
     def day_of(first: date, number: int) -> CalendarDay:
         day = first.replace(day=number or 1)

@@ -38,7 +38,7 @@ class AskingTask:
 
     @property
     def path(self) -> str:
-        """Of its page in Airflow, below the run's."""
+        """The path of its page in Airflow, below the run's."""
         return f"tasks/{self.task_id}" if self.map_index < 0 else f"tasks/{self.task_id}/mapped/{self.map_index}"
 
 
@@ -46,7 +46,7 @@ class AskingTask:
 class AirflowRun:
     run_id: str
     path: str
-    """Of its page in Airflow."""
+    """The path of its page in Airflow."""
     partition: str | None
     state: str
     ended: float | None = None
@@ -76,8 +76,6 @@ class Entry:
     published: Partition | None = None
     """What training sees. Under a blocked verdict it is the data from before."""
     run: AirflowRun | None = None
-    since: int | None = None
-    """For a build that is not published, the version that it was judged on top of."""
 
     @property
     def label(self) -> str:
@@ -94,21 +92,22 @@ class Entry:
 
 class Overview:
     def __init__(self, catalog: Catalog, runs: Sequence[AirflowRun] = ()) -> None:
-        self.catalog, self.latest = catalog, catalog.latest()
+        self.catalog = catalog
+        self.latest = catalog.latest()
         self.published = dict(self.latest.partitions.items()) if self.latest else {}
         self.runs = {run.run_id: run for run in runs}
         self._judged = {
             unquote(info.key.partition("=")[2].removesuffix(".json")): info.modified
             for info in catalog.store.list("runs/")
         }
-        known = self.stored = self._judged.keys() | self.published.keys()
-        # A monthly source names its partitions without the day.
-        self._last_runs = {
-            run.partition[:7] if run.partition not in known and run.partition[:7] in known else run.partition: run
-            for run in runs
-            if run.partition is not None
-        }
+        self.stored = self._judged.keys() | self.published.keys()
+        self._last_runs = {self._stored_name(run.partition): run for run in runs if run.partition is not None}
         self._entries: dict[str, Entry] = {}
+
+    def _stored_name(self, partition: str) -> str:
+        """A monthly source names its partitions without the day."""
+        month = partition[: len("YYYY-MM")]
+        return month if partition not in self.stored and month in self.stored else partition
 
     @cached_property
     def names(self) -> list[str]:
@@ -125,24 +124,29 @@ class Overview:
         """The oldest first."""
         if self.is_partitioned:
             return self._read(self.names_before(before)[-most:])
-        held = {own.version: own for version in self.versions(most)[::-1] if (own := version.partitions.get(WHOLE))}
-        past = fetch_ahead(lambda at: self._served(f"version {at}", held[at]), sorted(held))
+        partitions = filter(None, (version.partitions.get(WHOLE) for version in reversed(self.versions(most))))
+        held = {partition.version: partition for partition in partitions}
+        entries = list(fetch_ahead(lambda number: self._served(f"version {number}", held[number]), sorted(held)))
         [last] = self._read([WHOLE])
-        return [*past, *[replace(last, name="last run")] * (last.state not in ("published", "warned", "accepted"))]
+        if last.state not in ("published", "warned", "accepted"):
+            entries.append(replace(last, name="last run"))
+        return entries
 
     def open_entries(self) -> list[Entry]:
-        """Those that need someone, the newest first: among the unpublished, the failed and the last judged."""
+        """The entries that need someone, the newest first: among the unpublished, the failed and the last judged."""
         unpublished = [name for name in self.names if name not in self.published]
         stopped = [name for name, run in self._last_runs.items() if run.stopped_in]
         waiting = [name for name, run in self._last_runs.items() if run.is_waiting]
-        recent = sorted(self._judged, key=self._judged.__getitem__)
+        recent = sorted(self._judged, key=lambda name: self._judged[name])
         names = {name for some in (unpublished, stopped, waiting, recent) for name in some[-_MAX_OPEN:]}
-        found = self._read(sorted(names | self._entries.keys(), key=natural_key, reverse=True))
-        return sorted((own for own in found if own.needs_attention), key=lambda own: own.state != "waiting")
+        entries = self._read(sorted(names | self._entries.keys(), key=natural_key, reverse=True))
+        return sorted((entry for entry in entries if entry.needs_attention), key=lambda entry: entry.state != "waiting")
 
     def versions(self, most: int, before: int | None = None) -> list[Version]:
         """The newest first."""
-        end = min(before or 2**62, self.latest.version + 1) if self.latest else 1
+        end = self.latest.version + 1 if self.latest else 1
+        if before:
+            end = min(end, before)
         return list(self.catalog.history(max(end - most, 1), end))[::-1]
 
     def _read(self, names: Iterable[str]) -> list[Entry]:
@@ -153,19 +157,20 @@ class Overview:
 
     def _entry(self, name: str) -> Entry:
         last = self.catalog.last_run(name) if name in self._judged else None
-        stored, run = self._from_store(name, last), self._last_runs.get(name)
+        stored = self._from_store(name, last)
+        run = self._last_runs.get(name)
         if run is None:
             return stored
-        is_own = last is not None and last.run_id == run.run_id
-        if is_own and last and not last.passed and not stored.is_served:
+        is_last_judged = last is not None and last.run_id == run.run_id
+        if is_last_judged and last and not last.passed and not stored.is_served:
             return self._blocked_in(stored, run, last)
-        if run.is_active and not (is_own and stored.is_served):
+        if run.is_active and not (is_last_judged and stored.is_served):
             if run.stopped_in == "wait":
                 return replace(stored, state="missing", note="The run is waiting for the source's data.", run=run)
             return replace(stored, state="running", note="A run is under way.", run=run)
         is_newer = (run.ended or 0) > self._judged.get(name, 0)
-        if run.state == "failed" and is_newer and not (is_own and stored.is_served):
-            served = f" Training sees the data of version {own.version}." if (own := stored.published) else ""
+        if run.state == "failed" and is_newer and not (is_last_judged and stored.is_served):
+            served = f" Training sees the data of version {stored.published.version}." if stored.published else ""
             if run.stopped_in == "wait":
                 return replace(stored, state="missing", note=f"The run found no data in the source.{served}", run=run)
             where = f" in {run.stopped_in}" if run.stopped_in else ""
@@ -178,8 +183,10 @@ class Overview:
             return stored
         if run.is_waiting:
             return replace(stored, state="waiting")
-        note = '{} answered "{}". The run is carrying that out.'.format(*run.answer) if run.answer else stored.note
-        return replace(stored, state="running", note=note) if run.answer else stored
+        if run.answer is None:
+            return stored
+        who, answer = run.answer
+        return replace(stored, state="running", note=f'{who} answered "{answer}". The run is carrying that out.')
 
     def _from_store(self, name: str, last: LastRun | None) -> Entry:
         published = self.published.get(name)
@@ -188,17 +195,18 @@ class Overview:
         if last is None:
             return Entry(name, "withdrawn", "No version holds it, and its run left no verdict.")
         verdict = self.catalog.find_verdict(last.verdict)
-        findings, run = verdict.findings if verdict else [], self.runs.get(last.run_id or "")
-        entry = Entry(name, "blocked", "", verdict.key if verdict else None, findings, published, run, last.since)
+        findings = verdict.findings if verdict else []
+        run = self.runs.get(last.run_id or "")
+        entry = Entry(name, "blocked", "", verdict.key if verdict else None, findings, published, run)
         if last.passed:
-            is_retired = self.latest is not None and name in self.latest.retired
-            note = Standing("withdrawn" if is_retired else "unpublished").describe()
+            if self.latest is not None and name in self.latest.retired:
+                return replace(entry, state="withdrawn", note=Standing("withdrawn").describe())
             return replace(
-                entry, state="withdrawn" if is_retired else "running" if last.rebuild else "failed", note=note
+                entry, state="running" if last.rebuild else "failed", note=Standing("unpublished").describe()
             )
         if rejection := self.catalog.rejection(last.build):
             return replace(entry, state="rejected", note=Standing("rejected", published, rejection).describe())
-        is_empty = verdict is not None and any(own.check == "empty" for own in findings)
+        is_empty = verdict is not None and any(finding.check == "empty" for finding in findings)
         if is_empty and not self.catalog.manifest(last.build).counts.read:
             return replace(entry, state="missing")
         return replace(entry, note=f"Training sees the data of version {published.version}." if published else "")
@@ -206,6 +214,9 @@ class Overview:
     def _served(self, name: str, published: Partition) -> Entry:
         verdict = self.catalog.find_verdict(published.verdict)
         findings = verdict.findings if verdict else []
-        state: State = "accepted" if published.accepted else "warned" if findings else "published"
-        note = Standing("accepted", published).describe() if published.accepted else ""
+        state: State = "warned" if findings else "published"
+        note = ""
+        if published.accepted:
+            state = "accepted"
+            note = Standing("accepted", published).describe()
         return Entry(name, state, note, published.verdict, findings, published, self.runs.get(published.run_id or ""))

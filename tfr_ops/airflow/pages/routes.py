@@ -28,7 +28,13 @@ from tfr_ops.report.outcome import without_outcome
 from tfr_ops.storage import NotFound, fetch_ahead
 from tfr_ops.wording import accept_command
 
-_ON_THE_LIST, _ON_A_PAGE, _VERSIONS, _ROWS, _CARDS = 21, 92, 25, 25, 12
+_ON_THE_LIST = 21
+_ON_A_PAGE = 92
+_VERSIONS = 25
+_ROWS = 25
+_CARDS = 12
+_NAMES_OFFERED = 400
+_LATEST_CHANGES = 3
 _KEY = r"^\w[\w.-]*$"
 Offset = Annotated[int, Query(ge=0)]
 
@@ -54,7 +60,7 @@ async def _refuse(request: Request, error: HTTPException) -> Response:
     if "text/html" not in request.headers.get("accept", ""):
         return await http_exception_handler(request, error)
     if error.status_code == 401 or error.detail == "Invalid JWT token":
-        back = request.url.path + f"?{request.url.query}" * bool(request.url.query)
+        back = f"{request.url.path}?{request.url.query}" if request.url.query else request.url.path
         return RedirectResponse(f"{airflow_root(request)}/api/v2/auth/login?{urlencode({'next': back})}")
     message = "You may not read the runs of this DAG." if error.status_code == 403 else error.detail
     return page(request, "message.html", error.status_code, message=message, name=None)
@@ -95,7 +101,7 @@ def dataset(request: Request, dag_id: str, before: str | None = None) -> Respons
     overview = configured.overview_of(dag_id)
     entries = overview.entries(_ON_A_PAGE, before)
     shown: dict[str, Any] = {"entries": entries, "months": months(entries), "open": overview.open_entries()}
-    changes = [version_row(version, overview.runs) for version in overview.versions(3)]
+    changes = [version_row(version, overview.runs) for version in overview.versions(_LATEST_CHANGES)]
     return page(request, "dataset.html", data=overview, changes=changes, **shown, **_paging(overview, before))
 
 
@@ -106,10 +112,12 @@ def features(request: Request, dag_id: str, feature: str | None = None, before: 
     known = overview.latest.contract.features if overview.latest else {}
     require_known(overview.catalog.uri, "feature", feature, known)
     # The last finding on a feature, or its last error, marks it.
-    findings = sorted((own for entry in entries for own in entry.findings), key=lambda own: own.severity == "error")
-    marks = {own.feature: own.severity for own in findings if own.feature in known}
-    feature = feature or next((own.feature for own in findings[::-1] if own.feature in known), next(iter(known), None))
-    about = [(entry, own) for entry in entries[::-1] for own in entry.findings if own.feature == feature]
+    findings = [finding for entry in entries for finding in entry.findings if finding.feature in known]
+    findings.sort(key=lambda finding: finding.severity == "error")
+    marks = {finding.feature: finding.severity for finding in findings}
+    if not feature:
+        feature = findings[-1].feature if findings else next(iter(known), None)
+    about = [(entry, finding) for entry in entries[::-1] for finding in entry.findings if finding.feature == feature]
     shown: dict[str, Any] = {"features": known, "feature": feature, "marks": marks, "findings": about}
     return page(request, "features.html", **shown, **_paging(overview, before))
 
@@ -148,7 +156,7 @@ def records(
     start: Offset = 0,
     bad: Offset = 0,
 ) -> Response:
-    """Of a partition in a version, or of a verdict's build, which may be blocked."""
+    """The records of a partition in a version, or of a verdict's build, which may be blocked."""
     from tfr_ops.report.browsing import quarantined, shown_records
 
     catalog = configured.catalog_of(dag_id)
@@ -160,7 +168,8 @@ def records(
         require_known(f"Version {chosen.version}", "partition", partition, names)
     judged = _verdict(catalog, verdict or (chosen.partitions[partition].verdict if chosen else ""))
     manifest = catalog.manifest(judged.build, judged.manifest_sha256)
-    split = split if split in manifest.splits else max(manifest.splits, key=manifest.splits.__getitem__, default="")
+    if split not in manifest.splits:
+        split = max(manifest.splits, key=lambda name: manifest.splits[name], default="")
     has_media = any(feature.is_media for feature in manifest.contract.features.values())
     count = _CARDS if has_media else _ROWS
     return page(
@@ -170,7 +179,7 @@ def records(
         verdict=judged,
         standing=standing(catalog, chosen, judged),
         version=chosen.version if chosen else "",
-        names=names[-400:],
+        names=names[-_NAMES_OFFERED:],
         query={"verdict": judged.key, "version": version, "split": split, "start": start, "bad": bad},
         count=count,
         has_media=has_media,
@@ -205,10 +214,12 @@ def report(request: Request, dag_id: str, verdict: Annotated[str, Path(pattern=_
 
 
 def _verdict(catalog: Catalog, key: str) -> Verdict:
-    if found := catalog.find_verdict(key):
-        return found
-    own = catalog.rejection(key.partition(".")[0])
-    decision = f" {own.partition or 'The build'} was rejected by {own.who}: {own.why}" if own else ""
+    if verdict := catalog.find_verdict(key):
+        return verdict
+    rejection = catalog.rejection(key.partition(".")[0])
+    decision = (
+        f" {rejection.partition or 'The build'} was rejected by {rejection.who}: {rejection.why}" if rejection else ""
+    )
     raise UsageError(f"There is no such report. `tfr-ops gc` may have removed it.{decision}")
 
 

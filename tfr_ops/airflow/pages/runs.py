@@ -42,7 +42,8 @@ def airflow_runs(dag_id: str, naming: RunNaming, run_id: str | None = None) -> l
     runs = select(*columns, DagRun.triggering_user_name).where(DagRun.dag_id == dag_id).order_by(DagRun.id)
     tasks = select(TaskInstance.run_id, TaskInstance.task_id, TaskInstance.state).where(TaskInstance.dag_id == dag_id)
     if run_id:
-        runs, tasks = runs.where(DagRun.run_id == run_id), tasks.where(TaskInstance.run_id == run_id)
+        runs = runs.where(DagRun.run_id == run_id)
+        tasks = tasks.where(TaskInstance.run_id == run_id)
     questions = (
         tasks.add_columns(TaskInstance.map_index, TaskInstance.start_date)
         .add_columns(HITLDetail.chosen_options, HITLDetail.responded_by, HITLDetail.responded_at)
@@ -52,11 +53,12 @@ def airflow_runs(dag_id: str, naming: RunNaming, run_id: str | None = None) -> l
         rows = sorted(session.execute(runs), key=lambda row: row.queued_at.timestamp() if row.queued_at else 0)
         stopped = {row.run_id: row for row in session.execute(tasks.where(TaskInstance.state.in_(_OF_INTEREST)))}
         asked = {row.run_id: row for row in sorted(session.execute(questions), key=_recency)}
-    found = []
+    result = []
     for row in rows:
-        task, question = stopped.get(row.run_id), asked.get(row.run_id)
+        task = stopped.get(row.run_id)
+        question = asked.get(row.run_id)
         answer = _answer(question, row.queued_at) if question else None
-        found.append(
+        result.append(
             AirflowRun(
                 run_id=row.run_id,
                 path=f"/dags/{quote(dag_id)}/runs/{quote(row.run_id, safe='')}",
@@ -70,7 +72,7 @@ def airflow_runs(dag_id: str, naming: RunNaming, run_id: str | None = None) -> l
                 answer=answer,
             )
         )
-    return found
+    return result
 
 
 def _recency(question: Any) -> tuple[bool, bool, float]:

@@ -67,7 +67,7 @@ def _is_chance_near_zero(feature: FeaturePast, least: float) -> bool:
     stats = feature.stats
     lowest = feature.track("min").nearest.min()
     highest = feature.track("max").nearest.max()
-    if any(figures.commonest == stats["min"] != 0 for figures in feature.earlier):
+    if stats["min"] and any(figures.commonest == stats["min"] for figures in feature.earlier):
         return True  # Its resting value is still there, and a unit would have changed that too.
     # Without a history of both signs, a fraction that has just changed its sign shows it.
     has_crossed = stats["whole"] < 1 and (stats["min"] < 0 < highest or lowest < 0 < stats["max"])
