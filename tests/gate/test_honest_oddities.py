@@ -95,10 +95,18 @@ def test_a_respelling_is_warned_of_each_time_that_it_comes_back(name, share):
     assert f'a spelling that was warned of before: "{name}" for "Bern"' in finding.message
 
 
+def test_two_spellings_side_by_side_warn_on_every_day_and_so_does_a_third():
+    feed = Feed().after(15)
+
+    assert all(feed.run(day, renamed(day, "bern", 0.3)) for day in range(15, 21))
+    assert feed.run(21) == []
+    assert feed.run(22, renamed(22, "Bern.", 0.1)) == [("domain", "city", "warning")]
+
+
 def test_a_respelling_that_lasts_and_a_category_that_is_really_new_become_known():
     lasting, sporadic = Feed().after(15), Feed().after(15)
 
-    assert [bool(lasting.run(day, renamed(day, "Berne"))) for day in range(15, 21)] == [True, True] + [False] * 4
+    assert [bool(lasting.run(day, renamed(day, "Berne"))) for day in range(15, 26)] == [True, True] + [False] * 9
     found = [sporadic.run(day, renamed(day, "Quito", 0.3) if day % 3 == 0 else None) for day in range(15, 22)]
     assert [bool(topics) for topics in found] == [True] + [False] * 6
 

@@ -80,8 +80,8 @@ class Alarm:
     """The slice that it is about."""
     runner_up: "Alarm | None" = None
     """An alarm of another check, which this one stands in for unless the spec turns this one off."""
-    follows_routine: bool = False
-    """Whether it only follows from a state that the feature is known to be in at times."""
+    is_routine: bool = False
+    """Whether it is no news for a reason that its chart does not show, such as that it follows from what is none."""
 
     @property
     def check(self) -> Measure | Check:
@@ -98,7 +98,7 @@ class Alarm:
     @property
     def is_familiar(self) -> bool:
         """Whether it has been warned of often enough, and is now only a note."""
-        is_known = self.follows_routine or bool(self.chart and self.chart.change.familiar)
+        is_known = self.is_routine or bool(self.chart and self.chart.change.familiar)
         return is_known and not self.is_gross
 
 

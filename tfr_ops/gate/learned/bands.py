@@ -115,7 +115,7 @@ def _forecasts(series: Series, values: np.ndarray) -> list[_Forecast]:
     mean = values.mean()
     errors = (values - mean) * math.sqrt((count + 1) / max(count - 1, 1))
     level = _Forecast(mean, errors, np.arange(count), _root_mean_square(errors))
-    if count < SHORT_HISTORY:
+    if count < SHORT_HISTORY or not level.deviation:
         return [level]
     walk, step = _walk(series, values)
     cycle = _cycle(series, values)
@@ -147,16 +147,16 @@ def _cycle(series: Series, values: np.ndarray) -> _Forecast | None:
     """From the latest partitions of the same phase, such as the last four Mondays."""
     if series.phase is None:
         return None
-    places: dict[str | None, list[int]] = {}
-    for place, phase in enumerate(series.phases):
-        places.setdefault(phase, []).append(place)
-    in_phase = np.array(places.get(series.phase, []), np.int64)
-    if len(in_phase) < 2 or len(values) < 2 * len(places):
+    numbers: dict[str | None, int] = {}
+    phases = np.array([numbers.setdefault(phase, len(numbers)) for phase in series.phases])
+    in_phase = np.flatnonzero(phases == numbers.get(series.phase, -1))
+    if len(in_phase) < 2 or len(values) < 2 * len(numbers):
         return None
-    groups = (values[group] for group in places.values() if len(group) > 1)
-    errors = np.concatenate(
-        [(group - group.sum() / len(group)) * math.sqrt((len(group) + 1) / (len(group) - 1)) for group in groups]
-    )
+    # For each value, the size and the mean of its phase. One that is alone in its phase shows no error.
+    sizes = np.bincount(phases)[phases]
+    means = np.bincount(phases, values)[phases] / sizes
+    is_shared = sizes > 1
+    errors = (values - means)[is_shared] * np.sqrt((sizes[is_shared] + 1) / (sizes[is_shared] - 1))
     latest = in_phase[np.argsort(np.abs(series.position - series.positions[in_phase]))[: Bands.CYCLES_FOLLOWED]]
     return _Forecast(values[latest].mean(), errors, latest, _root_mean_square(errors), series.phase)
 

@@ -12,7 +12,7 @@ from tfr_ops.gate.learned.alarms import Alarm, share_chart, usual_share
 from tfr_ops.gate.learned.feature import FeaturePast
 from tfr_ops.gate.learned.followed import Role
 from tfr_ops.gate.learned.past import MetricChange, Track
-from tfr_ops.gate.learned.respellings import letters, published_values, warned_respellings
+from tfr_ops.gate.learned.respellings import has_taken_over, letters, published_values, warned_respellings
 from tfr_ops.gate.thresholds.learning import FULL_HISTORY, LONG_HISTORY, MIN_VALUES, Routine
 from tfr_ops.gate.thresholds.text import Arrived, Categories, Replaced, Vanished
 from tfr_ops.profiles.metrics import FeatureMetrics
@@ -31,11 +31,13 @@ def categories(feature: FeaturePast) -> Iterator[Alarm]:
     known = published_values(feature)
     new = [value for value in feature.now.counts if value not in known and value != OUT_OF_VOCABULARY]
     moved = next(_moved(feature), None)
-    alarms = [alarm for rule in (_replaced, _vanished, _dropped_out, _arrived) for alarm in rule(feature, new)]
     respellings = warned_respellings(feature)
-    returned = [value for value in feature.now.counts if value in respellings]
+    returned = {value: respellings[value] for value in feature.now.counts if value in respellings}
+    alarms = [alarm for rule in (_replaced, _vanished, _dropped_out) for alarm in rule(feature, new)]
+    alarms += _arrived(feature, new, set(respellings))
     if returned:
-        alarms.insert(0, _respelt_again(feature, {value: respellings[value] for value in returned}))
+        again = _respelt_again(feature, returned)
+        alarms.insert(len(alarms) if again.is_familiar else 0, again)
     if moved:
         alarms.append(moved)
     if alarms:
@@ -54,7 +56,8 @@ def _respelt_again(feature: FeaturePast, originals: dict[str, str]) -> Alarm:
         f"{percent(share)} of the values of {feature.name} have a spelling that was warned of before: {pairs}. "
         "Were they respelt?"
     )
-    return Alarm("respelt", feature.name, message)
+    lasts = all(has_taken_over(feature, value, original, Routine.WARNINGS) for value, original in originals.items())
+    return Alarm("respelt", feature.name, message, is_routine=lasts)
 
 
 def _replaced(feature: FeaturePast, new: list[str]) -> Iterator[Alarm]:
@@ -174,14 +177,13 @@ def _dropped_out(feature: FeaturePast, new: list[str]) -> Iterator[Alarm]:
         yield Alarm("vanished", feature.name, message)
 
 
-def _arrived(feature: FeaturePast, new: list[str]) -> Iterator[Alarm]:
-    """New categories, where those have not been routine."""
+def _arrived(feature: FeaturePast, new: list[str], respellings: set[str]) -> Iterator[Alarm]:
+    """New categories, where those have not been routine. Earlier respellings do not make them so."""
     if not new or not all(figures.is_complete for figures in feature.published):
         return
-    partitions = Counter(value for figures in feature.published for value in figures.counts)
+    partitions = Counter(value for figures in feature.published for value in figures.counts.keys() - respellings)
     is_closed = all(
-        figures.counts.keys() == partitions.keys() and min(figures.counts.values()) >= Arrived.CLOSED_RECORDS
-        for figures in feature.earlier
+        figures.counts.get(value, 0) >= Arrived.CLOSED_RECORDS for figures in feature.earlier for value in partitions
     )
     share = feature.now.share_of(new)
     if is_closed or _is_more_than_a_tail(feature, share, partitions):

@@ -89,7 +89,9 @@ def with_routine_effects(alarms: list[Alarm]) -> list[Alarm]:
             return alarm.fault in _EFFECTS_OF_A_STATE
         return _has_lost_records(state) and alarm.fault in _EFFECTS_OF_OTHER_RECORDS
 
-    return [replace(alarm, follows_routine=any(follows(alarm, state) for state in states)) for alarm in alarms]
+    return [
+        replace(alarm, is_routine=True) if any(follows(alarm, state) for state in states) else alarm for alarm in alarms
+    ]
 
 
 def causes(alarms: list[Alarm], strength: Strength) -> list[Cause]:

@@ -1,7 +1,8 @@
 """One feature over time."""
 
+import statistics
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -55,19 +56,24 @@ class FeaturePast:
         """The track of a metric of its values. A plain name gives that of a figure which needs no band of its own."""
         if metric not in self._tracks:
             full = Metric(metric, metric, LINEAR) if isinstance(metric, str) else metric
-            self._tracks[metric] = self.follow(full, lambda figures: figures.stats.get(full.stat))
+            values = [stats.get(full.stat, np.nan) for stats in self._stats_in_rows]
+            self._tracks[metric] = self._track(full, lambda figures: figures.stats.get(full.stat), values)
         return self._tracks[metric]
 
     def follow(self, metric: Metric, read: Callable[[FeatureMetrics], float | None]) -> Track:
         """The track of what `read` works out, over the partitions that have enough values."""
+        return self._track(metric, read, [read(figures) if figures else None for figures in self._in_rows])
 
+    def _track(
+        self, metric: Metric, read: Callable[[FeatureMetrics], float | None], values: Sequence[float | None]
+    ) -> Track:
         def read_row(row: Metrics) -> float | None:
             figures = self._figures(row)
             return read(figures) if figures else None
 
-        values = np.array([read(figures) if figures else None for figures in self._in_rows], np.float64)
-        usual = self.past.usual(metric.aspect, self.name) & ~np.isnan(values)
-        return Track(self.past, metric, read_row, self._count, values, usual)
+        every = np.array(values, np.float64)
+        usual = self.past.usual(metric.aspect, self.name) & ~np.isnan(every)
+        return Track(self.past, metric, read_row, self._count, every, usual)
 
     def presence_track(self, metric: Metric) -> Track:
         """The track of a share of records without a real value, over the partitions that have enough records."""
@@ -76,7 +82,9 @@ class FeaturePast:
             figures = row.features.get(self.name)
             return figures.stats.get(metric.stat) if figures and row.records >= MIN_VALUES else None
 
-        return self.past.track(metric, self.name, read)
+        if metric not in self._tracks:
+            self._tracks[metric] = self.past.track(metric, self.name, read)
+        return self._tracks[metric]
 
     def category_track(self, value: str, metric: Metric = followed.CATEGORY) -> Track:
         return self.follow(followed.of_category(value, metric), lambda figures: figures.share(value))
@@ -90,7 +98,7 @@ class FeaturePast:
     def spread(self, metric: Metric = followed.VALUES) -> float:
         """The usual distance from the 5th percentile to the 95th."""
         widths = self.track(f"{metric.stat}p95").values - self.track(f"{metric.stat}p5").values
-        return float(np.median(widths)) if len(widths) else 0
+        return statistics.median(widths.tolist()) if len(widths) else 0
 
     @cached_property
     def usual_categories(self) -> list[str]:
@@ -123,6 +131,10 @@ class FeaturePast:
     @cached_property
     def _in_rows(self) -> list[FeatureMetrics | None]:
         return [self._figures(row) for row in self.past.rows.values()]
+
+    @cached_property
+    def _stats_in_rows(self) -> list[dict[str, float]]:
+        return [figures.stats if figures else {} for figures in self._in_rows]
 
     def _figures(self, row: Metrics) -> FeatureMetrics | None:
         """Its figures in that row, if they are of the same kind and rest on enough values."""

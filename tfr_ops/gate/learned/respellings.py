@@ -1,11 +1,12 @@
 """Which values of a feature are known. A respelling that was published with a warning is not one of them."""
 
+import re
 import unicodedata
 from collections import Counter
 from difflib import SequenceMatcher
 
 from tfr_ops.gate.learned.feature import FeaturePast
-from tfr_ops.gate.thresholds.learning import Routine
+from tfr_ops.gate.thresholds.learning import LONG_HISTORY
 from tfr_ops.gate.thresholds.text import Categories, Respelt, Vanished
 from tfr_ops.profiles.metrics import FeatureMetrics
 
@@ -19,29 +20,42 @@ def published_values(feature: FeaturePast) -> set[str]:
 def warned_respellings(feature: FeaturePast) -> dict[str, str]:
     """The values that only came in partitions with a warning and stand for a known value, each with that value.
 
-    One that has lasted is the new spelling, and is left out.
+    One that most partitions have is how the feed is written, and is left out.
     """
     marked = feature.past.marked("values", feature.name)
     if not marked.any():
         return {}
-    rows = [row.features.get(feature.name) for row in feature.past.rows.values()]
     established = Counter[str]()
     came_in: dict[str, list[FeatureMetrics]] = {}
-    for figures, is_marked in zip(rows, marked, strict=True):
-        if figures and not is_marked:
-            established.update(figures.counts)
-    for figures, is_marked in zip(rows, marked, strict=True):
+    for row, is_marked in zip(feature.past.rows.values(), marked, strict=True):
+        figures = row.features.get(feature.name)
         if figures and is_marked:
-            for value in figures.counts.keys() - established.keys():
+            for value in figures.counts:
                 came_in.setdefault(value, []).append(figures)
-    latest = [rows[place] for place in feature.past.by_distance[: Routine.WARNINGS]]
+        elif figures:
+            established.update(figures.counts)
+    most = max(len(marked) / 2, LONG_HISTORY)
+    suspects = [value for value in came_in if value not in established and len(came_in[value]) <= most]
+    suspects.sort(key=lambda value: -feature.now.counts.get(value, 0))
     commonest = [value for value, _ in established.most_common(Respelt.MAX_COMPARED)]
     respellings = {}
-    for value in sorted(came_in, key=feature.now.share, reverse=True)[: Categories.WATCHED]:
-        has_lasted = all(figures and value in figures.counts for figures in latest)
-        if not has_lasted and (original := _alike(value, commonest) or _replaced(feature, value, came_in[value])):
+    for value in suspects[: Categories.WATCHED]:
+        original = _alike(value, commonest) or _replaced(feature, value, came_in[value])
+        if original and not has_taken_over(feature, value, original, LONG_HISTORY):
             respellings[value] = original
     return respellings
+
+
+def has_taken_over(feature: FeaturePast, value: str, original: str, partitions: int) -> bool:
+    """Whether each of the nearest partitions has the value.
+
+    The same letters in two spellings side by side are a fault however long that lasts.
+    """
+    if letters(value) == letters(original) and original in feature.now.counts:
+        return False
+    rows = list(feature.past.rows.values())
+    nearest = [rows[place].features.get(feature.name) for place in feature.past.by_distance[:partitions]]
+    return len(nearest) == partitions and all(figures and value in figures.counts for figures in nearest)
 
 
 def letters(value: str) -> str:
@@ -50,10 +64,13 @@ def letters(value: str) -> str:
 
 
 def _alike(value: str, known: list[str]) -> str | None:
-    """A known value that is written nearly the same. Other digits make another value, as in "Line 1" and "Line 2"."""
-    matcher = SequenceMatcher(b=letters(value))
+    """A known value that is written nearly the same. "Line 1" and "Line 2", or "Gate A" and "Gate B", differ."""
+    plain = letters(value)
+    if same := next((other for other in known if letters(other) == plain), None):
+        return same
+    matcher = SequenceMatcher(b=plain)
     for other in known:
-        if _digits(other) == _digits(value):
+        if _tags(other) == _tags(value):
             matcher.set_seq1(letters(other))
             if matcher.quick_ratio() >= Respelt.SIMILAR and matcher.ratio() >= Respelt.SIMILAR:
                 return other
@@ -71,5 +88,6 @@ def _replaced(feature: FeaturePast, value: str, partitions: list[FeatureMetrics]
     return None
 
 
-def _digits(value: str) -> str:
-    return "".join(filter(str.isdigit, value))
+def _tags(value: str) -> list[str]:
+    """The numbers and the words of one or two letters in a value."""
+    return re.findall(r"\d+|\b\w{1,2}\b", value.casefold().replace("_", " "))
