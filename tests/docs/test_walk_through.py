@@ -64,7 +64,9 @@ def reader(tmp_path, bucket, monkeypatch):
 def test_daily_csv_files(reader):
     chance = random.Random(0)
     for day, unit in ((1, 1), (2, 1), (3, 100)):
-        rows = [f"{day}{n:03},{chance.uniform(5, 90) * unit:.2f},{n % 5},{['no', 'yes'][n % 2]}" for n in range(300)]
+        rows = [
+            f"{day}{n:03},{chance.uniform(5, 90) * unit:.2f},{n % 5},{['false', 'true'][n % 2]}" for n in range(300)
+        ]
         reader.raw.write(f"orders/2026-03-0{day}/a.csv", "\n".join(["order_id,amount,items,returned", *rows]).encode())
 
     assert "(256,) bool" in reader.follow("Daily CSV files")

@@ -1,5 +1,7 @@
 """A spec that `init` writes from the first partitions has to admit the later ones."""
 
+from datetime import date, timedelta
+
 import pytest
 
 from tests.inference.drafting import init, init_and_run
@@ -62,6 +64,14 @@ def test_later_fractions_blanks_answers_and_classes_are_no_bad_records(project):
     assert (result.status, result.records.quarantined) == ("published", 0)
     assert features["id"] == "int64"
     assert features["species"] == {"type": "class_label", "names": ["cat", "dog"], "grow": True}
+
+
+@pytest.mark.parametrize(("partitions", "feature"), [(99, {"type": "float32", "optional": True}), (100, "float32")])
+def test_a_hundred_partitions_without_a_blank_make_a_feature_required(project, partitions, feature):
+    for number in range(partitions):
+        project.put(f"{date(2024, 1, 1) + timedelta(number)}/a.csv", "wind\n1.5\n")
+
+    assert init(project)["features"] == {"wind": feature}
 
 
 def test_one_other_answer_among_a_thousand_makes_a_string_and_a_whole_source_is_taken_as_it_is(project):

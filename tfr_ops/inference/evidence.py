@@ -16,7 +16,7 @@ from tfr_ops.inference.guess import SampledColumn, Settings
 from tfr_ops.spec import Feature
 
 _LABEL = re.compile(r"(.*[ _./-])?(labels?|class|target|species)([ _]?name)?|y|category", re.IGNORECASE)
-_ID_WORDS = {"id", "key", "code", "index", "idx", "serial", "number", "no", "nr", "uuid"}
+_ID_WORDS = {"id", "key", "code", "idx", "serial", "number", "no", "nr", "uuid"}
 _COUNT_WORDS = {"count", "counts", "cnt", "n", "num", "qty", "quantity", "rank"}
 _KIND_WORDS = {"is", "has", "flag", "status", "type", "kind", "version"}
 _CALENDAR_WORDS = {"year", "quarter", "month", "week", "day", "weekday", "hour", "minute"}
@@ -27,6 +27,8 @@ _MEASURE_WORDS = {
 }
 _PLAIN_TYPES = "int64", "float32", "float64", "bool", "string", "timestamp"
 
+_MIN_COMPLETE_PARTITIONS = 100
+"""After this many without a blank, about one partition in a hundred has the first."""
 _MIN_DISTINCT = 10
 """A measure that can have a fraction hardly shows this many different values without one."""
 _SMALLEST_CODE = 10_000
@@ -61,14 +63,19 @@ def stays_whole(column: SampledColumn, numbers: pa.Array) -> bool:
     return bool(len(distinct) >= _MIN_DISTINCT or is_large or _are_class_numbers(distinct))
 
 
+def may_have_blanks_later(partitions: int) -> bool:
+    """Whether a source goes on, and has too few partitions to show that a column is never blank."""
+    return 0 < partitions < _MIN_COMPLETE_PARTITIONS
+
+
 def may_be_required(column: SampledColumn, settings: Settings) -> bool:
     """Whether a sample without a blank is reason enough to require the feature.
 
-    However many records 14 partitions have, the next one may well have the first blank. So in a table that goes on,
-    only what a record is of no use without is required: its label, its own id, and its images, clips and lists.
+    However many records 14 partitions have, the next one may well have the first blank. So until there are many, only
+    what a record is of no use without is required: its label, its own id, and its images, clips and lists.
     """
     is_plain = settings["type"] in _PLAIN_TYPES and "shape" not in settings and not settings.get("file")
-    if not column.goes_on or column.in_examples or not is_plain or is_label(column.name):
+    if not may_have_blanks_later(column.partitions) or column.in_examples or not is_plain or is_label(column.name):
         return True
     is_named_as_id = _ID_WORDS.intersection(words_of(column.name)[-1:])
     if not is_named_as_id or pa.types.is_nested(column.values.type):

@@ -42,8 +42,13 @@ class SampledColumn(NamedTuple):
     """Whether it is nested in some files and not in others."""
     former_names: tuple[str, ...] = ()
     """Its names in earlier files."""
-    goes_on: bool = False
-    """Whether the source has partitions, so that more are to come."""
+    partitions: int = 0
+    """How many partitions the sample has. 0 for a source without any."""
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether more partitions are to come."""
+        return self.partitions > 0
 
     @property
     def may_widen(self) -> bool:

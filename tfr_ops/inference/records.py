@@ -10,7 +10,7 @@ from tfr_ops.features.base import is_text
 from tfr_ops.findings import SKIPPED, quoted
 from tfr_ops.inference.dialect import rows_under_header, shared_dialect, width_without_header
 from tfr_ops.inference.draft import IMAGES_SAMPLED, Draft, note_bad_records, open_reader
-from tfr_ops.inference.evidence import is_label, may_be_required
+from tfr_ops.inference.evidence import is_label, may_be_required, may_have_blanks_later
 from tfr_ops.inference.files import FILES_SAMPLED, find_file_column
 from tfr_ops.inference.guess import Guess, SampledColumn
 from tfr_ops.inference.images import find_image_column, try_files
@@ -104,8 +104,8 @@ def from_records(draft: Draft) -> SourceSample:
     draft.basis = f"Inferred from {'the whole source,' if sample.complete else 'a sample of'} {records}."
     if not sample.complete:
         draft.basis += " The others may have missing values, or values of a wider type."
-    goes_on = "{partition" in draft.layout.uri
-    if goes_on and draft.layout.format != "tfrecord":
+    partitions = _partitions_sampled(draft, sample)
+    if may_have_blanks_later(partitions) and draft.layout.format != "tfrecord":
         draft.basis += " Later partitions may have blanks; remove `optional` to quarantine those."
     notation, marks, notes = find_notation(sample)
     draft.options |= {
@@ -122,7 +122,7 @@ def from_records(draft: Draft) -> SourceSample:
             in_examples=draft.layout.format == "tfrecord",
             step_sizes=sample.step_sizes.get(name),
             mixed=name in sample.mixed,
-            goes_on=goes_on,
+            partitions=partitions,
         )
         for name, values in sample.columns.items()
     ]
@@ -137,6 +137,13 @@ def from_records(draft: Draft) -> SourceSample:
             guess = _as_image_or_tensor(draft, column, infer_feature(column, complete=sample.complete), sample)
             _add(draft, column, _for_later_partitions(column, _across_files(column, guess, sample)), sample)
     return sample
+
+
+def _partitions_sampled(draft: Draft, sample: SourceSample) -> int:
+    """Each folder counts as one, and so does each file that lies in none."""
+    if "{partition" not in draft.layout.uri:
+        return 0
+    return max(len({key.rpartition("/")[0] or key for key in sample.files.unique().to_pylist()}), 1)
 
 
 def _for_later_partitions(column: SampledColumn, guess: Guess) -> Guess:
