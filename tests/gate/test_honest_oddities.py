@@ -79,6 +79,18 @@ def test_a_day_of_saturated_air_warns_and_a_sensor_stuck_elsewhere_blocks(ceilin
     assert feed.found(20, table(20, humidity=0.0)) == [("drift", "humidity", "error")]
 
 
+def test_a_stray_blank_in_a_complete_feature_is_quiet_and_a_dozen_warn():
+    feed = feed_of(wind={"type": "float64", "optional": True})
+
+    def with_blanks(day, blanks):
+        wind = np.random.default_rng(day + 500).uniform(1, 9, 600)
+        return table(day, 600, wind=np.where(np.arange(600) < blanks, np.nan, wind))
+
+    assert not any(feed.run(day, with_blanks(day, 0)) for day in range(14))
+    assert feed.found(14, with_blanks(14, 2)) == []
+    assert feed.found(14, with_blanks(14, 12)) == [("presence", "wind", "warning")]
+
+
 def renamed(day, name, share=1.0):
     return orders(day, city=lambda rows: rows.city.mask((rows.city == "Bern") & some(rows, share), name))
 

@@ -37,7 +37,10 @@ def constant(feature: FeaturePast) -> Iterator[Alarm]:
         and _has_enough_values(feature)
     )
     has_passing_values = _has_few_passing_values(feature)
-    if is_beyond_chance and not has_passing_values:
+    alike = _alike_partitions(feature, any_value=has_passing_values)
+    has_come_back = len(alike) >= Routine.COMEBACKS
+    rests_alone = has_come_back and _lacks_its_company(feature, alike)
+    if (is_beyond_chance and not has_passing_values) or (share == 1 and rests_alone):
         change = track.forced_change(share)
     if change is None or change.value <= change.band.centre:
         return
@@ -45,7 +48,7 @@ def constant(feature: FeaturePast) -> Iterator[Alarm]:
     if may_cluster and share < Constants.CLUSTER:
         return
     may_be_honest = has_passing_values or _may_be_at_rest(feature, track)
-    if may_be_honest and _has_come_back(feature, any_value=has_passing_values):
+    if may_be_honest and has_come_back and not rests_alone:
         change = replace(change, familiar=True)
     message = (
         f"{feature.name} is {_commonest_text(feature)} in {percent(share)} of its {feature.count:,} values. "
@@ -98,16 +101,19 @@ def _may_be_at_rest(feature: FeaturePast, tops: Track) -> bool:
     That takes records that share their circumstances. Independent draws never all fall on one value.
     """
     value = feature.now.commonest
-    if value is not None and any(_share_of(value, figures) >= Constants.RESTING_SHARE for figures in feature.published):
+    if value is not None and any(_has_rested(figures, value) for figures in feature.published):
         return not _are_independent(feature, tops)
     return feature.has(Role.WANDERING) and _is_end_of_scale(feature)
 
 
-def _share_of(value: str | float, figures: FeatureMetrics) -> float:
-    """A number's share is known only where it is the commonest."""
+def _has_rested(figures: FeatureMetrics, value: str | float) -> bool:
+    """A number rests at an end of its range. One in the middle has to have nearly filled the partition."""
     if isinstance(value, str):
-        return figures.share(value)
-    return figures.stats["top"] if figures.commonest == value else 0
+        return figures.share(value) >= Constants.RESTING_SHARE
+    if figures.commonest != value:
+        return False
+    is_at_an_end = value in (figures.stats["min"], figures.stats["max"])
+    return figures.stats["top"] >= (Constants.RESTING_SHARE if is_at_an_end else Constants.SET_POINT_SHARE)
 
 
 def _are_independent(feature: FeaturePast, tops: Track) -> bool:
@@ -130,11 +136,8 @@ def _is_end_of_scale(feature: FeaturePast) -> bool:
     return bool(beyond == 0 and np.sum((minima == value) | (maxima == value)) >= Routine.COMEBACKS)
 
 
-def _has_come_back(feature: FeaturePast, *, any_value: bool) -> bool:
-    """Whether several published partitions were as full of this value, or of any, and in the same company.
-
-    If another feature was at rest each of those times and now is not, the plant is running, and this one is stuck.
-    """
+def _alike_partitions(feature: FeaturePast, *, any_value: bool) -> list[Metrics]:
+    """The published partitions that were as full of this value, or of any."""
     least = feature.stats["top"] - followed.COMMONEST.matters
 
     def is_alike(figures: FeatureMetrics | None) -> bool:
@@ -142,11 +145,17 @@ def _has_come_back(feature: FeaturePast, *, any_value: bool) -> bool:
             return False
         return any_value or figures.commonest == feature.now.commonest
 
-    alike = [row for row in feature.past.rows.values() if is_alike(row.features.get(feature.name))]
-    if len(alike) < Routine.COMEBACKS:
+    return [row for row in feature.past.rows.values() if is_alike(row.features.get(feature.name))]
+
+
+def _lacks_its_company(feature: FeaturePast, alike: list[Metrics]) -> bool:
+    """Whether another feature was at rest each of those times, and now is not. Then the plant is running."""
+    company = set.intersection(*map(_filled_features, alike)) - _filled_features(feature.past.now) - {feature.name}
+    if not company:
         return False
-    company = set.intersection(*map(_filled_features, alike)) - {feature.name}
-    return company <= _filled_features(feature.past.now)
+    rows = feature.past.rows.values()
+    times_filled = Counter(name for row in rows for name in _filled_features(row))
+    return any(2 * times_filled[name] < len(rows) for name in company)  # What is mostly at rest was so by chance.
 
 
 def _filled_features(row: Metrics) -> set[str]:

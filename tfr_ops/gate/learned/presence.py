@@ -30,6 +30,8 @@ def missing(feature: FeaturePast) -> Iterator[Alarm]:
         change = replace(change, familiar=change.familiar or track.nearest[0] < change.band.low)
     elif _is_outage(track, share, by_chance=_spread_without_outages(track)):
         change = _outage(track, share, change)
+    elif change is None and _has_first_blanks(track, share, records):
+        change = MetricChange(track, share, Band(0, Presence.FIRST_BLANKS, 0, (0, 0)))
     if change:
         message = (
             f"{feature.name} is missing from {percent(share)} of {records:,} records. "
@@ -37,6 +39,12 @@ def missing(feature: FeaturePast) -> Iterator[Alarm]:
         )
         size = share if share > track.median else _FELL
         yield Alarm("missing", feature.name, message, share_chart(change), is_gross=_is_gross(change), size=size)
+
+
+def _has_first_blanks(track: Track, share: float, records: int) -> bool:
+    """Whether a feature that has always been complete lacks more than a stray value."""
+    was_complete = len(track) >= LONG_HISTORY and not track.nearest.any()
+    return was_complete and share > Presence.FIRST_BLANKS and share * records >= MIN_VALUES
 
 
 def missing_track(feature: FeaturePast) -> Track:

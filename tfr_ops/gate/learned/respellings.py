@@ -6,7 +6,7 @@ from collections import Counter
 from difflib import SequenceMatcher
 
 from tfr_ops.gate.learned.feature import FeaturePast
-from tfr_ops.gate.thresholds.learning import LONG_HISTORY
+from tfr_ops.gate.thresholds.learning import LONG_HISTORY, SHORT_HISTORY
 from tfr_ops.gate.thresholds.text import Categories, Respelt, Vanished
 from tfr_ops.profiles.metrics import FeatureMetrics
 
@@ -79,6 +79,8 @@ def _alike(value: str, known: list[str]) -> str | None:
 
 def _replaced(feature: FeaturePast, value: str, partitions: list[FeatureMetrics]) -> str | None:
     """A usual category that was absent whenever this value came, and whose share it took."""
+    if len(feature.earlier) < SHORT_HISTORY:  # What seems usual may be one of a row of passing values.
+        return None
     share = max(figures.share(value) for figures in partitions)
     for other in feature.usual_categories[: Categories.WATCHED]:
         if other != value and not any(other in figures.counts for figures in partitions):

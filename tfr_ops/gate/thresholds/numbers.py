@@ -126,6 +126,8 @@ class Constants:
     """Times pass too. Unless every partition had this many different ones, the next may honestly have just one."""
     RESTING_SHARE = 0.25
     """A value that has made up this share of a partition is one that the feature can rest at."""
+    SET_POINT_SHARE = 0.75
+    """The same for a number in the middle of the range, where a smaller share is only the peak of a bell."""
     FULL_SCALES = (0, 1, 100)
     NEAR_FULL_SCALE = 0.25
     """A fraction or a percentage ends at these, if the values have come within this part of their range of one."""

@@ -4,6 +4,8 @@
 class Presence:
     EARLY_RISE = 0.15
     """The rise that matters while history is too short to show the usual share."""
+    FIRST_BLANKS = 0.01
+    """The share that matters in a feature that was never missing, if it is at least ten records."""
     FALL = 0.2
     """Fewer missing values are seldom a fault, so it takes a larger change."""
     OUTAGE = 0.3
