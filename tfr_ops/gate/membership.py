@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tfr_ops.findings import Finding
 from tfr_ops.gate.inputs import BuildProfile, History, Policy
-from tfr_ops.gate.thresholds.records import Splits
+from tfr_ops.gate.thresholds.records import SplitLimits
 from tfr_ops.wording import percent
 
 MEMBERSHIP_CHANGED = "Split membership changed"
@@ -14,7 +14,7 @@ def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[F
     if not policy.validation.splits:
         return
     for split, now_in, moved, compared in history.moved:
-        if moved >= Splits.MIN_MOVED_RECORDS and moved > Splits.MIN_MOVED_SHARE * compared:
+        if moved >= SplitLimits.MIN_MOVED_RECORDS and moved > SplitLimits.MIN_MOVED_SHARE * compared:
             message = (
                 f"{MEMBERSHIP_CHANGED}: {moved:,} of {compared:,} sampled {split} records "
                 f"({percent(moved / compared)}) are now in {' or '.join(now_in)}. "

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tfr_ops.findings import Severity
 from tfr_ops.gate.comparison import is_closed
 from tfr_ops.gate.inputs import BuildProfile, History, Policy
-from tfr_ops.gate.thresholds.records import Splits
+from tfr_ops.gate.thresholds.records import SplitLimits
 from tfr_ops.profiles.sketches import Categories
 from tfr_ops.spec.validation import Check, Measure
 
@@ -29,7 +29,7 @@ class Settings:
             return {}
         if setting.is_fixed or not setting.limits:
             return setting.limits
-        return {} if self._may_be_an_id(feature) else {"warning": Splits.SKEW_BY_KEY}
+        return {} if self._may_be_an_id(feature) else {"warning": SplitLimits.SKEW_BY_KEY}
 
     def fixed_limits(self, measure: Measure, feature: str | None = None) -> dict[Severity, float]:
         """The same, but empty unless the spec sets a number."""
@@ -45,7 +45,7 @@ class Settings:
     def _may_be_an_id(self, feature: str | None) -> bool:
         statistics = self.profile.statistics.features.get(feature or "")
         values = statistics.aspects.get("values") if statistics else None
-        return isinstance(values, Categories) and len(values.counts) > Splits.ID_CATEGORIES
+        return isinstance(values, Categories) and len(values.counts) > SplitLimits.ID_CATEGORIES
 
     def _has_schema_domain(self, feature: str | None) -> bool:
         """Whether TFDV has a list of the feature's categories, by which to apply a fixed limit."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tfr_ops.findings import Finding
 from tfr_ops.gate.inputs import BuildProfile, History, Policy
-from tfr_ops.gate.thresholds.records import Splits
+from tfr_ops.gate.thresholds.records import SplitLimits
 from tfr_ops.wording import percent
 
 
@@ -24,9 +24,9 @@ def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[F
 
 
 def _is_far(share: float, wanted: float, records: int) -> bool:
-    noise = Splits.NOISE * math.sqrt(wanted * (1 - wanted) / records)
-    low = max(wanted - Splits.MAX_POINTS, wanted / Splits.MAX_FACTOR)
-    high = min(wanted + Splits.MAX_POINTS, wanted * Splits.MAX_FACTOR)
+    noise = SplitLimits.NOISE * math.sqrt(wanted * (1 - wanted) / records)
+    low = max(wanted - SplitLimits.MAX_POINTS, wanted / SplitLimits.MAX_FACTOR)
+    high = min(wanted + SplitLimits.MAX_POINTS, wanted * SplitLimits.MAX_FACTOR)
     return not low - noise <= share <= high + noise
 
 
@@ -36,7 +36,7 @@ def _likely_cause(profile: BuildProfile, policy: Policy) -> str:
     keys = policy.splits.by
     accept = "If that is meant, set `splits: false` in validation."
     missing = min((statistics.missing(key) for key in keys if key in statistics.features), default=0)
-    if missing > Splits.MISSING_KEYS * statistics.records and policy.splits.missing_keys == "together":
+    if missing > SplitLimits.MISSING_KEYS * statistics.records and policy.splits.missing_keys == "together":
         return (
             f"{', '.join(keys)} is missing from {percent(missing / statistics.records)} of the records, which all go "
             "to one split. Set splits.missing_keys to `spread` or `train`."

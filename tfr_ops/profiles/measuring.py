@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfr_ops.document import Document
-from tfr_ops.profiles.metrics import STORED_HASHES, Metrics, short
+from tfr_ops.profiles.metrics import SAMPLE_RECORDS, STORED_HASHES, Metrics, short
 from tfr_ops.profiles.pictures import Pictures
 from tfr_ops.profiles.profile import Profile, ProfileMerger
 from tfr_ops.profiles.relations import Relations
@@ -22,7 +22,6 @@ from tfr_ops.records.hashing import hash_column, mix
 from tfr_ops.spec.features import MEDIA
 from tfr_ops.wording import OUT_OF_VOCABULARY
 
-SAMPLE_RECORDS = 2000
 MAX_SLICES = 20
 """How many of a feature's commonest values get a slice."""
 MIN_SLICE_RECORDS = 20

@@ -18,6 +18,8 @@ from tfr_ops.spec import Feature, Features
 
 QUANTILES = {"p5": 0.05, "p25": 0.25, "p50": 0.5, "p75": 0.75, "p95": 0.95}
 STORED_HASHES = 256
+SAMPLE_RECORDS = 2000
+"""The records on which the slower figures are measured, such as the share of distinct values."""
 
 _MAX_CATEGORY_CHARACTERS = 4000  # A feature whose distinct values are longer in all keeps only its commonest.
 _COMMONEST = 50

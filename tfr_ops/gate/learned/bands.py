@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfr_ops.gate.thresholds.learning import FULL_HISTORY, LONG_HISTORY, SHORT_HISTORY, Bands
-from tfr_ops.gate.thresholds.numbers import Relations
+from tfr_ops.gate.thresholds.numbers import BrokenRelations
 
 _LARGEST_EXPONENT = 700  # Beyond it, exp overflows.
 _LARGEST_ARCSINH = 300  # Leaves room to multiply by a unit.
@@ -29,7 +29,9 @@ LOG = Scale(np.log, lambda logs: np.exp(np.minimum(logs, _LARGEST_EXPONENT)))
 SHARE = Scale(
     lambda shares: np.arcsin(np.sqrt(np.clip(shares, 0, 1))), lambda arcs: np.sin(np.clip(arcs, 0, np.pi / 2)) ** 2
 )
-FISHER = Scale(lambda values: np.arctanh(np.clip(values, -Relations.STRONGEST, Relations.STRONGEST)), np.tanh)
+FISHER = Scale(
+    lambda values: np.arctanh(np.clip(values, -BrokenRelations.STRONGEST, BrokenRelations.STRONGEST)), np.tanh
+)
 
 
 def signed_log(unit: float) -> Scale:

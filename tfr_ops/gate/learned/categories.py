@@ -14,7 +14,7 @@ from tfr_ops.gate.learned.followed import Role
 from tfr_ops.gate.learned.past import MetricChange, Track
 from tfr_ops.gate.learned.respellings import has_taken_over, letters, published_values, warned_respellings
 from tfr_ops.gate.thresholds.learning import FULL_HISTORY, LONG_HISTORY, MIN_VALUES, Routine
-from tfr_ops.gate.thresholds.text import Arrived, Categories, Replaced, Vanished
+from tfr_ops.gate.thresholds.text import Arrived, CommonCategories, Replaced, Vanished
 from tfr_ops.profiles.metrics import FeatureMetrics
 from tfr_ops.wording import OUT_OF_VOCABULARY, SHOWN, listed, percent
 
@@ -90,7 +90,9 @@ def _is_lasting_list(feature: FeaturePast, track: Track) -> bool:
 
 def _vanished(feature: FeaturePast, new: list[str]) -> Iterator[Alarm]:
     """A common category with a steady share is gone."""
-    absent = [value for value in feature.usual_categories[: Categories.WATCHED] if value not in feature.now.counts]
+    absent = [
+        value for value in feature.usual_categories[: CommonCategories.WATCHED] if value not in feature.now.counts
+    ]
     gone = {value: change for value in absent if (change := _absence(feature, value, new))}
     if not gone:
         return
@@ -210,7 +212,7 @@ def _is_more_than_a_tail(feature: FeaturePast, share: float, partitions: Counter
 
 def followed_categories(feature: FeaturePast) -> Iterator[tuple[str, Track]]:
     """The commonest categories and their shares. One that has filled a mostly constant feature is left out."""
-    for value in feature.usual_categories[: Categories.FOLLOWED]:
+    for value in feature.usual_categories[: CommonCategories.FOLLOWED]:
         track = feature.category_track(value)
         if not feature.has(Role.MOSTLY_CONSTANT) or track.values.max() < 1:
             yield value, track

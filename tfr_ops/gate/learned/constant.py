@@ -16,8 +16,7 @@ from tfr_ops.gate.learned.followed import Role
 from tfr_ops.gate.learned.past import Track
 from tfr_ops.gate.thresholds.learning import LONG_HISTORY, Roles, Routine
 from tfr_ops.gate.thresholds.numbers import Constants
-from tfr_ops.profiles.measuring import SAMPLE_RECORDS
-from tfr_ops.profiles.metrics import FeatureMetrics, Metrics
+from tfr_ops.profiles.metrics import SAMPLE_RECORDS, FeatureMetrics, Metrics
 from tfr_ops.wording import OUT_OF_VOCABULARY, moment, number, percent
 
 

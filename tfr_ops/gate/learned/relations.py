@@ -14,7 +14,7 @@ from tfr_ops.gate.learned.alarms import Alarm, MetricChart, usually
 from tfr_ops.gate.learned.followed import Metric
 from tfr_ops.gate.learned.past import MetricChange, Past, Track
 from tfr_ops.gate.thresholds.learning import FULL_HISTORY, SHORT_HISTORY
-from tfr_ops.gate.thresholds.numbers import Relations
+from tfr_ops.gate.thresholds.numbers import BrokenRelations
 from tfr_ops.profiles.metrics import Metrics
 from tfr_ops.profiles.relations import Kind
 from tfr_ops.wording import listed
@@ -112,10 +112,10 @@ def _breaks(relations: RelationsPast, kind: Kind) -> Iterator[_Break]:
     mean = np.nansum(earlier, axis=0) / np.maximum(partitions, 1)
     strength = np.abs(mean)
     weakest = np.where(np.isnan(earlier), 1, earlier * np.sign(mean)).min(axis=0)
-    is_steady = (partitions >= max(SHORT_HISTORY, len(earlier) / 2)) & (weakest > Relations.STEADY * strength)
+    is_steady = (partitions >= max(SHORT_HISTORY, len(earlier) / 2)) & (weakest > BrokenRelations.STEADY * strength)
     # A correlation is the same both ways, so half of its matrix is enough.
-    is_strong = (mean if kind == "agreement" else np.triu(strength)) >= Relations.MIN_STRENGTH
-    has_fallen = now * np.sign(mean) < Relations.BROKEN * strength
+    is_strong = (mean if kind == "agreement" else np.triu(strength)) >= BrokenRelations.MIN_STRENGTH
+    has_fallen = now * np.sign(mean) < BrokenRelations.BROKEN * strength
     for row, column in zip(*np.nonzero(is_steady & is_strong & has_fallen), strict=True):
         pair = relations.names[row], relations.names[column]
         track = relations.track(followed.RELATION, kind, *pair)
@@ -129,11 +129,11 @@ def _fall(track: Track, pair: tuple[str, str], value: float, weakest: float) -> 
     noise = 1 / math.sqrt(records)
     band = track.band(noise=noise)
     # However much a relation varies, nothing left of it is unusual if it has always been clear.
-    was_always_clear = len(track) >= FULL_HISTORY and weakest > Relations.ALWAYS_CLEAR * noise
-    if was_always_clear and abs(value) < Relations.NOTHING_LEFT * noise:
+    was_always_clear = len(track) >= FULL_HISTORY and weakest > BrokenRelations.ALWAYS_CLEAR * noise
+    if was_always_clear and abs(value) < BrokenRelations.NOTHING_LEFT * noise:
         edge = np.sign(band.centre) * weakest / 2
         band = replace(band, low=edge) if edge > 0 else replace(band, high=edge)
-    return track.change(value, band, min(Relations.MATTERS * abs(band.centre), weakest / 2))
+    return track.change(value, band, min(BrokenRelations.MATTERS * abs(band.centre), weakest / 2))
 
 
 def _decimal(value: float) -> str:

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 
 from tfr_ops.gate.learned.feature import FeaturePast
 from tfr_ops.gate.thresholds.learning import LONG_HISTORY, SHORT_HISTORY
-from tfr_ops.gate.thresholds.text import Categories, Respelt, Vanished
+from tfr_ops.gate.thresholds.text import CommonCategories, Respelt, Vanished
 from tfr_ops.profiles.metrics import FeatureMetrics
 
 
@@ -39,7 +39,7 @@ def warned_respellings(feature: FeaturePast) -> dict[str, str]:
     suspects.sort(key=lambda value: -feature.now.counts.get(value, 0))
     commonest = [value for value, _ in established.most_common(Respelt.MAX_COMPARED)]
     respellings = {}
-    for value in suspects[: Categories.WATCHED]:
+    for value in suspects[: CommonCategories.WATCHED]:
         original = _alike(value, commonest) or _replaced(feature, value, came_in[value])
         if original and not has_taken_over(feature, value, original, LONG_HISTORY):
             respellings[value] = original
@@ -82,7 +82,7 @@ def _replaced(feature: FeaturePast, value: str, partitions: list[FeatureMetrics]
     if len(feature.earlier) < SHORT_HISTORY:  # What seems usual may be one of a row of passing values.
         return None
     share = max(figures.share(value) for figures in partitions)
-    for other in feature.usual_categories[: Categories.WATCHED]:
+    for other in feature.usual_categories[: CommonCategories.WATCHED]:
         if other != value and not any(other in figures.counts for figures in partitions):
             usual_share = feature.category_track(other).median
             if usual_share >= Vanished.MIN_SHARE and share >= Vanished.HINT_GAINED * usual_share:

@@ -12,7 +12,7 @@ from tfr_ops.gate.learned.feature import FeaturePast
 from tfr_ops.gate.learned.followed import Role
 from tfr_ops.gate.learned.past import MetricChange
 from tfr_ops.gate.thresholds.learning import LONG_HISTORY, SHORT_HISTORY
-from tfr_ops.gate.thresholds.text import Spelling
+from tfr_ops.gate.thresholds.text import Styles
 from tfr_ops.wording import number, percent
 
 _EXAMPLES = 3
@@ -39,8 +39,8 @@ def pattern(feature: FeaturePast) -> Iterator[Alarm]:
     track = feature.follow(
         followed.USUAL_PATTERNS, lambda figures: min(1, sum(figures.patterns.get(shape, 0) for shape in usual))
     )
-    track = replace(track, usual=latest.usual & (track.every >= Spelling.IN_PATTERN))
-    if not len(track) or track.median < Spelling.HAS_PATTERN:
+    track = replace(track, usual=latest.usual & (track.every >= Styles.IN_PATTERN))
+    if not len(track) or track.median < Styles.HAS_PATTERN:
         return
     change = track.share_change()
     if change and not change.rose:
@@ -89,5 +89,5 @@ def _alarm(feature: FeaturePast, message: str, change: MetricChange, title: str)
 def _is_total(change: MetricChange) -> bool:
     """Whether nearly all values have changed, after a history in which the share hardly moved."""
     values = change.track.values
-    was_steady = len(values) >= SHORT_HISTORY and values.max() - values.min() < Spelling.STEADY_RANGE
-    return was_steady and abs(change.value - change.band.centre) >= Spelling.TOTAL_CHANGE
+    was_steady = len(values) >= SHORT_HISTORY and values.max() - values.min() < Styles.STEADY_RANGE
+    return was_steady and abs(change.value - change.band.centre) >= Styles.TOTAL_CHANGE

@@ -12,7 +12,7 @@ from tfr_ops.gate.learned.followed import Role
 from tfr_ops.gate.learned.past import MetricChange, Track
 from tfr_ops.gate.learned.shift import distance, largest_shift, quantiles_of, value_band
 from tfr_ops.gate.thresholds.learning import LONG_HISTORY, SHORT_HISTORY, Roles
-from tfr_ops.gate.thresholds.numbers import Signs, Units
+from tfr_ops.gate.thresholds.numbers import Signs, UnitChanges
 from tfr_ops.wording import number, percent
 
 _TINY = 1e-150  # Keeps a factor and its logarithm finite.
@@ -37,11 +37,11 @@ def scale(feature: FeaturePast) -> Iterator[Alarm]:
         return
     if spread:
         widening = (stats["p95"] - stats["p5"]) / spread
-        spread_agrees = widening >= least / Units.SLACK if grew else widening <= Units.SLACK / least
+        spread_agrees = widening >= least / UnitChanges.SLACK if grew else widening <= UnitChanges.SLACK / least
         if not spread_agrees:
             return
     step = abs(math.log10(stats["size"]) - math.log10(feature.track("size").nearest[0]))
-    is_power_of_ten = any(abs(step - power) < Units.POWER_TOLERANCE for power in Units.POWERS)
+    is_power_of_ten = any(abs(step - power) < UnitChanges.POWER_TOLERANCE for power in UnitChanges.POWERS)
     if stats["top"] == 1 and not is_power_of_ten:
         return
     stat = "p50" if stats["p50"] == stats["size"] else "size"
@@ -75,15 +75,15 @@ def _is_chance_near_zero(feature: FeaturePast, least: float) -> bool:
     if not has_both_signs:
         return False
     is_range_known = len(feature.track("size")) >= LONG_HISTORY
-    return not (is_range_known and stats["reach"] >= least / Units.SLACK * max(-lowest, highest))
+    return not (is_range_known and stats["reach"] >= least / UnitChanges.SLACK * max(-lowest, highest))
 
 
 def _has_usual_size(feature: FeaturePast) -> bool:
     """Whether enough values are not 0, now and before, for their sizes to be compared."""
     sizes = feature.track("size")
-    if "size" not in feature.stats or len(sizes) < min(Units.MIN_PARTITIONS, len(feature.earlier) / 2):
+    if "size" not in feature.stats or len(sizes) < min(UnitChanges.MIN_PARTITIONS, len(feature.earlier) / 2):
         return False
-    if (1 - feature.stats["zero"]) * feature.count < Units.MIN_NONZERO:
+    if (1 - feature.stats["zero"]) * feature.count < UnitChanges.MIN_NONZERO:
         return False
     return len(sizes) >= LONG_HISTORY or not _has_just_begun(feature)
 
@@ -96,24 +96,24 @@ def _has_just_begun(feature: FeaturePast) -> bool:
 
 def _least_factor(feature: FeaturePast, is_one_value: bool) -> float:
     sizes = feature.track("size")
-    if is_one_value and sizes.median < Units.LAST_DAY + 1:
-        return Units.FACTOR_OF_A_DAY
-    is_unsure = len(sizes) < LONG_HISTORY or 1 - feature.stats["zero"] < Units.SPARSE
-    return Units.FACTOR_WHILE_UNSURE if is_unsure else Units.FACTOR
+    if is_one_value and sizes.median < UnitChanges.LAST_DAY + 1:
+        return UnitChanges.FACTOR_OF_A_DAY
+    is_unsure = len(sizes) < LONG_HISTORY or 1 - feature.stats["zero"] < UnitChanges.SPARSE
+    return UnitChanges.FACTOR_WHILE_UNSURE if is_unsure else UnitChanges.FACTOR
 
 
 def _factor(track: Track, value: float, least: float) -> float | None:
     """The value over the usual one. None if that is less than `least`, or no more than the metric has varied by."""
     step = value / track.nearest[0]
-    if Units.SLACK / least < step < least / Units.SLACK:
+    if UnitChanges.SLACK / least < step < least / UnitChanges.SLACK:
         return None
     track = track.vetted(least * track.median)
     band = track.band()
     factor = min(max(value / max(band.centre, _TINY), _TINY**2), 1 / _TINY**2)
     if step > 1:
-        is_unusual = factor >= least and value > min(band.high, Units.SLACK * track.values.max())
+        is_unusual = factor >= least and value > min(band.high, UnitChanges.SLACK * track.values.max())
     else:
-        is_unusual = factor <= 1 / least and value < max(band.low, track.values.min() / Units.SLACK)
+        is_unusual = factor <= 1 / least and value < max(band.low, track.values.min() / UnitChanges.SLACK)
     return factor if is_unusual else None
 
 
@@ -131,11 +131,11 @@ def _may_jump(feature: FeaturePast) -> bool:
     sizes = feature.track("size").values
     is_running_total = (
         len(sizes) >= SHORT_HISTORY
-        and np.mean(np.diff(sizes) > 0) >= Units.RISING_STEPS
-        and sizes.max() > Units.RISING_GROWTH * sizes.min()
+        and np.mean(np.diff(sizes) > 0) >= UnitChanges.RISING_STEPS
+        and sizes.max() > UnitChanges.RISING_GROWTH * sizes.min()
     )
     is_far_in_time = feature.past.distances.min() > max(np.ptp(feature.past.positions), LONG_HISTORY)
-    spans_decades = feature.stats["reach"] > Units.DECADES * feature.stats["size"]
+    spans_decades = feature.stats["reach"] > UnitChanges.DECADES * feature.stats["size"]
     return bool(feature.has(Role.COUNTER) or is_running_total or is_far_in_time or spans_decades)
 
 

@@ -55,7 +55,7 @@ class Bounds:
     """The part of the range by which values must pass it."""
 
 
-class Units:
+class UnitChanges:
     FACTOR = 8
     """Honest sizes hardly change this much, and it leaves room for noise in a factor of 10."""
     FACTOR_WHILE_UNSURE = 25
@@ -163,7 +163,7 @@ class Swaps:
     """Both texts have few of their own values. One has mostly the other's, and the first a good part."""
 
 
-class Relations:
+class BrokenRelations:
     MIN_STRENGTH = 0.15
     """A weaker relation cannot be told from none in a sample."""
     STEADY = 0.3

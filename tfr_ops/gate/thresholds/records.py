@@ -73,7 +73,7 @@ class Copies:
     """A feature with this share of distinct values, or with no value above that share, tells records apart."""
 
 
-class Splits:
+class SplitLimits:
     MAX_POINTS = 0.15
     MAX_FACTOR = 3
     """A split may miss its fraction by this much. The factor is for small splits."""

@@ -1,7 +1,7 @@
 """The thresholds on categories and on how strings are written."""
 
 
-class Categories:
+class CommonCategories:
     WATCHED = 30
     """The commonest categories, whose absence is noticed."""
     FOLLOWED = 8
@@ -70,7 +70,7 @@ class Arrived:
     """New values are routine if one comes in every so many partitions."""
 
 
-class Spelling:
+class Styles:
     TOTAL_CHANGE = 0.8
     STEADY_RANGE = 0.2
     """A change of style blocks if it takes nearly all values, after a history in which the share hardly moved."""
