@@ -6,6 +6,8 @@ import pyarrow as pa
 from benchmarks.harness import WITH_TFDV
 from benchmarks.stock import as_stream, stock_process
 
+NEIGHBOURS = 5
+
 
 class NearestNeighbours:
     """After Redyuk et al. (EDBT 2021): a vector of statistics for each partition, and its distance to the 5 nearest."""
@@ -16,33 +18,36 @@ class NearestNeighbours:
         self.history = []
 
     def alarms(self, table, honest):
-        vector, alarm = (
-            np.nan_to_num(np.array([x for _, own in table.to_pandas().items() for x in statistics(own)])),
-            False,
-        )
-        if len(self.history) > 5:
-            history = np.array(self.history)
-            ranges = np.ptp(history, axis=0)
-            history, own = (rows / np.where(ranges > 0, ranges, 1) for rows in (history, vector))
-            squares = (history**2).sum(axis=1)
-            among = np.sqrt(np.maximum(squares[:, None] + squares - 2 * history @ history.T, 0))
-            usual = np.sort(among, axis=1)[:, 1:6].mean(axis=1)
-            alarm = np.sort(np.linalg.norm(history - own, axis=1))[:5].mean() > np.percentile(usual, 99)
-        self.history += [vector] * honest
-        return {"far"} if alarm else set()
+        figures = [figure for _, column in table.to_pandas().items() for figure in statistics(column)]
+        vector = np.nan_to_num(np.array(figures))
+        is_far = len(self.history) > NEIGHBOURS and self.is_far(vector)
+        if honest:
+            self.history.append(vector)
+        return {"far"} if is_far else set()
+
+    def is_far(self, vector):
+        """Whether it is further from its neighbours than 99% of the history are from theirs."""
+        ranges = np.ptp(self.history, axis=0)
+        units = np.where(ranges > 0, ranges, 1)
+        history = np.array(self.history) / units
+        squares = (history**2).sum(axis=1)
+        among = np.sqrt(np.maximum(squares[:, None] + squares - 2 * history @ history.T, 0))
+        usual = np.sort(among, axis=1)[:, 1 : NEIGHBOURS + 1].mean(axis=1)
+        distances = np.linalg.norm(history - vector / units, axis=1)
+        return np.sort(distances)[:NEIGHBOURS].mean() > np.percentile(usual, 99)
 
 
 def statistics(column):
     values = column.dropna()
-    found = [
+    figures = [
         len(values) / len(column),
         values.nunique(),
         values.value_counts().max() / len(column) if len(values) else 0,
     ]
     if column.dtype.kind == "M":
-        return found
+        return figures
     numbers = values.astype(float) if column.dtype.kind in "if" else values.astype(str).str.len()
-    return [*found, numbers.min(), numbers.mean(), numbers.max(), numbers.std()]
+    return [*figures, numbers.min(), numbers.mean(), numbers.max(), numbers.std()]
 
 
 class StockTfdv:

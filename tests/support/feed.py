@@ -60,7 +60,7 @@ class Feed:
         self.spec = load_spec(
             {"name": "a", "source": "a/{partition}/", "destination": "b", "features": features} | sections
         )
-        self.pipeline, self.rows, self.published = compile_plan(self.spec, self.spec.features), {}, {}
+        self.plan, self.rows, self.published = compile_plan(self.spec, self.spec.features), {}, {}
         self.unusual = {}
 
     def judge(self, day, table):
@@ -80,7 +80,7 @@ class Feed:
             name=name,
             eras=window.eras({other: row.joined for other, row in self.rows.items() if row.joined}),
         )
-        profile = profile_records(self.pipeline, records, name, self.spec.validation.slices)
+        profile = profile_records(self.plan, records, name, self.spec.validation.slices)
         return name, gate.judge(profile, history, gate.Policy.of(self.spec))
 
     def findings(self, day, table):

@@ -11,7 +11,9 @@ from tfr_ops.findings import Finding
 from tfr_ops.spec.validation import Check
 
 _REPEATED = 2
+"""An alarm gets advice once this many partitions have it."""
 _LASTING = 3
+"""This many blocks in a row are taken for a lasting change."""
 _WITH_IGNORE = "drift", "presence", "domain", "skew", *get_args(Check)
 
 
@@ -28,20 +30,25 @@ class Advice(BaseModel):
 def advise(findings: Mapping[str, Sequence[Finding]]) -> list[Advice]:
     """The findings are those of each partition, in order. The most frequent alarm comes first."""
     topics: dict[tuple[str, str | None], dict[str, str]] = {}
-    for partition, own in findings.items():
-        for finding in reversed(own):
+    for partition, of_partition in findings.items():
+        for finding in reversed(of_partition):
             topics.setdefault((finding.check, finding.feature), {})[partition] = finding.severity
     advice = []
     for (check, feature), severities in topics.items():
         blocked = {name for name in severities if severities[name] == "error"}
-        runs = (list(run) for blocks, run in groupby(findings, blocked.__contains__) if blocks)
-        lasting = next((run[0] for run in runs if len(run) >= _LASTING), None)
+        lasting = _first_lasting(list(findings), blocked)
         if len(severities) >= _REPEATED:
             setting = _setting(check, feature)
             advice.append(
                 Advice(check=check, feature=feature, partitions=[*severities], setting=setting, lasting_from=lasting)
             )
-    return sorted(advice, key=lambda own: -len(own.partitions))
+    return sorted(advice, key=lambda item: -len(item.partitions))
+
+
+def _first_lasting(partitions: list[str], blocked: set[str]) -> str | None:
+    """The partition that starts the first long run of blocked ones."""
+    runs = (list(run) for is_blocked, run in groupby(partitions, lambda name: name in blocked) if is_blocked)
+    return next((run[0] for run in runs if len(run) >= _LASTING), None)
 
 
 def _setting(check: str, feature: str | None) -> str | None:

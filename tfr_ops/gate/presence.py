@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from tfr_ops.findings import Finding
 from tfr_ops.gate.comparison import Comparison, over_limits, raised
 from tfr_ops.gate.inputs import BuildProfile, History, Policy
+from tfr_ops.gate.settings import Settings
 from tfr_ops.profiles.bins import Z_99
 from tfr_ops.wording import percent
 
@@ -16,11 +17,14 @@ def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[F
 
 def _comparisons(profile: BuildProfile, history: History, policy: Policy) -> Iterator[Comparison]:
     records = profile.statistics.records
+    settings = Settings(profile, history, policy)
     for name in profile.features:
-        limits, earlier = policy.validation.fixed_limits("presence", name), history.with_feature(name)
+        limits = settings.fixed_limits("presence", name)
+        earlier = history.with_feature(name)
         if not (limits and records and earlier) or name in profile.absent_columns:
             continue
-        missing, missing_before = profile.statistics.missing(name), sum(past.missing(name) for past in earlier)
+        missing = profile.statistics.missing(name)
+        missing_before = sum(past.missing(name) for past in earlier)
         records_before = sum(past.records for past in earlier)
         pooled = (missing + missing_before) / (records + records_before)
         noise = Z_99 * math.sqrt(pooled * (1 - pooled) * (1 / records + 1 / records_before))

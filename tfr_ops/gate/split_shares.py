@@ -5,12 +5,8 @@ from collections.abc import Iterator
 
 from tfr_ops.findings import Finding
 from tfr_ops.gate.inputs import BuildProfile, History, Policy
+from tfr_ops.gate.thresholds.records import SplitLimits
 from tfr_ops.wording import percent
-
-_MAX_POINTS = 0.15
-_MAX_FACTOR = 3
-_NOISE = 4
-"""In standard deviations. Every partition is checked, so chance must almost never reach it."""
 
 
 def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[Finding]:
@@ -28,17 +24,19 @@ def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[F
 
 
 def _is_far(share: float, wanted: float, records: int) -> bool:
-    noise = _NOISE * math.sqrt(wanted * (1 - wanted) / records)
-    low, high = max(wanted - _MAX_POINTS, wanted / _MAX_FACTOR), min(wanted + _MAX_POINTS, wanted * _MAX_FACTOR)
+    noise = SplitLimits.NOISE * math.sqrt(wanted * (1 - wanted) / records)
+    low = max(wanted - SplitLimits.MAX_POINTS, wanted / SplitLimits.MAX_FACTOR)
+    high = min(wanted + SplitLimits.MAX_POINTS, wanted * SplitLimits.MAX_FACTOR)
     return not low - noise <= share <= high + noise
 
 
 def _likely_cause(profile: BuildProfile, policy: Policy) -> str:
     assert policy.splits is not None
-    statistics, keys = profile.statistics, policy.splits.by
+    statistics = profile.statistics
+    keys = policy.splits.by
     accept = "If that is meant, set `splits: false` in validation."
     missing = min((statistics.missing(key) for key in keys if key in statistics.features), default=0)
-    if missing > 0.02 * statistics.records and policy.splits.missing_keys == "together":
+    if missing > SplitLimits.MISSING_KEYS * statistics.records and policy.splits.missing_keys == "together":
         return (
             f"{', '.join(keys)} is missing from {percent(missing / statistics.records)} of the records, which all go "
             "to one split. Set splits.missing_keys to `spread` or `train`."

@@ -37,11 +37,23 @@ class SampledColumn(NamedTuple):
     in_examples: bool = False
     """An Example holds a scalar as a list of one, and a string as bytes."""
     step_sizes: set[int] | None = None
-    """Of a SequenceExample's feature list."""
+    """The sizes of the steps in a SequenceExample's feature list."""
     mixed: bool = False
     """Whether it is nested in some files and not in others."""
     former_names: tuple[str, ...] = ()
     """Its names in earlier files."""
+    partitions: int = 0
+    """How many partitions the sample has. 0 for a source without any."""
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether more partitions are to come."""
+        return self.partitions > 0
+
+    @property
+    def may_widen(self) -> bool:
+        """Whether later values may be of a wider type. That of a typed format is declared, and holds for them too."""
+        return self.goes_on and self.untyped
 
 
 def try_cast(

@@ -92,7 +92,8 @@ def _require_same_meaning(name: str, first: Dataset, other: Dataset, own_constan
     where = f'"{name}" differs between {first.uri} and {other.uri}'
     for setting in (setting for setting in Feature.model_fields if setting not in _MAY_DIFFER):
         ours, theirs = (getattr(dataset.features[name], setting) for dataset in (first, other))
-        if (ours or 3) != (theirs or 3) if setting == "channels" else ours != theirs:
+        are_both_rgb = setting == "channels" and {ours, theirs} == {None, 3}
+        if ours != theirs and not are_both_rgb:
             raise UsageError(
                 f"{where}: `{setting}` is {ours!r:.100} and {theirs!r:.100}. "
                 "Declare it alike in both specs, or leave it out of `features`."

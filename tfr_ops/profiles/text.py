@@ -1,20 +1,29 @@
 """How a feature's strings are written, whatever they say."""
 
+from typing import NamedTuple
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
+
+class Trait(NamedTuple):
+    expression: str
+    """Finds the values that have it."""
+    wording: str
+
+
 TRAITS = {
-    "upper": (r"\p{Lu}", "have a capital letter"),
-    "lower": (r"\p{Ll}", "have a small letter"),
-    "digits": (r"\d", "have a digit"),
-    "padded": (r"^\s|\s$", "begin or end with a space"),
-    "garbled": (r"[ÂÃ][\x{80}-\x{bf}]|â€|\x{fffd}", "look as if they were decoded wrongly"),
-    "placeholder": (r"(?i)^\s*(null|none|nan|n/a|<na>|undefined|\\N)?\s*$", "are blank or a word such as null"),
+    "upper": Trait(r"\p{Lu}", "have a capital letter"),
+    "lower": Trait(r"\p{Ll}", "have a small letter"),
+    "digits": Trait(r"\d", "have a digit"),
+    "padded": Trait(r"^\s|\s$", "begin or end with a space"),
+    "garbled": Trait(r"[ÂÃ][\x{80}-\x{bf}]|â€|\x{fffd}", "look as if they were decoded wrongly"),
+    "placeholder": Trait(r"(?i)^\s*(null|none|nan|n/a|<na>|undefined|\\N)?\s*$", "are blank or a word such as null"),
 }
-"""For each, the expression that finds it and its wording."""
 
 _MAX_PATTERNS = 8
-_CHARACTERS = 200
+_LONGEST_PATTERN = 40  # A longer one is of free text.
+_CHARACTERS = 200  # Only the start of a value is looked at.
 _IN_ASCII = {r"\p{Lu}": "[A-Z]", r"\p{Ll}": "[a-z]", r"[\pL\pM]": "[A-Za-z]", r"\pL": "[A-Za-z]"}
 
 
@@ -35,7 +44,9 @@ def text_patterns(values: pa.Array) -> dict[str, float]:
     for expression, mark in ((r"\pL[\pL\pM]*( +\pL[\pL\pM]*)*", "a"), (r"\d+", "9")):
         patterns = pc.replace_substring_regex(patterns, _for(patterns, expression), mark)
     counted = sorted(pc.value_counts(patterns).to_pylist(), key=lambda item: (-item["counts"], item["values"]))
-    common = (item for item in counted[:_MAX_PATTERNS] if item["counts"] > 1 and len(item["values"]) <= 40)
+    common = (
+        item for item in counted[:_MAX_PATTERNS] if item["counts"] > 1 and len(item["values"]) <= _LONGEST_PATTERN
+    )
     return {item["values"]: round(item["counts"] / len(values), 4) for item in common}
 
 
