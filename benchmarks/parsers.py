@@ -17,7 +17,7 @@ import pyarrow as pa
 from benchmarks.baselines import library_json
 from tfr_ops.features.cast import cast_column
 from tfr_ops.readers.conform import conform
-from tfr_ops.readers.jsonl import JsonReader
+from tfr_ops.readers.jsonl.reader import JsonReader
 from tfr_ops.records.codec import arrow_type
 from tfr_ops.spec import Feature, Source
 from tfr_ops.storage import open_store

@@ -145,7 +145,7 @@ def test_a_readers_fix_reaches_resized_images_and_brings_no_dropped_day_back(pro
     before = project.rows()
 
     monkeypatch.setattr(keys, "READER_REVISION", keys.READER_REVISION + 1)
-    monkeypatch.setattr("tfr_ops.readers.image_folder.ImageFolderReader.read", shouting_names())
+    monkeypatch.setattr("tfr_ops.readers.image_folder.reader.ImageFolderReader.read", shouting_names())
 
     assert project.run("1").status == "published"
     assert [row["filename"] for row in project.rows()] == [row["filename"].upper() for row in before]
@@ -153,7 +153,7 @@ def test_a_readers_fix_reaches_resized_images_and_brings_no_dropped_day_back(pro
 
 
 def shouting_names():
-    from tfr_ops.readers.image_folder import ImageFolderReader
+    from tfr_ops.readers.image_folder.reader import ImageFolderReader
 
     read = ImageFolderReader.read
 

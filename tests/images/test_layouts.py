@@ -6,7 +6,7 @@ import pytest
 
 from tests.inference.drafting import init, init_and_run, png
 from tfr_ops import load_spec
-from tfr_ops.readers.image_layout import places
+from tfr_ops.readers.listing.folders import places
 
 RED, BLUE = png("red"), png("blue")
 

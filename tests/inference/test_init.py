@@ -14,8 +14,8 @@ import yaml
 from tests.inference.drafting import init, init_and_run, png
 from tests.support.project import LIGHT
 from tests.support.reading import optional
-from tfr_ops.inference import sample
 from tfr_ops.inference.layout import date_pattern
+from tfr_ops.readers.drafting import sample
 
 COLUMNS = {
     "count": (["1", "-2"], "int64"),

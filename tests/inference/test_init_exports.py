@@ -265,7 +265,7 @@ def test_arrows_tensors_views_and_other_extension_types(project):
 
 
 def test_one_column_fills_less_than_half_of_the_sample(project, monkeypatch):
-    monkeypatch.setattr("tfr_ops.inference.sample.SAMPLE_SIZE", 100_000)
+    monkeypatch.setattr("tfr_ops.readers.drafting.sample.SAMPLE_SIZE", 100_000)
     project.put(
         "a.parquet",
         parquet({"text": ["x" * 1000] * 400}, row_group_size=10, compression="zstd", write_statistics=False),

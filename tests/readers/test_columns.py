@@ -11,7 +11,7 @@ import pytest
 from tests.support import wire
 from tests.support.reading import optional, read
 from tfr_ops.errors import UsageError
-from tfr_ops.readers.listing import Listing
+from tfr_ops.readers.listing.files import Listing
 
 
 def test_an_absent_required_column_blocks_with_the_nearest_name(project):

@@ -5,7 +5,7 @@ import codecs
 import pytest
 
 from tests.support.reading import read
-from tfr_ops.readers.csv import CsvReader
+from tfr_ops.readers.csv.reader import CsvReader
 from tfr_ops.readers.text.stream import HEAD_SIZE
 from tfr_ops.spec import Source
 from tfr_ops.storage.local import LocalStore

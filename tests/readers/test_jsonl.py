@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.reading import optional, read
-from tfr_ops.readers import jsonl
+from tfr_ops.readers.jsonl import reader as jsonl
 from tfr_ops.readers.text import reader
 
 RECORDS = [

@@ -14,7 +14,7 @@ from tests.support import wire
 from tests.support.project import Project
 from tests.support.proxy import proxy
 from tfr_ops import UsageError, diagnose
-from tfr_ops.readers.listing import Listing
+from tfr_ops.readers.listing.files import Listing
 
 CSV, ID = "id\n1\n", {"id": "int64"}
 RECORDS = wire.tfrecord([wire.example({"id": wire.ints(1)})])

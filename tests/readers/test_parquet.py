@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.support.reading import optional, read
-from tfr_ops.readers import parquet_batches
 from tfr_ops.readers.conform import conform
-from tfr_ops.readers.parquet import ParquetReader
+from tfr_ops.readers.parquet import batches as parquet_batches
+from tfr_ops.readers.parquet.reader import ParquetReader
 from tfr_ops.spec import Feature, Source
 from tfr_ops.storage import open_store
 

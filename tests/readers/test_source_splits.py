@@ -11,7 +11,7 @@ import yaml
 from tests.inference.drafting import png
 from tests.loaders.samples import as_tfrecord
 from tests.support.tables import ids
-from tfr_ops.readers.splits import source_splits
+from tfr_ops.readers.listing.splits import source_splits
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ import pytest
 
 from tests.support.reading import read
 from tfr_ops.errors import StoreError
-from tfr_ops.readers.csv import CsvReader
-from tfr_ops.readers.text.scanner import MAX_RECORD_SIZE
+from tfr_ops.limits import MAX_TEXT_RECORD_SIZE
+from tfr_ops.readers.csv.reader import CsvReader
 from tfr_ops.readers.text.stream import Unreadable, joined_blocks
 from tfr_ops.spec import Feature, Source
 from tfr_ops.storage.local import LocalStore
@@ -93,7 +93,7 @@ def test_a_large_file_is_cut_unless_it_is_compressed(tmp_path):
 def test_a_line_beyond_the_limit_is_quarantined_without_being_held(tmp_path):
     with open(tmp_path / "a.csv", "wb") as file:
         file.write(b"id\n" + b"1\n" * 200)
-        file.seek(5 * MAX_RECORD_SIZE)
+        file.seek(5 * MAX_TEXT_RECORD_SIZE)
         file.write(b"\n2\n")
     reader, pieces = csv_reader(tmp_path, unit_size="1GB")
     tracemalloc.start()
@@ -105,7 +105,7 @@ def test_a_line_beyond_the_limit_is_quarantined_without_being_held(tmp_path):
 
     assert [(reject.line, reject.reason) for chunk in chunks for reject in chunk.rejects] == [(202, "too long")]
     assert (chunks[-1].table["id"].to_pylist(), list(chunks[-1].lines)) == (["2"], [203])
-    assert peak < 3 * MAX_RECORD_SIZE
+    assert peak < 3 * MAX_TEXT_RECORD_SIZE
 
 
 @pytest.mark.parametrize(

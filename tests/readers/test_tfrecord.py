@@ -13,7 +13,7 @@ from tests.loaders.samples import as_tfrecord
 from tests.records.protos import SequenceExample, comparable, content
 from tests.support import wire
 from tfr_ops.catalog import WHOLE
-from tfr_ops.readers.tfrecord import TfRecordReader
+from tfr_ops.readers.tfrecord.reader import TfRecordReader
 from tfr_ops.spec import Source
 from tfr_ops.storage import open_store
 

@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from tests.records.protos import SequenceExample, comparable, content
 from tests.support import wire
 from tfr_ops.errors import DataError
-from tfr_ops.readers.tfrecord_columns import Columns
+from tfr_ops.readers.tfrecord.columns import Columns
 from tfr_ops.records.arrays import spans_of
 from tfr_ops.records.codec import decode
 from tfr_ops.records.compression import decompress, detect_compression

@@ -6,7 +6,7 @@ from tfr_ops.findings import Finding, Reject
 from tfr_ops.readers import detect_format, reader_class
 from tfr_ops.readers.base import Chunk
 from tfr_ops.readers.conform import conform
-from tfr_ops.readers.listing import Listing
+from tfr_ops.readers.listing.files import Listing
 from tfr_ops.spec import load_spec
 
 

@@ -81,7 +81,7 @@ class WaitForData(BaseSensorOperator):
 def look_at(spec: Spec, partition: str | None, wait: Wait) -> Arrival:
     """Find out whether the partition's data is all there."""
     from tfr_ops.readers.archives.listing import split_uri
-    from tfr_ops.readers.listing import Listing
+    from tfr_ops.readers.listing.files import Listing
     from tfr_ops.readers.tables.listing import TABLE_FORMATS, TableListing
 
     source = spec.source

@@ -124,7 +124,7 @@ def _partitions_to_run(context: "Context", named: tuple[str, ...], *, blocked: b
 def _perform_run(runner: "Runner", first_task: "IngestTask", outcomes: _Outcomes, *, is_only_run: bool) -> None:
     """Perform all tasks of one run. Among several runs, one whose partition cannot be read stops no other."""
     from tfr_ops.operations.run.performing import run_tasks
-    from tfr_ops.readers.listing import PartitionNameError
+    from tfr_ops.readers.listing.files import PartitionNameError
 
     results: list[RunResult] = []
     runner.on_result = results.append

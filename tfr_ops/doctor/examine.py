@@ -15,7 +15,7 @@ from tfr_ops.features.tensors import raw_misfit
 from tfr_ops.findings import Severity, quoted
 from tfr_ops.media import image_fault
 from tfr_ops.media.formats import from_base64
-from tfr_ops.readers.tfrecord_columns import AS_A_LABEL, NUMBER_KINDS
+from tfr_ops.readers.tfrecord.columns import AS_A_LABEL, NUMBER_KINDS
 from tfr_ops.records.arrays import value_offsets
 from tfr_ops.records.parsing import ABSENT, MALFORMED, MIXED, Examples, Shape
 from tfr_ops.records.survey import LIST_NAMES, ExampleBatch

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from tfr_ops.errors import UsageError
 from tfr_ops.readers import declared_features
-from tfr_ops.readers.tfrecord_columns import LIST_PREFIX, NUMBER_KINDS, READ_FROM
+from tfr_ops.readers.tfrecord.columns import LIST_PREFIX, NUMBER_KINDS, READ_FROM
 from tfr_ops.records.writing import BYTES, FLOAT, INT64, KINDS
 from tfr_ops.spec import Feature, Features, Spec, load_spec
 from tfr_ops.spec.features import INT_OR_FLOAT

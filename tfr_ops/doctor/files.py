@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from tfr_ops.catalog import WHOLE
 from tfr_ops.doctor.report import FileReport
 from tfr_ops.errors import UsageError
-from tfr_ops.readers.companions import split_companions
 from tfr_ops.readers.dataset import PublishedShard
+from tfr_ops.readers.listing.companions import split_companions
 from tfr_ops.readers.opening import open_listing
-from tfr_ops.readers.tfrecord import is_companion
+from tfr_ops.readers.tfrecord.reader import is_companion
 from tfr_ops.records.compression import compress, detect_compression
 from tfr_ops.records.salvage import FileDamage, Frames, holds_records, salvage
 from tfr_ops.storage import Store, StoreAccess, open_store

@@ -17,7 +17,8 @@ from tfr_ops.features.text import to_string
 from tfr_ops.features.times import YEAR_LAST
 from tfr_ops.findings import quoted
 from tfr_ops.inference.evidence import stays_whole
-from tfr_ops.inference.guess import (
+from tfr_ops.media.formats import base64_image, image_format
+from tfr_ops.readers.drafting.guess import (
     CODE_NAME,
     MAX_BAD_FRACTION,
     QUICK_SAMPLE_SIZE,
@@ -25,7 +26,6 @@ from tfr_ops.inference.guess import (
     SampledColumn,
     try_cast,
 )
-from tfr_ops.media.formats import base64_image, image_format
 from tfr_ops.readers.notation import DAY_FIRST, UNKNOWN, respell
 from tfr_ops.records.arrays import is_valid
 from tfr_ops.spec import Feature

@@ -6,8 +6,8 @@ import pyarrow.compute as pc
 
 from tfr_ops.features.base import is_text
 from tfr_ops.findings import quoted
-from tfr_ops.inference.draft import Draft
-from tfr_ops.inference.sample import SourceSample
+from tfr_ops.readers.drafting.draft import Draft
+from tfr_ops.readers.drafting.sample import SourceSample
 from tfr_ops.readers.encodings import SAMPLE_SIZE, WINDOWS_1252, likely_encoding, non_ascii_words, spec_name
 from tfr_ops.spec.source import MIXED
 

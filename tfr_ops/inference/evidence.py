@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from tfr_ops.features.base import filled
 from tfr_ops.features.cast import cast_column
-from tfr_ops.inference.guess import SampledColumn, Settings
+from tfr_ops.readers.drafting.guess import SampledColumn, Settings
 from tfr_ops.spec import Feature
 
 _LABEL = re.compile(r"(.*[ _./-])?(labels?|class|target|species)([ _]?name)?|y|category", re.IGNORECASE)

@@ -9,22 +9,22 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_ops.features.base import is_binary, is_list, is_text
-from tfr_ops.inference.guess import Guess, SampledColumn, Settings
-from tfr_ops.inference.sample import SourceSample, spread_rows
 from tfr_ops.media import BadMedia, image_format, named_as_image
-from tfr_ops.media.audio import audio_format, named_as_audio, normalise_audio
+from tfr_ops.media.audio import audio_format, named_as_audio
 from tfr_ops.media.masks import normalise_mask
 from tfr_ops.media.npy import is_npy, read_npy
 from tfr_ops.media.pixels import open_image
+from tfr_ops.readers.audio_folder.inference import audio_settings
 from tfr_ops.readers.base import Chunk, Reader
+from tfr_ops.readers.drafting.draft import FILES_SAMPLED
+from tfr_ops.readers.drafting.guess import Guess, SampledColumn, Settings
+from tfr_ops.readers.drafting.sample import SourceSample, spread_rows
 from tfr_ops.readers.file_cells import file_cells
 from tfr_ops.readers.image_column import fetch_files
 from tfr_ops.readers.image_paths import find_images, image_store
 from tfr_ops.records.arrays import from_numpy
 from tfr_ops.spec import Feature
-from tfr_ops.spec.features import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
 
-FILES_SAMPLED = 20
 _MASK_NAME = re.compile(r"mask|(?<![a-z])(seg|gt|labels?|annotations?|trimap)(?![a-z])|segment", re.I)
 
 
@@ -54,16 +54,6 @@ def find_file_column(column: SampledColumn, guess: Guess, sample: SourceSample, 
         comment = "It names text files. To store them, add `file: true`."
         return Guess(guess.settings, comment, needs_review=True)
     return guess
-
-
-def audio_settings(clips: Sequence[bytes]) -> Settings:
-    """An audio feature with the clips' commonest rate, or the nearest to it that a feature may have."""
-    rates = Counter[int]()
-    for data in clips:
-        with suppress(BadMedia):
-            rates[normalise_audio(data, None).source_rate] += 1
-    rate = rates.most_common(1)[0][0] if rates else 16_000
-    return {"type": "audio", "sample_rate": min(max(rate, MIN_SAMPLE_RATE), MAX_SAMPLE_RATE)}
 
 
 def link_masks(features: dict[str, Guess]) -> None:

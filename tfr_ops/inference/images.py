@@ -7,14 +7,14 @@ import pyarrow.compute as pc
 
 from tfr_ops.features.base import is_text
 from tfr_ops.findings import Reject
-from tfr_ops.inference.guess import Guess, SampledColumn
-from tfr_ops.inference.layout import is_below_root
-from tfr_ops.inference.sample import SourceSample, spread_rows
 from tfr_ops.media import named_as_image
 from tfr_ops.readers.base import Chunk, Reader
+from tfr_ops.readers.drafting.guess import Guess, SampledColumn
+from tfr_ops.readers.drafting.sample import SourceSample, spread_rows
 from tfr_ops.readers.file_columns import FileColumns
 from tfr_ops.readers.image_column import cells_of, paths_by_file
 from tfr_ops.readers.image_paths import find_images
+from tfr_ops.readers.listing.files import is_below_root
 from tfr_ops.records.arrays import from_numpy
 from tfr_ops.spec import Feature
 from tfr_ops.storage import ObjectInfo

@@ -4,25 +4,35 @@ import os
 from pathlib import Path
 
 from tfr_ops.findings import some_of
-from tfr_ops.inference.coco import check_coco
-from tfr_ops.inference.draft import Draft
 from tfr_ops.inference.encoding import guess_encoding, set_encoding
 from tfr_ops.inference.files import link_masks
-from tfr_ops.inference.folders import check_audio_folder, check_label_files
-from tfr_ops.inference.guess import Guess
-from tfr_ops.inference.image_folder import check_image_folder
 from tfr_ops.inference.layout import default_name, find_layout
 from tfr_ops.inference.metadata import apply_metadata
 from tfr_ops.inference.records import from_records
 from tfr_ops.inference.splits import show_splits
-from tfr_ops.inference.webdataset import tidy_webdataset
 from tfr_ops.media import named_as_media
 from tfr_ops.readers import reader_class
+from tfr_ops.readers.audio_folder.inference import check_audio_folder
+from tfr_ops.readers.coco.inference import check_coco
 from tfr_ops.readers.dataset import PublishedShard
+from tfr_ops.readers.drafting.draft import Draft
+from tfr_ops.readers.drafting.guess import Guess
 from tfr_ops.readers.encodings import WrongEncoding
-from tfr_ops.readers.image_folder import tables_among
+from tfr_ops.readers.image_folder.inference import check_image_folder
+from tfr_ops.readers.voc.inference import check_voc
+from tfr_ops.readers.webdataset.inference import tidy_webdataset
+from tfr_ops.readers.yolo.inference import check_yolo
 from tfr_ops.spec import load_spec
 from tfr_ops.spec.features import MEDIA
+
+_FOLDER_CHECKS = {
+    "audio_folder": check_audio_folder,
+    "coco": check_coco,
+    "image_folder": check_image_folder,
+    "voc": check_voc,
+    "yolo": check_yolo,
+}
+"""The formats that bring their own features. Each one's inference adjusts those to the source."""
 
 
 def draft_spec(source: str, name: str | None = None, destination: str | None = None) -> Draft:
@@ -45,22 +55,14 @@ def draft_spec(source: str, name: str | None = None, destination: str | None = N
 def _infer(draft: Draft) -> Draft:
     first = draft.layout.objects[0]
     defaults = reader_class(draft.layout.format).default_features()
-    if draft.layout.format == "image_folder" and (tables := tables_among(draft.layout.objects)):
-        draft.notes.append(f"{tables[0].key} names none of the images, so it is skipped.")
     known = first.features if isinstance(first, PublishedShard) else defaults
     if known:
         draft.features = {
             name: Guess(feature.changed(column=None, format=None, file=False).settings())
             for name, feature in known.items()
         }
-        if draft.layout.format == "image_folder":
-            check_image_folder(draft)
-        elif draft.layout.format == "coco":
-            check_coco(draft)
-        elif draft.layout.format in ("voc", "yolo"):
-            check_label_files(draft)
-        elif draft.layout.format == "audio_folder":
-            check_audio_folder(draft)
+        if check := _FOLDER_CHECKS.get(draft.layout.format):
+            check(draft)
     else:
         sample = from_records(draft)
         apply_metadata(draft, sample)

@@ -5,37 +5,26 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
-from typing import NamedTuple
 
 from tfr_ops.errors import UsageError
 from tfr_ops.media import named_as_media
 from tfr_ops.readers import detect_format, reader_class, some_objects
 from tfr_ops.readers.archives.store import is_member
-from tfr_ops.readers.companions import table_files
+from tfr_ops.readers.drafting.draft import SourceLayout
+from tfr_ops.readers.endings import TABLE_ENDING
 from tfr_ops.readers.files import is_readme
-from tfr_ops.readers.listing import ENDINGS, Listing
+from tfr_ops.readers.listing.companions import table_files
+from tfr_ops.readers.listing.files import ENDINGS
 from tfr_ops.readers.opening import open_listing
 from tfr_ops.readers.tables.listing import table_format
 from tfr_ops.storage import ObjectInfo, StoreAccess
 
-_TABLE_ENDING = re.compile(r"\.(csv|tsv|jsonl|ndjson|json|parquet|pq)(\.(gz|zst|bz2))?$", re.IGNORECASE)
 _KEY = r"[A-Za-z_]\w*="
 _YEAR = r"(?:19|20)\d\d"
 _DATED = re.compile(
     rf"(?P<before>(?:[^/]+/)*?(?:{_KEY})?)(?P<Y>{_YEAR})(?P<a>[-_]?|/(?:{_KEY})?)(?P<m>\d\d|(?<=[/=])\d)"
     rf"(?:(?P<b>[-_]?|/(?:{_KEY})?)(?P<d>\d\d|(?<=[/=])\d)(?:(?P<c>[-_T]?|/(?:hour=|hr=|h=)?)(?P<H>\d\d|(?<==)\d))?)?/"
 )
-
-
-class SourceLayout(NamedTuple):
-    uri: str
-    """The source's uri as the spec will have it, with any date pattern and glob."""
-    format: str
-    listing: Listing
-    objects: Sequence[ObjectInfo]
-    comment: str = ""
-    left_out: Sequence[str] = ()
-    """The files of other kinds, which the glob does not match."""
 
 
 def find_layout(uri: str, encoding: str | None = None) -> SourceLayout:
@@ -86,7 +75,7 @@ def _tables(objects: Sequence[ObjectInfo]) -> list[ObjectInfo]:
 def _main_kind(objects: Sequence[ObjectInfo]) -> tuple[str, list[ObjectInfo]]:
     """If a folder holds several kinds of file: the extension of the tables with the most bytes, and those tables."""
     tables = _tables(objects)
-    endings = {info.key: _TABLE_ENDING.search(info.key) for info in tables}
+    endings = {info.key: TABLE_ENDING.search(info.key) for info in tables}
     sizes = Counter[str]()
     for info in tables:
         if ending := endings[info.key]:
@@ -135,8 +124,3 @@ def default_name(uri: str) -> str:
     last = os.path.basename((fixed if fixed == uri else os.path.dirname(fixed)).rstrip("/"))
     stem = ENDINGS.sub("", last)
     return re.sub(r"[^A-Za-z0-9_.-]+", "_", stem).strip("_.-")[:128] or "dataset"
-
-
-def is_below_root(folder: str) -> bool:
-    """False for the root of the file system, and for a scheme without a bucket."""
-    return bool(re.sub(r"^\w+:", "", folder).strip("/"))

@@ -6,15 +6,15 @@ from pydantic import ValidationError
 
 from tfr_ops.features.base import filled, is_list, plain
 from tfr_ops.features.cast import cast_column
-from tfr_ops.inference.draft import IMAGES_SAMPLED, Draft, open_reader
-from tfr_ops.inference.guess import Guess, Settings
-from tfr_ops.inference.hints import Hint
-from tfr_ops.inference.parquet_hints import parquet_hints
-from tfr_ops.inference.sample import SourceSample, spread
-from tfr_ops.inference.tfds_hints import tfds_hints
-from tfr_ops.readers.companions import without_images
+from tfr_ops.readers.drafting.draft import IMAGES_SAMPLED, Draft, open_reader
+from tfr_ops.readers.drafting.guess import Guess, Settings
+from tfr_ops.readers.drafting.hints import Hint
+from tfr_ops.readers.drafting.sample import SourceSample, spread
 from tfr_ops.readers.image_column import checked_images
-from tfr_ops.readers.parquet import ParquetReader
+from tfr_ops.readers.listing.companions import without_images
+from tfr_ops.readers.parquet.inference import parquet_hints
+from tfr_ops.readers.parquet.reader import ParquetReader
+from tfr_ops.readers.tfrecord.inference import tfds_hints
 from tfr_ops.records.arrays import is_valid
 from tfr_ops.spec import Feature
 from tfr_ops.spec.features import INDEX, MEDIA

@@ -4,9 +4,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfr_ops.features.base import among, is_text, matches
-from tfr_ops.inference.guess import SampledColumn
 from tfr_ops.inference.types import infer_feature
 from tfr_ops.readers.conform import null_missing_words
+from tfr_ops.readers.drafting.guess import SampledColumn
 
 _DATABASE_NULL = "\\N"
 _NAN = "NaN"

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from tfr_ops.features.base import is_text, tidied
 from tfr_ops.features.times import YEAR_LAST
-from tfr_ops.inference.dialect import shared_dialect
-from tfr_ops.inference.sample import SourceSample, spread
+from tfr_ops.readers.csv.inference import shared_dialect
+from tfr_ops.readers.drafting.sample import SourceSample, spread
 from tfr_ops.readers.notation import (
     COMMA,
     DAY_FIRST,

@@ -4,23 +4,23 @@ import re
 
 from tfr_ops.errors import DataError
 from tfr_ops.findings import SKIPPED
-from tfr_ops.inference.dialect import rows_under_header, shared_dialect, width_without_header
-from tfr_ops.inference.draft import IMAGES_SAMPLED, Draft, note_bad_records, open_reader
 from tfr_ops.inference.encoding import find_encoding
 from tfr_ops.inference.evidence import is_label, may_be_required, may_have_blanks_later
-from tfr_ops.inference.files import FILES_SAMPLED, find_file_column
-from tfr_ops.inference.guess import Guess, SampledColumn
+from tfr_ops.inference.files import find_file_column
 from tfr_ops.inference.images import find_image_column, try_files
 from tfr_ops.inference.missing import find_missing_words
 from tfr_ops.inference.notation import find_notation
-from tfr_ops.inference.quoting import find_quoting
 from tfr_ops.inference.renames import follow_renames
-from tfr_ops.inference.sample import SourceSample, spread, take_sample
 from tfr_ops.inference.tensors import find_tensor
 from tfr_ops.inference.types import infer_feature
 from tfr_ops.readers.archives.tars import TAR_NAME
-from tfr_ops.readers.companions import table_files
-from tfr_ops.readers.samples import split_name
+from tfr_ops.readers.csv.inference import rows_under_header, shared_dialect, width_without_header
+from tfr_ops.readers.csv.quoting_inference import find_quoting
+from tfr_ops.readers.drafting.draft import FILES_SAMPLED, IMAGES_SAMPLED, Draft, note_bad_records, open_reader
+from tfr_ops.readers.drafting.guess import Guess, SampledColumn
+from tfr_ops.readers.drafting.sample import SourceSample, spread, take_sample
+from tfr_ops.readers.listing.companions import table_files
+from tfr_ops.readers.listing.samples import split_name
 from tfr_ops.spec import Feature
 from tfr_ops.spec.features import INT_OR_FLOAT, MEDIA
 

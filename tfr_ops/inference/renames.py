@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 
 from tfr_ops.findings import quoted
 from tfr_ops.inference.evidence import words_of
-from tfr_ops.inference.guess import SampledColumn
 from tfr_ops.inference.types import infer_feature
 from tfr_ops.readers.columns import first_value
-from tfr_ops.readers.listing import reading_order
+from tfr_ops.readers.drafting.guess import SampledColumn
+from tfr_ops.readers.listing.files import reading_order
 from tfr_ops.records.arrays import is_valid, to_numpy
 
 _MIN_RECORDS = 10

@@ -1,10 +1,10 @@
 """Shows the splits that a source's files are named for."""
 
-from tfr_ops.inference.draft import Draft
 from tfr_ops.readers import reader_class
-from tfr_ops.readers.companions import table_files
+from tfr_ops.readers.drafting.draft import Draft
+from tfr_ops.readers.listing.companions import table_files
+from tfr_ops.readers.listing.splits import source_splits
 from tfr_ops.readers.opening import open_listing
-from tfr_ops.readers.splits import source_splits
 from tfr_ops.storage import StoreAccess
 
 

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from tfr_ops.features.base import filled
 from tfr_ops.features.cast import cast_column
-from tfr_ops.inference.guess import Guess
-from tfr_ops.inference.sample import spread
+from tfr_ops.readers.drafting.guess import Guess
+from tfr_ops.readers.drafting.sample import spread
 from tfr_ops.records.tensor_proto import read_tensor_header
 from tfr_ops.spec import Feature
 from tfr_ops.spec.features import TensorDtype

@@ -14,7 +14,7 @@ from tfr_ops.features.times import SERIAL_DATE, YEAR_LAST
 from tfr_ops.findings import quoted
 from tfr_ops.inference.candidates import candidates
 from tfr_ops.inference.evidence import is_label, words_of
-from tfr_ops.inference.guess import (
+from tfr_ops.readers.drafting.guess import (
     CODE_NAME,
     MAX_BAD_FRACTION,
     QUICK_SAMPLE_SIZE,

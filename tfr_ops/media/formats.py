@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 
 from tfr_ops.errors import DataError
 from tfr_ops.findings import quoted
+from tfr_ops.limits import MAX_RECORD_SIZE
 from tfr_ops.media.pillow_warnings import quietly
 
-MAX_BYTES = 256 * 2**20
 MAX_PIXELS = 120_000_000
 MAX_SIDE = 65_500  # libjpeg's own limit.
 _BASE64_HEAD = 96  # Enough for the prefix of a data URL and any format's signature.
@@ -84,8 +84,10 @@ def require_format(data: bytes) -> str:
 
 
 def check_bytes(size: int) -> None:
-    if size > MAX_BYTES:
-        raise BadImage("image too large", f"the image has {size:,} bytes, and the limit is {MAX_BYTES >> 20} MiB.")
+    if size > MAX_RECORD_SIZE:
+        raise BadImage(
+            "image too large", f"the image has {size:,} bytes, and the limit is {MAX_RECORD_SIZE >> 20} MiB."
+        )
 
 
 def check_pixels(height: int, width: int) -> None:

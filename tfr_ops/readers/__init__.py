@@ -8,8 +8,8 @@ from tfr_ops.errors import DataError, UsageError, suggest
 from tfr_ops.readers.archives.listing import ArchiveListing
 from tfr_ops.readers.base import Reader
 from tfr_ops.readers.columns import folded, wanted
-from tfr_ops.readers.companions import table_files
-from tfr_ops.readers.listing import Listing
+from tfr_ops.readers.listing.companions import table_files
+from tfr_ops.readers.listing.files import Listing
 from tfr_ops.registry import Registry
 from tfr_ops.spec import Feature, Features, Spec
 from tfr_ops.storage import ObjectInfo, Store, StoreAccess, fetch_ahead
@@ -18,20 +18,20 @@ READERS = Registry(
     "readers",
     "tfr_ops.readers.base:Reader",
     {
-        "audio_folder": "tfr_ops.readers.audio_folder:AudioFolderReader",
-        "avro": "tfr_ops.readers.avro:AvroReader",
-        "coco": "tfr_ops.readers.coco:CocoReader",
-        "csv": "tfr_ops.readers.csv:CsvReader",
+        "audio_folder": "tfr_ops.readers.audio_folder.reader:AudioFolderReader",
+        "avro": "tfr_ops.readers.avro.reader:AvroReader",
+        "coco": "tfr_ops.readers.coco.reader:CocoReader",
+        "csv": "tfr_ops.readers.csv.reader:CsvReader",
         "dataset": "tfr_ops.readers.dataset:DatasetReader",
         "delta": "tfr_ops.readers.tables.reader:DeltaReader",
         "iceberg": "tfr_ops.readers.tables.reader:IcebergReader",
-        "image_folder": "tfr_ops.readers.image_folder:ImageFolderReader",
-        "jsonl": "tfr_ops.readers.jsonl:JsonReader",
-        "parquet": "tfr_ops.readers.parquet:ParquetReader",
-        "tfrecord": "tfr_ops.readers.tfrecord:TfRecordReader",
-        "voc": "tfr_ops.readers.voc:VocReader",
-        "webdataset": "tfr_ops.readers.webdataset:WebDatasetReader",
-        "yolo": "tfr_ops.readers.yolo:YoloReader",
+        "image_folder": "tfr_ops.readers.image_folder.reader:ImageFolderReader",
+        "jsonl": "tfr_ops.readers.jsonl.reader:JsonReader",
+        "parquet": "tfr_ops.readers.parquet.reader:ParquetReader",
+        "tfrecord": "tfr_ops.readers.tfrecord.reader:TfRecordReader",
+        "voc": "tfr_ops.readers.voc.reader:VocReader",
+        "webdataset": "tfr_ops.readers.webdataset.reader:WebDatasetReader",
+        "yolo": "tfr_ops.readers.yolo.reader:YoloReader",
     },
 )
 

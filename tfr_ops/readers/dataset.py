@@ -15,7 +15,7 @@ from tfr_ops.catalog.shards import read_shard
 from tfr_ops.errors import DataError
 from tfr_ops.findings import Finding, Reject
 from tfr_ops.readers.base import Chunk, Piece, Reader
-from tfr_ops.readers.listing import ListedFiles, Listing
+from tfr_ops.readers.listing.files import ListedFiles, Listing
 from tfr_ops.records.codec import decode
 from tfr_ops.records.framing import payloads
 from tfr_ops.spec import Feature, Features

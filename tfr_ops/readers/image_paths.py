@@ -10,7 +10,7 @@ from itertools import islice
 from tfr_ops.errors import DataError
 from tfr_ops.readers.archives.listing import ArchiveListing, split_uri
 from tfr_ops.readers.base import Pin, Pins, Reader
-from tfr_ops.readers.listing import Listing
+from tfr_ops.readers.listing.files import Listing
 from tfr_ops.spec import Source
 from tfr_ops.spill import Spilled, SpilledDict, spilled_set
 from tfr_ops.storage import ObjectInfo, Store, StoreAccess, fetch_ahead

@@ -17,12 +17,12 @@ import pyarrow as pa
 
 from tfr_ops.readers.base import Chunk, Extent, Piece, Pin, Pins, Reader
 from tfr_ops.readers.columns import first_value, match_columns
-from tfr_ops.readers.companions import without_images
 from tfr_ops.readers.conform import notation_of, with_folders
 from tfr_ops.readers.file_cells import file_cells
 from tfr_ops.readers.frozen import FrozenChunk
 from tfr_ops.readers.image_column import Cell, files_of, paths_by_file
 from tfr_ops.readers.image_paths import ImageFinder
+from tfr_ops.readers.listing.companions import without_images
 from tfr_ops.readers.privacy import hide_in_rejects
 from tfr_ops.spec import Features
 from tfr_ops.spill import Spilled, batched, spilled_sort

@@ -6,7 +6,7 @@ from typing import Any
 from tfr_ops.errors import UsageError
 from tfr_ops.readers.archives.listing import ArchiveListing
 from tfr_ops.readers.dataset import DatasetListing, is_dataset
-from tfr_ops.readers.listing import Listing
+from tfr_ops.readers.listing.files import Listing
 from tfr_ops.readers.tables.listing import TABLE_FORMATS, TableListing
 from tfr_ops.storage import StoreAccess
 

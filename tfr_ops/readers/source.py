@@ -12,12 +12,12 @@ from tfr_ops.findings import Finding
 from tfr_ops.plan.keys import conversion_key
 from tfr_ops.readers import READERS, detect_format, reader_class
 from tfr_ops.readers.base import Reader
-from tfr_ops.readers.companions import companion_notes, split_companions, table_files, tables_beside_files
 from tfr_ops.readers.files import is_readme
 from tfr_ops.readers.linked import names_files, with_links
-from tfr_ops.readers.listing import Listing, reading_order
+from tfr_ops.readers.listing.companions import companion_notes, split_companions, table_files, tables_beside_files
+from tfr_ops.readers.listing.files import Listing, reading_order
+from tfr_ops.readers.listing.splits import SourceSplits, source_splits
 from tfr_ops.readers.opening import open_listing
-from tfr_ops.readers.splits import SourceSplits, source_splits
 from tfr_ops.readers.tables.listing import TABLE_FORMATS
 from tfr_ops.registry import STORES
 from tfr_ops.spec import Features, Spec

@@ -13,11 +13,11 @@ from numba.extending import intrinsic
 
 from tfr_ops.compiled import inline, kernel
 from tfr_ops.errors import DataError
+from tfr_ops.limits import MAX_RECORD_SIZE
 from tfr_ops.records.arrays import Spans, as_bytes, binary_array, copy_bytes, offsets_of, spans_of, value_offsets
 
 HEADER = 12
 FOOTER = 4
-MAX_RECORD_SIZE = 256 * 2**20
 
 _INCOMPLETE = 0
 _BAD_LENGTH = 1

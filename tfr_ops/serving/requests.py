@@ -17,7 +17,7 @@ from tfr_ops.readers.base import Chunk
 from tfr_ops.readers.columns import first_value, folded, list_columns, match_columns, parents_of, wanted
 from tfr_ops.readers.file_columns import FileColumns
 from tfr_ops.readers.image_column import cells_of, checked_images
-from tfr_ops.readers.parquet_columns import ParquetColumns
+from tfr_ops.readers.parquet.columns import ParquetColumns
 from tfr_ops.readers.python_rows import columns_of
 from tfr_ops.records.arrays import whole
 from tfr_ops.records.codec import arrow_type

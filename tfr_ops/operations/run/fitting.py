@@ -14,7 +14,7 @@ from tfr_ops.errors import DataError
 from tfr_ops.operations.run.runner import Runner
 from tfr_ops.operations.run.summaries import Scales, Summaries, merge_summaries, stored_summaries, summarise
 from tfr_ops.profiles.timeline import natural_key
-from tfr_ops.readers.listing import PartitionNameError
+from tfr_ops.readers.listing.files import PartitionNameError
 from tfr_ops.stages import publish
 from tfr_ops.stages.ingest.constants import grown_ids
 

@@ -13,7 +13,7 @@ from tfr_ops.media import named_as_media
 from tfr_ops.readers.archives.inflating import ArchiveFault, check_expansion
 from tfr_ops.readers.archives.tars import TAR_NAME, TarStream, is_plain_file
 from tfr_ops.readers.encodings import UTF_8, codec_of, undecodable
-from tfr_ops.readers.leftovers import is_clutter
+from tfr_ops.readers.listing.leftovers import is_clutter
 from tfr_ops.readers.object_file import open_ranges, ranges_of
 from tfr_ops.spill import Spilled, SpilledDict
 from tfr_ops.storage import ObjectInfo, Store

@@ -6,8 +6,8 @@ from bisect import bisect_right
 from typing import Any, NamedTuple
 
 from tfr_ops.errors import DataError
+from tfr_ops.limits import MAX_RATIO, MAX_RATIO_FROM
 from tfr_ops.readers.object_file import ReadRange
-from tfr_ops.readers.text.stream import MAX_RATIO, MAX_RATIO_FROM
 
 GZIP = 31
 DEFLATE = -15

@@ -13,9 +13,9 @@ from tfr_ops.readers.archives.index import ARCHIVE_NAME, ArchiveIndex, Member
 from tfr_ops.readers.archives.shards import holds_samples
 from tfr_ops.readers.archives.store import ArchiveStore, member_info
 from tfr_ops.readers.archives.tars import TAR_NAME
-from tfr_ops.readers.image_layout import SPLIT_WORD
-from tfr_ops.readers.leftovers import is_clutter
-from tfr_ops.readers.listing import ListedFiles, Listing, glob_regex, reading_order
+from tfr_ops.readers.listing.files import ListedFiles, Listing, glob_regex, reading_order
+from tfr_ops.readers.listing.folders import SPLIT_WORD
+from tfr_ops.readers.listing.leftovers import is_clutter
 from tfr_ops.spill import Spilled, SpilledDict, spilled_set, spilled_sort
 from tfr_ops.storage import ObjectInfo, StoreAccess, fetch_ahead
 

@@ -8,8 +8,8 @@ from tfr_ops.media import named_as_media
 from tfr_ops.readers.archives.inflating import ArchiveFault
 from tfr_ops.readers.archives.tars import TarStream, is_plain_file
 from tfr_ops.readers.files import is_readme
-from tfr_ops.readers.image_layout import has_class_folders
-from tfr_ops.readers.samples import MEMBERS_SEEN, YOLO_LINES, are_grouped, is_metadata
+from tfr_ops.readers.listing.folders import has_class_folders
+from tfr_ops.readers.listing.samples import MEMBERS_SEEN, YOLO_LINES, are_grouped, is_metadata
 from tfr_ops.storage import ObjectInfo, Store
 
 _TARS_OPENED = 3

@@ -7,7 +7,7 @@ from typing import Any
 
 from tfr_ops.errors import UsageError
 from tfr_ops.findings import SKIPPED, Finding
-from tfr_ops.readers.listing import ListedFiles, Listing, glob_regex
+from tfr_ops.readers.listing.files import ListedFiles, Listing, glob_regex
 from tfr_ops.readers.tables import delta_log, iceberg_log
 from tfr_ops.readers.tables.snapshot import Snapshot
 from tfr_ops.spec import Section

@@ -13,7 +13,7 @@ from tfr_ops.errors import DataError
 from tfr_ops.readers.base import Chunk, Piece, Reader
 from tfr_ops.readers.columns import wanted
 from tfr_ops.readers.object_file import open_ranges
-from tfr_ops.readers.parquet import ParquetReader
+from tfr_ops.readers.parquet.reader import ParquetReader
 from tfr_ops.readers.tables.listing import DeltaOptions, IcebergOptions
 from tfr_ops.readers.tables.snapshot import LiveFile
 from tfr_ops.records.arrays import from_numpy, to_numpy

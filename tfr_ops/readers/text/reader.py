@@ -12,6 +12,7 @@ import pyarrow as pa
 from tfr_ops.features.base import is_ascii
 from tfr_ops.features.text import to_string
 from tfr_ops.findings import Finding, Reject
+from tfr_ops.limits import MAX_TEXT_RECORD_SIZE
 from tfr_ops.readers.base import Chunk, Extent, Piece, Reader
 from tfr_ops.readers.encodings import (
     SAMPLE_SIZE,
@@ -29,7 +30,6 @@ from tfr_ops.readers.text.scanner import (
     DETAIL,
     END,
     LINE,
-    MAX_RECORD_SIZE,
     START,
     STATE,
     TOO_LONG,
@@ -56,7 +56,7 @@ class _RecordFault(NamedTuple):
     column: str | None = None
 
 
-_TOO_LONG = _RecordFault("too long", f"it is longer than the limit of {MAX_RECORD_SIZE >> 20} MiB.")
+_TOO_LONG = _RecordFault("too long", f"it is longer than the limit of {MAX_TEXT_RECORD_SIZE >> 20} MiB.")
 _UNDECODABLE = _RecordFault(WRONG_ENCODING, "it cannot be decoded. Name the file's encoding in source.encoding.")
 _HALF_A_LETTER = _RecordFault(
     "not Unicode", "it has an escape from \\ud800 to \\udfff, which is only half of a character."
@@ -252,7 +252,7 @@ class TextReader(Reader):
             offset += at
             text = text[at:]
             at = 0
-            if len(text) > MAX_RECORD_SIZE + len(b"\r\n"):
+            if len(text) > MAX_TEXT_RECORD_SIZE + len(b"\r\n"):
                 if not file.layout.line_by_line:
                     raise Unreadable(f"has a record in line {lines + 1} that cannot be read: {_TOO_LONG.message}")
                 reject = Reject(file=file.key, line=lines + 1, reason=_TOO_LONG.reason, message=_TOO_LONG.message)

@@ -13,7 +13,10 @@ VALID, TOO_LONG = range(2)
 """The states of a record that all formats have."""
 START, END, LINE, STATE, DETAIL = range(5)
 """The columns of a scanner's `records`."""
-MAX_RECORD_SIZE = 64 * 2**20
+QUOTED = b"quoted"
+"""In a field's metadata: some of its values are JSON strings, so that they are text even if they look like numbers."""
+BARE_NANS = b"bare_nans"
+"""In a field's metadata: how many of its values are NaN without quotes."""
 
 
 class Layout(NamedTuple):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from tfr_ops.errors import TfrOpsError
+from tfr_ops.limits import MAX_RATIO, MAX_RATIO_FROM
 from tfr_ops.readers.encodings import UTF_8, WrongEncoding, as_utf8, encoding_of, misread_utf8, undecodable
 from tfr_ops.readers.files import Unreadable
 from tfr_ops.spec.source import MIXED
@@ -18,9 +19,6 @@ from tfr_ops.spec.source import MIXED
 HEAD_SIZE = 2**19
 """The first bytes of a file, which decide how all of it is read."""
 BLOCK_SIZE = 4 * 2**20
-MAX_RATIO = 500
-"""How many times its stored size a file may grow to. Real tables stay far below it, and a zip bomb does not."""
-MAX_RATIO_FROM = 64 * 2**20
 NO_LIMIT = 2**62
 
 _COMPRESSIONS = {

@@ -1,0 +1,82 @@
+"""Sound clips in folders: `class/file`, or `split/class/file`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from tfr_ops.findings import Finding, Reject
+from tfr_ops.media import BadMedia, named_as_image
+from tfr_ops.media.audio import named_as_audio
+from tfr_ops.readers.base import Chunk, Piece, Reader
+from tfr_ops.readers.endings import named_as_table
+from tfr_ops.readers.files import is_readme
+from tfr_ops.readers.image_column import fetch_files
+from tfr_ops.readers.listing.folders import places
+from tfr_ops.spec import Feature, Features
+from tfr_ops.spill import Spilled
+from tfr_ops.storage import ObjectInfo, Store
+
+_CLIPS_PER_CHUNK = 32
+
+
+class AudioFolderReader(Reader):
+    priority = 45
+    holds_files = True
+
+    @classmethod
+    def recognises(cls, store: Store, objects: Sequence[ObjectInfo]) -> bool:
+        """False if a table lies among the clips: the source is then that table."""
+        clips = sum(named_as_audio(info.key) for info in objects)
+        others = Spilled(info.key for info in objects if not (named_as_audio(info.key) or is_readme(info.key)))
+        names_clips = (named_as_table(key) or _names_clips(store, key) for key in others)
+        return clips > sum(map(named_as_image, others)) and not any(names_clips)
+
+    @classmethod
+    def default_features(cls) -> Features:
+        return {
+            "audio": Feature(type="audio", sample_rate=16_000),
+            "label": Feature(type="class_label"),
+            "filename": Feature(type="string"),
+        }
+
+    def plan(self, objects: Sequence[ObjectInfo]) -> Iterable[Piece]:
+        clips = Spilled(info for info in objects if named_as_audio(info.key))
+        others = [info.key for info in objects if not (named_as_audio(info.key) or is_readme(info.key))]
+        place_of = places((info.key for info in clips), self.source)
+        others += [info.key for info in clips if not place_of(info.key)]
+        notes = [note.model_dump() for note in Finding.skipped("Files that are not WAV, FLAC, Ogg or MP3", others)]
+        for info in clips:
+            if place := place_of(info.key):
+                details = place._asdict() | {"notes": notes}
+                yield Piece(key=info.key, size=info.size, etag=info.etag, details=details)
+                notes = []
+
+    def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk]:
+        contents = fetch_files(self.store, (ObjectInfo(piece.key, piece.size, piece.etag) for piece in pieces))
+        for first in range(0, len(pieces), _CLIPS_PER_CHUNK):
+            group = list(zip(pieces[first : first + _CLIPS_PER_CHUNK], contents, strict=False))
+            valid = [(piece, data) for piece, data in group if isinstance(data, bytes)]
+            files = pa.array([piece.key for piece, _ in valid], pa.string())
+            columns = {
+                "audio": pa.array([data for _, data in valid], pa.binary()),
+                "label": pa.array([piece.details["label"] for piece, _ in valid], pa.string()),
+                "filename": files,
+            }
+            yield Chunk(
+                pa.table(columns),
+                files,
+                np.zeros(len(valid), np.int64),
+                splits=pa.array([piece.details["split"] or "train" for piece, _ in valid], pa.string()),
+                rejects=[
+                    Reject(file=piece.key, reason=fault.reason, message=fault.message)
+                    for piece, fault in group
+                    if isinstance(fault, BadMedia)
+                ],
+                findings=[Finding(**fields) for piece, _ in group for fields in piece.details["notes"]],
+            )
+
+
+def _names_clips(store: Store, key: str) -> bool:
+    is_json = key.lower().endswith(".json") and key.count("/") < 2
+    return is_json and sum(map(named_as_audio, store.read(key, 0, 2**14).decode(errors="replace").split('"'))) > 1

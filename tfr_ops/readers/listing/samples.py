@@ -1,0 +1,45 @@
+"""WebDataset's convention: files that share a name up to its first dot are one sample."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import combinations, groupby
+from operator import itemgetter
+
+from tfr_ops.media import named_as_media
+from tfr_ops.readers.listing.leftovers import is_clutter
+from tfr_ops.spill import spilled_sort
+
+YOLO_LINES = re.compile(rb"(\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t]+[-+\d.eE]+){4,}[ \t]*(\r?\n|$)")
+MEMBERS_SEEN = 64
+_EDITOR_SIDECAR = re.compile(r"(xmp|aae|pp3|dop)$")
+_METADATA = re.compile(r"__[^/]*__($|/)")
+
+
+def split_name(path: str) -> tuple[str, str]:
+    """The sample's key, and the member's ending in lower case. The ending is empty if it belongs to no sample."""
+    folder, name = posixpath.split(path)
+    stem, _, ending = name.partition(".")
+    return posixpath.join(folder, stem), ending.lower() if stem else ""
+
+
+def is_metadata(path: str) -> bool:
+    """Whether a member is WebDataset's own metadata, a hidden file or clutter, and so belongs to no sample."""
+    parts = [part for part in path.split("/") if part not in (".", "..")]
+    return bool(_METADATA.match(path)) or not parts or parts[-1].startswith(".") or is_clutter(parts[0] + "/")
+
+
+def are_grouped(paths: Sequence[str]) -> bool:
+    """Whether most keys have the same two kinds of file. One picture in two formats is one kind."""
+    named = ((key, ending) for key, ending in map(split_name, paths) if ending and not _EDITOR_SIDECAR.search(ending))
+    pairs = Counter[tuple[str, str]]()
+    samples = 0
+    for _, members in groupby(spilled_sort(named, itemgetter(0)), itemgetter(0)):
+        pairs.update(combinations(sorted({_kind(ending) for _, ending in members})[:MEMBERS_SEEN], 2))
+        samples += 1
+    return 2 * max(pairs.values(), default=0) > samples
+
+
+def _kind(ending: str) -> str:
+    return "media" if "." not in ending and ending != "npy" and named_as_media(f".{ending}") else ending

@@ -1,0 +1,214 @@
+"""Parquet. The fields of a struct are columns with dotted names, and a large file is cut between row groups."""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain, groupby
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tfr_ops.errors import TfrOpsError
+from tfr_ops.features.base import filled
+from tfr_ops.limits import CHUNK_SIZE, MAX_RECORD_SIZE
+from tfr_ops.readers.base import Chunk, Piece, Reader
+from tfr_ops.readers.columns import declared_columns, folded, parents_of, wanted
+from tfr_ops.readers.files import SMALL_FILE, first_data_file, survey, unreadable, without_readmes
+from tfr_ops.readers.notation import UNKNOWN, Notation, needs_votes
+from tfr_ops.readers.parquet.batches import read_batches
+from tfr_ops.readers.parquet.columns import ParquetColumns
+from tfr_ops.readers.parquet.types import range_index
+from tfr_ops.records.arrays import from_numpy, is_valid, offsets_of, whole
+from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
+
+_DAY = 86_400 * 10**6
+_READ_ERRORS = (pa.ArrowException, OSError, UnicodeError)
+
+
+class ParquetReader(Reader):
+    priority = 30
+
+    @classmethod
+    def recognises(cls, store: Store, objects: Sequence[ObjectInfo]) -> bool:
+        key = first_data_file(objects).key
+        return key.lower().endswith((".parquet", ".pq")) or store.read(key, 0, 5) == b"PAR1\x15"
+
+    def plan(self, objects: Sequence[ObjectInfo]) -> Iterator[Piece]:
+        objects = without_readmes(objects)
+        cuts = fetch_ahead(self._cut, (info for info in objects if info.size > self.source.unit_size), ahead=8)
+        for info in objects:
+            yield from next(cuts) if info.size > self.source.unit_size else super().plan([info])
+
+    def _cut(self, info: ObjectInfo) -> list[Piece]:
+        """A piece for each run of row groups. Its `start` and `end` are their share of the file."""
+        entire = Piece(key=info.key, size=info.size, etag=info.etag)
+        with suppress(*_READ_ERRORS):
+            file = self._open(entire, None)
+            groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
+            edges = offsets_of(np.array([group.total_byte_size + 1 for group in groups]))
+            edges = (edges / edges[-1] * info.size).astype(int) if groups else edges
+            runs = [list(run) for _, run in groupby(range(len(groups)), lambda at: edges[at] // self.source.unit_size)]
+            if len(runs) > 1:
+                schema = file.schema_arrow
+                notation = Notation(UNKNOWN, UNKNOWN)
+                columns = ParquetColumns(schema, {}).flattened(schema.empty_table())
+                if any(needs_votes(*pair) for pair in declared_columns(columns, self.features)):
+                    notation, _ = survey(self._chunks(entire, None), self.features)
+                pieces = []
+                for run in runs:
+                    first = run[0]
+                    stop = run[-1] + 1
+                    details = {"groups": [first, stop], "notation": list(notation)}
+                    span = {"start": int(edges[first]), "end": int(edges[stop])}
+                    pieces.append(entire.model_copy(update={**span, "details": details}))
+                return pieces
+        return [entire]
+
+    def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk]:
+        pending: list[Chunk] = []
+        size = 0
+        for piece, data in zip(pieces, fetch_ahead(self._fetch_small, pieces), strict=True):
+            chunks = self._chunks(piece, data)
+            if "notation" in piece.details:
+                for chunk in chunks:
+                    chunk.notation = Notation(*piece.details["notation"])
+                    yield chunk
+                continue
+            first = [chunk for chunk in (next(chunks, None), next(chunks, None)) if chunk]
+            small = len(first) == 1 and not first[0].findings and first[0].table.num_columns > 0
+            joins_pending = small and pending and size < CHUNK_SIZE and _same_columns(pending[0], first[0])
+            if pending and first and not joins_pending:
+                yield _merged(pending)
+                pending = []
+                size = 0
+            if small:
+                pending += first
+                size += first[0].table.nbytes
+            else:
+                _, surveyed = survey(chain(first, chunks), self.features)
+                yield from surveyed
+        if pending:
+            yield _merged(pending)
+
+    def schema(self, info: ObjectInfo) -> pa.Schema | None:
+        """The file's schema, or None if it cannot be read."""
+        try:
+            return self._open(Piece(key=info.key, size=info.size, etag=info.etag), None).schema_arrow
+        except _READ_ERRORS:
+            return None
+
+    def _fetch_small(self, piece: Piece) -> bytes | None:
+        return self.store.read(piece.key, etag=piece.etag) if piece.size <= SMALL_FILE else None
+
+    def _open(self, piece: Piece, data: bytes | None, **options: Any) -> pq.ParquetFile:
+        source = _RangeReader(self.store, piece) if data is None else pa.BufferReader(data)
+        # Spark's int96 dates overflow as nanoseconds. With a buffer, a row group is streamed page by page.
+        return pq.ParquetFile(
+            source,
+            coerce_int96_timestamp_unit="us",
+            buffer_size=SMALL_FILE,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            **options,
+        )
+
+    def _chunks(self, piece: Piece, data: bytes | None) -> Iterator[Chunk]:
+        if not piece.size:
+            return
+        try:
+            yield from self._read_groups(piece, data)
+        except TfrOpsError:
+            raise
+        except _READ_ERRORS as error:
+            yield unreadable(piece.key, _read_fault(error))
+
+    def _read_groups(self, piece: Piece, data: bytes | None) -> Iterator[Chunk]:
+        file = self._open(piece, data)
+        columns = ParquetColumns(file.schema_arrow, self.features)
+        metadata = file.metadata
+        asked = frozenset(map(folded, wanted(self.features)))
+        roots = asked | parents_of(asked)
+        names = file.schema_arrow.names
+        needed = [name for name in names if not asked or folded(name) in roots] or names[:1]
+        unread = [name for name in names if name not in needed and not name.startswith("__index_level_")]
+        leaves = map(file.schema.column, range(metadata.num_columns))
+        int96 = {leaf.path for leaf in leaves if leaf.physical_type == "INT96"}
+        first, last = piece.details.get("groups", (0, file.num_row_groups))
+        index = {
+            name: numbers
+            for name, numbers in range_index(file.schema_arrow, metadata.num_rows)
+            if not asked or folded(name) in asked
+        }
+        position = sum(metadata.row_group(number).num_rows for number in range(first))
+        for number in range(first, last):
+            group = metadata.row_group(number)
+            if group.total_byte_size > MAX_RECORD_SIZE * max(1, group.num_rows):
+                yield unreadable(piece.key, f"has records beyond the limit of {MAX_RECORD_SIZE >> 20} MiB.")
+                return
+            for batch in read_batches(file, number, needed, partial(self._open, piece, data), columns.row_sizes):
+                table = columns.flattened(batch)
+                for at, name in enumerate(table.column_names if int96 else ()):
+                    if name in int96 and table[name].type == pa.timestamp("us"):
+                        table = table.set_column(at, name, _fix_int96_overflow(whole(table[name])))
+                for name, numbers in index.items():
+                    table = table.append_column(name, pa.array(numbers[position : position + len(batch)], pa.int64()))
+                yield Chunk(table, piece.key, np.arange(position, position + len(batch)), unread=unread)
+                position += len(batch)
+
+
+def _read_fault(error: Exception) -> str:
+    cause = str(error).strip().rstrip(".")
+    if "CRC checksum" in cause:
+        return "is damaged: a page does not match its checksum. Copy the file again, or write it again."
+    return f"cannot be read as Parquet: {cause}."
+
+
+def _fix_int96_overflow(times: pa.Array) -> pa.Array:
+    """Spark's last 6,700 years overflow on their way to int96, into a negative day and negative nanoseconds. Spark
+    reads them back by overflowing again, whereas Arrow takes both parts for unsigned."""
+    micros = filled(times.cast(pa.int64())).copy()
+    for row in np.flatnonzero((micros > -7.3e18) & (micros < -7.0e18)).tolist():
+        value = (int(micros[row]) - 2**32 * _DAY) % 2**64
+        at_midnight = (value - 2**64) % _DAY == 0 and 9e18 < value < 2**63
+        value = value if at_midnight else (value - 2**64 // 1000) % 2**64
+        micros[row] = value if value < 2**63 else micros[row]
+    return from_numpy(micros, is_valid(times)).cast(times.type)
+
+
+def _same_columns(first: Chunk, second: Chunk) -> bool:
+    return first.table.schema == second.table.schema and first.unread == second.unread
+
+
+def _merged(chunks: list[Chunk]) -> Chunk:
+    """Small files are cast together."""
+    owners = np.repeat(np.arange(len(chunks)), [len(chunk.table) for chunk in chunks])
+    files = pa.array([chunk.files for chunk in chunks]).take(owners)
+    table = pa.concat_tables([chunk.table.replace_schema_metadata() for chunk in chunks])
+    return Chunk(table, files, np.concatenate([chunk.positions for chunk in chunks]), unread=chunks[0].unread)
+
+
+class _RangeReader(io.RawIOBase):
+    """A pinned object as a file."""
+
+    def __init__(self, store: Store, piece: Piece) -> None:
+        self.store = store
+        self.piece = piece
+        self.at = 0
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self.at = offset + (0, self.at, self.piece.size)[whence]
+        return self.at
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self.at
+
+    def read(self, size: Any = -1) -> bytes:
+        data = self.store.read(self.piece.key, self.at, self.at + size if size >= 0 else None, etag=self.piece.etag)
+        self.at += len(data)
+        return data
