@@ -116,7 +116,8 @@ def test_two_spellings_side_by_side_warn_on_every_day_and_so_does_a_third():
 
 
 def test_a_respelling_that_lasts_and_a_category_that_is_really_new_become_known():
-    lasting, sporadic = Feed().after(15), Feed().after(15)
+    lasting = Feed().after(15)
+    sporadic = Feed().after(15)
 
     assert [bool(lasting.run(day, renamed(day, "Berne"))) for day in range(15, 26)] == [True, True] + [False] * 9
     found = [sporadic.run(day, renamed(day, "Quito", 0.3) if day % 3 == 0 else None) for day in range(15, 22)]
