@@ -115,7 +115,7 @@ def _fitted(hinted: Settings, guessed: Settings, values: pa.Array, source_format
         return _as_label(settings, values, source_format)
     if settings["type"] == "image":
         return _as_image(settings, guessed, values), ""
-    if _cast(values, settings).null_count:
+    if _cast(values, settings).null_count or guessed.get("optional"):
         settings["optional"] = True
     return settings, ""
 
