@@ -95,7 +95,7 @@ def json_jobs(folder, text, features):
         tables, places = [], []
         for chunk in reader.read(pieces):
             if len(chunk.positions):
-                conformed = conform(chunk, reader)
+                [conformed] = conform(chunk, reader)
                 tables.append(conformed.table)
                 places.append(chunk.positions[conformed.rows])
         return pa.concat_tables(tables), np.concatenate(places)

@@ -25,6 +25,7 @@ _EXTRA_OF_PACKAGE = {
     "soundfile": "audio",
     "soxr": "audio",
     "fastavro": "avro",
+    "cramjam": "avro",
     "pycocotools": "coco",
     "deltalake": "delta",
     "pyiceberg": "iceberg",

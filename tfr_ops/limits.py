@@ -24,6 +24,9 @@ MAX_RATIO_FROM = 64 * 2**20
 CHUNK_SIZE = 8 * 2**20
 """The decoded bytes at which a reader hands on the records that it holds."""
 
+_LEAST_ALLOWANCE = 2**20
+_GROWS = f"grows to over {MAX_RATIO} times its size, which is the limit. Unpack it, or write it without compression."
+
 
 class PastLimit(DataError):
     """The message is written to follow the name of the file or the record."""
@@ -41,7 +44,36 @@ def check_depth(depth: int) -> None:
 
 def check_expansion(size: int, stored: int) -> None:
     if size > max(MAX_RATIO * stored, MAX_RATIO_FROM):
-        raise PastLimit(f"grows to over {MAX_RATIO} times its size, which is the limit. Unpack it first.")
+        raise PastLimit(_GROWS)
+
+
+def within_ratio(
+    blocks: Iterable[T], size_of: Callable[[T], int], stored: Callable[[T], float], allowance: int = MAX_RATIO_FROM
+) -> Iterator[T]:
+    """The decoded blocks of a file. `stored` says how much of the file a block and those before it have taken.
+
+    While the ratio is beyond the limit they are held back, up to `allowance`, so that a bomb is refused before any
+    work is spent on it.
+    """
+    size = 0
+    held: list[T] = []
+    held_size = 0
+    for block in blocks:
+        held.append(block)
+        held_size += size_of(block)
+        size += size_of(block)
+        if size <= MAX_RATIO * stored(block):
+            yield from held
+            held = []
+            held_size = 0
+        elif held_size > allowance:
+            raise PastLimit(_GROWS)
+    yield from held
+
+
+def shared_allowance(files: int) -> int:
+    """What each of the files that are read together may grow to at any ratio, so that many small bombs count as one."""
+    return max(MAX_RATIO_FROM // max(1, files), _LEAST_ALLOWANCE)
 
 
 def in_chunks(items: Iterable[T], size_of: Callable[[T], int], max_items: int) -> Iterator[list[T]]:

@@ -131,3 +131,39 @@ def test_init_proposes_a_rate_that_a_feature_may_have(project):
     put_all(project, {"slow.wav": encode_wav(tone(2, rate=500, hertz=50), 500), "table.csv": "clip\nslow.wav\n"})
 
     assert run_inferred(project)["features"] == {"clip": {"type": "audio", "sample_rate": 1000}}
+
+
+def without_length(flac):
+    """As an encoder writes it to a pipe: the 36 bits of its length are 0, and so is its checksum."""
+    return flac[:21] + bytes([flac[21] & 0xF0]) + bytes(20) + flac[42:]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda samples: without_length(sound(samples, "flac")),
+        lambda samples: sound(samples, "rf64"),
+        lambda samples: sound(samples, "wav", endian="BIG"),
+    ],
+)
+def test_a_flac_of_unstated_length_and_the_other_kinds_of_wav_are_read_whole_or_refused_if_cut(write):
+    samples = np.random.default_rng(0).integers(-9000, 9000, 100_000).astype(np.int16)
+    data = write(samples)
+
+    np.testing.assert_array_equal(decode_wav(normalise_audio(data, None).data) * 2**15, samples)
+    with pytest.raises(BadMedia, match="damaged or cut short"):
+        normalise_audio(data[:-1001], None)
+
+
+@pytest.mark.parametrize("gains", [(1, -1), (-0.5, 1), (1, 1, -1, -1), (1, 0.5), (1, 0)])
+def test_a_channel_of_the_wrong_polarity_does_not_cancel_the_others(gains):
+    stored = decode_wav(normalise_audio(sound(np.outer(tone(), gains)), None).data)
+
+    np.testing.assert_allclose(stored, tone() * np.abs(gains).mean(), atol=1e-4)
+
+
+def test_an_hour_of_silence_is_refused_before_it_is_decoded():
+    hour = sound(np.zeros(3600 * 8000, np.int16), "flac", rate=8000)
+
+    with pytest.raises(BadMedia, match="over 500 times its size"):
+        normalise_audio(hour, 16000)

@@ -102,7 +102,7 @@ def test_sparks_int96_times_are_read_as_spark_means_them(tmp_path, conformance_d
     reader = ParquetReader(store, Source(uri=str(tmp_path)), {"a": Feature(type="timestamp", optional=True)})
     chunk = next(reader.read(list(reader.plan(list(store.list())))))
 
-    micros = conform(chunk, reader).table["a"].cast(pa.int64()).to_pylist()
+    micros = next(conform(chunk, reader)).table["a"].cast(pa.int64()).to_pylist()
     assert (micros[0], micros[2], micros[4:]) == (1704141296123456, 253402225200000000, [None, 9089380393200000000])
 
 

@@ -38,7 +38,7 @@ def read(folder, files, features, **source):
     )
     for chunk in reader.read(list(reader.plan(objects))):
         assert isinstance(chunk, Chunk), "a file that is cut needs a whole run"
-        conformed = conform(chunk, reader)
+        [conformed] = conform(chunk, reader)
         result.rows.extend(conformed.table.to_pylist())
         result.rejects.extend(sorted(chunk.rejects + conformed.rejects, key=lambda it: (it.file, it.line or 0)))
         result.findings.extend(chunk.findings + conformed.findings)

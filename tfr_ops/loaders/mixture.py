@@ -17,7 +17,7 @@ from tfr_ops.plan.parent import makings_of
 from tfr_ops.spec import Feature, Features
 
 Stop = Literal["first_exhausted", "all_exhausted"]
-_MAY_DIFFER = "optional", "column", "format", "pixels"
+_MAY_DIFFER = "optional", "column", "format", "pixels", "segment"
 """These settings of a feature do not change what its values mean."""
 _FIXED_IDS = "buckets", "boundaries"
 

@@ -7,19 +7,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfr_ops.extras import require
+from tfr_ops.limits import MAX_RATIO, MAX_RECORD_SIZE, PastLimit, check_expansion
 from tfr_ops.media.audio_ends import after_tags, find_cut, walk_mp3
 from tfr_ops.media.formats import BadMedia
+from tfr_ops.media.spans import Span
 from tfr_ops.media.wav import encode_wav
 
-MAX_SAMPLES = 2**26
-"""The limit of a clip over all its channels, both before and after resampling: 69 minutes of mono at 16 kHz."""
+_SAMPLE_SIZE = 4
+_UNSTATED = 2**63 - 1
+"""What libsndfile gives as the length of a file that states none."""
+_FRAMES_AT_ONCE = 2**16
+_INVERTED_BELOW = -0.5
+"""A channel's correlation with the loudest. Wide stereo comes near 0, and only a wrong polarity lies far below it."""
 _MAX_PEAK = 4  # A lossy codec overshoots full scale a little. Floats that were never scaled lie far beyond it.
 _MPEG_1_FRAME = 1152  # In samples. The later MPEG versions, which have the lower sample rates, have half as many.
 _MPEG_1_LOWEST_RATE = 32_000
 _MP3_PADDING = 5 * _MPEG_1_FRAME  # At most, for the header's frame, and the delays of the encoder and the decoder.
-_EXTENSION = re.compile(r"\.(wav|wave|flac|ogg|oga|opus|mp3)$", re.I)
+_EXTENSION = re.compile(r"\.(wav|wave|rf64|flac|ogg|oga|opus|mp3)$", re.I)
 _SIGNATURES = re.compile(
-    rb"(?P<wav>RIFF....WAVE)|(?P<flac>fLaC)|(?P<ogg>OggS)|(?P<mp3>ID3[\2-\4]|\xff[\xe2\xe3\xf2\xf3\xfa\xfb])", re.S
+    rb"(?P<wav>R(?:IFF|IFX|F64)....WAVE)|(?P<flac>fLaC)|(?P<ogg>OggS)|(?P<mp3>ID3[\2-\4]|\xff[\xe2\xe3\xf2\xf3\xfa\xfb])",
+    re.S,
 )
 
 
@@ -38,18 +45,31 @@ def audio_format(data: bytes) -> str | None:
     return match.lastgroup if match else None
 
 
-def normalise_audio(data: bytes, rate: int | None) -> StoredAudio:
-    """Decode the whole clip and convert it, or raise BadMedia. Without a `rate`, the clip keeps its sample rate."""
-    samples, source_rate = _decode(data, rate)
-    mono = samples.mean(axis=1)
+def normalise_audio(data: bytes, rate: int | None, span: Span | None = None) -> StoredAudio:
+    """Decode the clip, or that span of it, and convert it. Raises BadMedia. Without a `rate`, it keeps its own."""
+    samples, source_rate = _decode(data, rate, span)
+    channels = samples.shape[1]
+    samples = _mixed_down(samples)
     if rate and rate != source_rate:
-        mono = require("soxr").resample(mono, source_rate, rate)
-    if not len(mono):
+        samples = require("soxr").resample(samples, source_rate, rate)
+    if not len(samples):
         raise BadMedia("empty audio", "the clip has no samples.")
-    return StoredAudio(encode_wav(mono, rate or source_rate), source_rate, samples.shape[1])
+    return StoredAudio(encode_wav(samples, rate or source_rate), source_rate, channels)
 
 
-def _decode(data: bytes, rate: int | None) -> tuple[np.ndarray, int]:
+def _mixed_down(samples: np.ndarray) -> np.ndarray:
+    """The mean of the channels. One that is wired the wrong way round would cancel the others, so it is turned back."""
+    if samples.shape[1] == 1:
+        return samples[:, 0]
+    products = samples.T @ samples
+    levels = np.sqrt(products.diagonal())
+    loudest = levels.argmax()
+    is_inverted = products[loudest] < _INVERTED_BELOW * levels[loudest] * levels
+    samples[:, is_inverted] *= -1
+    return samples.mean(axis=1)
+
+
+def _decode(data: bytes, rate: int | None, span: Span | None) -> tuple[np.ndarray, int]:
     soundfile = require("soundfile")
     kind = audio_format(data)
     if kind is None:
@@ -60,15 +80,22 @@ def _decode(data: bytes, rate: int | None) -> tuple[np.ndarray, int]:
         raise _damaged(kind, cut)
     try:
         with soundfile.SoundFile(io.BytesIO(data)) as file:
-            samples = _read_samples(file, rate)
             source_rate = file.samplerate
-            if len(samples) < file.frames and kind != "mp3":  # The length of an MP3 may be an estimate.
-                raise _damaged(kind, f"it has {len(samples):,} of {file.frames:,} samples")
+            if file.frames == _UNSTATED:
+                samples = _read_to_the_end(file, rate, len(data))
+                wanted = span.frames(len(samples), source_rate) if span else range(len(samples))
+                samples = samples[wanted.start : wanted.stop]
+            else:
+                wanted = span.frames(file.frames, source_rate) if span else range(file.frames)
+                samples = _read_frames(file, wanted, rate, len(data))
+            is_whole = len(wanted) == file.frames
     except soundfile.LibsndfileError as error:
         raise _damaged(kind, error.error_string) from None
-    if kind == "mp3":
+    if kind == "mp3" and is_whole:  # The length of an MP3 may be an estimate.
         _check_mp3_length(data, len(samples), source_rate)
-    peak = np.abs(samples).max(initial=0)
+    elif len(samples) < len(wanted) - (_MP3_PADDING if kind == "mp3" else 0):
+        raise _damaged(kind, f"it has {len(samples):,} of {len(wanted):,} samples")
+    peak = np.maximum(samples.max(initial=0), -samples.min(initial=0))
     if np.isnan(peak) or peak > _MAX_PEAK:
         raise BadMedia("audio out of range", "its samples are NaN, or far beyond -1 to 1. Scale them to that range.")
     return samples, source_rate
@@ -83,12 +110,38 @@ def _check_mp3_length(data: bytes, decoded: int, rate: int) -> None:
         raise BadMedia("damaged audio", f"{message} Convert it to FLAC or WAV.")
 
 
-def _read_samples(file: Any, rate: int | None) -> np.ndarray:
-    resampling_factor = (rate or 0) / file.samplerate
-    if file.frames * max(file.channels, resampling_factor) > MAX_SAMPLES:
-        message = f"it has over {MAX_SAMPLES:,} samples, or does not state its length. Cut it into shorter clips."
-        raise BadMedia("audio too long", message)
-    return file.read(file.frames, dtype="float32", always_2d=True)
+def _read_frames(file: Any, wanted: range, rate: int | None, stored: int) -> np.ndarray:
+    _check_length(file, len(wanted), rate, stored)
+    if wanted.start:
+        file.seek(wanted.start)
+    return file.read(len(wanted), dtype="float32", always_2d=True)
+
+
+def _read_to_the_end(file: Any, rate: int | None, stored: int) -> np.ndarray:
+    """An encoder that writes a FLAC to a pipe cannot go back to state its length."""
+    file.seekable = lambda: False  # Otherwise soundfile seeks after each read, which fails at the end of such a file.
+    blocks = [np.zeros((0, file.channels), np.float32)]
+    frames = 0
+    while len(block := file.read(_FRAMES_AT_ONCE, dtype="float32", always_2d=True)):
+        blocks.append(block)
+        frames += len(block)
+        _check_length(file, frames, rate, stored)
+    return np.concatenate(blocks)
+
+
+def _check_length(file: Any, frames: int, rate: int | None, stored: int) -> None:
+    """The limits hold for all channels as floats, and also after resampling."""
+    size = _SAMPLE_SIZE * int(frames * max(file.channels, (rate or 0) / file.samplerate))
+    if size > MAX_RECORD_SIZE:
+        limit = MAX_RECORD_SIZE // _SAMPLE_SIZE
+        raise BadMedia(
+            "audio too long", f"it has over {limit:,} samples, which is the limit. Cut it into shorter clips."
+        )
+    try:
+        check_expansion(size, stored)
+    except PastLimit:
+        message = f"it decodes to over {MAX_RATIO} times its size, which is the limit. It may be all silence."
+        raise BadMedia("audio too long", message) from None
 
 
 def _damaged(kind: str, cause: str) -> BadMedia:

@@ -1,11 +1,12 @@
 """Detects sound files that are cut short. libsndfile decodes what is left of a WAV, Ogg or MP3 without an error."""
 
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 _UNKNOWN_SIZES = (0x7FFFF000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF)  # What programs state when they write to a pipe.
 _RIFF_HEADER = 12
 _CHUNK_HEADER = 8
+_RF64_DATA_SIZE = slice(28, 36)  # It is in the first chunk, since it may not fit the data chunk's header.
 _OGG_HEADER = 27  # Its last byte is the number of segments, whose sizes follow.
 _OGG_FLAGS_AT = 5
 _END_OF_STREAM = 4
@@ -38,12 +39,15 @@ def find_cut(data: bytes, kind: str) -> str | None:
 
 
 def _wav_cut(data: bytes) -> str | None:
+    order: Literal["big", "little"] = "big" if data.startswith(b"RIFX") else "little"
     at = _RIFF_HEADER
     while at + _CHUNK_HEADER <= len(data):
         name = data[at : at + 4]
-        size = int.from_bytes(data[at + 4 : at + 8], "little")
+        size = int.from_bytes(data[at + 4 : at + 8], order)
         at += _CHUNK_HEADER
         if name == b"data":
+            if data.startswith(b"RF64"):
+                size = int.from_bytes(data[_RF64_DATA_SIZE], order)
             is_cut = size not in _UNKNOWN_SIZES and at + size > len(data)
             return f"it has {len(data) - at:,} of {size:,} bytes of sound" if is_cut else None
         at += size + size % 2  # A chunk is padded to an even size.

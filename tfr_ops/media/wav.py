@@ -13,6 +13,7 @@ _QUIETEST_DBFS = -100
 _SILENT_DBFS = -60
 _CLIPPED_POWER = 0.98  # The square of 99% of full scale.
 _WINDOWS_A_SECOND = 50
+_SAMPLES_AT_ONCE = 2**20
 
 
 def encode_wav(samples: np.ndarray, rate: int) -> bytes:
@@ -21,8 +22,9 @@ def encode_wav(samples: np.ndarray, rate: int) -> bytes:
         file.setnchannels(1)
         file.setsampwidth(2)
         file.setframerate(rate)
-        levels = (samples * _FULL_SCALE).round().clip(-_FULL_SCALE, _FULL_SCALE - 1)
-        file.writeframes(levels.astype("<i2").tobytes())
+        for start in range(0, len(samples), _SAMPLES_AT_ONCE):
+            levels = (samples[start : start + _SAMPLES_AT_ONCE] * _FULL_SCALE).round()
+            file.writeframes(levels.clip(-_FULL_SCALE, _FULL_SCALE - 1).astype("<i2").tobytes())
     return out.getvalue()
 
 

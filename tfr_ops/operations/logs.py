@@ -46,9 +46,10 @@ def read_logs(spec: Spec, route: Route, hidden: frozenset[str]) -> Logs:
     for chunk in (item for piece in pieces for item in inputs.reader.read([piece]) if isinstance(item, Chunk)):
         if errors := [finding for finding in chunk.findings if finding.severity == "error"]:
             raise DataError(errors[0].message)
-        conformed = conform(chunk, inputs.reader)
-        tables.append(conformed.table)
-        rejects += hide_in_rejects(chunk.rejects, inputs.reader) + conformed.rejects
+        rejects += hide_in_rejects(chunk.rejects, inputs.reader)
+        for conformed in conform(chunk, inputs.reader):
+            tables.append(conformed.table)
+            rejects += conformed.rejects
         matched = match_columns(lenient, with_folders(chunk).column_names)
         used = {column for columns in matched.values() for column in columns}
         absent -= matched.keys()

@@ -18,7 +18,7 @@ from tfr_ops.transforms import TRANSFORMS
 if TYPE_CHECKING:
     from tfr_ops.transforms.base import Transform
 
-READER_REVISION = 7
+READER_REVISION = 8
 """Raise it when a fix changes what a conversion gives, so that stored ones are not used again."""
 
 

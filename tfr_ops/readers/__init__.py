@@ -53,7 +53,17 @@ def declared_features(spec: Spec) -> Features:
     features = spec.features or (reader_class(name).default_features() if name else {})
     if not features:
         raise spec.origin.error((), 'the key "features" is required. `tfr-ops init SOURCE` writes it for you')
+    for name in features:
+        _require_segment_times(spec, name, features)
     return {name: _with_image(spec, name, features) for name in features}
+
+
+def _require_segment_times(spec: Spec, name: str, features: Features) -> None:
+    segment = features[name].segment
+    for time in filter(None, (segment.start, segment.end, segment.duration) if segment else ()):
+        if time not in features:
+            fault = f'`segment` names "{time}", which is no feature. {suggest(time, features)}'
+            raise spec.origin.error(("features", name), fault)
 
 
 def _format_of_files(spec: Spec) -> str | None:

@@ -18,12 +18,15 @@ from tfr_ops.features.numbers import NUMBER
 from tfr_ops.features.rounded import ROUNDED_FIX, rounded_ids
 from tfr_ops.features.text import to_python
 from tfr_ops.findings import HIDDEN, Finding, Reject, quoted
+from tfr_ops.limits import in_chunks
 from tfr_ops.media import named_as_media
+from tfr_ops.media.spans import DOUBTFUL_SPAN
 from tfr_ops.readers.base import Chunk, Reader
 from tfr_ops.readers.columns import declared_columns, first_value, folded, folder_columns, match_columns
-from tfr_ops.readers.file_columns import FileColumns
+from tfr_ops.readers.file_columns import FileColumns, as_column, loaded_size
 from tfr_ops.readers.notation import COMMA, DAY_FIRST, MONTH_FIRST, POINT, Habit, Marks, Notation, Votes, respell
 from tfr_ops.readers.privacy import outermost_keys
+from tfr_ops.readers.segments import TIME, span_columns, undeclared_spans
 from tfr_ops.records.arrays import from_numpy, to_numpy, whole
 from tfr_ops.spec import Feature, Features
 from tfr_ops.spec.features import FeatureType
@@ -50,50 +53,110 @@ class Conformed(NamedTuple):
     habits: Set[Habit] = frozenset()
 
 
-def conform(chunk: Chunk, reader: Reader) -> Conformed:
-    """The chunk's records as the reader's features. A record is rejected for its first fault."""
-    source = with_folders(chunk)
-    matched = match_columns(reader.features, source.column_names)
-    notation = chunk.notation or notation_of(chunk, source, reader.features)
-    columns: dict[str, pa.Array] = {}
-    faults: dict[int, tuple[str, Fault]] = {}
-    findings = [] if chunk.sparse else list(_column_findings(chunk, reader, matched))
-    files = FileColumns(chunk, reader)
-    masks_last = sorted(reader.features.items(), key=lambda item: item[1].type == "mask")
-    for name, feature in masks_last:
-        if name in matched:
-            values = first_value(source, matched[name])
-            given = null_missing_words(plain(values), reader.source.missing)
-            if files.takes(given, feature):
-                columns[name], column_faults = files.load(name, given, feature)
+def conform(chunk: Chunk, reader: Reader) -> Iterator[Conformed]:
+    """The chunk's records as the reader's features. A record is rejected for its first fault.
+
+    Files can decode to far more than the chunk held, so records that have some come in parts of a bounded size.
+    There is always at least one part.
+    """
+    columns = _Columns(chunk, reader)
+    loading = columns.loading
+    parts = in_chunks(zip(*loading.values(), strict=True), lambda row: sum(map(loaded_size, row)), columns.count)
+    start = 0
+    for rows in parts:
+        yield columns.part(range(start, start + len(rows)), dict(zip(loading, zip(*rows, strict=True), strict=True)))
+        start += len(rows)
+    if not start:
+        yield columns.part(range(columns.count), dict.fromkeys(loading, ()))
+
+
+class _Columns:
+    """A chunk's columns as features. Those of plain values are cast at once, and files are loaded row by row."""
+
+    def __init__(self, chunk: Chunk, reader: Reader) -> None:
+        self.chunk = chunk
+        self.reader = reader
+        self.source = with_folders(chunk)
+        self.count = len(self.source)
+        self.matched = match_columns(reader.features, self.source.column_names)
+        self.notation = chunk.notation or notation_of(chunk, self.source, reader.features)
+        self.findings = [] if chunk.sparse else list(_column_findings(chunk, reader, self.matched))
+        self.files = FileColumns(chunk, reader)
+        self.cast: dict[str, tuple[pa.Array, list[Fault]]] = {}
+        self.loading: dict[str, Iterator[Any]] = {}
+        self.masks_last = sorted(reader.features, key=lambda name: reader.features[name].type == "mask")
+        for name in self.masks_last:
+            if name in self.matched:
+                self._add(name, reader.features[name])
             else:
-                columns[name], column_faults = cast_values(given, feature, reader.source.missing, notation, chunk.marks)
-                quote = _not_shown if name in reader.hidden else quoted
-                findings += _rounded_findings(chunk, name, feature, values, quote)
-                findings += _path_findings(name, feature, given, quote)
+                self._add_absent(name, reader.features[name])
+
+    def _add(self, name: str, feature: Feature) -> None:
+        values = first_value(self.source, self.matched[name])
+        given = null_missing_words(plain(values), self.reader.source.missing)
+        if not self.files.takes(given, feature):
+            self.cast[name] = self._cast(given, feature)
+            quote = _not_shown if name in self.reader.hidden else quoted
+            self.findings += _rounded_findings(self.chunk, name, feature, values, quote)
+            self.findings += _path_findings(name, feature, given, quote)
+        elif self.files.is_ready(given, feature):
+            self.cast[name] = cast_column(given, feature)
         else:
-            columns[name], column_faults = cast_column(pa.nulls(len(source)), feature)
-            if not chunk.sparse:
-                column_faults = [
-                    Fault(fault.row, "absent column", "the file has no such column.") for fault in column_faults
-                ]
-        if name in reader.hidden:
-            column_faults = [
-                fault._replace(message=without_values(fault.reason, fault.message)) for fault in column_faults
-            ]
-        for fault in column_faults:
-            faults.setdefault(fault.row, (matched.get(name, feature.columns(name))[0], fault))
-    bad = sorted(faults)
-    shown = {column for name in matched.keys() - reader.hidden for column in matched[name]}
-    rejects = []
-    for row, record in zip(bad, _records(chunk.table, shown, bad), strict=True):
-        column, fault = faults[row]
-        rejects.append(chunk.reject(row, feature=column, reason=fault.reason, message=fault.message, record=record))
-    table = pa.table({name: columns[name] for name in reader.features})
-    rows = np.delete(np.arange(len(source)), bad)
-    keys = list(matched) if chunk.sparse and chunk.lines is not None else []
-    habits = _habits(chunk, notation) if len(rows) else set()
-    return Conformed(table.take(from_numpy(rows)) if bad else table, rows, rejects, findings, keys, habits)
+            times = span_columns(name, self.reader.features)
+            self.loading[name] = self.files.each_row(name, given, feature, times.spans(self._times) if times else None)
+
+    def _add_absent(self, name: str, feature: Feature) -> None:
+        nulls, faults = cast_column(pa.nulls(self.count), feature)
+        if not self.chunk.sparse:
+            faults = [Fault(fault.row, "absent column", "the file has no such column.") for fault in faults]
+        self.cast[name] = nulls, faults
+
+    def _cast(self, values: pa.Array, feature: Feature) -> tuple[pa.Array, list[Fault]]:
+        return cast_values(values, feature, self.reader.source.missing, self.notation, self.chunk.marks)
+
+    def _times(self, name: str) -> pa.Array:
+        if name not in self.matched:
+            return pa.nulls(self.count)
+        return self._cast(plain(first_value(self.source, self.matched[name])), TIME)[0]
+
+    def part(self, rows: range, loaded: dict[str, Sequence[Any]]) -> Conformed:
+        """These rows, with what `loading` has given for them. The first part has the findings on the columns."""
+        self.files.report()
+        findings = [] if rows.start else list(self.findings)
+        columns: dict[str, pa.Array] = {}
+        faults: dict[int, tuple[str, Fault]] = {}
+        for name in self.masks_last:
+            feature = self.reader.features[name]
+            if name in loaded:
+                columns[name], column_faults = as_column(loaded[name], feature)
+                findings += self._span_doubts(name, column_faults)
+            else:
+                values, column_faults = self.cast[name]
+                columns[name] = values if len(rows) == self.count else values[rows.start : rows.stop]
+            for fault in (fault for fault in column_faults if fault.row in rows):
+                if name in self.reader.hidden:
+                    fault = fault._replace(message=without_values(fault.reason, fault.message))
+                faults.setdefault(fault.row, (self.matched.get(name, feature.columns(name))[0], fault))
+        table = pa.table({name: columns[name] for name in self.reader.features})
+        valid = np.delete(np.arange(len(rows)), [row - rows.start for row in faults])
+        if faults:
+            table = table.take(from_numpy(valid))
+        keys = list(self.matched) if self.chunk.sparse and self.chunk.lines is not None else []
+        habits = _habits(self.chunk, self.notation) if len(valid) else set()
+        return Conformed(table, valid + rows.start, self._rejects(faults), findings, keys, habits)
+
+    def _span_doubts(self, name: str, faults: list[Fault]) -> list[Finding]:
+        times = span_columns(name, self.reader.features)
+        return [times.doubt(name)] if times and any(fault.reason == DOUBTFUL_SPAN for fault in faults) else []
+
+    def _rejects(self, faults: dict[int, tuple[str, Fault]]) -> list[Reject]:
+        bad = sorted(faults)
+        shown = {column for name in self.matched.keys() - self.reader.hidden for column in self.matched[name]}
+        rejects = []
+        for row, record in zip(bad, _records(self.chunk.table, shown, bad), strict=True):
+            column, fault = faults[row]
+            rejects.append(self.chunk.reject(row, fault.reason, fault.message, column, record))
+        return rejects
 
 
 def _habits(chunk: Chunk, notation: Notation) -> set[Habit]:
@@ -238,6 +301,7 @@ def _column_findings(chunk: Chunk, reader: Reader, matched: dict[str, list[str]]
     file = chunk.file_of(0) if len(chunk.files) else "The source"
     used = {column for columns in matched.values() for column in columns}
     others = [column for column in (*chunk.table.column_names, *chunk.unread) if column not in used]
+    yield from undeclared_spans(reader.features, [*used, *others], others)
     is_csv = chunk.marks is not None
     may_lack_header = (
         is_csv and not isinstance(reader.source.header, tuple) and used.isdisjoint(chunk.table.column_names)

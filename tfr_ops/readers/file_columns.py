@@ -1,7 +1,7 @@
 """Columns whose values are files: images and lists of them, masks, audio, and features with `file: true`."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,12 @@ from tfr_ops.features.base import is_binary
 from tfr_ops.features.cast import Fault, cast_column
 from tfr_ops.features.files import as_declared
 from tfr_ops.findings import SKIPPED, Finding, quoted
+from tfr_ops.limits import MAX_RECORD_SIZE
 from tfr_ops.media import BadMedia, StoredImage, normalise
 from tfr_ops.media.audio import normalise_audio
 from tfr_ops.media.masks import normalise_mask
 from tfr_ops.media.npy import is_npy, read_npy
+from tfr_ops.media.spans import Span
 from tfr_ops.readers.base import Chunk, Pin, Pins, Reader
 from tfr_ops.readers.encodings import WRONG_ENCODING, WrongEncoding, decode_file
 from tfr_ops.readers.file_cells import file_cells
@@ -36,6 +38,9 @@ _PATH_AMONG_BYTES = (
     "the first records hold no paths, so none was looked up. To read both, set source.images to where paths start.",
 )
 
+Spans = Sequence[Span | None] | None
+"""For each row, the part of its recording to keep."""
+
 
 class FileColumns:
     """Loads the files of one chunk. An image must be loaded before its masks."""
@@ -49,6 +54,8 @@ class FileColumns:
         """The loaded images by feature and row, without their bytes. A mask is checked against its image."""
         self._loaded: list[tuple[str, StoredImage]] = []
         self._counts = Counter[str]()
+        self._spans: dict[str, Spans] = {}
+        self._readers_looks = chunk.looks
 
     def takes(self, values: pa.Array, feature: Feature) -> bool:
         """Whether these values are files. A .npy member of a sample is one, whether or not its feature says so."""
@@ -58,36 +65,37 @@ class FileColumns:
             return False
         return any(is_npy(value.as_py()) for value in values if value.is_valid)
 
-    def load(self, name: str, values: pa.Array, feature: Feature) -> tuple[pa.Array, list[Fault]]:
+    def is_ready(self, values: pa.Array, feature: Feature) -> bool:
+        """Whether the reader has loaded and checked these files itself."""
+        is_checked = bool(self.reader and self.reader.loads_images) and feature.type in ("image", "mask")
+        return is_checked and values.type == arrow_type(feature) and not (feature.pixels or feature.channels)
+
+    def load(self, name: str, values: pa.Array, feature: Feature, spans: Spans = None) -> tuple[pa.Array, list[Fault]]:
         """The values to store, with null where one is missing or invalid."""
-        is_checked = self.reader and self.reader.loads_images and feature.type in ("image", "mask")
-        if is_checked and values.type == arrow_type(feature) and not (feature.pixels or feature.channels):
-            return cast_column(values, feature)
+        loaded = list(self.each_row(name, values, feature, spans))
+        self.report()
+        return as_column(loaded, feature)
+
+    def each_row(self, name: str, values: pa.Array, feature: Feature, spans: Spans = None) -> Iterator[Any]:
+        """The value to store for each row: None where it is missing, and a Fault where it is invalid."""
         if self._has_content and is_binary(values.type):
             rows = [None if value is None else [value] for value in values.to_pylist()]
         else:
             rows = file_cells(values, self.chunk, feature)
+        self._spans[name] = spans
         files = files_of(self.chunk)
-        stored = list[Any]()
-        faults = []
         contents = self._fetch(files, rows)
         for row, cells in enumerate(rows):
             fetched = [(cell, next(contents)) for cell in cells or ()]
-            stored.append(None)
             try:
-                if cells is not None:
-                    stored[row] = self._value(name, feature, row, files[row], fetched)
-                elif not feature.optional:
+                if cells is None and not feature.optional:
                     what = feature.type if feature.is_media else "path"
                     fix = "If that may happen, declare the feature `optional: true`."
                     raise BadMedia("missing", f"the {what} is missing. {fix}")
+                value = None if cells is None else self._value(name, feature, row, files[row], fetched)
             except BadMedia as fault:
-                faults.append(Fault(row, fault.reason, fault.message))
-        self._report()
-        if not feature.is_numeric:
-            return pa.array(stored, arrow_type(feature)), faults
-        empty = pa.nulls(1, arrow_type(feature))
-        return pa.concat_arrays([empty[:0], *(empty if value is None else value for value in stored)]), faults
+                value = Fault(row, fault.reason, fault.message)
+            yield value
 
     def _fetch(self, files: list[str], rows: list[list[Cell] | None]) -> Iterator[bytes | BadMedia]:
         cells = [(file, cell) for file, row in zip(files, rows, strict=True) for cell in row or ()]
@@ -158,7 +166,8 @@ class FileColumns:
             self._counts["masks_orientation"] += mask.turn_assumed
             return mask.data, size
         if feature.type == "audio":
-            clip = normalise_audio(data, feature.sample_rate)
+            spans = self._spans[name]
+            clip = normalise_audio(data, feature.sample_rate, spans[row] if spans else None)
             self._counts["audio_upsampled"] += clip.source_rate < (feature.sample_rate or 0)
             self._counts[_MIXED_DOWN] += clip.source_channels > 1
             return clip.data, None
@@ -180,16 +189,36 @@ class FileColumns:
             self.chunk.findings.append(error.finding(path))
             raise BadMedia(WRONG_ENCODING, f"it {error} If it is not text, declare the feature as `bytes`.") from None
 
-    def _report(self) -> None:
+    def report(self) -> None:
+        """Tell the chunk of what was loaded since the last report. It forgets the images before those."""
         findings = self.chunk.findings
         findings += animations(self._loaded)
-        self.chunk.looks |= looks_by_image((path, image) for path, image in self._loaded if image.looks)
+        looks = looks_by_image((path, image) for path, image in self._loaded if image.looks)
+        self.chunk.looks = self._readers_looks | looks
         for check, what in _COUNTED.items():
             findings += Finding.counted(check, what, self._counts[check])
         notes = Finding.counted(SKIPPED, _MIXED_DOWN, self._counts[_MIXED_DOWN])
         findings += [note.model_copy(update={"feature": "audio channels"}) for note in notes]
         self._loaded = []
         self._counts = Counter()
+
+
+def as_column(loaded: Sequence[Any], feature: Feature) -> tuple[pa.Array, list[Fault]]:
+    """What `each_row` has given for some rows as an array, and the faults among it."""
+    faults = [value for value in loaded if isinstance(value, Fault)]
+    stored = [None if isinstance(value, Fault) else value for value in loaded]
+    if not feature.is_numeric:
+        return pa.array(stored, arrow_type(feature)), faults
+    empty = pa.nulls(1, arrow_type(feature))
+    return pa.concat_arrays([empty[:0], *(empty if value is None else value for value in stored)]), faults
+
+
+def loaded_size(value: Any) -> int:
+    if isinstance(value, list):
+        return sum(map(len, value))
+    if isinstance(value, pa.Array):
+        return value.nbytes
+    return len(value) if isinstance(value, bytes | str) else 0
 
 
 def _about_a_file(fault: BadMedia) -> BadMedia:
@@ -205,6 +234,12 @@ def _array(data: bytes, feature: Feature) -> pa.Array:
     if values.ndim != len(feature.shape) or any(declared not in (None, actual) for declared, actual in sides):
         declared = feature.describe_shape()
         raise BadMedia("wrong shape", f"the array has the shape {list(values.shape)}, and {declared} is declared.")
+    stored_size = np.dtype(feature.dtype).itemsize if feature.dtype else 8
+    if values.size * stored_size > MAX_RECORD_SIZE:
+        message = (
+            f"as this feature it takes over {MAX_RECORD_SIZE >> 20} MiB, which is the limit. Write smaller arrays."
+        )
+        raise BadMedia("array too large", message)
     flat = from_numpy(values.ravel().astype(np.float32) if values.dtype == np.float16 else values.ravel())
     array, faults = cast_column(list_array(flat, np.array([0, len(flat)])) if feature.shape else flat, feature)
     if faults:

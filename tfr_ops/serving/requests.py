@@ -15,10 +15,11 @@ from tfr_ops.features.cast import Fault, cast_column
 from tfr_ops.plan.route import MASK, Route
 from tfr_ops.readers.base import Chunk
 from tfr_ops.readers.columns import first_value, folded, list_columns, match_columns, parents_of, wanted
-from tfr_ops.readers.file_columns import FileColumns
+from tfr_ops.readers.file_columns import FileColumns, Spans
 from tfr_ops.readers.image_column import cells_of, checked_images
 from tfr_ops.readers.parquet.columns import ParquetColumns
 from tfr_ops.readers.python_rows import columns_of
+from tfr_ops.readers.segments import TIME, span_columns
 from tfr_ops.records.arrays import whole
 from tfr_ops.records.codec import arrow_type
 from tfr_ops.serving.alike import are_floats, forms_that_differ, group_records
@@ -132,12 +133,29 @@ class RequestReader:
                 columns[name] = values
                 continue
             if self._is_file(name, feature, values):
-                columns[name], faults = files.load(name, values, feature)
+                columns[name], faults = files.load(name, values, feature, self._spans(name, flat))
             else:
                 columns[name], faults = self._cast(values, feature, spelling)
             if faults:
                 raise DataError(f'Record {numbers[faults[0].row]}, feature "{name}": {_message(faults[0])}')
         return columns
+
+    def _spans(self, name: str, given: GivenColumns) -> Spans:
+        """The part of each recording that its record names. One that comes without its times is taken whole."""
+        times = span_columns(name, self.declared) if name in self.declared else None
+        if times is None or not times.is_certain:
+            return None
+        matched = match_columns({time: self.declared[time] for time in times.names}, given.names)
+
+        def times_of(time: str) -> pa.Array:
+            if time not in matched:
+                return pa.nulls(given.records)
+            values, faults = self._cast(given.column(matched[time][0], TIME), TIME, self._spellings[time])
+            if faults:
+                raise DataError(f'Feature "{time}": {_message(faults[0])}')
+            return values
+
+        return times.spans(times_of)
 
     def _keys_and_masks(self, names: tuple[str, ...]) -> tuple[dict[str, list[str]], dict[str, str]]:
         """For each feature, the keys that give its values, and the key of its mask. The last answer is kept."""

@@ -42,6 +42,21 @@ def _integers(element: str) -> range:
     return range(2**bits) if element.startswith("u") else range(-(2 ** (bits - 1)), 2 ** (bits - 1))
 
 
+class Segment(Section):
+    """The features that say which part of a recording a record means."""
+
+    start: str
+    end: str | None = None
+    duration: str | None = None
+    unit: Literal["seconds", "milliseconds", "samples"] = "seconds"
+
+    @model_validator(mode="after")
+    def _end_or_duration(self) -> Self:
+        if (self.end is None) == (self.duration is None):
+            raise ValueError("give `start`, and either `end` or `duration`")
+        return self
+
+
 class Feature(Section):
     type: FeatureType
     shape: tuple[PositiveInt | None, ...] = ()
@@ -71,6 +86,9 @@ class Feature(Section):
     """The image feature that a mask lies over. It can be left out if there is only one."""
     sample_rate: Annotated[int, Field(ge=MIN_SAMPLE_RATE, le=MAX_SAMPLE_RATE)] | None = None
     """The rate in Hz that every clip of an audio feature is stored at."""
+    segment: Segment | Literal[False] | None = None
+    """The part of each recording that an audio feature holds. By default, `offset` and `duration` give it if the source
+    has those. With false, it holds whole files."""
     file: bool = False
     """Whether the source gives the path of a file that holds the value: its bytes, its text, or a .npy array."""
 
@@ -95,6 +113,15 @@ class Feature(Section):
         if value is not None and not (names and all(isinstance(name, str | int | float) for name in names)):
             raise ValueError("must be a column's name, or a list of names")
         return value
+
+    @field_validator("segment", mode="before")
+    @classmethod
+    def _features_or_false(cls, value: Any) -> Any:
+        if value is None or value is False or isinstance(value, Segment):
+            return value
+        if not isinstance(value, dict):
+            raise ValueError("must be false, or name features, as in {start: begin, end: end}")
+        return Segment(**value)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -139,6 +166,8 @@ class Feature(Section):
         has_rate = self.sample_rate is not None
         if is_audio != has_rate or (is_audio and self.shape):
             raise ValueError("audio needs a `sample_rate`, such as 16000, and has no `shape`. Only audio has a rate")
+        if self.segment is not None and not is_audio:
+            raise ValueError("only audio has a `segment`")
         is_content = self.type in ("bytes", "string") and not (self.shape or self.format)
         if self.file and not (is_content or self.is_numeric or self.is_media):
             raise ValueError("`file: true` is for single bytes, a single string, or the numbers of a .npy file")

@@ -9,10 +9,12 @@ from typing import Literal, NamedTuple
 
 from tfr_ops.errors import TfrOpsError
 from tfr_ops.findings import Finding, quoted, some_of
+from tfr_ops.limits import PastLimit, check_expansion
 from tfr_ops.media import named_as_media
-from tfr_ops.readers.archives.inflating import ArchiveFault, check_expansion
+from tfr_ops.readers.archives.inflating import ArchiveFault
 from tfr_ops.readers.archives.tars import TAR_NAME, TarStream, is_plain_file
 from tfr_ops.readers.encodings import UTF_8, codec_of, undecodable
+from tfr_ops.readers.endings import COMPRESSIONS
 from tfr_ops.readers.listing.leftovers import is_clutter
 from tfr_ops.readers.object_file import open_ranges, ranges_of
 from tfr_ops.spill import Spilled, SpilledDict
@@ -48,7 +50,7 @@ class ArchiveIndex:
                 self._add_tar(store, info)
             else:
                 self._add_zip(store, info)
-        except ArchiveFault as fault:
+        except (ArchiveFault, PastLimit) as fault:
             message = f"{info.key} {fault}"
             self.findings.append(Finding(check="source", severity="error", message=message).about(info.key))
         self.findings += left_out_members(info.key, self._left_out)
@@ -109,6 +111,16 @@ class ArchiveIndex:
                 self._add(name, None)
             elif tar.is_complete(entry):
                 self._add(name, Member("tar.gz" if tar.gzipped else "tar", entry.offset_data, entry.size))
+        if tar.gzipped and any(path.endswith(COMPRESSIONS) for path in self.members):
+            self._share_stored_size(info.size)
+
+    def _share_stored_size(self, stored: int) -> None:
+        """Gives each member of a gzipped tar its share of it, which limits how much more a compressed one may grow."""
+        total = max(1, sum(member.size for member in self.members.values()))
+        self.members = SpilledDict(
+            (path, member._replace(compressed_size=1 + member.size * stored // total))
+            for path, member in self.members.items()
+        )
 
     def _add_zip(self, store: Store, info: ObjectInfo) -> None:
         try:

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from typing import Any, NamedTuple
 
 from tfr_ops.errors import DataError
-from tfr_ops.limits import MAX_RATIO, MAX_RATIO_FROM
+from tfr_ops.limits import PastLimit, check_expansion
 from tfr_ops.readers.object_file import ReadRange
 
 GZIP = 31
@@ -20,11 +20,6 @@ _STEP = 2**14
 
 class ArchiveFault(DataError):
     """The rest of an archive cannot be read. The message is written to follow its name."""
-
-
-def check_expansion(size: int, stored: int) -> None:
-    if size > max(MAX_RATIO * stored, MAX_RATIO_FROM):
-        raise ArchiveFault(f"grows to over {MAX_RATIO} times its size, which is the limit. Unpack it first.")
 
 
 class _Checkpoint(NamedTuple):
@@ -81,9 +76,9 @@ class Inflater:
                 produced += len(data)
                 self._remember(produced, consumed, state)
             self._last = _Checkpoint(produced, consumed, state)
-        except ArchiveFault:
+        except (ArchiveFault, PastLimit) as fault:
             if not any(parts):
-                raise
+                raise ArchiveFault(str(fault)) from None
         return b"".join(parts)
 
     def _step(self, state: Any, consumed: int, most: int) -> tuple[bytes, Any, int] | None:

@@ -11,11 +11,12 @@ from tfr_ops.findings import Finding
 from tfr_ops.media import named_as_image, named_as_media
 from tfr_ops.readers.archives.index import ARCHIVE_NAME, ArchiveIndex, Member
 from tfr_ops.readers.archives.shards import holds_samples
-from tfr_ops.readers.archives.store import ArchiveStore, member_info
+from tfr_ops.readers.archives.store import ArchiveStore, is_member, member_info
 from tfr_ops.readers.archives.tars import TAR_NAME
 from tfr_ops.readers.listing.files import ListedFiles, Listing, glob_regex, reading_order
 from tfr_ops.readers.listing.folders import SPLIT_WORD
 from tfr_ops.readers.listing.leftovers import is_clutter
+from tfr_ops.readers.listing.manifests import Manifests
 from tfr_ops.spill import Spilled, SpilledDict, spilled_set, spilled_sort
 from tfr_ops.storage import ObjectInfo, StoreAccess, fetch_ahead
 
@@ -83,7 +84,10 @@ class ArchiveListing(Listing):
                     objects.append(((archive.key, member.offset) if in_stored_order else _BY_NAME, info))
             notes += findings
         in_order = spilled_sort(objects, lambda entry: (entry[0], reading_order(entry[1].key)))
-        return ListedFiles(Spilled(info for _, info in in_order), notes, archives)
+        manifests = Manifests(self.store, lambda key: not self._inner, self._open)
+        _, findings = manifests.obey(Spilled(info for _, info in in_order if is_member(info)))
+        data = Spilled(info for _, info in in_order if info.key not in manifests.left_out)
+        return ListedFiles(data, notes + findings, archives)
 
     def inner_folder(self, partition: str) -> str:
         """Where the folder that the URI names inside one archive is found in the store."""

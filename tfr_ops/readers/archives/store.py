@@ -41,6 +41,14 @@ def is_member(info: ObjectInfo) -> bool:
     return info.etag.startswith(_MEMBER)
 
 
+def growth_in_archive(etag: str) -> float:
+    """How many times larger an object is than the bytes that it takes in its archive. It is 1 for a loose one."""
+    if not etag.startswith(_MEMBER):
+        return 1
+    member = Member(*json.loads(etag.removeprefix(_MEMBER))[2:])
+    return max(1, member.size / member.compressed_size) if member.compressed_size else 1
+
+
 class ArchiveStore(Store):
     def __init__(self, base: Store) -> None:
         self.base = base

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_ops.findings import Finding, Reject
+from tfr_ops.limits import in_chunks
 from tfr_ops.media import BadMedia, named_as_image
 from tfr_ops.media.audio import named_as_audio
 from tfr_ops.readers.base import Chunk, Piece, Reader
@@ -54,8 +55,7 @@ class AudioFolderReader(Reader):
 
     def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk]:
         contents = fetch_files(self.store, (ObjectInfo(piece.key, piece.size, piece.etag) for piece in pieces))
-        for first in range(0, len(pieces), _CLIPS_PER_CHUNK):
-            group = list(zip(pieces[first : first + _CLIPS_PER_CHUNK], contents, strict=False))
+        for group in in_chunks(zip(pieces, contents, strict=True), lambda clip: clip[0].size, _CLIPS_PER_CHUNK):
             valid = [(piece, data) for piece, data in group if isinstance(data, bytes)]
             files = pa.array([piece.key for piece, _ in valid], pa.string())
             columns = {

@@ -1,33 +1,24 @@
 """Avro's container files, through fastavro. The fields of a record are columns with dotted names."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
-from typing import IO, Any
+from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
 
 from tfr_ops.errors import TfrOpsError
-from tfr_ops.extras import require
 from tfr_ops.findings import Reject
-from tfr_ops.readers.avro.values import lenient_records
+from tfr_ops.limits import PastLimit, in_chunks, within_ratio
+from tfr_ops.readers.avro.blocks import MAGIC, Container
+from tfr_ops.readers.avro.values import AvroRecord, Decoder
 from tfr_ops.readers.base import Chunk, Piece, Reader
 from tfr_ops.readers.columns import folded, match_columns, parents_of, wanted
-from tfr_ops.readers.files import first_data_file, is_readme, unreadable
+from tfr_ops.readers.files import Unreadable, first_data_file, is_readme, unreadable
 from tfr_ops.readers.object_file import open_ranges, ranges_of
 from tfr_ops.readers.python_rows import columns_of
 from tfr_ops.storage import ObjectInfo, Store
 
-_CHUNK_SIZE = 4 * 2**20
 _CHUNK_RECORDS = 20_000
-
-
-@dataclass
-class _AvroBatch:
-    records: list[dict[str, Any]] = field(default_factory=list)
-    positions: list[int] = field(default_factory=list)
-    rejects: list[Reject] = field(default_factory=list)
 
 
 class AvroReader(Reader):
@@ -37,7 +28,7 @@ class AvroReader(Reader):
     def recognises(cls, store: Store, objects: Sequence[ObjectInfo]) -> bool:
         key = first_data_file(objects).key
         has_ending = "." in key.rpartition("/")[2]
-        return key.lower().endswith(".avro") or (not has_ending and store.read(key, 0, 4) == b"Obj\1")
+        return key.lower().endswith(".avro") or (not has_ending and store.read(key, 0, 4) == MAGIC)
 
     def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk]:
         for piece in pieces:
@@ -45,49 +36,33 @@ class AvroReader(Reader):
                 yield from self._read_file(piece)
 
     def _read_file(self, piece: Piece) -> Iterator[Chunk]:
-        batch = _AvroBatch()
-        count = 0
-        start = 0
-        fault = None
-        try:
-            for record, invalid, offset in self._records(piece):
-                if invalid and (column := self._first_read(invalid)):
-                    batch.rejects.append(_invalid_value(piece.key, count, column))
-                else:
-                    batch.records.append(record)
-                    batch.positions.append(count)
-                count += 1
-                if count % _CHUNK_RECORDS == 0 or offset - start >= _CHUNK_SIZE:
-                    yield self._chunk(piece.key, batch)
-                    batch = _AvroBatch()
-                    start = offset
-        except TfrOpsError:
-            raise
-        except Exception as error:  # fastavro and its codecs report bad bytes with exceptions of many classes.
-            cause = type(error).__name__  # Its text may quote a value.
-            fault = f"cannot be read as Avro after {count:,} records ({cause}). Copy it again."
-        if batch.records or batch.rejects:
-            yield self._chunk(piece.key, batch)
-        if fault:
+        faults: list[str] = []
+        first = 0
+        for records in in_chunks(self._records(piece, faults), attrgetter("size"), _CHUNK_RECORDS):
+            yield self._chunk(piece.key, records, first)
+            first += len(records)
+        for fault in faults:
             yield unreadable(piece.key, fault)
 
-    def _records(self, piece: Piece) -> Iterator[tuple[dict[str, Any], Sequence[str], int]]:
-        """Each record, its columns whose values are invalid, and how far the file has been read."""
-        file = self._open(piece)
+    def _records(self, piece: Piece, faults: list[str]) -> Iterator[AvroRecord]:
+        """The records up to the first fault, which is added to `faults`."""
         count = 0
         try:
-            for record in require("fastavro").reader(file):
-                yield record if isinstance(record, dict) else {"value": record}, (), file.tell()
-                count += 1
+            container = Container(open_ranges(ranges_of(self.store, piece.key, piece.etag), piece.size), piece.size)
+            decoder = Decoder(container.schema)
+            for block in within_ratio(container.blocks(), lambda block: len(block.data), attrgetter("end")):
+                for record in decoder.records(block):
+                    yield record
+                    count += 1
+        except PastLimit as error:
+            faults.append(f"cannot be read after {count:,} records: it {error}")
+        except Unreadable as error:
+            faults.append(str(error))
         except TfrOpsError:
             raise
-        except (ValueError, OverflowError):  # If it was damage, the second reading stops there too.
-            file = self._open(piece)
-            for record, invalid in islice(lenient_records(file), count, None):
-                yield record, invalid, file.tell()
-
-    def _open(self, piece: Piece) -> IO[bytes]:
-        return open_ranges(ranges_of(self.store, piece.key, piece.etag), piece.size)
+        except Exception as error:  # fastavro and the codecs report bad bytes with exceptions of many classes.
+            cause = type(error).__name__  # Its text may quote a value.
+            faults.append(f"cannot be read as Avro after {count:,} records ({cause}). Copy it again.")
 
     def _first_read(self, columns: Sequence[str]) -> str | None:
         """The first of these columns, or of the nested values that hold them, that a feature reads."""
@@ -96,8 +71,16 @@ class AvroReader(Reader):
         matched = match_columns(self.features, [*columns, *parents_of(columns)])
         return next((names[0] for names in matched.values()), None)
 
-    def _chunk(self, key: str, batch: _AvroBatch) -> Chunk:
-        records = batch.records
+    def _chunk(self, key: str, decoded: list[AvroRecord], first: int) -> Chunk:
+        records = []
+        positions = []
+        rejects = []
+        for position, record in enumerate(decoded, start=first):
+            if record.invalid and (column := self._first_read(record.invalid)):
+                rejects.append(_invalid_value(key, position, column))
+            else:
+                records.append(record.values)
+                positions.append(position)
         asked = set(map(folded, wanted(self.features)))
         columns = columns_of(records, asked)
         # A nested record that is null throughout the chunk shows none of its fields.
@@ -111,9 +94,13 @@ class AvroReader(Reader):
             for name, values in columns.items()
             if name not in nested or folded(name) in asked or _has_scalars(values)
         }
-        positions = np.array(batch.positions, np.int64)
+        for name, matched in match_columns(self.features, columns).items():
+            for column in matched:  # A count of nanoseconds may also be read as the number that it is stored as.
+                if self.features[name].type == "int64" and columns[column].type == pa.timestamp("ns"):
+                    columns[column] = columns[column].cast(pa.int64())
+        table = pa.table(columns)
         return Chunk(
-            pa.table(columns), key, positions, rejects=batch.rejects, sparse=not records, keys_may_be_data=True
+            table, key, np.array(positions, np.int64), rejects=rejects, sparse=not records, keys_may_be_data=True
         )
 
 

@@ -14,6 +14,7 @@ from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
 
 _BESIDE_ANY = re.compile(
     r"(^|/)(dataset_(infos?|dict)\.json|(saved_model|keras_metadata|fingerprint|FeatureStats)\.pb|stats_tfrecord"
+    r"|manifest-(summary|files)\.(json|checksum)"
     r"|(md5|sha\d+)sums(\.txt)?|events\.out\.tfevents\.[^/]+)$|\.(pbtxt|csv\.metadata|md5|sha1|sha256|sha512)$",
     re.I,
 )

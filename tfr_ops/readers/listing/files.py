@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from tfr_ops.errors import DataError, UsageError
 from tfr_ops.findings import Finding
 from tfr_ops.readers.listing.leftovers import is_clutter, temporaries
+from tfr_ops.readers.listing.manifests import Manifests
 from tfr_ops.readers.listing.table_formats import table_among, table_around
 from tfr_ops.spill import Spilled, spilled_sort
 from tfr_ops.storage import ObjectInfo, StoreAccess, open_store
@@ -135,8 +136,8 @@ class Listing:
                 f"{len(odd):,} of the file names, such as {os.fsencode(self.store.uri(odd[0]))!r}, cannot be decoded. "
                 "Rename them in UTF-8, or if they are in it, run with LC_ALL=C.UTF-8."
             )
-        notes = Finding.skipped("Unfinished copies and backups", sorted(skipped))
-        return ListedFiles(kept, notes)
+        data, notes = Manifests(self.store, self._regex(pattern).fullmatch, self._open).obey(kept)
+        return ListedFiles(data, Finding.skipped("Unfinished copies and backups", sorted(skipped)) + notes)
 
     def check_surroundings(self, objects: Sequence[ObjectInfo]) -> list[Finding]:
         """Refuse a part of a table whose log lies above it. That takes requests, so it is done only for new data."""

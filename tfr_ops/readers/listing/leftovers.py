@@ -5,7 +5,16 @@ from collections.abc import Collection
 
 from tfr_ops.readers.endings import COMPRESSIONS, TABLE_KINDS
 
-_MARKERS = ("_SUCCESS", "_temporary", "_metadata", "_common_metadata", "_started_", "_committed_", "_delta_log")
+_MARKERS = (
+    "_SUCCESS",
+    "_temporary",
+    "_metadata",
+    "_common_metadata",
+    "_started_",
+    "_committed_",
+    "_delta_log",
+    "_spark_metadata",
+)
 _DATA_ENDING = re.compile(
     rf"\.({'|'.join(TABLE_KINDS + COMPRESSIONS)}|txt|(tf)?records?(-\d+-of-\d+)?|jpe?g|png|webp|tiff?)$",
     re.I,

@@ -12,7 +12,8 @@ import pyarrow as pa
 from tfr_ops.features.base import is_ascii
 from tfr_ops.features.text import to_string
 from tfr_ops.findings import Finding, Reject
-from tfr_ops.limits import MAX_TEXT_RECORD_SIZE
+from tfr_ops.limits import MAX_TEXT_RECORD_SIZE, shared_allowance
+from tfr_ops.readers.archives.store import growth_in_archive
 from tfr_ops.readers.base import Chunk, Extent, Piece, Reader
 from tfr_ops.readers.encodings import (
     SAMPLE_SIZE,
@@ -37,7 +38,16 @@ from tfr_ops.readers.text.scanner import (
     Layout,
     Scanner,
 )
-from tfr_ops.readers.text.stream import BLOCK_SIZE, HEAD_SIZE, NO_LIMIT, Text, joined_blocks, open_text, past_line
+from tfr_ops.readers.text.stream import (
+    BLOCK_SIZE,
+    HEAD_SIZE,
+    NO_LIMIT,
+    Growth,
+    Text,
+    joined_blocks,
+    open_text,
+    past_line,
+)
 from tfr_ops.records.arrays import as_bytes, binary_array, from_numpy, is_valid, whole
 from tfr_ops.spec import Features, Source
 from tfr_ops.spec.source import MIXED
@@ -141,7 +151,7 @@ class TextReader(Reader):
         size = 0
         for piece, data in zip(pieces, fetch_ahead(self._fetch_small, pieces), strict=True):
             try:
-                file = self._open(piece, self._blocks(piece, 0) if data is None else [data])
+                file = self._open(piece, self._blocks(piece, 0) if data is None else [data], len(pieces))
             except Unreadable as error:
                 yield self._unreadable(piece.key, error)
                 continue
@@ -180,9 +190,10 @@ class TextReader(Reader):
             yield self.store.read(piece.key, at, at + size, etag=piece.etag)
             at += size
 
-    def _open(self, piece: Piece, blocks: Iterable[bytes]) -> _TextFile:
-        """Raises Unreadable."""
-        text = open_text(blocks, self.source.encoding, decodes_cells=self.decodes_cells)
+    def _open(self, piece: Piece, blocks: Iterable[bytes], files: int = 1) -> _TextFile:
+        """Opens one of so many files that are read together. Raises Unreadable."""
+        growth = Growth(growth_in_archive(piece.etag), shared_allowance(files))
+        text = open_text(blocks, self.source.encoding, decodes_cells=self.decodes_cells, growth=growth)
         layout = self.layout(piece.key, text)
         header = text.head[: layout.body]
         for number, line in enumerate(header.splitlines(), start=1):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from tfr_ops.errors import TfrOpsError
-from tfr_ops.limits import MAX_RATIO, MAX_RATIO_FROM
+from tfr_ops.limits import MAX_RATIO_FROM, PastLimit, within_ratio
 from tfr_ops.readers.encodings import UTF_8, WrongEncoding, as_utf8, encoding_of, misread_utf8, undecodable
 from tfr_ops.readers.files import Unreadable
 from tfr_ops.spec.source import MIXED
@@ -39,6 +39,7 @@ _MAX_CONTROL_BYTES = 8
 """In the first 256 bytes of text. Random bytes have about 22."""
 _WIDE_START = re.compile(rb"\0{0,3}[\t-\r -~]\0{1,3}[\t-\r -~]\0")
 """How UTF-16 or UTF-32 without a byte order mark begins. Its ASCII letters are valid UTF-8, with NULs between them."""
+_FIRST_COMPRESSED_READ = 2**7
 _COMPRESSED_READ_SIZE = 2**14
 """Arrow gets little at a time, so that what it has consumed shows the ratio."""
 
@@ -54,22 +55,33 @@ class Text(NamedTuple):
     """Set if the file was converted from the spec's encoding, though its head is valid UTF-8."""
 
 
-def decompress(blocks: Iterable[bytes]) -> tuple[bytes, Iterator[bytes], bool]:
+class Growth(NamedTuple):
+    """What the limit on a compressed file's growth depends on, besides the file."""
+
+    so_far: float = 1
+    """How many times it has grown already, on its way out of an archive."""
+    allowance: int = MAX_RATIO_FROM
+
+
+_ALONE = Growth()
+
+
+def decompress(blocks: Iterable[bytes], growth: Growth = _ALONE) -> tuple[bytes, Iterator[bytes], bool]:
     """The head of a file's content, the rest of it, and whether it was compressed."""
     head, rest = _with_head(iter(blocks))
     for compression, magic in _COMPRESSIONS.items():
         if magic.match(head):
-            return *_with_head(_decompressed(chain([head], rest), compression)), True
+            return *_with_head(_decompressed(chain([head], rest), compression, growth)), True
     return head, rest, False
 
 
-def open_text(blocks: Iterable[bytes], named: str | None, *, decodes_cells: bool) -> Text:
+def open_text(blocks: Iterable[bytes], named: str | None, *, decodes_cells: bool, growth: Growth = _ALONE) -> Text:
     """`named` is the spec's encoding. Raises Unreadable.
 
     A caller that `decodes_cells` gets the stored bytes wherever it can find its cells in them, so that the file can
     be cut, and a record's position is its offset in the object.
     """
-    head, rest, is_compressed = decompress(blocks)
+    head, rest, is_compressed = decompress(blocks, growth)
     for magic, what in _NOT_TEXT.items():
         if head.startswith(magic):
             raise Unreadable(f"is {what}.")
@@ -152,33 +164,32 @@ class _BlockReader(io.RawIOBase):
                 self.left = memoryview(block)
         except TfrOpsError as error:
             self.error = error
-        size = min(len(buffer), len(self.left), _COMPRESSED_READ_SIZE)
+        step = min(max(self.consumed // 8, _FIRST_COMPRESSED_READ), _COMPRESSED_READ_SIZE)
+        size = min(len(buffer), len(self.left), step)
         buffer[:size] = self.left[:size]
         self.left = self.left[size:]
         self.consumed += size
         return size
 
 
-def _decompressed(blocks: Iterator[bytes], compression: str) -> Iterator[bytes]:
-    """While the ratio is beyond the limit, text is held back, so that a zip bomb is refused before it is converted."""
+def _decompressed(blocks: Iterator[bytes], compression: str, growth: Growth) -> Iterator[bytes]:
     source = _BlockReader(blocks)
-    size = 0
-    held: list[bytes] = []
     stream = pa.CompressedInputStream(pa.PythonFile(source, mode="r"), compression)
+
+    def decoded() -> Iterator[bytes]:
+        size = HEAD_SIZE
+        while block := stream.read(size):
+            yield block
+            size = min(2 * size, BLOCK_SIZE)
+
     try:
-        while block := stream.read(BLOCK_SIZE if size else HEAD_SIZE):
-            held.append(block)
-            size += len(block)
-            if size <= MAX_RATIO * source.consumed:
-                yield from held
-                held = []
-            elif sum(map(len, held)) > MAX_RATIO_FROM:
-                raise Unreadable(f"grows to over {MAX_RATIO} times its size, which is the limit. Decompress it first.")
+        yield from within_ratio(decoded(), len, lambda _: source.consumed / growth.so_far, growth.allowance)
+    except PastLimit as error:
+        raise source.error or Unreadable(str(error)) from None
     except (OSError, pa.ArrowException) as error:
         raise source.error or Unreadable(f"is damaged or truncated ({compression}: {error}). Copy it again.") from None
     if source.error:
         raise source.error
-    yield from held
 
 
 def joined_blocks(blocks: Iterable[bytes], size: int) -> Iterator[bytes]:

@@ -73,7 +73,12 @@ class _Converter:
             return
         self.read += len(chunk.positions) + len(chunk.rejects)
         self.classes = merge_classes([self.classes, chunk.classes])
-        conformed = conform(chunk, self.reader)
+        for conformed in conform(chunk, self.reader):
+            self._add_part(chunk, conformed)
+            chunk.rejects = []  # They have gone with the first part. Loading files adds further findings.
+            chunk.findings = []
+
+    def _add_part(self, chunk: Chunk, conformed: Conformed) -> None:
         self.keys_found.update(conformed.keys_found)
         self.habits |= conformed.habits
         rejects = hide_in_rejects(chunk.rejects, self.reader) + conformed.rejects
