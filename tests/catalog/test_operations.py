@@ -134,7 +134,12 @@ def test_a_damaged_derived_file_stops_no_run_and_verify_makes_it_again(project, 
     repaired = project.cli("verify", project.dataset, "--repair")
 
     assert (verified.exit_code, path.name in verified.stdout, repaired.exit_code) == (3, True, 0)
-    assert path.read_bytes() == intact if pattern.startswith("verdicts") else not path.exists()
+    if path.name == "summary.json":  # Its bands are not made again.
+        assert json.loads(path.read_bytes())["records"] == json.loads(intact)["records"] == 10
+    elif path.name == "profile.json":
+        assert path.read_bytes() == intact
+    else:
+        assert not path.exists()
     assert project.cli("verify", project.dataset).exit_code == 0
 
 

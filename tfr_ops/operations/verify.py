@@ -56,7 +56,7 @@ def _profile_from_shards(catalog: Catalog, entry: Partition) -> bytes:
 
 
 def _bare_summary(entry: Partition) -> bytes:
-    """The drift scores were against the baseline of that time, and are not made again."""
+    """The drift scores and the bands came from the history of that time, and are not made again."""
     return Summary(records=entry.counts.published).to_bytes()
 
 
