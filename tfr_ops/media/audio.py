@@ -16,6 +16,7 @@ from tfr_ops.media.wav import encode_wav
 _SAMPLE_SIZE = 4
 _UNSTATED = 2**63 - 1
 """What libsndfile gives as the length of a file that states none."""
+_UNIMPLEMENTED = 18  # libsndfile's code for a valid file that it has no decoder for, such as a FLAC of 12 bits.
 _FRAMES_AT_ONCE = 2**16
 _INVERTED_BELOW = -0.5
 """A channel's correlation with the loudest. Wide stereo comes near 0, and only a wrong polarity lies far below it."""
@@ -90,6 +91,9 @@ def _decode(data: bytes, rate: int | None, span: Span | None) -> tuple[np.ndarra
                 samples = _read_frames(file, wanted, rate, len(data))
             is_whole = len(wanted) == file.frames
     except soundfile.LibsndfileError as error:
+        if error.code == _UNIMPLEMENTED:
+            message = f"the {kind.upper()} has a depth or a codec that cannot be decoded. Convert it to 16 bits."
+            raise BadMedia("unsupported audio", message) from None
         raise _damaged(kind, error.error_string) from None
     if kind == "mp3" and is_whole:  # The length of an MP3 may be an estimate.
         _check_mp3_length(data, len(samples), source_rate)
