@@ -207,7 +207,8 @@ class History:
         if printed[0]["version"] == self.latest.number:
             assert target.days == self.latest.days
             return
-        for day, inputs in self.latest.days.items():
+        undone = [version for version in self.versions if version.number > target.number]
+        for day, inputs in (entry for version in undone for entry in version.days.items()):
             restored = target.days.get(day)
             if restored is None or not same_records(restored, inputs):
                 self.retired[day].append(inputs)
