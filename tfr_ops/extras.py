@@ -28,6 +28,8 @@ _EXTRA_OF_PACKAGE = {
     "pycocotools": "coco",
     "deltalake": "delta",
     "pyiceberg": "iceberg",
+    "cbor2": "webdataset",
+    "msgpack": "webdataset",
     "google": "gcs",
     "azure": "azure",
 }

@@ -108,3 +108,27 @@ def test_the_asset_event_of_a_day_comes_when_its_window_closes(airflow, project,
     project.put("views/2024-01-03/a.csv", "id\n3\n")
     project.run("2024-01-03")
     assert airflow.call(watch_once, project.path) == []
+
+
+def named_by_us_and_by_openlineage():
+    from openlineage.client.naming import dataset as naming
+
+    from tfr_ops.airflow.lineage import place
+
+    wasbs = naming.WASBS("raw", "account", "flights")
+    secret = "DefaultEndpointsProtocol=http;AccountName=account;AccountKey=a2V5;BlobEndpoint=http://127.0.0.1:1/account"
+    pairs = [
+        (place("az://raw/flights/{partition}/", options={"connection_string": secret}), wasbs),
+        (place("az://raw/flights", options={"account_url": "http://127.0.0.1:1/account", "sas_token": "sig=a"}), wasbs),
+        (place("s3://raw/a#1/b.csv"), naming.S3("raw", "a#1/b.csv")),
+        (place("gs://raw/flights/*.csv"), naming.GCS("raw", "flights")),
+        (place("file:///data/specs/../a#1/"), naming.LocalFileSystem("/data/a#1")),
+    ]
+    return [(ours, {"namespace": theirs.get_namespace(), "name": theirs.get_name()}) for ours, theirs in pairs]
+
+
+@pytest.mark.openlineage
+@pytest.mark.azure
+def test_lineage_names_each_store_by_the_rules_of_openlineage(airflow):
+    for ours, theirs in airflow.call(named_by_us_and_by_openlineage):
+        assert ours == theirs

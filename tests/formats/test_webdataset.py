@@ -1,5 +1,6 @@
 """WebDataset shards and loose files, against the webdataset library."""
 
+import gzip
 import io
 import os
 import subprocess
@@ -9,10 +10,13 @@ import tarfile
 import numpy as np
 import pytest
 
+import tfr_ops
 from tests.support.formats import (
     LENIENT,
+    as_bytes,
     checks,
     loaded,
+    npy,
     picture,
     pixels,
     published,
@@ -121,3 +125,135 @@ def test_memory_is_flat_from_200_megabytes_to_2_gigabytes(project):
         peaks.append(int(subprocess.check_output([sys.executable, "-c", script, path])))
     print(f"Peak memory in kB: {peaks}")
     assert peaks[1] < 1.25 * peaks[0]
+
+
+def by_the_library(folder):
+    import webdataset
+
+    return list(webdataset.WebDataset(sorted(map(str, folder.iterdir())), shardshuffle=False).decode())
+
+
+@pytest.mark.webdataset
+def test_every_member_is_decoded_as_the_library_decodes_it(project, tmp_path):
+    from webdataset import tenbin
+
+    files = {"README.md": "About"}
+    for at in range(3):
+        arrays = [np.float32([at, 0.5]), np.int16([[at], [7]])]
+        np.savez_compressed(npz := io.BytesIO(), x=arrays[0], y=arrays[1])
+        members = {"txt.gz": f"café {at}", "json.gz": f'{{"n": {at}}}', "npy.gz": npy(arrays[0]), "cls.gz": str(at)}
+        members = {ending: gzip.compress(as_bytes(data)) for ending, data in members.items()}
+        members |= {"md": f"# {at}", "jsn": f'{{"n": [{at}]}}', "transcript": "12", "cls2": f"+{at}\n", "id": f"00{at}"}
+        members |= {"npz": npz.getvalue(), "ten": bytes(tenbin.encode_buffer(arrays))}
+        files |= {f"{at}.{ending}": data for ending, data in members.items()}
+    (folder := tmp_path / "shards").mkdir()
+    (folder / "a.tar").write_bytes(tarred(files))
+    upload(project, folder)
+    run_inferred(project)
+    theirs = by_the_library(folder)[1:]
+    for row, sample in zip(project.rows(), theirs, strict=True):
+        plain = ("txt.gz", "cls.gz", "transcript", "cls2", "id")
+        assert [row[name] for name in plain] == [sample[name] for name in plain]
+        assert (row["md"], row["json.gz.n"]) == (sample["md"].decode(), sample["json.gz"]["n"])
+        assert row["jsn.n"] == sample["jsn"]["n"]
+    [batch] = tfr_ops.open_dataset(project.dataset, cache_dir=tmp_path / "cache").to_numpy("train", 10)
+    assert np.array_equal(batch["npy.gz"], [sample["npy.gz"] for sample in theirs])
+    assert np.array_equal(batch["npz.y"], [sample["npz"]["y"] for sample in theirs])
+    assert np.array_equal(batch["ten.1"], [sample["ten"][1] for sample in theirs])
+
+
+@pytest.mark.msgpack
+def test_members_in_messagepack_and_cbor_have_fields(project):
+    import cbor2
+    import msgpack
+
+    values = [{"n": at, "tags": ["a", "b"]} for at in range(2)]
+    files = {f"{at}.mp": msgpack.packb(value) for at, value in enumerate(values)}
+    files |= {f"{at}.cbor": cbor2.dumps(value) for at, value in enumerate(values)}
+    project.put("a.tar", tarred(sorted(files.items())))
+    run_inferred(project)
+    assert [(row["mp.n"], row["cbor.n"], row["mp.tags"]) for row in project.rows()] == [
+        (at, at, ["a", "b"]) for at in range(2)
+    ]
+
+
+def test_a_pickle_stays_bytes_and_a_damaged_or_too_deep_member_is_quarantined(project):
+    pickled = b"cmissing_module\nname\n."
+    texts = [gzip.compress(b"[1]"), gzip.compress(b"[1]")[:-4], gzip.compress(b"[" * 100_000)]
+    files = [it for at, text in enumerate(texts) for it in ((f"{at}.pyd", pickled), (f"{at}.json.gz", text))]
+    project.put("a.tar", tarred(files))
+    result = published(project, {"pyd": "bytes", "json.gz": {"type": "int64", "shape": [None]}}, **LENIENT)
+    assert project.rows() == [{"pyd": pickled, "json.gz": [1]}]
+    assert reasons(project, result) == ["damaged member", "member past a limit"]
+
+
+def test_loose_members_are_gunzipped_and_may_be_markdown(project):
+    project.put("README.md", "About")
+    for key in ("train/0", "val/1"):
+        put_all(project, {f"{key}.png": picture(), f"{key}.md": "# a", f"{key}.txt.gz": gzip.compress(b"text")})
+    run_inferred(project)
+    assert project.rows("val") == [{"key": "val/1", "png": picture(), "md": "# a", "txt.gz": "text"}]
+
+
+def test_markdown_that_no_feature_reads_is_named_and_makes_no_sample(project):
+    project.put("a.tar", tarred({"card.md": "About", **SAMPLES, "3.md": "# 3"}))
+    result = published(project, FEATURES)
+    assert (result.records.published, result.records.quarantined) == (4, 0)
+    assert any('"card.md", "3.md"' in note for note in project.catalog.verdict(result.verdict).notes)
+
+
+@pytest.mark.parametrize("in_a_tar", [True, False])
+def test_members_that_together_grow_past_the_limit_block(project, in_a_tar):
+    packed = gzip.compress(bytes(2**24))
+    files = {f"{at}.bin.gz": packed for at in range(100)}
+    put_all(project, {"a.tar": tarred(files)} if in_a_tar else files)
+    project.spec({"bin.gz": "bytes"}, source={"format": "webdataset"}, **LENIENT)
+    result = project.run()
+    assert result.status == "blocked"
+    assert any("over 500 times its size" in finding.message for finding in result.findings)
+
+
+OPTIONAL = {"png": {"type": "image", "optional": True}, "cls": {"type": "int64", "optional": True}}
+IMAGES = [(f"{at}.png", picture()) for at in range(100)]
+LABELS = [(f"{at}.cls", "1") for at in range(100)]
+PAIRED = [member for pair in zip(IMAGES, LABELS, strict=True) for member in pair]
+
+
+@pytest.mark.parametrize(
+    "shards",
+    [
+        pytest.param([IMAGES[:8] + LABELS[:8]], id="in one shard"),
+        pytest.param([PAIRED[1:] + PAIRED[:1]], id="one sample of many"),
+        pytest.param([IMAGES, LABELS[::-1]], id="a shard of images and one of labels"),
+        pytest.param([PAIRED[:101], PAIRED[101:]], id="at the end of a shard"),
+    ],
+)
+def test_a_sample_in_two_halves_blocks(project, shards):
+    put_all(project, {f"{number}.tar": tarred(members) for number, members in enumerate(shards)})
+    project.spec(OPTIONAL, source={"format": "webdataset", "unit_size": "64KiB"})
+    result = project.run()
+    [error] = [finding.message for finding in result.findings if finding.severity == "error"]
+    assert result.status == "blocked"
+    assert error.startswith("0.tar has the sample")
+    assert "tar --sort=name" in error
+
+
+def test_init_names_the_halves_of_a_sample(project):
+    project.put("a.tar", tarred(IMAGES[:8] + LABELS[:8]))
+    assert "tar --sort=name" in project.cli("init", project.raw).output
+
+
+def test_shards_that_use_the_same_keys_or_hold_other_members_are_not_halves(project):
+    others = [(f"other{name}", data) for name, data in LABELS[:3]]
+    put_all(project, {"0.tar": tarred(PAIRED[:7]), "1.tar": tarred(PAIRED[:8]), "2.tar": tarred(others)})
+    assert published(project, OPTIONAL, source={"format": "webdataset"}).records.published == 11
+
+
+@pytest.mark.parametrize(
+    ("texts", "format"),
+    [(["One, two.\nThree.", "Four."], "webdataset"), (["a\tb\n1\t2\n", "a\tb\n3\t4\n"], "csv")],
+)
+def test_init_tells_a_shard_of_gzipped_texts_from_the_parts_of_a_table(project, texts, format):
+    project.put("a.tar", tarred({f"{at}.txt.gz": gzip.compress(text.encode()) for at, text in enumerate(texts)}))
+    assert run_inferred(project)["source"]["format"] == format
+    assert len(project.rows()) == 2

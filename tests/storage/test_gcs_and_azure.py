@@ -1,6 +1,5 @@
 """What is particular to gs:// and az://: on the emulators, or where they differ from the service, on a script."""
 
-import gzip
 import json
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -115,31 +114,19 @@ def test_racing_writers_of_a_large_blob_do_not_mix_their_blocks(azure_container,
 
 
 @pytest.mark.azure
-def test_a_blob_is_read_as_it_is_stored_and_a_folder_or_an_archive_is_known(azure_container, azure_endpoint):
-    from azure.storage.blob import ContainerClient, ContentSettings
+def test_a_folder_or_an_archived_blob_is_known(azure_container, azure_endpoint):
+    from azure.storage.blob import ContainerClient
 
     container = ContainerClient.from_connection_string(emulators.connection_string(azure_endpoint), azure_container[5:])
-    store, packed = open_store(azure_container), gzip.compress(b"data")
-    container.upload_blob("packed", packed, content_settings=ContentSettings(content_encoding="gzip"))
+    store = open_store(azure_container)
+    container.upload_blob("new", b"data")
     container.upload_blob("folder", b"", metadata={"hdi_isfolder": "true"})
     container.upload_blob("old", b"data").set_standard_blob_tier("Archive")
 
-    assert (store.read("packed"), store.read("packed", 2, 5), store.stat("folder")) == (packed, packed[2:5], None)
-    assert {info.key: info.archived for info in store.list()} == {"packed": False, "old": True}
+    assert store.stat("folder") is None
+    assert {info.key: info.archived for info in store.list()} == {"new": False, "old": True}
     with pytest.raises(UsageError, match=r"old is archived.*set-tier"):
         store.read("old")
-
-
-@pytest.mark.gcs
-def test_an_object_with_a_content_encoding_is_read_as_it_is_stored(gcs_bucket):
-    from google.auth.credentials import AnonymousCredentials
-    from google.cloud.storage import Client
-
-    blob, packed = Client("testing", AnonymousCredentials()).bucket(gcs_bucket[5:]).blob("key"), gzip.compress(b"data")
-    blob.content_encoding = "gzip"
-    blob.upload_from_string(packed)
-
-    assert open_store(gcs_bucket).read("key") == packed
 
 
 @pytest.mark.azure

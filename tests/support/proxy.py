@@ -27,6 +27,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def forward(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if refusal := self.server.refuse(self.command, self.path):
+            status, text = refusal
+            return self.reply(status, [("Content-Length", str(len(text)))], text)
         fault = self.server.draw()
         time.sleep(self.server.delay)
         if fault in ("500", "503"):
@@ -36,7 +39,7 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name: value for name, value in self.headers.items() if name.lower() != "expect"}
         self.upstream.request(self.command, self.path, body, headers)
         answer = self.upstream.getresponse()
-        data = answer.read()
+        data = self.server.rewrite(answer.read())
         if fault == "reset after":
             return self.reset()
         kept = [it for it in answer.getheaders() if it[0].lower() not in ("transfer-encoding", "connection")]
@@ -70,6 +73,13 @@ class _Proxy(ThreadingHTTPServer):
         self.upstream, self.share, self.delay = endpoint.removeprefix("http://"), share, delay
         self.endpoint = f"http://127.0.0.1:{self.server_port}"
         self.counts, self._chance, self._lock = Counter(), random.Random(0), threading.Lock()
+
+    def refuse(self, method, path):
+        """A test may set this to give a status and a body in place of the server's answer."""
+
+    def rewrite(self, body):
+        """A test may set this to change an answer's body, but not its length."""
+        return body
 
     def draw(self):
         with self._lock:

@@ -41,6 +41,13 @@ def source_access(spec: Spec) -> StoreAccess:
     return access("source", spec.source.uri, _source_conn_id(spec, spec.source.uri))
 
 
+def side_access(spec: Spec, uri: str) -> StoreAccess:
+    """A join's side in the source's cloud is read with the source's connection."""
+    if uri.partition("://")[0] == spec.source.uri.partition("://")[0]:
+        return source_access(spec)
+    return access("source", uri, _source_conn_id(spec, uri))
+
+
 def dataset_access(spec: Spec) -> StoreAccess:
     return access("destination", spec.dataset, spec.airflow.conn_id_for(spec.dataset))
 

@@ -1,16 +1,20 @@
 """What a task tells Airflow's OpenLineage provider. No value of the data is in it."""
 
 import logging
+import os
 import re
+from collections.abc import Callable, Mapping
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
-from urllib.parse import urlsplit
 
-from tfr_ops.airflow.connections import dataset_catalog
+from tfr_ops.airflow.connections import dataset_access, dataset_catalog, side_access, source_access
 from tfr_ops.catalog import Verdict
 from tfr_ops.operations.run.tasks import Outcome
-from tfr_ops.plan.outline import side_uris
+from tfr_ops.plan.outline import side_places
 from tfr_ops.spec import Features, Spec
+from tfr_ops.storage import StoreAccess, open_store
+from tfr_ops.storage.azure import AzureStore
 
 log = logging.getLogger("airflow.task")
 
@@ -57,8 +61,10 @@ def describe_run(spec: Spec, outcome: Outcome) -> Any:
     if verdict:
         about_input["dataQualityAssertions"] = _assertions(spec, verdict)
     declared = {"schema": _schema(contract.declared)}
-    source = InputDataset(**place(spec.source.uri), facets=declared, inputFacets=about_input)
-    inputs = [source, *(InputDataset(**place(uri)) for uri in side_uris(spec))]
+    source = place(spec.source.uri, partial(source_access, spec), spec.source.storage_options)
+    inputs = [InputDataset(**source, facets=declared, inputFacets=about_input)]
+    for uri, options in side_places(spec):
+        inputs.append(InputDataset(**place(uri, partial(side_access, spec, uri), options)))
     if version is None:
         return OperatorLineage(inputs=inputs)
     written = facets.output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(
@@ -70,17 +76,31 @@ def describe_run(spec: Spec, outcome: Outcome) -> Any:
         "schema": _schema(contract.features),
         "version": facets.dataset_version_dataset.DatasetVersionDatasetFacet(str(version.version)),
     }
-    output = OutputDataset(**place(spec.dataset), facets=about_output, outputFacets={"outputStatistics": written})
+    destination = place(spec.dataset, partial(dataset_access, spec), spec.storage_options)
+    output = OutputDataset(**destination, facets=about_output, outputFacets={"outputStatistics": written})
     return OperatorLineage(inputs=inputs, outputs=[output])
 
 
-def place(uri: str) -> dict[str, str]:
-    """The namespace and the name, by OpenLineage's conventions. All partitions of a source share them."""
+def place(
+    uri: str, access: Callable[[], StoreAccess] = StoreAccess, options: Mapping[str, Any] | None = None
+) -> dict[str, str]:
+    """The namespace and the name, by OpenLineage's naming rules. All partitions of a source share them.
+
+    `access` and `options` are asked only for the account of an Azure container, which its URI leaves out.
+    """
     fixed = re.split(r"[{*?[]", uri)[0]
-    parts = urlsplit(uri if fixed == uri else fixed.rpartition("/")[0])
-    if parts.scheme in ("", "file"):
-        return {"namespace": "file", "name": parts.path.rstrip("/") or "/"}
-    return {"namespace": f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", "name": parts.path.strip("/") or "/"}
+    if fixed != uri:
+        fixed = fixed.rpartition("/")[0]
+    scheme, separator, rest = fixed.partition("://")
+    if not separator or scheme == "file":
+        return {"namespace": "file", "name": os.path.normpath(os.path.expanduser(rest or fixed or "/"))}
+    authority, _, key = rest.partition("/")
+    namespace = f"{scheme}://{authority.rpartition('@')[2]}"
+    if scheme == "az":
+        store = open_store(fixed, access(), options)
+        assert isinstance(store, AzureStore)
+        namespace = f"wasbs://{store.bucket}@{store.account}.dfs.core.windows.net"
+    return {"namespace": namespace, "name": key.strip("/") or "/"}
 
 
 def _schema(features: Features) -> Any:

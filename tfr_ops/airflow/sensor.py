@@ -80,19 +80,20 @@ class WaitForData(BaseSensorOperator):
 
 def look_at(spec: Spec, partition: str | None, wait: Wait) -> Arrival:
     """Find out whether the partition's data is all there."""
-    from tfr_ops.readers.archives.listing import split_uri
-    from tfr_ops.readers.listing.files import Listing
-    from tfr_ops.readers.tables.listing import TABLE_FORMATS, TableListing
+    from tfr_ops.catalog import Catalog
+    from tfr_ops.readers.dataset import DatasetListing
+    from tfr_ops.readers.opening import NoDataset
+    from tfr_ops.readers.source import source_listing
+    from tfr_ops.readers.tables.listing import TableListing
 
-    source = spec.source
-    access = source_access(spec)
-    listing: Listing
-    if source.format in TABLE_FORMATS:
-        listing = TableListing(source.uri, source.format, access, source.storage_options)
-    else:
-        listing = Listing(split_uri(source.uri)[0], access, source.storage_options)
+    try:
+        listing = source_listing(spec, source_access(spec))
+    except NoDataset:
+        return Arrival(f"There is no dataset at {spec.source.uri}.")
+    if isinstance(listing, DatasetListing) and Catalog(listing.store).latest() is None:
+        return Arrival(f"{listing.store.uri()} has no published version.")
     name = listing.partition_name(partition) if partition else ""
-    objects = listing.objects(name)
+    objects = listing.delivered(name)
     place = listing.location(name)
     if wait.marker is not None:
         pattern = place.removeprefix(listing.store.uri()).strip("/")
@@ -100,7 +101,7 @@ def look_at(spec: Spec, partition: str | None, wait: Wait) -> Arrival:
         return Arrival() if listing.store.stat(key) else Arrival(f"There is no {listing.store.uri(key)}.")
     if not objects:
         return Arrival(f"There is no data at {place}.")
-    if isinstance(listing, TableListing):  # A table's commit is complete as soon as it shows.
+    if isinstance(listing, TableListing | DatasetListing):  # A commit is complete as soon as it shows.
         return Arrival()
     ages = [abs(time.time() - info.modified) for info in objects]  # The store's clock may be ahead.
     pause = wait.every.total_seconds()

@@ -247,7 +247,8 @@ class Dataset(Loadable):
         """
         from tfr_ops.loaders.for_mlflow import log_input
 
-        return log_input(self, [self._entries[name].content for name in self.partitions], context, run_id)
+        contents = [self._entries[name].content for name in self.partitions]
+        return log_input(self, self._catalog.version(self.version), contents, context, run_id)
 
     @explains_unknown_keywords
     def source(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image
+from PIL.TiffImagePlugin import TiffImageFile
 
 from tfr_ops.media import jpeg, libjpeg, looks
 from tfr_ops.media.formats import BadImage, check_bytes, reading, require_format
@@ -25,6 +26,8 @@ UPRIGHT = 1
 """The EXIF orientation of a picture that needs no turning."""
 PNG_BIT_DEPTH = 24
 """The offset of the bit depth in a PNG file."""
+_LOWEST_FULL_VALUE = 2**14
+"""Sensors give 10, 12 or 14 bits, and so stay below this. A photo that uses 16 bits does only if it is very dark."""
 
 
 class StoredImage(NamedTuple):
@@ -39,6 +42,8 @@ class StoredImage(NamedTuple):
     """The source had more frames or pages than this one."""
     looks: bytes = b""
     """A LOOKS record, if it was asked for."""
+    fills_16_bits: bool | None = None
+    """Whether its values reach the upper bits. None unless the source has 16 bits, and for a black grey image."""
 
 
 def normalise(data: bytes, *, measured: bool = False, resizer: EarlyResizer | None = None) -> StoredImage:
@@ -97,10 +102,28 @@ def _from_other(data: bytes) -> tuple[StoredImage, Image.Image]:
     image = Image.fromarray(sixteen_bit(source)) if is_high_bit_depth(source) else eight_bit(source)
     with reading(source.format or "image"):
         animated = getattr(source, "is_animated", False)
+    fills_16_bits = _fills_16_bits(source, data)
     if not _is_plain_png(source, data) or animated or orientation != UPRIGHT:
         image = turned(image, orientation)
         data = encode_png(image)
-    return StoredImage(data, "png", image.height, image.width, len(image.getbands()), orientation, animated), image
+    stored = StoredImage(data, "png", image.height, image.width, len(image.getbands()), orientation, animated)
+    return stored._replace(fills_16_bits=fills_16_bits), image
+
+
+def _fills_16_bits(image: Image.Image, data: bytes) -> bool | None:
+    if is_high_bit_depth(image):
+        highest = int(np.asarray(image).max())
+        return highest >= _LOWEST_FULL_VALUE if highest else None
+    if not _has_16_bit_colours(image, data):
+        return None
+    highest_upper_byte = int(np.asarray(image.convert("RGB")).max())  # Pillow has dropped the lower bytes.
+    return highest_upper_byte << 8 >= _LOWEST_FULL_VALUE
+
+
+def _has_16_bit_colours(image: Image.Image, data: bytes) -> bool:
+    if isinstance(image, TiffImageFile):
+        return 16 in image.tag_v2.get(ExifTags.Base.BitsPerSample, ())
+    return image.format == "PNG" and data[PNG_BIT_DEPTH] == 16
 
 
 def _is_plain_png(image: Image.Image, data: bytes) -> bool:

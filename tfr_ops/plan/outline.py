@@ -36,13 +36,19 @@ def entries_of(spec: Spec) -> list[StepEntry]:
 
 def side_uris(spec: Spec) -> list[str]:
     """Where the spec's joins read."""
-    uris = []
+    return [uri for uri, _ in side_places(spec)]
+
+
+def side_places(spec: Spec) -> list[tuple[str, dict[str, Any]]]:
+    """The URI and the storage options of each join's side."""
+    places = []
     for item in spec.transforms:
         source = item["join"].get("source") if isinstance(item.get("join"), dict) else None
         uri = source.get("uri") if isinstance(source, dict) else source
         if isinstance(uri, str):
-            uris.append(uri if "://" in uri else str(spec.origin.folder / uri))
-    return uris
+            options = source.get("storage_options") if isinstance(source, dict) else None
+            places.append((uri if "://" in uri else str(spec.origin.folder / uri), options or {}))
+    return places
 
 
 def has_late_sides(spec: Spec) -> bool:

@@ -18,7 +18,7 @@ from tfr_ops.media.npy import is_npy, read_npy
 from tfr_ops.readers.base import Chunk, Pin, Pins, Reader
 from tfr_ops.readers.encodings import WRONG_ENCODING, WrongEncoding, decode_file
 from tfr_ops.readers.file_cells import file_cells
-from tfr_ops.readers.image_column import Cell, animations, fetch_files, files_of, looks_by_image
+from tfr_ops.readers.image_column import Cell, animations, bit_depths, fetch_files, files_of, looks_by_image
 from tfr_ops.readers.image_paths import find_images, image_store
 from tfr_ops.records.arrays import from_numpy, list_array
 from tfr_ops.records.codec import arrow_type
@@ -83,7 +83,7 @@ class FileColumns:
                     raise BadMedia("missing", f"the {what} is missing. {fix}")
             except BadMedia as fault:
                 faults.append(Fault(row, fault.reason, fault.message))
-        self._report()
+        self._report(name)
         if not feature.is_numeric:
             return pa.array(stored, arrow_type(feature)), faults
         empty = pa.nulls(1, arrow_type(feature))
@@ -180,9 +180,9 @@ class FileColumns:
             self.chunk.findings.append(error.finding(path))
             raise BadMedia(WRONG_ENCODING, f"it {error} If it is not text, declare the feature as `bytes`.") from None
 
-    def _report(self) -> None:
+    def _report(self, name: str) -> None:
         findings = self.chunk.findings
-        findings += animations(self._loaded)
+        findings += animations(self._loaded) + bit_depths(self._loaded, name)
         self.chunk.looks |= looks_by_image((path, image) for path, image in self._loaded if image.looks)
         for check, what in _COUNTED.items():
             findings += Finding.counted(check, what, self._counts[check])

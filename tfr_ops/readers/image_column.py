@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from tfr_ops.features.cast import Fault
 from tfr_ops.features.files import as_declared
-from tfr_ops.findings import Finding, quoted
+from tfr_ops.findings import FULL_VALUES, LOW_VALUES, Finding, quoted
 from tfr_ops.media import BadImage, StoredImage, named_as_image, normalise
 from tfr_ops.media.formats import base64_image, check_bytes
 from tfr_ops.media.resizing import EarlyResizer
@@ -15,6 +15,7 @@ from tfr_ops.readers.archives.store import DamagedMember
 from tfr_ops.readers.base import Chunk, Pin, Reader
 from tfr_ops.spec import Feature
 from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
+from tfr_ops.storage.content_encoding import StoredBytes, Undecodable
 
 Cell = str | bytes | None
 """A path, an encoded image, or a missing value."""
@@ -45,20 +46,31 @@ def fetch_images(reader: Reader, store: Store, sources: Iterable[Pin | bytes]) -
 
 
 def fetch_files(store: Store, sources: Iterable[Pin | bytes]) -> Iterator[bytes | BadImage]:
-    def fetch(source: Pin | bytes) -> bytes | BadImage:
+    def fetch(source: Pin | bytes) -> StoredBytes | BadImage:
         if isinstance(source, tuple):
             return BadImage(*source)
         if not isinstance(source, ObjectInfo):
-            return source
+            return StoredBytes(source)
         try:
             check_bytes(source.size)
-            return store.read(source.key, etag=source.etag)
+            return store.read_stored(source.key, etag=source.etag)
         except BadImage as fault:
             return fault
         except DamagedMember as fault:
             return BadImage("damaged archive", str(fault))
 
-    return fetch_ahead(fetch, sources)
+    return map(_content, fetch_ahead(fetch, sources))
+
+
+def _content(stored: StoredBytes | BadImage) -> bytes | BadImage:
+    """Files are decoded one at a time, since those that were fetched ahead could fill the memory."""
+    if isinstance(stored, BadImage):
+        return stored
+    try:
+        return stored.content()
+    except Undecodable as fault:
+        cause = str(fault).removeprefix(stored.uri)
+        return BadImage("undecodable file", f"it{cause}")
 
 
 def _normalised(data: bytes, *, measured: bool = False, resizer: EarlyResizer | None = None) -> StoredImage | BadImage:
@@ -73,6 +85,16 @@ def animations(images: Iterable[tuple[str, StoredImage]]) -> list[Finding]:
     names = [quoted(name, 200) for name, image in images if image.animated]
     what = f"Images with several frames or pages, of which the first is kept, such as {''.join(names[:1])}"
     return Finding.counted("image_frames", what, len(names))
+
+
+def bit_depths(images: Iterable[tuple[str, StoredImage]], feature: str | None = None) -> list[Finding]:
+    """Counts of the images of 16 bits that use that range and that do not. The gate judges them for the whole build."""
+    deep = [(name, image) for name, image in images if image.fills_16_bits is not None]
+    low = [quoted(name, 200) for name, image in deep if not image.fills_16_bits]
+    what = f"Images of 16 bits whose values all fit in 14 bits or fewer, such as {''.join(low[:1])}"
+    findings = Finding.counted(LOW_VALUES, what, len(low))
+    findings += Finding.counted(FULL_VALUES, "Images that use their 16 bits", len(deep) - len(low))
+    return [finding.model_copy(update={"feature": feature}) for finding in findings]
 
 
 def looks_by_image(images: Iterable[tuple[str, StoredImage]]) -> dict[bytes, list[bytes]]:

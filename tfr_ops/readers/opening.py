@@ -11,6 +11,10 @@ from tfr_ops.readers.tables.listing import TABLE_FORMATS, TableListing
 from tfr_ops.storage import StoreAccess
 
 
+class NoDataset(UsageError):
+    """The source is declared as a dataset, and there is none, or none yet."""
+
+
 def open_listing(
     uri: str,
     format: str | None = None,
@@ -31,7 +35,7 @@ def open_listing(
             raise UsageError(f"{listing.store.uri()} is a dataset of tfr-ops. Give the source `format: dataset`.")
         return DatasetListing(uri, access, options)
     if format == "dataset":
-        raise UsageError(
+        raise NoDataset(
             f"{uri} is not a dataset of tfr-ops. Give <destination>/<name>, "
             "or <destination>/<name>/{partition} to take its partitions one by one."
         )

@@ -26,6 +26,15 @@ from tfr_ops.spill import Spilled, SpilledDict, spilled_set
 from tfr_ops.storage import ObjectInfo, StoreAccess, fetch_ahead
 
 
+def source_listing(spec: Spec, access: StoreAccess) -> Listing:
+    """The listing of a spec's source, with all that the spec says about it."""
+    source = spec.source
+    choice = None
+    if source.format in TABLE_FORMATS:
+        choice = spec.origin.parse(reader_class(source.format).Options, source.options, ("source", "options"))
+    return open_listing(source.uri, source.format, access, source.storage_options, choice, encoding=source.encoding)
+
+
 class SourceFiles:
     def __init__(self, spec: Spec, features: Features, hidden: frozenset[str] = frozenset()) -> None:
         self.spec = spec
@@ -35,14 +44,7 @@ class SourceFiles:
 
     @cached_property
     def listing(self) -> Listing:
-        access = StoreAccess.from_environment("source")
-        format = self.options.format
-        choice = None
-        if format in TABLE_FORMATS:
-            choice = self.spec.origin.parse(reader_class(format).Options, self.options.options, ("source", "options"))
-        return open_listing(
-            self.options.uri, format, access, self.options.storage_options, choice, encoding=self.options.encoding
-        )
+        return source_listing(self.spec, StoreAccess.from_environment("source"))
 
     def partitions(self) -> list[str | None]:
         """Every partition that the source has. A source without partitions has one, None."""

@@ -18,9 +18,11 @@ from tfr_ops.storage.bucket import (
     MAX_CONNECT_ATTEMPTS,
     PARTS_AT_ONCE,
     BucketStore,
+    EncodedObject,
     ReadRange,
     shared_client,
 )
+from tfr_ops.storage.content_encoding import StoredBytes, compression_of
 
 BLOCK_SIZE = 16 * 2**20
 RETRIES = 7
@@ -41,9 +43,13 @@ class AzureStore(BucketStore):
         super().__init__(container, prefix, is_source=is_source)
         self.access = access
 
-    def read(self, key: str, start: int = 0, end: int | None = None, *, etag: str | None = None) -> bytes:
-        if end is not None and end <= start:
-            return b""
+    @property
+    def account(self) -> str:
+        """The name of the storage account, however the settings give it. It takes no request."""
+        with self._service("") as service:
+            return service.account_name or service.primary_hostname.partition(".")[0]
+
+    def _fetch(self, key: str, start: int, end: int | None, etag: str | None) -> StoredBytes:
         with self._blob(key) as blob:
             from azure.core import MatchConditions
             from azure.core.exceptions import HttpResponseError
@@ -52,12 +58,14 @@ class AzureStore(BucketStore):
             if start or end is not None:
                 span = {"offset": start, "length": None if end is None else end - start}
             pin = {"etag": f'"{etag}"', "match_condition": MatchConditions.IfNotModified} if etag else {}
-            try:  # As stored, so that a blob with `Content-Encoding: gzip` has the bytes that its size counts.
-                return blob.download_blob(**span, **pin, decompress=False).readall()
+            try:  # The SDK would decode each range on its own, and without a limit.
+                download = blob.download_blob(**span, **pin, decompress=False)
+                encoding = compression_of(download.properties.content_settings.content_encoding)
+                return StoredBytes(download.readall(), encoding, self.uri(key))
             except HttpResponseError as error:
                 if error.status_code != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
                     raise
-                return b""
+                return StoredBytes(b"")
 
     def write(self, key: str, data: bytes) -> None:
         with self._blob(key) as blob:
@@ -121,7 +129,8 @@ class AzureStore(BucketStore):
         if any(name.lower() == "hdi_isfolder" for name in blob.metadata or ()):
             return None
         archived = blob.blob_tier == "Archive"
-        return ObjectInfo(key, blob.size, blob.etag.strip('"'), blob.last_modified.timestamp(), archived)
+        kind = EncodedObject if compression_of(blob.content_settings.content_encoding) else ObjectInfo
+        return kind(key, blob.size, blob.etag.strip('"'), blob.last_modified.timestamp(), archived)
 
     @contextmanager
     def _blob(self, key: str) -> Iterator[Any]:

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from tfr_ops.errors import DataError, StoreError
 from tfr_ops.spec import Section
+from tfr_ops.storage.content_encoding import StoredBytes
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -180,6 +181,23 @@ class Store(ABC):
             return self.read(key)
         except NotFound:
             return None
+
+    def read_stored(self, key: str, *, etag: str | None = None) -> StoredBytes:
+        """Read a whole object, and leave its Content-Encoding to be undone later. Many can be held in this form.
+
+        Args:
+            key: The object.
+            etag: As for `read`.
+        """
+        return StoredBytes(self.read(key, etag=etag))
+
+    def as_content(self, info: ObjectInfo) -> ObjectInfo:
+        """Describe an object's content, whose size and ranges differ from the stored ones under a Content-Encoding.
+
+        Args:
+            info: What `stat` or `list` gave for the object.
+        """
+        return info
 
     def stream(
         self, key: str, start: int = 0, *, etag: str | None = None, block_size: int = 4 * 2**20

@@ -2,15 +2,21 @@
 
 import json
 import os
+import re
 import tempfile
 import threading
+import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
+from itertools import chain
 from typing import IO, Any, ClassVar
 
 from tfr_ops.spill import writing_to_tmpdir
-from tfr_ops.storage.base import Store
+from tfr_ops.storage.base import ObjectInfo, Store
+from tfr_ops.storage.content_encoding import StoredBytes, Undecodable
 
 MAX_CONNECT_ATTEMPTS = 4
 """The many attempts are for a busy store. A mistyped address should fail in seconds."""
@@ -18,14 +24,32 @@ CONNECT_SECONDS = 10
 PARTS_AT_ONCE = 4
 """How many parts of a large object are uploaded at a time. Each is in memory."""
 
+READ_BY_SIZE = re.compile(r"\.(parquet|pq|avro|zip)$", re.I)
+"""The files whose readers go by their size, and do not undo a compression of the whole file themselves."""
+_YAML = re.compile(r"\.ya?ml$", re.I)
+_OF_CONTENT = "content of "
+"""An ETag with this before it pins an object's content, and not its stored bytes."""
+_CONTENTS_KEPT = 4
+_SMALLEST_REQUEST = 2**16
+
 ReadRange = Callable[[int, int], bytes]
 """Gives a part of the object that is being written, from its start and its length."""
 
 
+class EncodedObject(ObjectInfo):
+    """An object that a listing shows with a Content-Encoding."""
+
+
 class BucketStore(Store):
-    """A prefix of a bucket, or of what Azure calls a container."""
+    """A prefix of a bucket, or of what Azure calls a container.
+
+    An object with a Content-Encoding is given decoded when it is read whole, streamed, or looked at from its start.
+    A range that is pinned by a listing's ETag is one of the stored bytes, since those are what the listed size counts.
+    The readers of text, TFRecords and tars undo gzip themselves, and the others get their sizes from `as_content`.
+    """
 
     scheme: ClassVar[str]
+    lists_encodings: ClassVar[bool] = True
 
     def __init__(self, bucket: str, prefix: str, *, is_source: bool = False) -> None:
         self.bucket = bucket
@@ -35,6 +59,63 @@ class BucketStore(Store):
 
     def uri(self, key: str = "") -> str:
         return f"{self.scheme}://{self.bucket}/{self.prefix}{key}".rstrip("/")
+
+    def read(self, key: str, start: int = 0, end: int | None = None, *, etag: str | None = None) -> bytes:
+        if end is not None and end <= start:
+            return b""
+        if etag and etag.startswith(_OF_CONTENT):
+            return _content_on_disk(self, key, etag.removeprefix(_OF_CONTENT)).read(start, end)
+        stored = self._fetch(key, start, end, etag)
+        if stored.encoding is None:
+            return stored.data
+        if start == 0 and end is None:
+            return stored.content()
+        if start == 0 and end is not None and (etag is None or _YAML.search(key)):
+            return self._head_of_content(key, end, etag)
+        if READ_BY_SIZE.search(key) and self._fetch(key, 0, _SMALLEST_REQUEST, etag).is_encoded:
+            raise Undecodable(
+                f"{stored.uri} has Content-Encoding: {stored.encoding}, and cannot be read in parts. That works only "
+                "outside Delta and Iceberg, and on S3 only if all such files have it. Upload it uncompressed."
+            )
+        return stored.data
+
+    def read_stored(self, key: str, *, etag: str | None = None) -> StoredBytes:
+        return self._fetch(key, 0, None, etag and etag.removeprefix(_OF_CONTENT))
+
+    def stream(
+        self, key: str, start: int = 0, *, etag: str | None = None, block_size: int = 4 * 2**20
+    ) -> Iterator[bytes]:
+        if etag and etag.startswith(_OF_CONTENT):
+            yield from super().stream(key, start, etag=etag, block_size=block_size)
+            return
+        parts = self._stored_parts(key, start, etag, block_size)
+        first = next(parts)
+        blocks = (part.data for part in chain([first], parts) if part.data)
+        yield from first.decoded(blocks, block_size) if start == 0 and first.is_encoded else blocks
+
+    def has_encoding(self, info: ObjectInfo) -> bool:
+        return isinstance(info, EncodedObject)
+
+    def as_content(self, info: ObjectInfo) -> ObjectInfo:
+        if not self.has_encoding(info):
+            return info
+        return replace(info, size=_content_on_disk(self, info.key, info.etag).size, etag=_OF_CONTENT + info.etag)
+
+    @abstractmethod
+    def _fetch(self, key: str, start: int, end: int | None, etag: str | None) -> StoredBytes:
+        """A range of the stored bytes, as far as it exists."""
+
+    def _stored_parts(self, key: str, start: int, etag: str | None, size: int) -> Iterator[StoredBytes]:
+        while True:
+            part = self._fetch(key, start, start + size, etag)
+            yield part
+            if len(part.data) < size:
+                return
+            start += size
+
+    def _head_of_content(self, key: str, size: int, etag: str | None) -> bytes:
+        blocks = self.stream(key, etag=etag, block_size=max(size, _SMALLEST_REQUEST))
+        return next(blocks, b"")[:size]
 
     def create(self, key: str, data: bytes | memoryview) -> bool:
         return self._create(key, len(data), lambda start, size: bytes(data[start : start + size]))
@@ -67,6 +148,23 @@ class BucketStore(Store):
         )
 
 
+class _ContentOnDisk:
+    """An object's content in a nameless temporary file, since no range of it can be fetched alone."""
+
+    def __init__(self, store: Store, key: str, etag: str) -> None:
+        with writing_to_tmpdir():
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+            self._file.writelines(store.stream(key, etag=etag))
+            self._file.flush()
+        self.size = self._file.tell()
+
+    def read(self, start: int, end: int | None) -> bytes:
+        stop = self.size if end is None else min(end, self.size)
+        return os.pread(self._file.fileno(), max(0, stop - start), start)
+
+
+_content_on_disk = lru_cache(_CONTENTS_KEPT)(_ContentOnDisk)
 _clients: dict[Hashable, Any] = {}
 _CLIENTS_LOCK = threading.RLock()
 os.register_at_fork(

@@ -12,7 +12,8 @@ from tfr_ops.errors import StoreError, TfrOpsError, UsageError
 from tfr_ops.extras import require
 from tfr_ops.storage.access import GcsAccess
 from tfr_ops.storage.base import CONCURRENCY, Changed, NotFound, ObjectInfo, fetch_ahead
-from tfr_ops.storage.bucket import MAX_CONNECT_ATTEMPTS, BucketStore, ReadRange, shared_client
+from tfr_ops.storage.bucket import MAX_CONNECT_ATTEMPTS, BucketStore, EncodedObject, ReadRange, shared_client
+from tfr_ops.storage.content_encoding import StoredBytes, compression_of
 
 SINGLE_REQUEST_SIZE = 8 * 2**20
 """Beyond this, the SDK makes a resumable upload."""
@@ -32,20 +33,18 @@ class GcsStore(BucketStore):
         super().__init__(bucket, prefix, is_source=is_source)
         self.access = access
 
-    def read(self, key: str, start: int = 0, end: int | None = None, *, etag: str | None = None) -> bytes:
-        if end is not None and end <= start:
-            return b""
+    def _fetch(self, key: str, start: int, end: int | None, etag: str | None) -> StoredBytes:
         span = {}
         if start or end is not None:
             span = {"start": start, "end": None if end is None else end - 1}
 
-        def download(bucket: Any) -> bytes:
-            """Raw, so that an object with `Content-Encoding: gzip` has the bytes that its size counts."""
+        def download(bucket: Any) -> StoredBytes:
+            """Raw, since GCS ignores the range of an object that it decodes, and the SDK decodes without a limit."""
             blob = bucket.blob(self._name(key))  # One that was used asks for the generation that it has seen.
             data = blob.download_as_bytes(**span, raw_download=True, if_generation_match=etag, retry=None)
             if etag is not None and str(blob.generation or etag) != etag:  # An emulator may ignore the condition.
                 raise self._changed(key)
-            return data
+            return StoredBytes(data, compression_of(blob.content_encoding), self.uri(key))
 
         with self._bucket(key) as bucket:
             try:
@@ -53,7 +52,7 @@ class GcsStore(BucketStore):
             except Exception as error:
                 if _status(error) != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
                     raise
-                return b""
+                return StoredBytes(b"")
 
     def write(self, key: str, data: bytes) -> None:
         with self._bucket(key, names_an_object=False) as bucket:
@@ -77,7 +76,7 @@ class GcsStore(BucketStore):
         return None
 
     def list(self, prefix: str = "") -> Iterator[ObjectInfo]:
-        fields = "items(name,size,generation,updated),nextPageToken"
+        fields = "items(name,size,generation,updated,contentEncoding),nextPageToken"
         with self._bucket(prefix, names_an_object=False) as bucket:
             yield from map(self._info, bucket.list_blobs(prefix=self._name(prefix), fields=fields, retry=_retry()))
 
@@ -108,7 +107,8 @@ class GcsStore(BucketStore):
 
     def _info(self, blob: Any) -> ObjectInfo:
         key = blob.name.removeprefix(self.prefix)
-        return ObjectInfo(key, blob.size or 0, str(blob.generation), blob.updated.timestamp())
+        kind = EncodedObject if compression_of(blob.content_encoding) else ObjectInfo
+        return kind(key, blob.size or 0, str(blob.generation), blob.updated.timestamp())
 
     @contextmanager
     def _bucket(self, key: str, *, names_an_object: bool = True) -> Iterator[Any]:

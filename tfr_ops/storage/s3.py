@@ -2,11 +2,13 @@
 
 import math
 import random
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from http import HTTPStatus
+from itertools import chain
 from typing import Any, TypeVar
 
 from tfr_ops.errors import StoreError, TfrOpsError, UsageError
@@ -14,6 +16,7 @@ from tfr_ops.spill import batched
 from tfr_ops.storage.access import S3Access
 from tfr_ops.storage.base import NotFound, ObjectInfo, Upload, fetch_ahead
 from tfr_ops.storage.bucket import PARTS_AT_ONCE, BucketStore, ReadRange
+from tfr_ops.storage.content_encoding import StoredBytes, compression_of
 from tfr_ops.storage.s3_client import DEFAULT_MAX_ATTEMPTS, borrow_client
 from tfr_ops.storage.s3_errors import (
     RESTORE,
@@ -37,6 +40,7 @@ BACKOFF_SECONDS = 0.025
 _MAX_DOUBLINGS = 10
 
 _ARCHIVE_CLASSES = {"GLACIER", "DEEP_ARCHIVE"}
+_NAMED_AS_COMPRESSED = re.compile(r"\.(t?gz|gzip|zstd?|br)$", re.I)
 _ENCRYPTIONS = ("AES256", "aws:kms", "aws:kms:dsse")
 
 
@@ -47,6 +51,7 @@ class _TruncatedBody(Exception):
 class S3Store(BucketStore):
     scheme = "s3"
     how_to_restore = RESTORE
+    lists_encodings = False
 
     def __init__(self, bucket: str, prefix: str, access: S3Access, *, is_source: bool = False) -> None:
         super().__init__(bucket, prefix, is_source=is_source)
@@ -56,6 +61,7 @@ class S3Store(BucketStore):
             self._in_bucket["RequestPayer"] = "requester"
         self._configured_encryption = _encryption_of(access)
         self._inherits_from: str | None = None
+        self._lists_only_folders = False
 
     def inherit_kms_key(self, prefix: str) -> None:
         """Unless the settings name an encryption, write with the KMS key of the newest object under `prefix`, if any.
@@ -76,9 +82,7 @@ class S3Store(BucketStore):
             return {}
         return {name: head[name] for name in ("ServerSideEncryption", "SSEKMSKeyId")}
 
-    def read(self, key: str, start: int = 0, end: int | None = None, *, etag: str | None = None) -> bytes:
-        if end is not None and end <= start:
-            return b""
+    def _fetch(self, key: str, start: int, end: int | None, etag: str | None) -> StoredBytes:
         options = self._at(key)
         if start or end is not None:
             last_byte = "" if end is None else end - 1
@@ -86,13 +90,17 @@ class S3Store(BucketStore):
         if etag is not None:
             options["IfMatch"] = f'"{etag}"'
         try:
-            return self._call(key, lambda s3: _read_body(s3.get_object(**options)))
+            data, headers = self._call(key, lambda s3: _read_body(s3.get_object(**options)))
         except RequestRejected as error:
             if error.status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
-                return b""
+                return StoredBytes(b"")
             if error.status == HTTPStatus.PRECONDITION_FAILED:
                 raise self._changed(key) from None
             raise
+        return StoredBytes(data, _compression_of(key, headers), self.uri(key))
+
+    def has_encoding(self, info: ObjectInfo) -> bool:
+        return _compression_of(info.key, self._head(info.key) or {}) is not None
 
     def write(self, key: str, data: bytes) -> None:
         request = self._at(key) | self._encryption | {"Body": data}
@@ -168,11 +176,37 @@ class S3Store(BucketStore):
         return None
 
     def list(self, prefix: str = "") -> Iterator[ObjectInfo]:
-        for page in self._pages(prefix, "list_objects_v2", self._name(prefix)):
+        for page in self._listing(prefix):
             for item in page.get("Contents", ()):
                 key = item["Key"].removeprefix(self.prefix)
                 archived = item.get("StorageClass") in _ARCHIVE_CLASSES
                 yield ObjectInfo(key, item["Size"], item["ETag"].strip('"'), item["LastModified"].timestamp(), archived)
+
+    def _listing(self, prefix: str) -> Iterator[dict[str, Any]]:
+        """The pages of a listing. A directory bucket, as of S3 Express, refuses a prefix that ends inside a name."""
+        name = self._name(prefix)
+        is_folder = not name or name.endswith("/")
+        pages = self._pages(prefix, "list_objects_v2", name)
+        if is_folder:
+            return pages
+        if not self._lists_only_folders:
+            try:
+                return chain([next(pages)], pages)
+            except RequestRejected as error:
+                if error.status != HTTPStatus.BAD_REQUEST:
+                    raise
+                self._lists_only_folders = True
+        return self._listing_by_folders(prefix)
+
+    def _listing_by_folders(self, prefix: str) -> Iterator[dict[str, Any]]:
+        """List one level of the folder above, and then only those of its folders that have the prefix."""
+        name = self._name(prefix)
+        above = name[: name.rfind("/") + 1]
+        for page in self._pages(prefix, "list_objects_v2", above, Delimiter="/"):
+            yield {"Contents": [item for item in page.get("Contents", ()) if item["Key"].startswith(name)]}
+            for folder in page.get("CommonPrefixes", ()):
+                if folder["Prefix"].startswith(name):
+                    yield from self._pages(prefix, "list_objects_v2", folder["Prefix"])
 
     def delete(self, keys: Iterable[str]) -> None:
         for names in batched(map(self._name, keys), _MAX_KEYS_TO_DELETE):
@@ -241,9 +275,9 @@ class S3Store(BucketStore):
                 _pause(attempt)
             return request(s3)
 
-    def _pages(self, key: str, operation: str, prefix: str) -> Iterator[dict[str, Any]]:
+    def _pages(self, key: str, operation: str, prefix: str, **options: str) -> Iterator[dict[str, Any]]:
         with self._client(key) as s3:
-            yield from s3.get_paginator(operation).paginate(**self._in_bucket, Prefix=prefix)
+            yield from s3.get_paginator(operation).paginate(**self._in_bucket, Prefix=prefix, **options)
 
     @contextmanager
     def _client(self, key: str) -> Iterator[Any]:
@@ -296,10 +330,15 @@ def _pause(attempt: int) -> None:
     time.sleep(BACKOFF_SECONDS * 2 ** min(attempt, _MAX_DOUBLINGS) * random.uniform(0.5, 1))
 
 
-def _read_body(reply: dict[str, Any]) -> bytes:
+def _compression_of(key: str, headers: dict[str, Any]) -> str | None:
+    """S3's own tools decode nothing, so a file that is named as compressed is meant to be read so."""
+    return None if _NAMED_AS_COMPRESSED.search(key) else compression_of(headers.get("ContentEncoding"))
+
+
+def _read_body(reply: dict[str, Any]) -> tuple[bytes, dict[str, Any]]:
     from botocore.exceptions import BotoCoreError
 
     try:
-        return reply["Body"].read()
+        return reply["Body"].read(), reply
     except (BotoCoreError, OSError) as error:
         raise _TruncatedBody(error) from None

@@ -1,11 +1,13 @@
 """boto3's clients, with the user's settings and retries that outlast throttling."""
 
 import os
+import random
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
+from http import HTTPStatus
 from typing import Any
 
 from tfr_ops.errors import UsageError
@@ -15,6 +17,9 @@ from tfr_ops.storage.renewal import follow_key_file
 
 DEFAULT_MAX_ATTEMPTS = 18
 """With this many attempts, boto3's random waits outlast a minute of SlowDown, and 135 s on average."""
+_SECONDS_BETWEEN_WRITES = 1
+"""Cloudflare R2 takes one write to a key in this time."""
+_LONGEST_WAIT_SECONDS = 20
 
 
 @contextmanager
@@ -88,12 +93,24 @@ def _config(core: Any, access: S3Access) -> Any:
         retries["total_max_attempts"] = configured_attempts or DEFAULT_MAX_ATTEMPTS
         if not configured_attempts:
             core.register("needs-retry.s3", _give_up_on_wrong_endpoint)
+    max_attempts = retries.get("total_max_attempts") or retries["max_attempts"] + 1
+    core.register("needs-retry.s3", partial(_wait_after_too_many_requests, max_attempts))
     if given.get("signature_version") == "unsigned":
         given["signature_version"] = UNSIGNED
     try:
         return Config(**{"connect_timeout": CONNECT_SECONDS, **given, "retries": retries})
     except TypeError as error:
         raise UsageError(f"The config_kwargs for S3 are invalid: {error}. See botocore's Config.") from None
+
+
+def _wait_after_too_many_requests(max_attempts: int, attempts: int, response: Any, **_: Any) -> float | None:
+    """The seconds to wait before another attempt. boto3 knows throttling by AWS's codes, and not by the status 429."""
+    if response is None or attempts >= max_attempts:
+        return None
+    reply, _parsed = response
+    if reply.status_code != HTTPStatus.TOO_MANY_REQUESTS:
+        return None
+    return _SECONDS_BETWEEN_WRITES + random.uniform(0, min(2 ** (attempts - 1), _LONGEST_WAIT_SECONDS))
 
 
 def _give_up_on_wrong_endpoint(attempts: int, caught_exception: Exception | None, **_: Any) -> None:

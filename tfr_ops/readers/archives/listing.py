@@ -13,6 +13,7 @@ from tfr_ops.readers.archives.index import ARCHIVE_NAME, ArchiveIndex, Member
 from tfr_ops.readers.archives.shards import holds_samples
 from tfr_ops.readers.archives.store import ArchiveStore, member_info
 from tfr_ops.readers.archives.tars import TAR_NAME
+from tfr_ops.readers.listing.content_sizes import with_content_sizes
 from tfr_ops.readers.listing.files import ListedFiles, Listing, glob_regex, reading_order
 from tfr_ops.readers.listing.folders import SPLIT_WORD
 from tfr_ops.readers.listing.leftovers import is_clutter
@@ -60,8 +61,12 @@ class ArchiveListing(Listing):
         self._format = format
         self._encoding = encoding
 
+    def delivered(self, partition: str) -> Sequence[ObjectInfo]:
+        return super().files(partition).objects
+
     def files(self, partition: str) -> ListedFiles:
         listed = super().files(partition)
+        listed = listed._replace(objects=with_content_sizes(self.store.base, listed.objects))
         archives = Spilled(info for info in listed.objects if ARCHIVE_NAME.search(info.key))
         # An archive beside loose images is most often the download that they came from.
         if not archives or any(named_as_image(info.key) for info in listed.objects) or self._are_shards(archives):

@@ -17,6 +17,7 @@ from tfr_ops.readers.archives.inflating import DEFLATE, GZIP, ArchiveFault, Infl
 from tfr_ops.readers.object_file import ReadRange, ranges_of
 from tfr_ops.spill import SpilledDict
 from tfr_ops.storage import ObjectInfo, Store
+from tfr_ops.storage.content_encoding import StoredBytes
 
 _MEMBER = "member "
 _ZIP_HEADER = struct.Struct("<4s22xHH")
@@ -90,6 +91,24 @@ class ArchiveStore(Store):
             if start:
                 self._verified.add((archive, etag, member))
         return data
+
+    def read_stored(self, key: str, *, etag: str | None = None) -> StoredBytes:
+        if self._is_member(key, etag):
+            return super().read_stored(key, etag=etag)
+        return self.base.read_stored(key, etag=etag)
+
+    def stream(
+        self, key: str, start: int = 0, *, etag: str | None = None, block_size: int = _BLOCK_SIZE
+    ) -> Iterator[bytes]:
+        if self._is_member(key, etag):
+            return super().stream(key, start, etag=etag, block_size=block_size)
+        return self.base.stream(key, start, etag=etag, block_size=block_size)
+
+    def as_content(self, info: ObjectInfo) -> ObjectInfo:
+        return info if is_member(info) else self.base.as_content(info)
+
+    def _is_member(self, key: str, etag: str | None) -> bool:
+        return key in self.members if etag is None else etag.startswith(_MEMBER)
 
     def stat(self, key: str) -> ObjectInfo | None:
         return self.members.get(key) or self.base.stat(key)

@@ -46,7 +46,9 @@ class CocoReader(LinkedReader):
     def recognises(cls, store: Store, objects: Sequence[ObjectInfo]) -> bool:
         for info in sorted(annotation_files(objects)[0], key=lambda info: -info.size)[:3]:
             head = store.read(info.key, 0, _SAMPLE)
-            ends = head + store.read(info.key, max(_SAMPLE, info.size - _SAMPLE), info.size)
+            if re.search(rb'"(images|annotations|categories)"\s*:\s*\[', head):
+                info = store.as_content(info)
+            ends = head + store.read(info.key, max(_SAMPLE, info.size - _SAMPLE), info.size, etag=info.etag)
             lists = set(re.findall(rb'"(images|annotations|categories)"\s*:\s*\[', ends))
             one_object = re.match(rb"(\xef\xbb\xbf)?\s*\{", head) and not re.search(rb"\}\s*\n\{", head)
             if one_object and len(lists) > 1 and re.search(rb'"(file_name|image_id)"', ends):

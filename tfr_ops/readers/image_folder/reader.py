@@ -16,7 +16,7 @@ from tfr_ops.readers.archives.index import ARCHIVE_NAME
 from tfr_ops.readers.base import Chunk, Piece, Reader
 from tfr_ops.readers.endings import named_as_table
 from tfr_ops.readers.file_columns import MASKS_TURNED
-from tfr_ops.readers.image_column import animations, fetch_files, fetch_images, looks_by_image
+from tfr_ops.readers.image_column import animations, bit_depths, fetch_files, fetch_images, looks_by_image
 from tfr_ops.readers.listing.folders import label_file_test, places, without_kind_folders
 from tfr_ops.readers.pictures.tables import tables_about
 from tfr_ops.readers.pictures.unread_archives import unread_images
@@ -167,6 +167,6 @@ def _chunk(valid: list[tuple[Piece, StoredImage]], rejects: list[Reject], findin
     splits = pa.array([piece.details.get("split", "train") for piece, _ in valid], pa.string())
     positions = np.zeros(len(valid), np.int64)
     images = [(piece.key, image) for piece, image in valid]
-    findings = [*findings, *animations(images)]
+    findings = [*findings, *animations(images), *bit_depths(images)]
     looks = looks_by_image(images)
     return Chunk(pa.table(columns), files, positions, splits=splits, rejects=rejects, findings=findings, looks=looks)

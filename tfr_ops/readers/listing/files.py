@@ -124,6 +124,10 @@ class Listing:
         """The partition's data, in the order that it is read."""
         return self.files(partition).objects
 
+    def delivered(self, partition: str) -> Sequence[ObjectInfo]:
+        """The partition's objects as they were delivered. No archive is opened for it."""
+        return self.objects(partition)
+
     def files(self, partition: str) -> ListedFiles:
         pattern = self.filled(partition)
         matched = self._matches(pattern)

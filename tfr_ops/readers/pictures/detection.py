@@ -14,7 +14,7 @@ from tfr_ops.media.masks import MAX_ID, encode_mask, normalise_mask, stretch_mas
 from tfr_ops.media.outlines import fill_outline
 from tfr_ops.readers.base import Chunk
 from tfr_ops.readers.file_columns import MASKS_TURNED
-from tfr_ops.readers.image_column import animations, looks_by_image
+from tfr_ops.readers.image_column import animations, bit_depths, looks_by_image
 from tfr_ops.records.codec import arrow_schema
 from tfr_ops.spec import Feature, Features
 
@@ -89,7 +89,7 @@ class DetectionRecords:
 
     def chunk(self, files: str | pa.Array, positions: np.ndarray, findings: list[Finding], **rest: Any) -> Chunk:
         table = pa.Table.from_pylist(self._records, arrow_schema(detection_features() | self._extra | self._masks))
-        findings = findings + animations(self._images)
+        findings = findings + animations(self._images) + bit_depths(self._images)
         for check, what in _COUNTED.items():
             findings += Finding.counted(check, what, self.counts[check])
         return Chunk(table, files, positions, findings=findings, looks=looks_by_image(self._images), **rest)

@@ -169,7 +169,7 @@ class TextReader(Reader):
     def _fetch_small(self, piece: Piece) -> bytes | None:
         if not piece.size:
             return b""
-        return self.store.read(piece.key, etag=piece.etag) if piece.size <= SMALL_FILE else None
+        return self.store.read_stored(piece.key, etag=piece.etag).data if piece.size <= SMALL_FILE else None
 
     def _blocks(self, piece: Piece, at: int) -> Iterator[bytes]:
         """Blocks from `at` on. Past the piece's end they start small, as only the rest of one record is needed."""

@@ -1,18 +1,19 @@
 """WebDataset: tar shards, or loose files, in which 1.jpg, 1.txt and 1.json are one record with a column for each."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import islice
+from tarfile import TarInfo
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from tfr_ops.findings import HIDDEN, Finding, Reject, quoted
-from tfr_ops.limits import CHUNK_SIZE, MAX_RECORD_SIZE
+from tfr_ops.limits import CHUNK_SIZE, PastLimit
 from tfr_ops.media import BadMedia, named_as_media
 from tfr_ops.readers.archives.index import left_out_members
 from tfr_ops.readers.archives.inflating import ArchiveFault
@@ -20,36 +21,33 @@ from tfr_ops.readers.archives.tars import TAR_NAME, TarStream, is_plain_file
 from tfr_ops.readers.base import Chunk, Piece, Reader
 from tfr_ops.readers.columns import folded, wanted
 from tfr_ops.readers.encodings import WRONG_ENCODING, WrongEncoding, decode_file
-from tfr_ops.readers.files import is_readme, unreadable
+from tfr_ops.readers.files import unreadable
 from tfr_ops.readers.image_column import fetch_files
 from tfr_ops.readers.listing.folders import has_class_folders
-from tfr_ops.readers.listing.samples import are_grouped, is_metadata, split_name
+from tfr_ops.readers.listing.samples import (
+    MEMBERS_SEEN,
+    are_grouped,
+    have_markdown,
+    is_document,
+    member_kind,
+    split_name,
+)
 from tfr_ops.readers.pictures.tables import tables_about
 from tfr_ops.readers.privacy import is_shown
 from tfr_ops.readers.python_rows import columns_of
+from tfr_ops.readers.webdataset import members
+from tfr_ops.readers.webdataset.halves import Halves, Run, RunIndex, halves_across, member_names, runs_of
+from tfr_ops.readers.webdataset.layout import loose_samples, sample_members, shard_pieces
+from tfr_ops.readers.webdataset.members import BadMember, kind_of
+from tfr_ops.readers.webdataset.sample import Growth, TarSample
 from tfr_ops.spill import Spilled
 from tfr_ops.storage import ObjectInfo, Store
 
 KEY = "__key__"
 _CHUNK_SAMPLES = 10_000
-_INTEGERS = ("cls", "cls2", "class", "count", "index", "inx", "id")  # The endings that WebDataset decodes as such.
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
-_MAX_ENDINGS = 32
-
-
-@dataclass
-class TarSample:
-    file: str
-    index: int
-    key: str
-    members: dict[str, bytes | None] = field(default_factory=dict)
-    """The content of each member, by its ending. None for those that no feature reads."""
-    fault: tuple[str, str] | None = None
-
-    def add(self, ending: str, data: bytes | None) -> None:
-        if ending in self.members:
-            self.fault = "repeated member", f"has two .{ending} members. Give each sample a name of its own."
-        self.members[ending] = data
+_COUNTS = ("class", "count")
+"""WebDataset writes integers to these, and does not decode them."""
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 
 
 class WebDatasetReader(Reader):
@@ -68,16 +66,21 @@ class WebDatasetReader(Reader):
 
     def plan(self, objects: Sequence[ObjectInfo]) -> Iterable[Piece]:
         """A shard is one piece, and so is a sample of loose files."""
-        files = [info for info in objects if not is_readme(info.key)]
+        has_markdown = self._has_markdown(objects)
+        files = [info for info in objects if not is_document(info.key, has_markdown)]
         shards = [info for info in files if TAR_NAME.search(info.key)]
         if shards and not any(named_as_media(info.key) for info in files):
-            pieces = list(super().plan(shards))
+            pieces = shard_pieces(shards, has_markdown)
             skipped = [info.key for info in files if not TAR_NAME.search(info.key)]
+            notes = self._about_halves(halves_across(self.store, shards, has_markdown))
         else:
-            pieces, skipped = _loose_samples(files)
+            pieces, skipped = loose_samples(files)
+            notes = []
+        skipped += [info.key for info in objects if is_document(info.key, has_markdown)]
+        notes += Finding.skipped("Files that belong to no sample", skipped)
         for piece in pieces:
-            notes = Finding.skipped("Files that belong to no sample", skipped) if piece is pieces[0] else []
-            yield piece.model_copy(update={"details": piece.details | {"notes": [note.model_dump() for note in notes]}})
+            dumped = [note.model_dump() for note in notes] if piece is pieces[0] else []
+            yield piece.model_copy(update={"details": piece.details | {"notes": dumped}})
 
     def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk]:
         findings = [Finding(**fields) for piece in pieces for fields in piece.details["notes"]]
@@ -88,12 +91,20 @@ class WebDatasetReader(Reader):
                 yield item
                 continue
             samples.append(item)
-            size += sum(len(data or b"") for data in item.members.values())
+            size += item.size
             if size >= CHUNK_SIZE or len(samples) >= _CHUNK_SAMPLES:
                 yield self._chunk(samples, [])
                 samples = []
                 size = 0
         yield self._chunk(samples, findings)
+
+    def _has_markdown(self, objects: Sequence[ObjectInfo]) -> bool:
+        """Whether .md files are members of samples: as the features say, or without any as the first names do."""
+        if self.features:
+            return any(column.rpartition(".")[2] == "md" for column in self._columns)
+        shard = next((info for info in objects if TAR_NAME.search(info.key)), None)
+        names = islice(member_names(self.store, shard), MEMBERS_SEEN) if shard else (info.key for info in objects)
+        return have_markdown(names)
 
     @cached_property
     def _columns(self) -> frozenset[str]:
@@ -109,53 +120,106 @@ class WebDatasetReader(Reader):
     def _is_read(self, ending: str) -> bool:
         return not self.features or any(_is_from(column, ending) for column in self._columns)
 
-    def _sharded(self, pieces: Sequence[Piece], findings: list[Finding]) -> Iterator[TarSample | Chunk]:
-        for piece in pieces:
-            sample = None
-            left_out = list[str]()
-            unnamed = list[str]()
-            try:
-                tar = TarStream(self.store, ObjectInfo(piece.key, piece.size, piece.etag))
-                for member in tar.members():
-                    key, ending = split_name(member.name)
-                    if is_metadata(member.name) or is_readme(member.name):
-                        continue
-                    if not (ending and is_plain_file(member)):
-                        (unnamed if is_plain_file(member) else left_out).append(member.name)
-                        continue
-                    if sample is None or key != sample.key:
-                        if sample:
-                            yield sample
-                        sample = TarSample(piece.key, sample.index + 1 if sample else 0, key)
-                    is_read = self._is_read(ending)
-                    if is_read and member.size > MAX_RECORD_SIZE:
-                        sample.fault = (
-                            "member too large",
-                            f"has a .{ending} beyond the limit of {MAX_RECORD_SIZE >> 20} MiB.",
-                        )
-                    sample.add(ending, tar.content(member) if is_read and not sample.fault else None)
-            except ArchiveFault as fault:
-                chunk = unreadable(piece.key, str(fault))
-                if sample:  # More of its members may have followed.
-                    sample.fault = ("cut archive", "is where the archive breaks off.")
-                    chunk.rejects = []
-                yield chunk
-            if sample:
-                yield sample
-            findings += left_out_members(piece.key, left_out) + Finding.skipped("Members without an ending", unnamed)
+    def _shown(self, key: str) -> str:
+        return HIDDEN if self._hides_keys else quoted(key, 200)
 
-    def _loose(self, pieces: Sequence[Piece]) -> Iterator[TarSample]:
-        members = (item for piece in pieces for item in piece.details["members"])
-        contents = fetch_files(self.store, (ObjectInfo(*info) for ending, *info in members if self._is_read(ending)))
+    def _about_halves(self, halves: Halves | None) -> list[Finding]:
+        return [halves.finding(self._shown(halves.first.key))] if halves else []
+
+    def _sharded(self, pieces: Sequence[Piece], findings: list[Finding]) -> Iterator[TarSample | Chunk]:
+        index = RunIndex()
+        for piece in pieces:
+            endings = set[str]()
+            last = None
+            for item in self._shard(piece, findings):
+                if isinstance(item, TarSample):
+                    last = Run(item.file, item.key, tuple(item.members))
+                    index.add(last)
+                    endings.update(last.endings)
+                yield item
+            if last and self._may_go_on(last, endings) and piece.details["next"]:
+                following = ObjectInfo(*piece.details["next"])
+                runs = runs_of(following, member_names(self.store, following), piece.details["has_markdown"])
+                for run in islice(runs, 1):
+                    index.add(run)
+        findings += self._about_halves(index.halves)
+
+    def _may_go_on(self, last: Run, endings: set[str]) -> bool:
+        """Whether a shard's last sample lacks a member that others have, or that a feature reads."""
+        if last.kinds < set(map(member_kind, endings)):
+            return True
+        return not all(self._has_member(name, last.endings) for name in self.features)
+
+    def _shard(self, piece: Piece, findings: list[Finding]) -> Iterator[TarSample | Chunk]:
+        sample = None
+        growth = Growth()
+        skipped = list[TarInfo]()
+        try:
+            tar = TarStream(self.store, ObjectInfo(piece.key, piece.size, piece.etag))
+            for member in sample_members(tar, piece.details["has_markdown"], skipped):
+                key, ending = split_name(member.name)
+                if sample is None or key != sample.key:
+                    if sample:
+                        yield sample
+                    sample = TarSample(piece.key, sample.index + 1 if sample else 0, key)
+                growth.stored = min(member.offset_data + member.size, piece.size)
+                content = None
+                try:
+                    if self._is_read(ending) and not sample.fault:
+                        sample.make_room(member.size)
+                        content = self._unpacked(sample, ending, tar.content(member), growth)
+                except BadMember as error:
+                    sample.refuse(ending, error)
+                sample.add(ending, content)
+        except (ArchiveFault, PastLimit) as fault:
+            chunk = unreadable(piece.key, str(fault))
+            if sample:  # More of its members may have followed.
+                sample.fault = ("cut archive", "is where the archive breaks off.")
+                chunk.rejects = []
+            yield chunk
+        if sample:
+            yield sample
+        findings += left_out_members(piece.key, [member.name for member in skipped if not is_plain_file(member)])
+        findings += Finding.skipped(
+            "Members that belong to no sample", [member.name for member in skipped if is_plain_file(member)]
+        )
+
+    def _loose(self, pieces: Sequence[Piece]) -> Iterator[TarSample | Chunk]:
+        files = (item for piece in pieces for item in piece.details["members"])
+        contents = fetch_files(self.store, (ObjectInfo(*info) for ending, *info in files if self._is_read(ending)))
+        growth = Growth()
         for piece in pieces:
             sample = TarSample(piece.key, 0, piece.details["sample"])
-            for ending, *_ in piece.details["members"]:
+            growth.stored += piece.size
+            for ending, file, *_ in piece.details["members"]:
                 data = next(contents) if self._is_read(ending) else None
-                if isinstance(data, BadMedia):
-                    sample.fault = (data.reason, f"has a .{ending} that cannot be read: {data}")
-                    data = None
-                sample.add(ending, data)
+                content = None
+                try:
+                    if isinstance(data, BadMedia):
+                        raise BadMember(data.reason, f"cannot be read: {data}")
+                    if data is not None:
+                        sample.make_room(len(data))
+                        content = self._unpacked(sample, ending, data, growth, is_loose=True)
+                except BadMember as error:
+                    sample.refuse(ending, error)
+                except PastLimit as limit:
+                    yield unreadable(file, str(limit))
+                    return
+                sample.add(ending, content)
             yield sample
+
+    def _unpacked(
+        self, sample: TarSample, ending: str, data: bytes, growth: Growth, *, is_loose: bool = False
+    ) -> bytes | dict[str, bytes]:
+        """A member without its gzip, and with its arrays apart. Raises BadMember, or PastLimit for the whole file."""
+        is_unpacked_by_store = is_loose and not data.startswith(members.GZIP_MAGIC)
+        if ending.rpartition(".")[2] == "gz" and not is_unpacked_by_store:
+            data = growth.joined(members.gunzipped(data), sample)
+        if kind_of(ending) not in members.ARRAYS or self._is_read_whole_as(ending, "bytes"):
+            return data
+        if kind_of(ending) == "npz":
+            return {name: growth.joined(blocks, sample) for name, blocks in members.npz_entries(data)}
+        return members.tenbin_arrays(data)
 
     def _chunk(self, samples: list[TarSample], findings: list[Finding]) -> Chunk:
         valid = []
@@ -164,8 +228,7 @@ class WebDatasetReader(Reader):
         for sample in samples:
             record = self._record(sample, findings)
             if sample.fault:
-                key = HIDDEN if self._hides_keys else quoted(sample.key, 200)
-                message = f"the sample {key} {sample.fault[1]}"
+                message = f"the sample {self._shown(sample.key)} {sample.fault[1]}"
                 rejects.append(Reject(file=sample.file, index=sample.index, reason=sample.fault[0], message=message))
             else:
                 valid.append(sample)
@@ -178,36 +241,45 @@ class WebDatasetReader(Reader):
     def _record(self, sample: TarSample, findings: list[Finding]) -> dict[str, Any]:
         """The sample's values by their endings. Sets its fault if it lacks a member, or one cannot be parsed."""
         for name, feature in self.features.items():
-            columns = feature.columns(name)
-            has_it = any(_is_from(folded(column), ending) for column in columns for ending in (KEY, *sample.members))
-            if not (has_it or feature.optional or sample.fault):
+            if not (feature.optional or sample.fault or self._has_member(name, sample.members)):
                 message = (
-                    f"has no .{columns[0]}, only .{', .'.join(sample.members)}. In a tar, a sample's members must "
-                    f'follow one another. If it may be absent, declare "{name}" `optional: true`.'
+                    f"has no .{feature.columns(name)[0]}, only .{', .'.join(sample.members)}. A sample's members must "
+                    f"follow one another in one tar, as `tar --sort=name` writes them. If it may be absent, declare "
+                    f'"{name}" `optional: true`.'
                 )
                 sample.fault = "missing member", message
         record: dict[str, Any] = {KEY: sample.key}
         for ending, data in sample.members.items():
             try:
-                record[ending] = None if data is None else self._value(ending, data)
+                record[ending] = self._value(ending, data) if isinstance(data, bytes) else data
             except WrongEncoding as error:
                 sample.fault = sample.fault or (WRONG_ENCODING, f"has a .{ending} that {error}")
                 findings.append(error.finding(sample.file, member=f"sample {sample.index}, .{ending}"))
-            except (ValueError, RecursionError) as error:
-                sample.fault = sample.fault or ("invalid JSON", f"has a .{ending} that is not JSON ({error}).")
+            except (BadMember, PastLimit) as error:
+                sample.refuse(ending, error)
         return record
 
+    def _has_member(self, name: str, endings: Iterable[str]) -> bool:
+        """Whether a sample with these endings has one that the feature reads."""
+        columns = self.features[name].columns(name)
+        return any(_is_from(folded(column), ending) for ending in (KEY, *endings) for column in columns)
+
     def _value(self, ending: str, data: bytes) -> Any:
-        """A member as a number, as parsed JSON, as text if a feature reads it so, or else as it is."""
-        kind = ending.rpartition(".")[2]
-        if kind == "json" and not self._is_read_whole_as(ending, "string", "bytes"):
-            return json.loads(decode_file(data, self.source.encoding))
-        if kind in _INTEGERS and data:
+        """A member as a number, as a parsed value, as text if a feature reads it so, or else as it is."""
+        kind = kind_of(ending)
+        format = members.NESTED.get(kind)
+        if format == "JSON" and not self._is_read_whole_as(ending, "string", "bytes"):
+            return members.parse_json(decode_file(data, self.source.encoding))
+        if format and format != "JSON" and not self._is_read_whole_as(ending, "bytes"):
+            return members.parse_binary(format, data)
+        is_text = self._is_read_whole_as(ending, "string", "class_label")
+        if data and (kind in members.INTEGERS or kind in _COUNTS):
             text = decode_file(data, self.source.encoding).strip()
-            return int(text) if _INTEGER.fullmatch(text) else text
-        if self._is_read_whole_as(ending, "string", "class_label"):
-            return decode_file(data, self.source.encoding)
-        return data
+            if _PLAIN_INTEGER.fullmatch(text) or (kind in members.INTEGERS and not is_text):
+                with suppress(ValueError):
+                    return int(text)
+            return text
+        return decode_file(data, self.source.encoding) if is_text else data
 
     def _is_read_whole_as(self, ending: str, *types: str) -> bool:
         """Whether features read the member, and all of them as one value of these types."""
@@ -231,23 +303,4 @@ class WebDatasetReader(Reader):
 
 def _is_from(column: str, ending: str) -> bool:
     """Whether a folded column is this member, or a field of it."""
-    return column == folded(ending) or (ending.endswith("json") and column.startswith(f"{folded(ending)}."))
-
-
-def _loose_samples(files: Sequence[ObjectInfo]) -> tuple[list[Piece], list[str]]:
-    """Where names have dots of their own, as photo.v2.jpg has, only the last starts the ending."""
-    names = [split_name(info.key) for info in files]
-    if len({ending for _, ending in names}) > min(_MAX_ENDINGS, max(4, len(files) // 2)):
-        parts = (info.key.rpartition(".") for info in files)
-        names = [(stem, ending and last.lower()) for (stem, _, last), (_, ending) in zip(parts, names, strict=True)]
-    samples: dict[str, list[tuple[str, str, int, str]]] = {}
-    for info, (key, ending) in zip(files, names, strict=True):
-        if ending and not TAR_NAME.search(info.key):
-            samples.setdefault(key, []).append((ending, info.key, info.size, info.etag))
-    pieces = []
-    used: set[str] = set()
-    for key, members in samples.items():
-        _, keys, sizes, _ = zip(*members, strict=True)
-        pieces.append(Piece(key=keys[0], size=sum(sizes), etag="", details={"sample": key, "members": members}))
-        used.update(keys)
-    return pieces, [info.key for info in files if info.key not in used]
+    return column == folded(ending) or (members.has_fields(ending) and column.startswith(f"{folded(ending)}."))
