@@ -21,7 +21,7 @@ _SHARDS_OPENED = 8
 """Of how many shards the first members are compared. All shards are listed only if those give cause."""
 
 
-class Run(NamedTuple):
+class MemberRun(NamedTuple):
     """Members with one key that follow one another."""
 
     file: str
@@ -34,8 +34,8 @@ class Run(NamedTuple):
 
 
 class Halves(NamedTuple):
-    first: Run
-    second: Run
+    first: MemberRun
+    second: MemberRun
 
     def finding(self, shown_key: str) -> Finding:
         first, second = (", ".join(f".{ending}" for ending in run.endings) for run in self)
@@ -52,14 +52,14 @@ class Halves(NamedTuple):
         return Finding(check="split_samples", severity="error", message=message)
 
 
-class RunIndex:
+class SeenRuns:
     """The runs that were seen, and the first two of them that are halves."""
 
     def __init__(self) -> None:
-        self._runs = SpilledDict[Run]()
+        self._runs = SpilledDict[MemberRun]()
         self.halves: Halves | None = None
 
-    def add(self, run: Run) -> None:
+    def add(self, run: MemberRun) -> None:
         if self.halves:
             return
         earlier = self._runs.get(run.key)
@@ -77,10 +77,10 @@ def member_names(store: Store, shard: ObjectInfo) -> Iterator[str]:
                 yield member.name
 
 
-def runs_of(shard: ObjectInfo, names: Iterable[str], has_markdown: bool) -> Iterator[Run]:
+def runs_of(shard: ObjectInfo, names: Iterable[str], has_markdown: bool) -> Iterator[MemberRun]:
     members = (split_name(name) for name in names if not is_document(name, has_markdown))
     for key, group in groupby(members, itemgetter(0)):
-        yield Run(shard.key, key, tuple(ending for _, ending in group))
+        yield MemberRun(shard.key, key, tuple(ending for _, ending in group))
 
 
 def halves_across(store: Store, shards: Sequence[ObjectInfo], has_markdown: bool) -> Halves | None:
@@ -88,7 +88,7 @@ def halves_across(store: Store, shards: Sequence[ObjectInfo], has_markdown: bool
     if len(shards) < 2:
         return None
 
-    def first_runs(shard: ObjectInfo) -> list[Run]:
+    def first_runs(shard: ObjectInfo) -> list[MemberRun]:
         names = list(islice(member_names(store, shard), MEMBERS_SEEN))
         runs = list(runs_of(shard, names, has_markdown))
         return runs if len(names) < MEMBERS_SEEN else runs[:-1]  # The last may go on.
@@ -98,7 +98,7 @@ def halves_across(store: Store, shards: Sequence[ObjectInfo], has_markdown: bool
     kinds = {run.kinds for runs in fetch_ahead(first_runs, opened) for run in runs}
     if not any(one.isdisjoint(other) for one, other in combinations(kinds, 2)):
         return None
-    index = RunIndex()
+    index = SeenRuns()
     for shard in shards:
         for run in runs_of(shard, member_names(store, shard), has_markdown):
             index.add(run)

@@ -36,7 +36,7 @@ from tfr_ops.readers.pictures.tables import tables_about
 from tfr_ops.readers.privacy import is_shown
 from tfr_ops.readers.python_rows import columns_of
 from tfr_ops.readers.webdataset import members
-from tfr_ops.readers.webdataset.halves import Halves, Run, RunIndex, halves_across, member_names, runs_of
+from tfr_ops.readers.webdataset.halves import Halves, MemberRun, SeenRuns, halves_across, member_names, runs_of
 from tfr_ops.readers.webdataset.layout import loose_samples, sample_members, shard_pieces
 from tfr_ops.readers.webdataset.members import BadMember, kind_of
 from tfr_ops.readers.webdataset.sample import Growth, TarSample
@@ -127,13 +127,13 @@ class WebDatasetReader(Reader):
         return [halves.finding(self._shown(halves.first.key))] if halves else []
 
     def _sharded(self, pieces: Sequence[Piece], findings: list[Finding]) -> Iterator[TarSample | Chunk]:
-        index = RunIndex()
+        index = SeenRuns()
         for piece in pieces:
             endings = set[str]()
             last = None
             for item in self._shard(piece, findings):
                 if isinstance(item, TarSample):
-                    last = Run(item.file, item.key, tuple(item.members))
+                    last = MemberRun(item.file, item.key, tuple(item.members))
                     index.add(last)
                     endings.update(last.endings)
                 yield item
@@ -144,7 +144,7 @@ class WebDatasetReader(Reader):
                     index.add(run)
         findings += self._about_halves(index.halves)
 
-    def _may_go_on(self, last: Run, endings: set[str]) -> bool:
+    def _may_go_on(self, last: MemberRun, endings: set[str]) -> bool:
         """Whether a shard's last sample lacks a member that others have, or that a feature reads."""
         if last.kinds < set(map(member_kind, endings)):
             return True
