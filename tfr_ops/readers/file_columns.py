@@ -1,6 +1,6 @@
 """Columns whose values are files: images and lists of them, masks, audio, and features with `file: true`."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -20,7 +20,7 @@ from tfr_ops.media.spans import Span
 from tfr_ops.readers.base import Chunk, Pin, Pins, Reader
 from tfr_ops.readers.encodings import WRONG_ENCODING, WrongEncoding, decode_file
 from tfr_ops.readers.file_cells import file_cells
-from tfr_ops.readers.image_column import Cell, animations, fetch_files, files_of, looks_by_image
+from tfr_ops.readers.image_column import Cell, animations, bit_depths, fetch_files, files_of, looks_by_image
 from tfr_ops.readers.image_paths import find_images, image_store
 from tfr_ops.records.arrays import from_numpy, list_array
 from tfr_ops.records.codec import arrow_type
@@ -52,7 +52,8 @@ class FileColumns:
         self._has_content = reader is None or reader.holds_files
         self._images: dict[tuple[str | None, int], StoredImage] = {}
         """The loaded images by feature and row, without their bytes. A mask is checked against its image."""
-        self._loaded: list[tuple[str, StoredImage]] = []
+        self._loaded = defaultdict[str, list[tuple[str, StoredImage]]](list)
+        """By feature, the images since the last report, with their paths."""
         self._counts = Counter[str]()
         self._spans: dict[str, Spans] = {}
         self._readers_looks = chunk.looks
@@ -154,7 +155,7 @@ class FileColumns:
             if isinstance(image, BadMedia):
                 raise image
             self._images[name, row] = image._replace(data=b"")
-            self._loaded.append((path, image))
+            self._loaded[name].append((path, image))
             return image.data, (image.height, image.width)
         if feature.type == "mask":
             mask = normalise_mask(data, self._images.get((feature.of, row)))
@@ -192,14 +193,18 @@ class FileColumns:
     def report(self) -> None:
         """Tell the chunk of what was loaded since the last report. It forgets the images before those."""
         findings = self.chunk.findings
-        findings += animations(self._loaded)
-        looks = looks_by_image((path, image) for path, image in self._loaded if image.looks)
+        images = []
+        for name, loaded in self._loaded.items():
+            findings += bit_depths(loaded, name)
+            images += loaded
+        findings += animations(images)
+        looks = looks_by_image((path, image) for path, image in images if image.looks)
         self.chunk.looks = self._readers_looks | looks
         for check, what in _COUNTED.items():
             findings += Finding.counted(check, what, self._counts[check])
         notes = Finding.counted(SKIPPED, _MIXED_DOWN, self._counts[_MIXED_DOWN])
         findings += [note.model_copy(update={"feature": "audio channels"}) for note in notes]
-        self._loaded = []
+        self._loaded.clear()
         self._counts = Counter()
 
 

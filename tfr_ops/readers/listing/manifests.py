@@ -160,7 +160,9 @@ class Manifests:
             with _reading(self.store.uri(manifest)):
                 urls = [entry["url"] for entry in json.loads(data)["entries"]]
             folder = posixpath.dirname(prefix)
-            self._follow(manifest, [posixpath.join(folder, posixpath.basename(url)) for url in urls], parts)
+            listed = [posixpath.join(folder, posixpath.basename(url)) for url in urls]
+            if not set(listed).isdisjoint(parts):  # Otherwise it is that of another unload, or they were renamed.
+                self._follow(manifest, listed, parts)
 
     def _numbered_shards(self, keys: Iterable[str]) -> None:
         """A name such as train-00001-of-00004.parquet says how many files its set has."""

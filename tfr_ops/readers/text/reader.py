@@ -42,7 +42,6 @@ from tfr_ops.readers.text.stream import (
     BLOCK_SIZE,
     HEAD_SIZE,
     NO_LIMIT,
-    Growth,
     Text,
     joined_blocks,
     open_text,
@@ -52,6 +51,7 @@ from tfr_ops.records.arrays import as_bytes, binary_array, from_numpy, is_valid,
 from tfr_ops.spec import Features, Source
 from tfr_ops.spec.source import MIXED
 from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
+from tfr_ops.storage.decompression import Growth
 
 _MAX_RECORD_SHOWN = 10_000
 _DOUBTS_EXAMINED = 100
@@ -179,7 +179,7 @@ class TextReader(Reader):
     def _fetch_small(self, piece: Piece) -> bytes | None:
         if not piece.size:
             return b""
-        return self.store.read(piece.key, etag=piece.etag) if piece.size <= SMALL_FILE else None
+        return self.store.read_stored(piece.key, etag=piece.etag).data if piece.size <= SMALL_FILE else None
 
     def _blocks(self, piece: Piece, at: int) -> Iterator[bytes]:
         """Blocks from `at` on. Past the piece's end they start small, as only the rest of one record is needed."""

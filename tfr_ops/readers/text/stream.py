@@ -1,20 +1,17 @@
 """From an object's bytes to the bytes that a scanner cuts: decompressed, and in UTF-8 where it needs that."""
 
 import codecs
-import io
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import pyarrow as pa
-
-from tfr_ops.errors import TfrOpsError
-from tfr_ops.limits import MAX_RATIO_FROM, PastLimit, within_ratio
+from tfr_ops.limits import PastLimit
 from tfr_ops.readers.encodings import UTF_8, WrongEncoding, as_utf8, encoding_of, misread_utf8, undecodable
 from tfr_ops.readers.files import Unreadable
 from tfr_ops.spec.source import MIXED
+from tfr_ops.storage.decompression import ALONE, DamagedStream, Growth, decompressed
 
 HEAD_SIZE = 2**19
 """The first bytes of a file, which decide how all of it is read."""
@@ -39,9 +36,6 @@ _MAX_CONTROL_BYTES = 8
 """In the first 256 bytes of text. Random bytes have about 22."""
 _WIDE_START = re.compile(rb"\0{0,3}[\t-\r -~]\0{1,3}[\t-\r -~]\0")
 """How UTF-16 or UTF-32 without a byte order mark begins. Its ASCII letters are valid UTF-8, with NULs between them."""
-_FIRST_COMPRESSED_READ = 2**7
-_COMPRESSED_READ_SIZE = 2**14
-"""Arrow gets little at a time, so that what it has consumed shows the ratio."""
 
 
 class Text(NamedTuple):
@@ -55,18 +49,7 @@ class Text(NamedTuple):
     """Set if the file was converted from the spec's encoding, though its head is valid UTF-8."""
 
 
-class Growth(NamedTuple):
-    """What the limit on a compressed file's growth depends on, besides the file."""
-
-    so_far: float = 1
-    """How many times it has grown already, on its way out of an archive."""
-    allowance: int = MAX_RATIO_FROM
-
-
-_ALONE = Growth()
-
-
-def decompress(blocks: Iterable[bytes], growth: Growth = _ALONE) -> tuple[bytes, Iterator[bytes], bool]:
+def decompress(blocks: Iterable[bytes], growth: Growth = ALONE) -> tuple[bytes, Iterator[bytes], bool]:
     """The head of a file's content, the rest of it, and whether it was compressed."""
     head, rest = _with_head(iter(blocks))
     for compression, magic in _COMPRESSIONS.items():
@@ -75,7 +58,7 @@ def decompress(blocks: Iterable[bytes], growth: Growth = _ALONE) -> tuple[bytes,
     return head, rest, False
 
 
-def open_text(blocks: Iterable[bytes], named: str | None, *, decodes_cells: bool, growth: Growth = _ALONE) -> Text:
+def open_text(blocks: Iterable[bytes], named: str | None, *, decodes_cells: bool, growth: Growth = ALONE) -> Text:
     """`named` is the spec's encoding. Raises Unreadable.
 
     A caller that `decodes_cells` gets the stored bytes wherever it can find its cells in them, so that the file can
@@ -146,50 +129,13 @@ def _is_single_byte(encoding: str) -> bool:
     return all(len(letter) == 1 for letter in letters) and "".join(letters[:128]) == bytes(range(128)).decode()
 
 
-class _BlockReader(io.RawIOBase):
-    """Blocks as a file. It keeps the store's error, which Arrow would report as a damaged file."""
-
-    def __init__(self, blocks: Iterator[bytes]) -> None:
-        self.blocks = blocks
-        self.left = memoryview(b"")
-        self.consumed = 0
-        self.error: TfrOpsError | None = None
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        try:
-            while not self.left and (block := next(self.blocks, None)) is not None:
-                self.left = memoryview(block)
-        except TfrOpsError as error:
-            self.error = error
-        step = min(max(self.consumed // 8, _FIRST_COMPRESSED_READ), _COMPRESSED_READ_SIZE)
-        size = min(len(buffer), len(self.left), step)
-        buffer[:size] = self.left[:size]
-        self.left = self.left[size:]
-        self.consumed += size
-        return size
-
-
 def _decompressed(blocks: Iterator[bytes], compression: str, growth: Growth) -> Iterator[bytes]:
-    source = _BlockReader(blocks)
-    stream = pa.CompressedInputStream(pa.PythonFile(source, mode="r"), compression)
-
-    def decoded() -> Iterator[bytes]:
-        size = HEAD_SIZE
-        while block := stream.read(size):
-            yield block
-            size = min(2 * size, BLOCK_SIZE)
-
     try:
-        yield from within_ratio(decoded(), len, lambda _: source.consumed / growth.so_far, growth.allowance)
+        yield from decompressed(blocks, compression, BLOCK_SIZE, growth)
     except PastLimit as error:
-        raise source.error or Unreadable(str(error)) from None
-    except (OSError, pa.ArrowException) as error:
-        raise source.error or Unreadable(f"is damaged or truncated ({compression}: {error}). Copy it again.") from None
-    if source.error:
-        raise source.error
+        raise Unreadable(str(error)) from None
+    except DamagedStream as error:
+        raise Unreadable(f"is damaged or truncated ({error}). Copy it again.") from None
 
 
 def joined_blocks(blocks: Iterable[bytes], size: int) -> Iterator[bytes]:
