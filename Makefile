@@ -43,9 +43,9 @@ emulators: $(INSTALLED)
 test-core: $(INSTALLED)
 	scripts/test-core.sh $(TESTS)
 
-# The readers and the transforms on the lowest pyarrow that pyproject.toml allows. It takes TESTS too.
+# Some tests on the lowest versions that pyproject.toml allows, for the core and the readers. It takes TESTS too.
 test-oldest: $(INSTALLED)
-	scripts/test-oldest-pyarrow.sh $(TESTS)
+	scripts/test-oldest.sh $(TESTS)
 
 $(STOCK_TFDV): $(INSTALLED) scripts/install-stock-tfdv.sh
 	@scripts/install-stock-tfdv.sh

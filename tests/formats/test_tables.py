@@ -2,7 +2,6 @@
 
 import datetime
 import io
-import json
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -130,20 +129,6 @@ def test_checkpoints_compaction_and_an_added_column(project, tmp_path):
     features = BY_ID | {"day": BY_ID["name"]}
     assert not published(project, features, source={"uri": str(lake.folder), "format": "delta"}).findings
     assert by_id(project.rows()) == lake.rows()
-
-
-@pytest.mark.delta
-def test_deletion_vectors_are_refused_once_there_is_one(project, tmp_path):
-    lake = Delta(tmp_path / "table")
-    lake.append(rows_of([1, 2], "mon"), configuration={"delta.enableDeletionVectors": "true"})
-    published(project, BY_ID, source={"uri": str(lake.folder), "format": "delta"})
-    log = lake.folder / "_delta_log"
-    [add] = [it["add"] for it in map(json.loads, (log / f"{0:020}.json").read_text().splitlines()) if "add" in it]
-    vector = {"storageType": "u", "pathOrInlineDv": "0" * 20, "offset": 1, "sizeInBytes": 34, "cardinality": 1}
-    actions = [{"remove": {"path": add["path"], "dataChange": True}}, {"add": add | {"deletionVector": vector}}]
-    (log / f"{1:020}.json").write_text("\n".join(map(json.dumps, actions)))
-    with pytest.raises(tfr_ops.UsageError, match="has deletion vectors"):
-        project.run()
 
 
 @pytest.mark.iceberg

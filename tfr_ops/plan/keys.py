@@ -31,7 +31,7 @@ def conversion_key(
     releases: Iterable[str],
 ) -> str:
     """`objects` has the key, the size and the ETag of each, and `releases` the plug-ins that read them."""
-    options = {key: value for key, value in source.settings().items() if key not in ("uri", "storage_options")}
+    options = {key: value for key, value in source.without_access().settings().items() if key != "uri"}
     settings = {}
     for name, feature in features.items():
         if feature.grow and not feature.names:  # Without `names`, a class is read as its name whether or not it grows.

@@ -85,6 +85,8 @@ class Chunk:
     """With no features declared: the columns that some Examples hold as integers, and others as floats."""
     sparse: bool = False
     """True where records name their own columns, so that a column that these lack need not be absent from the file."""
+    has_folder_columns: bool = True
+    """Whether folders such as day=2024-01-31/ in the files' names give columns."""
     keys_may_be_data: bool = False
     """True where the keys of nested values become dotted names, though they may be those of a map."""
     marks: Marks | None = None

@@ -115,7 +115,8 @@ def with_folders(chunk: Chunk) -> pa.Table:
     columns = dict(zip(table.column_names, table.columns, strict=True))
     rows = len(chunk.positions)
     taken = set(map(folded, columns))
-    columns |= {name: values for name, values in folder_columns(chunk.files, rows).items() if folded(name) not in taken}
+    folders = folder_columns(chunk.files, rows) if chunk.has_folder_columns else {}
+    columns |= {name: values for name, values in folders.items() if folded(name) not in taken}
     return pa.table(columns or {"": pa.nulls(rows)})
 
 

@@ -95,12 +95,15 @@ class Spec(Section):
 
 
 def _without_storage_options(value: Any) -> Any:
-    """Without the settings of any store: those of the destination, and those of each `source`, however deep it lies."""
+    """Without the settings of any store or catalog: those of the destination, and of each `source` at any depth."""
     if isinstance(value, list | tuple):
         return list(map(_without_storage_options, value))
     if not isinstance(value, Mapping):
         return value
     names_a_store = "destination" in value or "uri" in value
+    if "uri" in value and isinstance(value.get("options"), Mapping):
+        options = {key: inner for key, inner in value["options"].items() if key != "catalog"}
+        value = {**value, "options": options}
     return {
         key: _without_storage_options(inner)
         for key, inner in value.items()

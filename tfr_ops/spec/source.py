@@ -54,7 +54,7 @@ class Source(Section):
     export. \\n and \\t are then a line break and a tab, and \\N is missing."""
     trim: bool | None = None
     """Whether to drop the spaces around CSV cells. By default, only if every delimiter has a space after it."""
-    options: dict[str, Any] = {}
+    options: Annotated[dict[str, Any], Field(repr=False)] = {}
     """The options of the format: voc, yolo, delta, iceberg, or one from another package."""
     storage_options: Annotated[dict[str, Any], Field(repr=False)] = {}
     """Settings of the source's store, such as `requester_pays`."""
@@ -125,6 +125,13 @@ class Source(Section):
         if self.newest_only and self.format in _WITHOUT_WHOLE_FILES:
             raise ValueError(f"`newest_only` is for files that each hold a whole partition, and {self.format} has none")
         return self
+
+    def without_access(self) -> Self:
+        """Without what only says how to reach the data. That changes no value, and may hold secrets."""
+        options = dict(self.options)
+        if self.format == "iceberg":
+            options.pop("catalog", None)
+        return self.model_copy(update={"options": options, "storage_options": {}})
 
     @property
     def partitioned(self) -> bool:

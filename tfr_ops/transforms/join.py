@@ -96,6 +96,8 @@ class Join(Grouped):
         written = Source.expand(self.context.options["source"])
         options["source"] |= {key: written[key] for key in ("uri", "images") if written.get(key)}
         options["source"].pop("storage_options", None)
+        if "options" in options["source"]:
+            options["source"]["options"] = self.options.source.without_access().options
         return options
 
     def group_keys(self, table: pa.Table) -> np.ndarray:

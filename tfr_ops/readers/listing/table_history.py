@@ -1,18 +1,23 @@
 """Whether a table's log shows that rows were updated, deleted or compacted, so that its folder holds dead files."""
 
 import gzip
+import io
 import json
 import posixpath
 import re
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 from urllib.parse import unquote
 
+from tfr_ops.errors import DataError
+from tfr_ops.limits import MAX_RECORD_SIZE, PastLimit, check_size
 from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
 
 _DELTA_COMMIT = re.compile(r"_delta_log/\d{20}\.json")
 _DELTA_REMOVAL = re.compile(rb'^\{\s*"remove"\s*:\s*\{')
 _ICEBERG_REMOVAL = re.compile(rb'"(deleted-data-files|added-delete-files)"\s*:\s*"[1-9]')
+_ICEBERG_ENDINGS = ".metadata.json", ".metadata.json.gz"
 _HUDI_FILE = re.compile(r"(?P<group>.+)_\d+-\d+-\d+_\d+\.parquet")
 _GZIP_START = b"\x1f\x8b"
 
@@ -28,13 +33,27 @@ def delta_was_rewritten(table: Store, objects: Sequence[ObjectInfo]) -> bool:
 
 
 def iceberg_was_rewritten(table: Store, objects: Sequence[ObjectInfo]) -> bool:
-    """The newest metadata has a summary of each snapshot that is kept."""
-    files = (info for info in table.list("metadata/") if info.key.endswith(".metadata.json"))
+    """The newest metadata has a summary of each snapshot that is kept. A table that was made again has two first."""
+    files = [info for info in table.list("metadata/") if info.key.endswith(_ICEBERG_ENDINGS)]
+    if sum(info.key.startswith("metadata/00000-") for info in files) > 1:
+        return True
     newest = max(files, key=lambda info: (info.modified, info.key), default=None)
-    data = table.read(newest.key) if newest else b""
-    if data.startswith(_GZIP_START):
-        data = gzip.decompress(data)
-    return _ICEBERG_REMOVAL.search(data) is not None
+    return newest is not None and _ICEBERG_REMOVAL.search(iceberg_metadata(table, newest.key)) is not None
+
+
+def iceberg_metadata(table: Store, key: str) -> bytes:
+    """The JSON in a file of metadata, which may be compressed."""
+    data = table.read(key)
+    if not data.startswith(_GZIP_START):
+        return data
+    try:
+        text = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_RECORD_SIZE + 1)
+        check_size(len(text))
+    except PastLimit as error:
+        raise DataError(f"{table.uri(key)} {error}") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise DataError(f"{table.uri(key)} cannot be decompressed ({error}). Restore it.") from None
+    return text
 
 
 def hudi_was_rewritten(table: Store, objects: Sequence[ObjectInfo]) -> bool:

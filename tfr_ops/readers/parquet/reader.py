@@ -1,7 +1,7 @@
 """Parquet. The fields of a struct are columns with dotted names, and a large file is cut between row groups."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import partial
 from itertools import chain, groupby
@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 
 from tfr_ops.errors import TfrOpsError
 from tfr_ops.features.base import filled
-from tfr_ops.limits import CHUNK_SIZE, MAX_RECORD_SIZE
+from tfr_ops.limits import CHUNK_SIZE, MAX_RECORD_SIZE, PastLimit
 from tfr_ops.readers.base import Chunk, Piece, Reader
 from tfr_ops.readers.columns import declared_columns, folded, parents_of, wanted
-from tfr_ops.readers.files import SMALL_FILE, first_data_file, survey, unreadable, without_readmes
+from tfr_ops.readers.files import SMALL_FILE, Unreadable, first_data_file, survey, unreadable, without_readmes
 from tfr_ops.readers.notation import UNKNOWN, Notation, needs_votes
 from tfr_ops.readers.parquet.batches import read_batches
 from tfr_ops.readers.parquet.columns import ParquetColumns
@@ -40,28 +40,34 @@ class ParquetReader(Reader):
         objects = without_readmes(objects)
         cuts = fetch_ahead(self._cut, (info for info in objects if info.size > self.source.unit_size), ahead=8)
         for info in objects:
-            yield from next(cuts) if info.size > self.source.unit_size else super().plan([info])
+            yield from next(cuts) if info.size > self.source.unit_size else [self._entire(info)]
+
+    def _entire(self, info: ObjectInfo) -> Piece:
+        return Piece(key=info.key, size=info.size, etag=info.etag)
+
+    def _empty_table(self, piece: Piece, file: pq.ParquetFile) -> pa.Table:
+        """The columns that the file gives, before they are flattened."""
+        return file.schema_arrow.empty_table()
 
     def _cut(self, info: ObjectInfo) -> list[Piece]:
         """A piece for each run of row groups. Its `start` and `end` are their share of the file."""
-        entire = Piece(key=info.key, size=info.size, etag=info.etag)
-        with suppress(*_READ_ERRORS):
+        entire = self._entire(info)
+        with suppress(Unreadable, *_READ_ERRORS):
             file = self._open(entire, None)
             groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
             edges = offsets_of(np.array([group.total_byte_size + 1 for group in groups]))
             edges = (edges / edges[-1] * info.size).astype(int) if groups else edges
             runs = [list(run) for _, run in groupby(range(len(groups)), lambda at: edges[at] // self.source.unit_size)]
             if len(runs) > 1:
-                schema = file.schema_arrow
                 notation = Notation(UNKNOWN, UNKNOWN)
-                columns = ParquetColumns(schema, {}).flattened(schema.empty_table())
+                columns = ParquetColumns(file.schema_arrow, {}).flattened(self._empty_table(entire, file))
                 if any(needs_votes(*pair) for pair in declared_columns(columns, self.features)):
                     notation, _ = survey(self._chunks(entire, None), self.features)
                 pieces = []
                 for run in runs:
                     first = run[0]
                     stop = run[-1] + 1
-                    details = {"groups": [first, stop], "notation": list(notation)}
+                    details = entire.details | {"groups": [first, stop], "notation": list(notation)}
                     span = {"start": int(edges[first]), "end": int(edges[stop])}
                     pieces.append(entire.model_copy(update={**span, "details": details}))
                 return pieces
@@ -120,6 +126,8 @@ class ParquetReader(Reader):
             return
         try:
             yield from self._read_groups(piece, data)
+        except (Unreadable, PastLimit) as error:
+            yield unreadable(piece.key, str(error))
         except TfrOpsError:
             raise
         except _READ_ERRORS as error:
@@ -128,35 +136,57 @@ class ParquetReader(Reader):
     def _read_groups(self, piece: Piece, data: bytes | None) -> Iterator[Chunk]:
         file = self._open(piece, data)
         columns = ParquetColumns(file.schema_arrow, self.features)
-        metadata = file.metadata
         asked = frozenset(map(folded, wanted(self.features)))
-        roots = asked | parents_of(asked)
         names = file.schema_arrow.names
-        needed = [name for name in names if not asked or folded(name) in roots] or names[:1]
+        needed = self._needed(names)
         unread = [name for name in names if name not in needed and not name.startswith("__index_level_")]
-        leaves = map(file.schema.column, range(metadata.num_columns))
-        int96 = {leaf.path for leaf in leaves if leaf.physical_type == "INT96"}
-        first, last = piece.details.get("groups", (0, file.num_row_groups))
+        int96 = int96_columns(file, {})
         index = {
             name: numbers
-            for name, numbers in range_index(file.schema_arrow, metadata.num_rows)
+            for name, numbers in range_index(file.schema_arrow, file.metadata.num_rows)
             if not asked or folded(name) in asked
         }
+        for position, batch in self._batches(piece, data, file, needed, columns):
+            table = with_int96_fixed(columns.flattened(batch), int96)
+            for name, numbers in index.items():
+                table = table.append_column(name, pa.array(numbers[position : position + len(batch)], pa.int64()))
+            yield Chunk(table, piece.key, np.arange(position, position + len(batch)), unread=unread)
+
+    def _needed(self, names: list[str]) -> list[str]:
+        """The columns that hold what the features read. If none does, the first gives the number of rows."""
+        asked = frozenset(map(folded, wanted(self.features)))
+        roots = asked | parents_of(asked)
+        return [name for name in names if not asked or folded(name) in roots] or names[:1]
+
+    def _batches(
+        self, piece: Piece, data: bytes | None, file: pq.ParquetFile, names: Sequence[str], columns: ParquetColumns
+    ) -> Iterator[tuple[int, pa.Table]]:
+        """The piece's rows as they are stored, each batch with the position of its first."""
+        metadata = file.metadata
+        first, last = piece.details.get("groups", (0, file.num_row_groups))
         position = sum(metadata.row_group(number).num_rows for number in range(first))
         for number in range(first, last):
             group = metadata.row_group(number)
             if group.total_byte_size > MAX_RECORD_SIZE * max(1, group.num_rows):
-                yield unreadable(piece.key, f"has records beyond the limit of {MAX_RECORD_SIZE >> 20} MiB.")
-                return
-            for batch in read_batches(file, number, needed, partial(self._open, piece, data), columns.row_sizes):
-                table = columns.flattened(batch)
-                for at, name in enumerate(table.column_names if int96 else ()):
-                    if name in int96 and table[name].type == pa.timestamp("us"):
-                        table = table.set_column(at, name, _fix_int96_overflow(whole(table[name])))
-                for name, numbers in index.items():
-                    table = table.append_column(name, pa.array(numbers[position : position + len(batch)], pa.int64()))
-                yield Chunk(table, piece.key, np.arange(position, position + len(batch)), unread=unread)
+                raise Unreadable(f"has records beyond the limit of {MAX_RECORD_SIZE >> 20} MiB.")
+            for batch in read_batches(file, number, names, partial(self._open, piece, data), columns.row_sizes):
+                yield position, batch
                 position += len(batch)
+
+
+def int96_columns(file: pq.ParquetFile, renamed: Mapping[str, str]) -> set[str]:
+    """The dotted names of the times that are stored as int96. `renamed` has other names for the file's columns."""
+    paths = (
+        path for at, path in enumerate(file.reader.column_paths) if file.schema.column(at).physical_type == "INT96"
+    )
+    return {".".join([renamed.get(root, root), *fields]) for root, *fields in paths}
+
+
+def with_int96_fixed(table: pa.Table, int96: Set[str]) -> pa.Table:
+    for at, name in enumerate(table.column_names if int96 else ()):
+        if name in int96 and table[name].type == pa.timestamp("us"):
+            table = table.set_column(at, name, _fix_int96_overflow(whole(table[name])))
+    return table
 
 
 def _read_fault(error: Exception) -> str:

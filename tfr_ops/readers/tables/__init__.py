@@ -1,1 +1,1 @@
-"""Delta and Iceberg tables: the live files of one snapshot, read as Parquet."""
+"""Delta and Iceberg tables. Their libraries say which files are live, and what the rows of each mean."""

@@ -1,31 +1,23 @@
 """Lists the live files of a table. A uri such as table/day={partition}/ chooses by the table's partition values."""
 
+import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
 
 from tfr_ops.errors import UsageError
 from tfr_ops.findings import SKIPPED, Finding
 from tfr_ops.readers.listing.files import ListedFiles, Listing, glob_regex
-from tfr_ops.readers.tables import delta_log, iceberg_log
+from tfr_ops.readers.tables.delta import log as delta_log
+from tfr_ops.readers.tables.iceberg import log as iceberg_log
+from tfr_ops.readers.tables.iceberg import metadata as iceberg_metadata
+from tfr_ops.readers.tables.iceberg.catalog import committed_metadata
+from tfr_ops.readers.tables.options import DeltaOptions, IcebergOptions
 from tfr_ops.readers.tables.snapshot import Snapshot
-from tfr_ops.spec import Section
 from tfr_ops.storage import ObjectInfo, Store, StoreAccess
 
 TABLE_FORMATS = ("delta", "iceberg")
-
-
-class DeltaOptions(Section):
-    version: int | None = None
-    """By default, the latest."""
-
-
-class IcebergOptions(Section):
-    snapshot: int | None = None
-    """The snapshot's id. By default, the current one."""
-    metadata: str | None = None
-    """The name of the file in metadata/ that the catalog points to. By default, the one with the highest number."""
 
 
 def table_format(store: Store) -> str | None:
@@ -33,7 +25,7 @@ def table_format(store: Store) -> str | None:
     if entries := delta_log.log_entries(store):
         # After one commit every file is live, so the table can be read as plain Parquet.
         return "delta" if len(entries) > 1 or find_spec("deltalake") else None
-    return "iceberg" if iceberg_log.log_entries(store) else None
+    return "iceberg" if iceberg_metadata.log_entries(store) else None
 
 
 class TableListing(Listing):
@@ -45,10 +37,9 @@ class TableListing(Listing):
         options: Mapping[str, Any] | None = None,
         choice: DeltaOptions | IcebergOptions | None = None,
     ) -> None:
-        self._format = format
         self._choice = choice or (DeltaOptions() if format == "delta" else IcebergOptions())
-        self._cached: tuple[list[ObjectInfo], Snapshot] | None = None
-        self._log = delta_log if format == "delta" else iceberg_log
+        self._cached: tuple[object, Snapshot] | None = None
+        self._log = delta_log if format == "delta" else iceberg_metadata
         # The table is the last folder with a log, before any of its partitions.
         fixed = re.split(r"[*?{]", uri)[0]
         root = fixed.rstrip("/") if fixed == uri else fixed.rpartition("/")[0]
@@ -68,14 +59,28 @@ class TableListing(Listing):
         self._formats = re.findall(r"\{partition(?::([^}]*))?\}", self._pattern)
 
     def snapshot(self) -> Snapshot:
+        """It is loaded again only once the table has changed."""
+        choice = self._choice
+        if isinstance(choice, IcebergOptions) and choice.table:
+            key = committed_metadata(self.store, choice.catalog or {}, choice.table)
+            return self._loaded(key, lambda: iceberg_log.load_snapshot(self.store, key, choice.snapshot))
         entries = self._log.log_entries(self.store)
-        if self._cached is None or self._cached[0] != entries:
-            if isinstance(self._choice, DeltaOptions):
-                self._cached = entries, delta_log.load_snapshot(self.store, entries, self._choice.version)
-            else:
-                choice = self._choice.snapshot, self._choice.metadata
-                self._cached = entries, iceberg_log.load_snapshot(self.store, entries, *choice)
+        return self._loaded(entries, lambda: self._load_from_log(entries))
+
+    def _loaded(self, state: object, load: Callable[[], Snapshot]) -> Snapshot:
+        if self._cached is None or self._cached[0] != state:
+            self._cached = state, load()
         return self._cached[1]
+
+    def _load_from_log(self, entries: Sequence[ObjectInfo]) -> Snapshot:
+        choice = self._choice
+        if isinstance(choice, DeltaOptions):
+            return delta_log.load_snapshot(self.store, entries, choice.version)
+        if choice.metadata:
+            key = iceberg_metadata.LOG + posixpath.basename(choice.metadata)
+        else:
+            key = iceberg_metadata.undoubted_metadata(self.store, entries)
+        return iceberg_log.load_snapshot(self.store, key, choice.snapshot)
 
     def files(self, partition: str) -> ListedFiles:
         snapshot = self.snapshot()
@@ -83,6 +88,8 @@ class TableListing(Listing):
             (info for info, _ in self._chosen(snapshot, self.filled(partition))), key=lambda info: info.key
         )
         message = f"The source is {snapshot.name}."
+        if isinstance(self._choice, IcebergOptions) and not (self._choice.table or self._choice.metadata):
+            message += " No catalog has confirmed that it was committed: `options.catalog` would."
         return ListedFiles(objects, [Finding(check=SKIPPED, feature="snapshot", severity="warning", message=message)])
 
     def check_surroundings(self, objects: Sequence[ObjectInfo]) -> list[Finding]:

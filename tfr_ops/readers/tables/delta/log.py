@@ -1,8 +1,6 @@
-"""The live files of a Delta table, by deltalake.
+"""The live files of a Delta table."""
 
-It is given a local copy of the log, so that every request goes through our store and uses its credentials.
-"""
-
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,12 +11,14 @@ import pyarrow as pa
 
 from tfr_ops.errors import DataError, UsageError
 from tfr_ops.extras import require
-from tfr_ops.readers.tables.snapshot import Snapshot, live_file
+from tfr_ops.readers.tables.snapshot import LiveFile, Snapshot, key_within, live_file
 from tfr_ops.scratch import scratch_folder
 from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
 
 LOG = "_delta_log/"
 _ENTRY = re.compile(rf"{LOG}(?:(\d{{20}})\.(json|checkpoint[\w.-]*)|_sidecars/[\w.-]+\.parquet)")
+_ABSOLUTE = re.compile(r"\w+:/|/")
+_VECTOR = "deletion_vector."
 _READER_FEATURES = {"timestampNtz", "deletionVectors", "columnMapping", "v2Checkpoint", "vacuumProtocolCheck"}
 _READER_FEATURES |= {"typeWidening", "typeWidening-preview", "variantType", "variantType-preview"}
 
@@ -40,25 +40,43 @@ def load_snapshot(store: Store, entries: Sequence[ObjectInfo], version: int | No
         list(fetch_ahead(copy, _needed(entries, version), ahead=8))
         try:
             table = deltalake.DeltaTable(folder, version=version)
-            _require_readable(store, table, deltalake)
+            _require_readable(store, table)
             actions = pa.table(table.get_add_actions(flatten=True))
         except (deltalake.exceptions.DeltaError, OSError) as error:
             cause = " ".join(str(error).replace(str(folder), store.uri()).split())
             wanted = "" if version is None else f" at version {version}"
             raise DataError(f"The Delta log of {store.uri()} cannot be read{wanted}: {cause}") from None
-        by = table.metadata().partition_columns
-        columns = [field.name for field in table.schema().fields]
-        name = f"version {table.version()} of the Delta table"
+        return Snapshot(f"version {table.version()} of the Delta table", _live_files(store, table, actions))
+
+
+def key_in_table(store: Store, path: str) -> str:
+    """The key of a file that the log names."""
+    decoded = unquote(path)
+    key = key_within(store.uri(), decoded) if _ABSOLUTE.match(path) else decoded
+    if key is None:
+        raise UsageError(f"{store.uri()} names the file {decoded}, as a shallow clone does. Read the original table.")
+    return key
+
+
+def _live_files(store: Store, table: Any, actions: pa.Table) -> list[LiveFile]:
+    if not len(actions):
+        return []
+    metadata = table.metadata()
+    mapping = metadata.configuration.get("delta.columnMapping.mode", "none").lower()
+    # The keys of a field's metadata come in any order, which must not change a file's ETag.
+    schema = json.dumps(json.loads(table.schema().to_json()), sort_keys=True)
+    values = {column: actions[f"partition.{column}"] for column in metadata.partition_columns}
+    typed = {column: values[column].to_pylist() for column in values}
+    texts = {column: values[column].cast(pa.string()).to_pylist() for column in values}
+    of_vectors = [name for name in actions.column_names if name.startswith(_VECTOR)]
     files = []
-    needed = ["path", "size_bytes", *(f"partition.{column}" for column in by)]
-    for action in actions.select(needed).to_pylist() if len(actions) else ():
-        key = unquote(action["path"]).removeprefix(f"{store.uri()}/")
-        if re.match(r"\w+:/|/", key):
-            raise UsageError(f"{store.uri()} names the file {key}, as a shallow clone does. Read the original table.")
-        typed = {column: action[f"partition.{column}"] for column in by}
-        values = {column: None if value is None else str(value) for column, value in typed.items()}
-        files.append(live_file(key, action["size_bytes"], values, {"columns": columns, "constants": values}))
-    return Snapshot(name, files)
+    for row, action in enumerate(actions.select(["path", "size_bytes", *of_vectors]).to_pylist()):
+        shown = {column: None if typed[column][row] is None else str(typed[column][row]) for column in values}
+        layout = {"schema": schema, "mapping": mapping, "partition": {column: texts[column][row] for column in values}}
+        if vector := {name.removeprefix(_VECTOR): action[name] for name in of_vectors if action[name] is not None}:
+            layout["vector"] = vector
+        files.append(live_file(key_in_table(store, action["path"]), action["size_bytes"], shown, layout))
+    return files
 
 
 def _needed(entries: Sequence[ObjectInfo], version: int | None) -> list[ObjectInfo]:
@@ -70,20 +88,8 @@ def _needed(entries: Sequence[ObjectInfo], version: int | None) -> list[ObjectIn
     return [info for info in entries if first <= numbers.get(info.key, first) <= last]
 
 
-def _require_readable(store: Store, table: Any, deltalake: Any) -> None:
-    features = set(table.protocol().reader_features or ())
-    export = "Export the table to plain Parquet."
-    if unknown := features - _READER_FEATURES:
-        raise UsageError(f"{store.uri()} uses Delta's {', '.join(sorted(unknown))}, which cannot be read. {export}")
-    if table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
-        raise UsageError(f"{store.uri()} uses column mapping, which cannot be read. {export}")
-    if "deletionVectors" in features:
-        try:
-            has_vectors = len(pa.table(table.deletion_vectors())) > 0
-        except (deltalake.exceptions.DeltaError, OSError, pa.ArrowException):  # Their files were not copied.
-            has_vectors = True
-        if has_vectors:
-            raise UsageError(
-                f"{store.uri()} has deletion vectors, which are not applied, so deleted rows would be read. "
-                "Remove them with `REORG TABLE ... APPLY (PURGE)`."
-            )
+def _require_readable(store: Store, table: Any) -> None:
+    if unknown := sorted(set(table.protocol().reader_features or ()) - _READER_FEATURES):
+        raise UsageError(
+            f"{store.uri()} uses Delta's {', '.join(unknown)}, which cannot be read. Export the table to plain Parquet."
+        )
