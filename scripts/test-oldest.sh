@@ -13,7 +13,7 @@ trap 'rm -rf "$work"' EXIT
 # What only the tests need must not raise any of those.
 "$uv" pip freeze --quiet --python "$work/venv" >"$work/lowest.txt"
 "$uv" pip install --quiet --python "$work/venv" --constraint "$work/lowest.txt" \
-    aiosmtpd crc32c flask flask-cors hypothesis jsonschema "moto[s3]" psutil pytest sqlalchemy
+    aiosmtpd crc32c flask flask-cors hypothesis jsonschema "moto[s3]" pandas psutil pytest sqlalchemy
 sed -n '/^dependencies/,/^all =/p' pyproject.toml | grep -oE '"[a-z0-9-]+' | sed 's/"\(.*\)/^\1==/' |
     grep -if - "$work/lowest.txt" | xargs
 

@@ -13,7 +13,7 @@ from tests.support.scripted import scripted_server
 from tests.support.tables import daily, table
 from tests.support.webhook import webhook_server
 from tfr_ops import load_spec
-from tfr_ops.alerts.delivery import delivery as alerts
+from tfr_ops.alerts import delivery as alerts
 from tfr_ops.errors import UsageError
 
 

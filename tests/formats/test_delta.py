@@ -20,7 +20,6 @@ from tests.support.project import Project, shard_bytes
 pytestmark = pytest.mark.delta
 
 DELTA = {"format": "delta"}
-FEATURES = ["columnMapping", "deletionVectors", "typeWidening"]
 BASE85_TO_Z85 = str.maketrans(
     string.digits + string.ascii_uppercase + string.ascii_lowercase + "!#$%&()*+-;<=>?@^_`{|}~",
     string.digits + string.ascii_letters + ".-:+=^!/*?&<>()[]{}@%$#",
@@ -45,7 +44,8 @@ def write_table(folder, rows, fields, mapping="none", partition=None, vector=Non
     (folder / "_delta_log").mkdir(parents=True, exist_ok=True)
     pq.write_table(rows, folder / "part.parquet", row_group_size=4)
     names = {it["metadata"].get("delta.columnMapping.physicalName", it["name"]): it["name"] for it in fields}
-    protocol = {"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": FEATURES, "writerFeatures": FEATURES}
+    features = ["columnMapping", "typeWidening", *(["deletionVectors"] if vector else [])]
+    protocol = {"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": features, "writerFeatures": features}
     metadata = {
         "id": "table",
         "format": {"provider": "parquet", "options": {}},

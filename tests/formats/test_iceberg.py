@@ -138,7 +138,8 @@ def test_an_added_file_follows_nested_renames(project, lake):
 def test_older_rows_have_the_defaults_of_added_fields(project, lake):
     from pyiceberg.types import DateType, StringType
 
-    rows = pa.table({"place": [{"zip": 1}, None]})
+    place = pa.struct([pa.field("zip", pa.int64(), nullable=False)])
+    rows = pa.table({"place": pa.array([{"zip": 1}, None], place)})
     table = lake.create(rows.schema)
     table.append(rows)
     with table.update_schema() as update:
@@ -152,7 +153,7 @@ def test_older_rows_have_the_defaults_of_added_fields(project, lake):
 def test_a_missing_list_or_map_of_structs_stays_missing_once_a_field_is_added(project, lake):
     from pyiceberg.types import StringType
 
-    item = pa.struct({"sku": pa.string()})
+    item = pa.struct([pa.field("sku", pa.string(), nullable=False)])
     schema = pa.schema({"order": pa.struct({"items": pa.list_(item)}), "gifts": pa.map_(pa.string(), item)})
     orders = [{"items": None}, {"items": [{"sku": "x"}]}, {"items": []}]
     table = lake.create(schema)

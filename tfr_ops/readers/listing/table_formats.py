@@ -61,8 +61,8 @@ class LoggedTable(NamedTuple):
     def require_only_appended(self, folder: Store, objects: Sequence[ObjectInfo]) -> None:
         if self.kind.was_rewritten(folder, objects):
             raise UsageError(
-                f"{self.folder} is {self.kind.name} in which rows were updated, deleted or compacted, so its Parquet "
-                f"files also hold their old copies. {self.kind.fix}"
+                f"{self.folder} is {self.kind.name} in which rows were updated, deleted or compacted, or that was "
+                f"made again, so its Parquet files also hold old rows. {self.kind.fix}"
             )
 
     def note(self) -> Finding:

@@ -33,7 +33,7 @@ def delta_was_rewritten(table: Store, objects: Sequence[ObjectInfo]) -> bool:
 
 
 def iceberg_was_rewritten(table: Store, objects: Sequence[ObjectInfo]) -> bool:
-    """The newest metadata has a summary of each snapshot that is kept. A table that was made again has two first."""
+    """The newest metadata has a summary of each snapshot that is kept. Two files numbered 0 are of two tables."""
     files = [info for info in table.list("metadata/") if info.key.endswith(_ICEBERG_ENDINGS)]
     if sum(info.key.startswith("metadata/00000-") for info in files) > 1:
         return True

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tfr_ops.features.base import is_list
 from tfr_ops.storage import Store
 
 
@@ -64,26 +65,28 @@ class TableFile(ABC):
 def as_parquet(table: pa.Table) -> pa.Buffer:
     """A file for a library to read at once, so no time is spent on its size."""
     file = pa.BufferOutputStream()
-    pq.write_table(without_views(table), file, compression="none", use_dictionary=False, write_statistics=False)
+    pq.write_table(in_common_types(table), file, compression="none", use_dictionary=False, write_statistics=False)
     return file.getvalue()
 
 
-def without_views(table: pa.Table) -> pa.Table:
-    """deltalake writes and gives strings and bytes as views, which Arrow cannot sort, nor write inside a struct."""
-    schema = pa.schema(map(_without_views, table.schema))
-    return table if schema == table.schema else table.cast(schema)
+def in_common_types(table: pa.Table) -> pa.Table:
+    """The same values in types that Arrow can sort and write.
+
+    It does neither with deltalake's views of strings, and does not write a required field of a null struct.
+    """
+    return table.cast(pa.schema(map(_in_common_type, table.schema)))
 
 
-def _without_views(field: pa.Field) -> pa.Field:
+def _in_common_type(field: pa.Field) -> pa.Field:
     kind = field.type
     if pa.types.is_struct(kind):
-        kind = pa.struct(map(_without_views, kind))
+        kind = pa.struct(map(_in_common_type, kind))
     elif pa.types.is_map(kind):
-        kind = pa.map_(_without_views(kind.key_field), _without_views(kind.item_field))
-    elif pa.types.is_list(kind):
-        kind = pa.list_(_without_views(kind.value_field))
+        kind = pa.map_(_in_common_type(kind.key_field).with_nullable(False), _in_common_type(kind.item_field))
+    elif is_list(kind):
+        kind = pa.list_(_in_common_type(kind.value_field))
     elif pa.types.is_string_view(kind):
         kind = pa.string()
     elif pa.types.is_binary_view(kind):
         kind = pa.binary()
-    return field.with_type(kind)
+    return field.with_type(kind).with_nullable(True)

@@ -89,7 +89,7 @@ class TableListing(Listing):
         )
         message = f"The source is {snapshot.name}."
         if isinstance(self._choice, IcebergOptions) and not (self._choice.table or self._choice.metadata):
-            message += " No catalog has confirmed that it was committed: `options.catalog` would."
+            message += " Give `options.catalog` to have its catalog confirm that it was committed."
         return ListedFiles(objects, [Finding(check=SKIPPED, feature="snapshot", severity="warning", message=message)])
 
     def check_surroundings(self, objects: Sequence[ObjectInfo]) -> list[Finding]:

@@ -23,7 +23,7 @@ from tfr_ops.extras import require
 from tfr_ops.features.base import plain
 from tfr_ops.readers.files import Unreadable
 from tfr_ops.readers.parquet.types import is_sequence
-from tfr_ops.readers.tables.data_file import TableFile, as_parquet, without_views
+from tfr_ops.readers.tables.data_file import TableFile, as_parquet, in_common_types
 from tfr_ops.readers.tables.delta.log import LOG, key_in_table
 from tfr_ops.records.arrays import from_numpy, to_numpy, whole
 from tfr_ops.scratch import scratch_folder
@@ -108,7 +108,7 @@ class DeltaFile(TableFile):
             size = (folder / _DATA).write_bytes(as_parquet(numbered))
             table = _table_of_one_file(folder, [*fields, _ROW_FIELD], {"size": size})
             scanned = pa.table(table.scan())
-        return without_views(scanned).sort_by(_ROW)
+        return in_common_types(scanned).sort_by(_ROW)
 
     def _found(self, fields: Sequence[dict[str, Any]], stored: Sequence[pa.Field]) -> dict[str, pa.Field]:
         """The stored field of each of a struct's fields that has one. Delta's names are the same in any case."""
