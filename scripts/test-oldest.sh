@@ -20,7 +20,7 @@ sed -n '/^dependencies/,/^all =/p' pyproject.toml | grep -oE '"[a-z0-9-]+' | sed
 [ $# -gt 0 ] || set -- tests/catalog/test_format.py tests/inference/test_init.py tests/inference/test_init_exports.py \
     tests/readers/test_cast.py tests/readers/test_jsonl.py tests/readers/test_parquet.py tests/transforms/test_examples.py \
     tests/formats/test_tables.py tests/formats/test_delta.py tests/formats/test_iceberg.py tests/formats/test_audio.py \
-    tests/formats/test_avro.py tests/formats/test_webdataset_members.py \
+    tests/formats/test_avro.py tests/formats/test_webdataset.py \
     tests/formats/test_masks.py tests/images/test_coco.py tests/storage/test_stores.py tests/alerts/test_alerts.py
 # Numba's kernels are compiled again for its lowest version, and must not take the place of those in use.
 export NUMBA_CACHE_DIR="$work/numba" PYTHONPATH="$PWD"
