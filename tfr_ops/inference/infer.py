@@ -19,6 +19,7 @@ from tfr_ops.readers.drafting.draft import Draft
 from tfr_ops.readers.drafting.guess import Guess
 from tfr_ops.readers.encodings import WrongEncoding
 from tfr_ops.readers.image_folder.inference import check_image_folder
+from tfr_ops.readers.pictures.inference import show_path_splits
 from tfr_ops.readers.voc.inference import check_voc
 from tfr_ops.readers.webdataset.inference import tidy_webdataset
 from tfr_ops.readers.yolo.inference import check_yolo
@@ -69,6 +70,7 @@ def _infer(draft: Draft) -> Draft:
         if draft.layout.format == "webdataset":
             tidy_webdataset(draft, sample)
         link_masks(draft.features)
+        show_path_splits(draft, sample)
         _note_files_left_out(draft)
     show_splits(draft)
     return draft

@@ -1,4 +1,4 @@
-"""Segmentation masks: one id for each pixel. Ids are never blended, scaled or looked up in a palette.
+"""Segmentation masks: one id for each pixel. Ids are never blended or scaled, and only a source's table maps colours.
 
 Every mask is stored as a grey PNG of 16 bits. With mixed depths, TensorFlow would scale the ids of some of them.
 """
@@ -20,6 +20,13 @@ _PNG_GREY = 0
 _PNG_PALETTE = 3
 _TIFF_WHITE_IS_ZERO = 0
 _FIX = "Save it as a grey or palette PNG."
+_GREY = 0x010101
+_VOID_COLOUR = 0xE0E0C0
+_VOID_ID = 255
+"""VOC draws the borders of objects in this colour and with this id, and lists no class for them."""
+
+Colours = dict[int, int]
+"""The id of each colour, which is written as 0xRRGGBB."""
 
 
 class StoredMask(NamedTuple):
@@ -30,14 +37,14 @@ class StoredMask(NamedTuple):
     """It was turned with its image, although its size would also fit the upright picture."""
 
 
-def normalise_mask(data: bytes, image: StoredImage | None = None) -> StoredMask:
+def normalise_mask(data: bytes, image: StoredImage | None = None, colours: Colours | None = None) -> StoredMask:
     """Return the mask as it is stored, laid over its upright image if it has one, or raise BadMedia."""
     check_bytes(len(data))
     if is_npy(data):
         ids = _from_array(read_npy(data))
         orientation = UPRIGHT
     else:
-        ids, orientation = _from_picture(data)
+        ids, orientation = _from_picture(data, colours)
     assumed = False
     if image and orientation == UPRIGHT and image.orientation != UPRIGHT:
         upright = image.height, image.width
@@ -94,7 +101,7 @@ def _as_picture(ids: np.ndarray) -> Image.Image:
     return Image.fromarray(ids.astype(np.int32))
 
 
-def _from_picture(data: bytes) -> tuple[np.ndarray, int]:
+def _from_picture(data: bytes, colours: Colours | None = None) -> tuple[np.ndarray, int]:
     """Return the ids, and the file's own EXIF orientation."""
     kind = require_format(data)
     if kind not in ("png", "tiff", "bmp", "gif"):
@@ -106,13 +113,44 @@ def _from_picture(data: bytes) -> tuple[np.ndarray, int]:
         raise BadImage("unsupported mask", f"this kind of TIFF does not decode to its exact ids. {_FIX}")
     if getattr(image, "is_animated", False):
         raise BadImage("unsupported mask", f"it has several frames or pages. {_FIX}")
-    if ids.ndim == 3:
+    by_colour = _by_colour(image, colours) if colours and depth <= 8 else None
+    if by_colour is not None:
+        ids = by_colour
+    elif ids.ndim == 3:
         if depth == 16 or not _is_opaque_grey(ids, image.mode):  # Pillow keeps only 8 bits of a colour.
-            raise BadImage("mask in colour", f"it holds colours or transparency, not one id for each pixel. {_FIX}")
+            fix = f"{_FIX} In a folder of images, a labelmap.txt or class_dict.csv can also give each colour its class."
+            raise BadImage("mask in colour", f"it holds colours or transparency, not one id for each pixel. {fix}")
         ids = ids[..., 0]
     elif image.mode == "L" and depth < 8:  # Pillow spreads such values over 0 to 255.
         ids = ids // (255 // (2**depth - 1))
     return _from_array(ids), exif_orientation(image.info.get("exif", b""))
+
+
+def _by_colour(image: Image.Image, colours: Colours) -> np.ndarray | None:
+    """The ids of the picture's colours. None if the table lacks some, and the picture holds ids itself."""
+    is_grey_table = all(colour % _GREY == 0 for colour in colours)
+    if image.mode not in ("P", "RGB", "RGBA") and not (is_grey_table and image.mode in ("1", "L")):
+        return None
+    pixels = np.asarray(image.convert("RGBA"))
+    packed = pixels.view(">u4")[..., 0] >> 8
+    packed[pixels[..., 3] == 0] = 0  # What is transparent counts as black, which is the usual background.
+    known = {_VOID_COLOUR: _VOID_ID} | colours
+    listed = np.array(sorted(known), np.uint32)
+    places = np.searchsorted(listed, packed).clip(max=len(listed) - 1)
+    unknown = packed[listed[places] != packed]
+    if not len(unknown):
+        ids = np.array([known[colour] for colour in listed.tolist()], np.uint16)[places]
+        if image.mode == "P":
+            ids[(packed == _VOID_COLOUR) & (np.asarray(image) == _VOID_ID)] = _VOID_ID
+        return ids
+    if image.mode not in ("RGB", "RGBA"):
+        return None
+    are_ids = (packed <= max(colours.values()) * _GREY) | (packed == _VOID_ID * _GREY)
+    if _is_opaque_grey(pixels, "RGBA") and are_ids.all():
+        return None
+    channels = ", ".join(map(str, int(unknown[0]).to_bytes(3)))
+    message = f"{len(unknown):,} of its pixels have colours that the source's table lacks, such as ({channels})."
+    raise BadImage("unknown colour", f"{message} Add them to it, or export the mask without smoothing.")
 
 
 def _is_opaque_grey(pixels: np.ndarray, mode: str) -> bool:

@@ -103,6 +103,8 @@ def detect_format(store: Store, objects: Sequence[ObjectInfo], features: Feature
     columns = set(map(folded, wanted(features or {})))
     if columns and columns <= readers["image_folder"].default_features().keys():  # Its label files are not asked for.
         readers = {name: reader for name, reader in readers.items() if name not in ("voc", "yolo", "webdataset")}
+    if columns and not any(column.startswith("image/") for column in wanted(features or {})):
+        readers.pop("yolo", None)  # The features are those of a table that lies in its folder.
     for priority in sorted({reader.priority for reader in readers.values()}, reverse=True):
         formats = [
             name

@@ -19,10 +19,13 @@ from tfr_ops.readers.base import Chunk, Extent, Piece, Pin, Pins, Reader
 from tfr_ops.readers.columns import first_value, match_columns
 from tfr_ops.readers.conform import notation_of, with_folders
 from tfr_ops.readers.file_cells import file_cells
+from tfr_ops.readers.files import is_readme
 from tfr_ops.readers.frozen import FrozenChunk
 from tfr_ops.readers.image_column import Cell, files_of, paths_by_file
 from tfr_ops.readers.image_paths import ImageFinder
 from tfr_ops.readers.listing.companions import without_images
+from tfr_ops.readers.listing.splits import source_splits
+from tfr_ops.readers.pictures.path_splits import PathSplits
 from tfr_ops.readers.privacy import hide_in_rejects
 from tfr_ops.spec import Features
 from tfr_ops.spill import Spilled, batched, spilled_sort
@@ -75,7 +78,11 @@ class LinkedReader(Reader):
             self._spool = None
             spool.seek(0)
             for line in spool:
-                yield from self._slices(FrozenChunk.from_json(json.loads(line)))
+                yield from self._slices(self.with_splits(FrozenChunk.from_json(json.loads(line))))
+
+    def with_splits(self, frozen: FrozenChunk) -> FrozenChunk:
+        """The records with the splits that are known only once all have been read."""
+        return frozen
 
     def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk | Extent]:
         return (FrozenChunk.from_json(piece.details["slice"]).chunk() for piece in pieces)
@@ -111,6 +118,7 @@ class LinkedTable(LinkedReader):
         self.table = table
         self.hidden = table.hidden
         self._embedded = False
+        self._path_splits: PathSplits | None = None
 
     @classmethod
     def recognises(cls, store: Store, objects: Sequence[ObjectInfo]) -> bool:
@@ -145,7 +153,28 @@ class LinkedTable(LinkedReader):
             if kinds:
                 break
         self._embedded = str not in kinds and not self.source.images
-        return [] if self._embedded else super().pin(objects, partition)
+        if self._embedded:
+            return []
+        tables = Spilled(info.key for info in without_images(objects) if not is_readme(info.key))
+        if self.source.splits is not False and not source_splits(tables, self.source.splits).by_file:
+            self._path_splits = PathSplits(tables, self.source.splits)
+        return super().pin(objects, partition)
+
+    def with_splits(self, frozen: FrozenChunk) -> FrozenChunk:
+        """Where the tables' own names give no splits, the folders of the files that their records name may."""
+        if not (self._path_splits and self._path_splits.names):
+            return frozen
+        chunk = frozen.chunk()
+        if chunk.splits is None:
+            splits = list(map(self._path_splits.split_of, self._first_paths(chunk)))
+            chunk.splits = pa.array(splits, pa.string())
+            chunk.findings += self._path_splits.findings(splits)
+        return FrozenChunk.of(chunk)
+
+    def _first_paths(self, chunk: Chunk) -> list[str | None]:
+        """The first path that each record has."""
+        rows = zip(*self.cells(chunk), [None] * len(chunk.positions), strict=True)
+        return [next((cell for cell in row if isinstance(cell, str)), None) for row in rows]
 
     def plan(self, objects: Sequence[ObjectInfo]) -> Iterable[Piece]:
         return self.table.plan(objects) if self._embedded else super().plan(objects)
@@ -166,6 +195,8 @@ class LinkedTable(LinkedReader):
                 if isinstance(item, Chunk):
                     # A slice may have too few values to detect whether the day or the month comes first.
                     item.notation = item.notation or notation_of(item, with_folders(item), self.table.features)
+                    if self._path_splits:
+                        self._path_splits.add(filter(None, self._first_paths(item)))
                     yield self._without_unread(item)
 
     def _without_unread(self, chunk: Chunk) -> Chunk:

@@ -9,6 +9,7 @@ from typing import Self
 from tfr_ops.catalog import WHOLE
 from tfr_ops.errors import DataError, UsageError
 from tfr_ops.findings import Finding
+from tfr_ops.media import named_as_image
 from tfr_ops.plan.keys import conversion_key
 from tfr_ops.readers import READERS, detect_format, reader_class
 from tfr_ops.readers.base import Reader
@@ -101,7 +102,8 @@ class PinnedInputs:
         self.pinned = Spilled(chain(objects, archives))
         if any(feature.file for feature in source.features.values()) and source.options.format != "webdataset":
             self.objects = tables_beside_files(objects)
-        if objects and (names_files(source.features) or source.options.format in ("coco", "yolo")):
+        may_be_yolo = source.options.format is None and any(named_as_image(info.key) for info in objects)
+        if objects and (names_files(source.features) or source.options.format in ("coco", "yolo") or may_be_yolo):
             images = self.reader.pin(self.data, partition)
             listed = SpilledDict((info.key, info.etag) for info in (objects if images else ()))
             for info in images:

@@ -10,6 +10,7 @@ from tfr_ops.readers.drafting.draft import FILES_SAMPLED, Draft, open_reader
 from tfr_ops.readers.drafting.guess import Guess, Settings
 from tfr_ops.readers.drafting.sample import spread
 from tfr_ops.readers.image_column import fetch_files
+from tfr_ops.readers.pictures.inference import note_errors
 from tfr_ops.spec.features import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
 from tfr_ops.storage import ObjectInfo
 
@@ -19,6 +20,7 @@ def check_audio_folder(draft: Draft) -> None:
     # With the spec's own uri, folders of dates are partitions and not classes.
     reader.source = reader.source.model_copy(update={"uri": draft.layout.uri})
     pieces = list(reader.plan(draft.layout.objects))
+    note_errors(draft, pieces[0].details["notes"] if pieces else ())
     tried = spread(pieces, FILES_SAMPLED)
     clips = fetch_files(reader.store, (ObjectInfo(piece.key, piece.size, piece.etag) for piece in tried))
     draft.features["audio"] = Guess(audio_settings([data for data in clips if isinstance(data, bytes)]))

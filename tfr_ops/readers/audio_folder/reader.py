@@ -12,7 +12,9 @@ from tfr_ops.readers.base import Chunk, Piece, Reader
 from tfr_ops.readers.endings import named_as_table
 from tfr_ops.readers.files import is_readme
 from tfr_ops.readers.image_column import fetch_files
-from tfr_ops.readers.listing.folders import places
+from tfr_ops.readers.listing.folders import KIND_FOLDERS, places
+from tfr_ops.readers.pictures.found_lists import FoundLists, ListOptions, is_json_list
+from tfr_ops.readers.pictures.pairing import Samples
 from tfr_ops.spec import Feature, Features
 from tfr_ops.spill import Spilled
 from tfr_ops.storage import ObjectInfo, Store
@@ -23,6 +25,7 @@ _CLIPS_PER_CHUNK = 32
 class AudioFolderReader(Reader):
     priority = 45
     holds_files = True
+    Options = ListOptions
 
     @classmethod
     def recognises(cls, store: Store, objects: Sequence[ObjectInfo]) -> bool:
@@ -42,13 +45,18 @@ class AudioFolderReader(Reader):
 
     def plan(self, objects: Sequence[ObjectInfo]) -> Iterable[Piece]:
         clips = Spilled(info for info in objects if named_as_audio(info.key))
-        others = [info.key for info in objects if not (named_as_audio(info.key) or is_readme(info.key))]
+        others = Spilled(info for info in objects if not (named_as_audio(info.key) or is_readme(info.key)))
         place_of = places((info.key for info in clips), self.source)
-        others += [info.key for info in clips if not place_of(info.key)]
-        notes = [note.model_dump() for note in Finding.skipped("Files that are not WAV, FLAC, Ogg or MP3", others)]
+        placed = Spilled(info.key for info in clips if place_of(info.key))
+        lists = FoundLists(self, Samples(placed, KIND_FOLDERS), others)
+        skipped = [info.key for info in others if info.key not in lists.files]
+        skipped += [info.key for info in clips if not place_of(info.key)]
+        findings = lists.all_findings(placed, place_of)
+        findings += Finding.skipped("Files that are not WAV, FLAC, Ogg or MP3", skipped)
+        notes = [finding.model_dump() for finding in findings]
         for info in clips:
             if place := place_of(info.key):
-                details = place._asdict() | {"notes": notes}
+                details = {"split": lists.split_of(info.key, place.split), "label": place.label, "notes": notes}
                 yield Piece(key=info.key, size=info.size, etag=info.etag, details=details)
                 notes = []
 
@@ -78,5 +86,7 @@ class AudioFolderReader(Reader):
 
 
 def _names_clips(store: Store, key: str) -> bool:
-    is_json = key.lower().endswith(".json") and key.count("/") < 2
-    return is_json and sum(map(named_as_audio, store.read(key, 0, 2**14).decode(errors="replace").split('"'))) > 1
+    if not key.lower().endswith(".json") or key.count("/") > 1:
+        return False
+    head = store.read(key, 0, 2**14)
+    return sum(map(named_as_audio, head.decode(errors="replace").split('"'))) > 1 and not is_json_list(key, head)

@@ -12,6 +12,9 @@ from typing import Any
 import ijson
 
 from tfr_ops.findings import quoted
+from tfr_ops.limits import PastLimit
+from tfr_ops.readers.coco.boxes import box_and_outline, number
+from tfr_ops.readers.coco.scanning import Scanner
 from tfr_ops.readers.encodings import WrongEncoding, as_utf8, encoding_of, misread_utf8
 from tfr_ops.storage import ObjectInfo, Store
 
@@ -20,12 +23,12 @@ BOX_FIELDS = 7
 
 
 class CocoFile:
-    """Raises ijson.JSONError or WrongEncoding. Ids are compared as text, since tools write 7 and "7" in one file."""
+    """Raises ijson.JSONError, WrongEncoding or PastLimit. Ids are compared as text, since tools mix 7 and "7"."""
 
     def __init__(self, store: Store, info: ObjectInfo, encoding: str | None, fields: Collection[str] = ()) -> None:
         """`fields` are those to keep of segmentation, keypoints and caption."""
         self._fields = fields
-        self.captions: dict[str, list[str]] = {}
+        self.captions: dict[str, list[Any]] = {}
         self.objects: dict[str, list[tuple[str, str]]] = {}
         """For each box of an image, the annotation's id and its segmentation as JSON, which takes less memory."""
         self.keypoints: dict[tuple[str, str], Any] = {}
@@ -42,44 +45,47 @@ class CocoFile:
         sections = {"images": self._image, "annotations": self._annotation, "categories": self._category}
         items = {name: ijson.sendable_list() for name in sections}
         parsers = [ijson.items_coro(items[name], f"{name}.item", use_float=True) for name in sections]
+        scanner = Scanner()
         try:
-            for block in _utf8_blocks(store, info, encoding):
+            for block in scanner.scan(_utf8_blocks(store, info, encoding)):
                 for parser, (name, take) in zip(parsers, sections.items(), strict=True):
                     parser.send(block)
                     for item in items[name]:
-                        take(item if isinstance(item, dict) else {})
+                        take(scanner.restored(item) if isinstance(item, dict) else {})
                     items[name].clear()
             parsers[0].close()
         except UnicodeError as error:  # An escape that is half of a character.
             raise ijson.JSONError(str(error)) from None
 
     def _image(self, item: dict[str, Any]) -> None:
-        height, width = (_number(item.get(key)) for key in ("height", "width"))
+        height, width = (number(item.get(key)) for key in ("height", "width"))
         size = (round(height), round(width)) if 1 <= height < 2**31 and 1 <= width < 2**31 else (0, 0)
         self.images.append((_id(item.get("id")), item.get("file_name"), *size))
 
     def _category(self, item: dict[str, Any]) -> None:
-        self.categories[_id(item.get("id"))] = str(item.get("name", item.get("id")))
+        name = item.get("name", item.get("id"))
+        if not (isinstance(name, float) and math.isnan(name)):
+            self.categories[_id(item.get("id"))] = str(name)
 
     def _annotation(self, item: dict[str, Any]) -> None:
         image = _id(item.get("image_id"))
-        box = item.get("bbox")
-        if "caption" in self._fields and isinstance(item.get("caption"), str):
+        if "caption" in self._fields and item.get("caption") is not None:
             self.captions.setdefault(image, []).append(item["caption"])
-            if box is None:
+            if item.get("bbox") is None:
                 return
         boxes = self.boxes.setdefault(image, array("d"))
-        numbers = [_number(value) for value in box] if isinstance(box, list) else []
-        if len(numbers) != 4 or not math.isfinite(sum(numbers)) or min(numbers[2:]) < 0:
-            fault = f"the bbox of annotation {quoted(item.get('id'))} is {quoted(box)}, not [x, y, width, height]."
-            self.faults.setdefault(image, fault)
+        try:
+            box, outline = box_and_outline(item)
+        except ValueError as error:
+            self.faults.setdefault(image, f"the bbox of annotation {quoted(item.get('id'))} {error}")
             return
         category = self.used.setdefault(_id(item.get("category_id")), len(self.used))
-        boxes.extend([*numbers, _number(item.get("area")), _number(item.get("iscrowd")) > 0, category])
+        area = number(item.get("area"))
+        boxes.extend([*box, area if math.isfinite(area) else math.nan, number(item.get("iscrowd")) > 0, category])
         if self._fields:
             objects = self.objects.setdefault(image, [])
             name = _id(item["id"]) if "id" in item else f"number {len(objects)}"
-            objects.append((name, json.dumps(item.get("segmentation") if "segmentation" in self._fields else None)))
+            objects.append((name, json.dumps(outline if "segmentation" in self._fields else None)))
             if "keypoints" in self._fields and "keypoints" in item:
                 self.keypoints[image, name] = item["keypoints"]
 
@@ -102,7 +108,7 @@ class CocoFile:
 
 
 def _utf8_blocks(store: Store, info: ObjectInfo, named: str | None) -> Iterator[bytes]:
-    """The file's text as ijson takes it: without a byte order mark, and with no empty block, which would end it."""
+    """The file's text in UTF-8, without a byte order mark."""
     stored = iter(store.stream(info.key, etag=info.etag))
     head = next(stored, b"")
     encoding = encoding_of(head, named)
@@ -110,33 +116,27 @@ def _utf8_blocks(store: Store, info: ObjectInfo, named: str | None) -> Iterator[
         raise error
     blocks = as_utf8(chain([head], stored), encoding)
     first = next(blocks).removeprefix(BOM_UTF8)
-    return filter(None, chain([first], blocks))
+    return chain([first], blocks)
 
 
 def first_file_names(store: Store, info: ObjectInfo, encoding: str | None, most: int) -> list[str]:
     """The file names of the first images. The file is read no further than that takes."""
     names = ijson.sendable_list()
     parser = ijson.items_coro(names, "images.item.file_name")
+    scanner = Scanner()
     try:
-        for block in _utf8_blocks(store, info, encoding):
+        for block in scanner.scan(_utf8_blocks(store, info, encoding)):
             parser.send(block)
             if len(names) >= most:
                 break
     except WrongEncoding as error:
         raise error.about(store.uri(info.key)) from None
-    except (ijson.JSONError, UnicodeError):
+    except (ijson.JSONError, UnicodeError, PastLimit):
         pass  # A run reports it.
     with suppress(ijson.JSONError):
         parser.close()
-    return list(dict.fromkeys(name for name in names[:most] if name and isinstance(name, str)))
+    return list(dict.fromkeys(name for name in scanner.restored(names[:most]) if name and isinstance(name, str)))
 
 
 def _id(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _number(value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError):
-        return math.nan

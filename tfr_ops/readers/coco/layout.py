@@ -3,12 +3,12 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from urllib.parse import parse_qs, unquote, urlsplit
+from collections.abc import Collection, Mapping, Sequence
 
 from tfr_ops.media import named_as_image
 from tfr_ops.readers.base import Pins, Reader
 from tfr_ops.readers.image_paths import find_images, image_store, images_start
+from tfr_ops.readers.pictures.pairing import anchored
 from tfr_ops.storage import ObjectInfo, Store
 
 _TASKS = ("instances", "person_keypoints", "stuff", "panoptic", "labels", "image_info", "captions")
@@ -117,8 +117,7 @@ def _match_tails(
     matches = {}
     for file, paths in lost.items():
         for path in paths:
-            keys = (posixpath.join(start, tail) for tail in _tails(path) for start in starts[file])
-            if key := next((key for key in keys if key in known), None):
+            if key := next((key for key in anchored(path, starts[file]) if key in known), None):
                 matches[file, path] = key
     claims = {
         (path, pin.key) for by_path in pins.values() for path, pin in by_path.items() if isinstance(pin, ObjectInfo)
@@ -127,14 +126,3 @@ def _match_tails(
     for (file, path), key in matches.items():
         fault = f"it may be {key}, but so may another file_name. Give each image its path inside the source."
         pins[file][path] = known[key] if uses[key] == 1 else ("image not found", fault)
-
-
-def _tails(path: str) -> Iterator[str]:
-    """The ends of a path or an address on another machine, the longest first."""
-    spellings = [path]
-    if "?" in path or "://" in path:
-        address = urlsplit(re.sub(r"^\w+://[^/]*", "", path).lstrip("/"))
-        spellings += parse_qs(address.query).get("d") or [address.path]  # Label Studio's local files are ?d=PATH.
-    for spelling in dict.fromkeys([*spellings, unquote(spellings[-1])]):
-        names = re.split(r"[/\\]+", spelling)
-        yield from ("/".join(names[at:]) for at in range(len(names)))

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_ops.findings import Finding, Reject, quoted, some_of
+from tfr_ops.limits import PastLimit
 from tfr_ops.media import BadImage, BadMedia
 from tfr_ops.media.boxes import COCO_KEYPOINTS
 from tfr_ops.readers.base import Chunk, Piece, Pin, Pins
@@ -79,7 +80,7 @@ class CocoReader(LinkedReader):
 
     def records(self, objects: Sequence[ObjectInfo]) -> Iterator[Chunk]:
         files, _ = annotation_files(objects)
-        splits = _splits([info.key for info in files])
+        splits = {} if self.source.splits is False else _splits([info.key for info in files])
         for info in files:
             parsed = info
             try:
@@ -88,6 +89,9 @@ class CocoReader(LinkedReader):
                     coco.add_from(CocoFile(self.store, parsed, self.source.encoding, self._fields - {"segmentation"}))
             except WrongEncoding as error:
                 yield _error_chunk(info.key, f"{parsed.key} {error}", error.check)
+                continue
+            except PastLimit as error:
+                yield _error_chunk(info.key, f"{parsed.key} {error}")
                 continue
             except ijson.JSONError as error:
                 cause = (str(error).splitlines() or [""])[0].rstrip(".")
@@ -217,7 +221,9 @@ def _listed(file: str, coco: CocoFile, split: str) -> Iterator[Chunk]:
             elif uses[image] > 1:
                 fault = f"several images have the id {quoted(image)}."
             elif unknown := [label for label in labels if label not in known]:
-                fault = f'the category_id {quoted(unknown[0])} is not an integer id in "categories".'
+                fault = f'the category_id {quoted(unknown[0])} is not an integer id with a name in "categories".'
+            elif not all(isinstance(caption, str) for caption in coco.captions.get(image, ())):
+                fault = "one of its captions is not text."
             if fault:
                 message = f"{quoted(path, 200)}: {fault}"
                 rejects.append(Reject(file=file, index=index, reason="bad annotation", message=message))

@@ -8,13 +8,15 @@ from tfr_ops.readers.drafting.draft import FILES_SAMPLED, IMAGES_SAMPLED, Draft,
 from tfr_ops.readers.drafting.guess import Guess
 from tfr_ops.readers.drafting.sample import spread
 from tfr_ops.readers.endings import named_as_table
+from tfr_ops.readers.pictures.colour_tables import COLOUR_TABLE_NAME
 from tfr_ops.spec import Feature
 from tfr_ops.spec.model import BadRecords
 from tfr_ops.wording import listed
 
 
 def check_image_folder(draft: Draft) -> None:
-    if table := next((info.key for info in draft.layout.objects if named_as_table(info.key)), None):
+    tables = (info.key for info in draft.layout.objects if named_as_table(info.key))
+    if table := next((key for key in tables if not COLOUR_TABLE_NAME.search(key)), None):
         draft.notes.append(f"{table} names none of the images, so it is skipped.")
     reader = open_reader(draft)
     # With the spec's own uri, folders of dates are partitions and not classes.
@@ -33,8 +35,11 @@ def check_image_folder(draft: Draft) -> None:
     findings = pieces[0].details.get("findings", ()) if pieces else ()
     warnings = [finding["message"] for finding in findings if finding["check"] != SKIPPED]
     draft.notes += warnings + _note_on_inner_folders(pieces)
+    has_label_files = any(finding["check"] == "labels_left_out" for finding in findings)
     # Where files hold the labels, the one folder that has all the images is no class.
-    if len(unlabelled) == len(pieces) or (warnings and len({piece.details.get("label") for piece in pieces}) == 1):
+    if len(unlabelled) == len(pieces) or (
+        has_label_files and len({piece.details.get("label") for piece in pieces}) == 1
+    ):
         del draft.features["label"]
     elif len(unlabelled) > BadRecords().max_fraction * len(pieces):
         comment = (

@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple
 from heapq import nsmallest
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +19,10 @@ from tfr_ops.readers.base import Chunk, Piece, Reader
 from tfr_ops.readers.endings import named_as_table
 from tfr_ops.readers.file_columns import MASKS_TURNED
 from tfr_ops.readers.image_column import animations, fetch_files, fetch_images, looks_by_image
-from tfr_ops.readers.listing.folders import label_file_test, places, without_kind_folders
+from tfr_ops.readers.listing.folders import KIND_FOLDERS, label_file_test, places
+from tfr_ops.readers.pictures.colour_tables import ColourTable, colour_table
+from tfr_ops.readers.pictures.found_lists import FoundLists, ListOptions
+from tfr_ops.readers.pictures.pairing import Samples
 from tfr_ops.readers.pictures.tables import tables_about
 from tfr_ops.readers.pictures.unread_archives import unread_images
 from tfr_ops.spec import Feature, Features
@@ -26,14 +31,18 @@ from tfr_ops.storage import ObjectInfo, Store
 
 _DOCUMENT = re.compile(
     r"(\.(txt|md|rst|pdf|json|xml|ya?ml|toml|ini|log|py|ipynb|sh|zip|tar|t?gz|db|cache|xmp|aae|pp3|dop"
-    r"|caption|cls|mat|npy|pts|names|data)|(^|/)(readme|licen[cs]e))$",
+    r"|caption|cls|mat|npy|pts|names|data|lst|list)|(^|/)(readme|licen[cs]e))$",
     re.I,
 )
+_MASK_SUFFIX = re.compile(r"[_.-](mask|label|gt|seg|segmentation|L)$")
+_NOT_OF_CLASSES = re.compile(r"(?<![^/])segmentation(object|\w*visualization)\w*/", re.I)
+"""Beside SegmentationClass/, these hold masks of single objects, and previews."""
 
 
 class ImageFolderReader(Reader):
     priority = 50
     loads_images = True
+    Options = ListOptions
 
     @classmethod
     def recognises(cls, store: Store, objects: Sequence[ObjectInfo]) -> bool:
@@ -51,29 +60,44 @@ class ImageFolderReader(Reader):
 
     def plan(self, objects: Sequence[ObjectInfo]) -> Iterable[Piece]:
         """Any file may be an image, whatever its name, unless it is named as some other kind."""
-        others = Spilled(info.key for info in objects if _is_other_kind(info.key))
+        others = Spilled(info for info in objects if _is_other_kind(info.key))
         images = Spilled(info for info in objects if not _is_other_kind(info.key))
         place_of = places((info.key for info in images), self.source)
         placed = Spilled(info.key for info in images if place_of(info.key))
-        mask_of = masks_by_image(images, spilled_set(placed)) if self._masks else {}
-        used = spilled_set(info.key for info in mask_of.values())
-        masks = Spilled(info.key for info in images if not place_of(info.key) and info.key not in used)
+        samples = Samples(placed, KIND_FOLDERS)
+        drawn = Spilled(info for info in images if not place_of(info.key))
+        mask_of = _masks_by_image(samples, drawn) if self._masks else {}
+        table = colour_table(self, others) if mask_of else None
+        about_masks = [info.key for info in table.sources] if table else []
+        lists = FoundLists(self, samples, others)
+        used = spilled_set(chain((info.key for info in mask_of.values()), lists.files, about_masks))
+        unused = Spilled(info.key for info in others if info.key not in used)
+        masks = Spilled(info.key for info in drawn if info.key not in used)
         archives = [info for info in objects if ARCHIVE_NAME.search(info.key)]
-        left_out = _left_out(others, masks, placed) + unread_images(self.store, archives, images)
-        findings = [finding.model_dump() for finding in left_out]
+        left_out = _left_out(unused, masks, placed) + unread_images(self.store, archives, images)
+        findings = [finding.model_dump() for finding in lists.all_findings(placed, place_of) + left_out]
         for info in images:
             if place := place_of(info.key):
-                details = {name: value for name, value in place._asdict().items() if value}
+                split = lists.split_of(info.key, place.split)
+                details: dict[str, Any] = {"split": split}
+                if place.label:
+                    details["label"] = place.label
                 if findings:
                     details["findings"] = findings
                 if info.key in mask_of:
                     details["mask"] = astuple(mask_of[info.key])[:3]
+                    if table:
+                        details["colours"] = [astuple(file)[:3] for file in table.sources]
                 yield Piece(key=info.key, size=info.size, etag=info.etag, details=details)
                 findings = []
 
     @property
     def _masks(self) -> Features:
         return {feature.columns(name)[0]: feature for name, feature in self.features.items() if feature.type == "mask"}
+
+    def _colour_table(self, pieces: Sequence[Piece]) -> ColourTable | None:
+        files = next((piece.details["colours"] for piece in pieces if "colours" in piece.details), ())
+        return colour_table(self, [ObjectInfo(*file) for file in files])
 
     def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk]:
         images = fetch_images(self, self.store, (ObjectInfo(piece.key, piece.size, piece.etag) for piece in pieces))
@@ -82,13 +106,14 @@ class ImageFolderReader(Reader):
         )
         mask_files = (ObjectInfo(*piece.details["mask"]) for piece in pieces if "mask" in piece.details)
         masks = fetch_files(self.store, mask_files)
+        table = self._colour_table(pieces)
         stored_masks: list[bytes | None] = []
         valid: list[tuple[Piece, StoredImage]] = []
         rejects = []
         size = 0
         findings = [Finding(**fields) for fields in pieces[0].details.get("findings", ())] if pieces else []
         for piece, image in zip(pieces, images, strict=True):
-            mask = _fitted(next(masks), image) if "mask" in piece.details else None
+            mask = _fitted(next(masks), image, table) if "mask" in piece.details else None
             if isinstance(image, BadImage):
                 rejects.append(Reject(file=piece.key, reason=image.reason, message=image.message))
             elif isinstance(mask, BadMedia):
@@ -107,6 +132,8 @@ class ImageFolderReader(Reader):
                     if column in chunk.table.column_names:
                         chunk.table = chunk.table.drop([column])
                     chunk.table = chunk.table.append_column(column, pa.array(stored_masks, pa.binary()))
+                    if table:
+                        chunk.classes[column] = dict(enumerate(table.names))
                 yield chunk
                 valid = []
                 stored_masks = []
@@ -115,24 +142,22 @@ class ImageFolderReader(Reader):
                 size = 0
 
 
-def masks_by_image(files: Sequence[ObjectInfo], images: Collection[str]) -> Mapping[str, ObjectInfo]:
+def _masks_by_image(images: Samples, files: Iterable[ObjectInfo]) -> Mapping[str, ObjectInfo]:
     """For each image, the one file in masks/ or the like that has its stem, perhaps with _mask after it."""
-    masks = SpilledDict[ObjectInfo | None]()
-    for info in files:
-        if info.key not in images:
-            stem = re.sub(r"[_.-]mask$", "", without_kind_folders(info.key))
-            masks[stem] = None if stem in masks else info
-    return SpilledDict((key, mask) for key in images if (mask := masks.get(without_kind_folders(key))))
+    pairs = images.pair((info for info in files if not _NOT_OF_CLASSES.search(info.key)), _MASK_SUFFIX)
+    return SpilledDict((key, masks[0]) for key, masks in pairs.by_sample.items() if len(masks) == 1)
 
 
-def _fitted(mask: bytes | BadMedia, image: StoredImage | BadImage) -> StoredMask | BadMedia | None:
+def _fitted(
+    mask: bytes | BadMedia, image: StoredImage | BadImage, table: ColourTable | None
+) -> StoredMask | BadMedia | None:
     """The mask as it lies over its image, or its fault. None if the image is bad."""
     if isinstance(mask, BadMedia):
         return mask
     if isinstance(image, BadImage):
         return None
     try:
-        return normalise_mask(mask, image)
+        return normalise_mask(mask, image, table.colours if table else None)
     except BadMedia as fault:
         return fault
 

@@ -20,6 +20,13 @@ _MAYBE_IMAGES = re.compile(r"photos|pictures|pics|frames|data", re.I)
 _LABELS = re.compile(
     r"(labels?|annotations?|masks?|captions?)([_-]\w+)?|anns?|xmls?|gt|ground_?truth|segmentation\w*", re.I
 )
+_SPLITS_MASKS = re.compile(r"(train|val|valid|validation|test)[_-]?(labels?|masks?|annot\w*|gt)", re.I)
+KIND_FOLDERS = re.compile(
+    rf"(?<![^/])({_IMAGES.pattern}|{_MAYBE_IMAGES.pattern}|{_LABELS.pattern})/"
+    r"|((?<=train)|(?<=val)|(?<=valid)|(?<=validation)|(?<=test))[_-]?(images?|imgs?|labels?|masks?|annot\w*|gt)(?=/)",
+    re.I,
+)
+"""What images/train/ and masks/train/ differ in, or train/ and train_labels/."""
 _ARCHIVE = re.compile(r"\.(zip|tar|tar\.gz|tgz)$", re.I)
 _LABEL_FILE = re.compile(r"\.(txt|json|xml|caption|cls|mat|npy|pts)$", re.I)
 _LABEL_LIST = re.compile(r"(?<![a-z])(annotations?|b?boxes|bbox|captions?)(?![a-z])[^/]*$", re.I)
@@ -45,6 +52,7 @@ def places(keys: Iterable[str], source: Source) -> Callable[[str], ImagePlace | 
     folders = set(plain.values())
     containers = _containers(folders, source.partitioned)
     folders = {folder for folder in folders if not _holds_masks(folder, containers)}
+    folders = {folder for folder in folders if not any(map(_SPLITS_MASKS.fullmatch, folder))} or folders
     wrappers = _wrapper_depth(folders, containers, source.partitioned)
     has_splits = _has_splits({folder[wrappers:] for folder in folders})
     by_folder = {}
@@ -73,11 +81,12 @@ def has_class_folders(keys: Sequence[str]) -> bool:
     return len({label for label in labels if not (label.isdigit() and len(label) > 4)}) > 1
 
 
-def without_kind_folders(key: str) -> str:
-    """What images/train/1.jpg and masks/train/1.png have in common: train/1."""
-    *folders, name = posixpath.splitext(key)[0].split("/")
-    kinds = _IMAGES, _MAYBE_IMAGES, _LABELS
-    return "/".join([*(folder for folder in folders if not any(kind.fullmatch(folder) for kind in kinds)), name])
+def folder_split(key: str) -> str | None:
+    """The split that the innermost of its folders is named for, as train/, valid/ or val2017/."""
+    for folder in reversed(key.split("/")[:-1]):
+        if match := SPLIT_WORD.search(folder):
+            return "train" if match[1].lower() == "training" else match[1].lower()
+    return None
 
 
 def label_file_test(others: Sequence[str], images: Collection[str]) -> Callable[[str], bool]:

@@ -33,9 +33,9 @@ def source_splits(files: Sequence[str], setting: bool | None, *, redivided: bool
 
     `redivided` says that the spec's fractions will assign every record anew.
     """
-    if setting is False or not any(map(_split_words, files)):
+    if setting is False or not any(map(split_words, files)):
         return SourceSplits({}, [])
-    words = Spilled((file, _split_words(file)) for file in files)
+    words = Spilled((file, split_words(file)) for file in files)
     # A word that every path has, as in ab_test/train.csv and ab_test/val.csv, names the data and not a split.
     common = reduce(and_, (Counter(named) for _, named in words))
     innermost_first = ((file, list(Counter(named[::-1]) - common)) for file, named in words)
@@ -65,7 +65,8 @@ def source_splits(files: Sequence[str], setting: bool | None, *, redivided: bool
     return result
 
 
-def _split_words(file: str) -> list[str]:
+def split_words(file: str) -> list[str]:
+    """The words for splits in a path, from the outermost to the innermost."""
     words = (match[1].lower() for match in SPLIT_WORD.finditer(_CAMEL_HUMP.sub("_", file)))
     return ["train" if word == "training" else word for word in words]
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from tfr_ops.findings import Finding
 from tfr_ops.media import BadImage, BadMedia, StoredImage
 from tfr_ops.media.boxes import COCO_EDGES, COCO_KEYPOINTS, COCO_LABEL, upright
-from tfr_ops.media.masks import MAX_ID, encode_mask, normalise_mask, stretch_mask, turned_ids
+from tfr_ops.media.masks import MAX_ID, Colours, encode_mask, normalise_mask, stretch_mask, turned_ids
 from tfr_ops.media.outlines import fill_outline
 from tfr_ops.readers.base import Chunk
 from tfr_ops.readers.file_columns import MASKS_TURNED
@@ -66,6 +66,8 @@ class Annotated:
     captions: list[str] = field(default_factory=list)
     mask: bytes | None = None
     """A file of class ids, in place of outlines."""
+    colours: Colours | None = None
+    """The ids of that file's colours."""
     is_outlined: bool = True
     """Whether the format has outlines, so that an image without objects has a mask of background."""
 
@@ -153,12 +155,14 @@ class DetectionRecords:
         points = points.reshape(-1, 3)
         points[:, :2] = upright(np.tile(points[:, :2] / size, 2), turn)[:, :2]
         points[points[:, 2] == 0] = 0
+        if not np.isfinite(points).all():
+            raise BadMedia("bad annotation", "a keypoint is NaN or infinite. Write one that is unlabelled as 0, 0, 0.")
         return points.ravel().tolist()
 
     def _mask_values(self, entry: Annotated, kept: np.ndarray, image: StoredImage, turn: int) -> dict[str, Any]:
         """A single mask holds each pixel's class, and a list holds a mask of 0 and 1 for each object."""
         if entry.mask is not None:
-            mask = normalise_mask(entry.mask, image)
+            mask = normalise_mask(entry.mask, image, entry.colours)
             self.counts["masks_orientation"] += mask.turn_assumed
             return {name: mask.data for name, feature in self._masks.items() if not feature.shape}
         if not entry.is_outlined:

@@ -1,29 +1,29 @@
 """What VOC and YOLO share: images that each have a file of labels with the same stem."""
 
-import posixpath
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple
-from itertools import chain
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
+from pydantic import BaseModel
 
+from tfr_ops.errors import DataError
 from tfr_ops.findings import Finding, Reject
+from tfr_ops.limits import PastLimit, check_size
 from tfr_ops.media import BadMedia, StoredImage
-from tfr_ops.readers.base import Chunk, Piece, Reader
-from tfr_ops.readers.encodings import WRONG_ENCODING, WrongEncoding, decode_file
+from tfr_ops.readers.base import Chunk, Piece, Pin, Reader
+from tfr_ops.readers.encodings import WRONG_ENCODING, WrongEncoding
 from tfr_ops.readers.image_column import fetch_files, fetch_images
-from tfr_ops.readers.listing.folders import SPLIT_WORD
 from tfr_ops.readers.pictures.detection import LABEL, Annotated, DetectionRecords, detection_features
+from tfr_ops.readers.pictures.pairing import Pairs
+from tfr_ops.readers.pictures.texts import MAX_LABELS_SIZE
 from tfr_ops.spec import Features, Section
-from tfr_ops.spill import SpilledDict
-from tfr_ops.storage import ObjectInfo
+from tfr_ops.storage import ObjectInfo, Store
 
 _IMAGES_PER_PIECE = 200
 _IMAGES_PER_UNIT = 1000  # However small they are, since a unit's plan lists them all.
-_SPLIT_LISTS = ("test", "val", "valid", "validation", "train", "trainval")
 
 
 class ClassOptions(Section):
@@ -33,7 +33,7 @@ class ClassOptions(Section):
 
 class LabelFileReader(Reader):
     loads_images = True
-    Options = ClassOptions
+    Options: ClassVar[type[BaseModel]] = ClassOptions
     first_label: int
 
     @classmethod
@@ -52,12 +52,15 @@ class LabelFileReader(Reader):
     def pieces(
         self,
         images: Iterable[tuple[ObjectInfo, str, Mapping[str, ObjectInfo]]],
-        orphans: Sequence[str],
+        rejects: Sequence[Reject],
         findings: list[Finding],
         **details: Any,
     ) -> Iterator[Piece]:
-        """Each image comes with its split and its other files. `orphans` are the label files without an image."""
-        first = {"orphans": list(orphans), "findings": [finding.model_dump() for finding in findings]}
+        """Each image comes with its split and its other files. `rejects` are about images that are absent."""
+        first = {
+            "rejects": [reject.model_dump(exclude_none=True) for reject in rejects],
+            "findings": [finding.model_dump() for finding in findings],
+        }
         group: list[Any] = []
         size = 0
         for info, split, files in images:
@@ -78,16 +81,15 @@ class LabelFileReader(Reader):
         entries = piece.details["images"]
         records = DetectionRecords(self.features, self.first_label)
         images = fetch_images(self, self.store, (ObjectInfo(*info) for info, _, _ in entries))
-        contents = fetch_files(self.store, (ObjectInfo(*info) for _, _, files in entries for info in files.values()))
-        absent = "no image has its stem. Add the image, or remove the file."
-        rejects = [
-            Reject(file=key, reason="image not found", message=absent) for key in piece.details.get("orphans", ())
-        ]
+        labels = (ObjectInfo(*files["labels"]) for _, _, files in entries if "labels" in files)
+        masks = (ObjectInfo(*files["mask"]) for _, _, files in entries if "mask" in files)
+        contents = {"labels": fetch_labels(self.store, labels), "mask": fetch_files(self.store, masks)}
+        rejects = [Reject(**fields) for fields in piece.details.get("rejects", ())]
         findings = [Finding(**fields) for fields in piece.details.get("findings", ())]
         paths = []
         splits = []
         for ((path, *_), split, roles), image in zip(entries, images, strict=True):
-            files = {role: next(contents) for role in roles}
+            files = {role: next(contents[role]) for role in roles}
             try:
                 valid = {role: _checked(data) for role, data in files.items()}
                 records.add(self.annotate(path, _checked(image), valid, piece.details), _checked(image))
@@ -112,45 +114,31 @@ class LabelFileReader(Reader):
             classes={LABEL: dict(enumerate(piece.details["names"], self.first_label))},
         )
 
-    def listed_splits(self, lists: Sequence[ObjectInfo], names_of: Callable[[str], list[str]]) -> Mapping[str, str]:
-        """The split of each image that train.txt, val.txt or test.txt lists. One in several lists is held out."""
-        splits = SpilledDict[str]()
-        for split in _SPLIT_LISTS:
-            for info in lists:
-                if posixpath.basename(info.key).lower().removeprefix("autosplit_") != f"{split}.txt":
-                    continue
-                for name in chain.from_iterable(map(names_of, self.text_lines(info))):
-                    if name not in splits:
-                        splits[name] = "train" if split == "trainval" else split
-        return splits
 
-    def text_lines(self, info: ObjectInfo) -> list[str]:
-        """The lines of a file that are not blank."""
-        text = self.text(info.key, self.store.read(info.key, etag=info.etag))
-        return [line.strip() for line in text.splitlines() if line.strip()]
-
-    def text(self, key: str, data: bytes) -> str:
-        """The text of a file that concerns all images. If it cannot be decoded, the run stops."""
-        try:
-            return decode_file(data, self.source.encoding)
-        except WrongEncoding as error:
-            raise error.about(self.store.uri(key)) from None
+def fetch_labels(store: Store, files: Iterable[ObjectInfo]) -> Iterator[bytes | BadMedia]:
+    """The content of each label file, or its fault."""
+    return fetch_files(store, map(_unless_too_large, files))
 
 
-def stem_of(key: str) -> str:
-    return posixpath.splitext(key)[0]
+def only_file(key: str, pairs: Pairs) -> ObjectInfo | None:
+    """An image's file of one kind. Raises DataError if several fit it, since they may differ."""
+    files = pairs.by_sample.get(key, [])
+    if len(files) > 1:
+        raise DataError(f"{files[0].key} and {files[1].key} both belong to {key}. Remove one of them.")
+    return files[0] if files else None
 
 
-def folder_split(key: str) -> str | None:
-    """The split that the innermost of its folders is named for, as train/, valid/ or val2017/."""
-    for folder in reversed(key.split("/")[:-1]):
-        if match := SPLIT_WORD.search(folder):
-            return "train" if match[1].lower() == "training" else match[1].lower()
-    return None
+def orphan_rejects(orphans: Iterable[ObjectInfo]) -> list[Reject]:
+    message = "no image has its stem. Add the image, or remove the file."
+    return [Reject(file=info.key, reason="image not found", message=message) for info in orphans]
 
 
-def unlisted_finding(count: int) -> list[Finding]:
-    return Finding.counted("source_splits", 'Images that no split lists, which are in the split "unlisted"', count)
+def _unless_too_large(info: ObjectInfo) -> Pin:
+    try:
+        check_size(info.size, MAX_LABELS_SIZE)
+    except PastLimit as error:
+        return "bad annotation", f"it {error}"
+    return info
 
 
 def _checked(value: Any) -> Any:

@@ -1,0 +1,191 @@
+"""The splits that a data.yaml or an obj.data gives. What it leaves out is not read."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from tfr_ops.findings import SKIPPED, Finding, Reject, quoted
+from tfr_ops.media import named_as_image
+from tfr_ops.readers.base import Reader
+from tfr_ops.readers.listing.folders import folder_split
+from tfr_ops.readers.pictures.pairing import Samples, anchored, closest, folders_above, shared_end
+from tfr_ops.readers.pictures.split_lists import Claim, SplitList, claims_of, divide, lines_of, role_of, split_error
+from tfr_ops.readers.yolo.description import Description
+from tfr_ops.spill import Spilled
+from tfr_ops.storage import ObjectInfo
+
+_ABSOLUTE = re.compile(r"/|~|[a-zA-Z][\w+.-]*:/")
+_LIST = re.compile(r"\.(txt|lst|list)$", re.I)
+
+
+class Place(NamedTuple):
+    """A folder, a list or an image that a description gives to a split."""
+
+    description: Description
+    split: str
+    path: str
+    """As it is written."""
+    key: str | None
+    """None if it was not found."""
+    file: ObjectInfo | None = None
+    """Set unless it is a folder."""
+
+    @property
+    def is_list(self) -> bool:
+        return self.file is not None and not named_as_image(self.file.key)
+
+    def describe(self) -> str:
+        return f"{self.description.info.key} gives {quoted(self.path, 200)} as `{self.split}`"
+
+
+class Locator:
+    """Finds what a description's paths mean in the source, though they were written for another machine."""
+
+    def __init__(self, reader: Reader, objects: Sequence[ObjectInfo], images: Samples) -> None:
+        self._store = reader.store
+        self._objects = objects
+        self._folders = {above for folder in images.folders for above in folders_above(f"{folder}/")}
+
+    def places(self, description: Description) -> list[Place]:
+        places = []
+        for split, paths in description.splits.items():
+            for path in paths:
+                folder = None if _LIST.search(path) else self._match(description, path, self._folders)
+                file = self.file(description, path) if folder is None else None
+                places.append(Place(description, split, path, file.key if file else folder, file))
+        return _without_collisions(places)
+
+    def file(self, description: Description, path: str) -> ObjectInfo | None:
+        """A file that the source's pattern does not match is found only where the description says."""
+        name = posixpath.basename(path)
+        namesakes = {info.key: info for info in self._objects if posixpath.basename(info.key) == name}
+        if key := self._match(description, path, namesakes):
+            return namesakes[key]
+        if not _LIST.search(path):
+            return None
+        return next(filter(None, map(self._store.stat, _exact_keys(description, path))), None)
+
+    def _match(self, description: Description, path: str, keys: Collection[str]) -> str | None:
+        """The key where the path leads. Else the one at the longest end of it, or the only one that ends like it."""
+        full = posixpath.normpath(path if _ABSOLUTE.match(path) else posixpath.join(description.root, path))
+        exact = _exact_keys(description, path)
+        from_root = exact[:1] if not _ABSOLUTE.match(full) else []
+        for key in [*from_root, *anchored(full, folders_above(description.info.key)), *exact]:
+            if key in keys:
+                return key
+        name = posixpath.basename(full)
+        alike = closest(full, [key for key in keys if posixpath.basename(key) == name])
+        # Any split's folder may end in images/, so that name alone says nothing.
+        is_telling = len(alike) == 1 and (name.lower() != "images" or shared_end(full, alike[0]) > 1)
+        return alike[0] if is_telling or (len(alike) == 1 and path.strip("./") == name) else None
+
+
+class DescribedSplits:
+    """`labelled` has the keys of the images that have label files."""
+
+    def __init__(self, reader: Reader, images: Samples, labelled: Collection[str], places: Sequence[Place]) -> None:
+        self._places = [place for place in places if place.key is not None]
+        self._scopes = tuple({_scope(place.description, images) for place in places})
+        names = _split_names(self._places)
+        kept = [place for place in self._places if place.split in names]
+        lists = [_as_list(reader, place, names[place.split]) for place in kept if place.is_list]
+        claims = claims_of(images, lists)
+        claims += [_claim_of(images, place, names[place.split]) for place in kept if not place.is_list]
+        division = divide(claims)
+        self._by_image = division.by_sample
+        left_out = Spilled(key for key in images.keys if self.split_of(key) is None)
+        self.findings = division.findings + self._not_found(places, any(key in labelled for key in left_out))
+        self.findings += Finding.skipped(f"Images in none of the splits of {places[0].description.info.key}", left_out)
+        # A list above the partitions names the images of all of them.
+        self.rejects = [] if reader.source.partitioned else list(_absent(claims))
+        """The lines of its lists that name no image."""
+
+    def split_of(self, key: str) -> str | None:
+        """None for an image that is left out. One in a folder that no description speaks for goes by its folder."""
+        if split := self._by_image.get(key):
+            return split
+        return None if key.startswith(self._scopes) else folder_split(key) or "train"
+
+    @property
+    def has_folders(self) -> bool:
+        return any(place.file is None for place in self._places)
+
+    def _not_found(self, places: Sequence[Place], leaves_labels_out: bool) -> list[Finding]:
+        """Roboflow names a folder for each split, also for one without images. That is a fault only if it hides any."""
+        findings = []
+        for place in places:
+            if place.key is not None:
+                continue
+            message = f"{place.describe()}, which is not in the source, or could be several of its folders."
+            may_list_a_part = _LIST.search(place.path) and self.has_folders
+            if leaves_labels_out or may_list_a_part or not self._places:
+                findings.append(split_error(f"{message} Add it, or correct the path."))
+            else:
+                findings.append(Finding(check=SKIPPED, feature=place.split, severity="warning", message=message))
+        return findings
+
+
+def _exact_keys(description: Description, path: str) -> list[str]:
+    """Where Ultralytics looks: from `path`, or beside the file. Roboflow writes a "../" too many."""
+    starts = [posixpath.join(description.folder, description.root), description.folder]
+    joined = (posixpath.join(start, tail) for start in starts for tail in (path, path.removeprefix("../")))
+    keys = ("" if key == "." else key for key in map(posixpath.normpath, joined))
+    return [key for key in dict.fromkeys(keys) if not (_ABSOLUTE.match(key) or key.startswith(".."))]
+
+
+def _without_collisions(places: list[Place]) -> list[Place]:
+    """Different paths that lead to one place only by their ends, as a/images and b/images may, do not lead there."""
+
+    def is_guessed_twice(place: Place) -> bool:
+        if place.key in _exact_keys(place.description, place.path):
+            return False
+        others = (other.path for other in places if other.key == place.key)
+        return any(not _is_same_path(place.path, other) for other in others)
+
+    return [place._replace(key=None, file=None) if is_guessed_twice(place) else place for place in places]
+
+
+def _is_same_path(one: str, other: str) -> bool:
+    shorter, longer = sorted((f"/{posixpath.normpath(path).strip('./')}" for path in (one, other)), key=len)
+    return longer.endswith(shorter)
+
+
+def _scope(description: Description, images: Samples) -> str:
+    """What the keys of the images that it speaks for begin with. A description in config/ speaks for all."""
+    prefix = posixpath.join(description.folder, "")
+    return prefix if any(f"{folder}/".startswith(prefix) for folder in images.folders) else ""
+
+
+def _split_names(places: Sequence[Place]) -> dict[str, str]:
+    """The name of each split by its key. `val: valid/images` is called valid, since that is a word for the same."""
+    keys: dict[str, set[str]] = {}
+    for place in places:
+        keys.setdefault(place.split, set()).add(str(place.key))
+    names = {}
+    for split, of_split in keys.items():
+        word, *other_words = {folder_split(f"{key}/") for key in of_split}
+        is_named_for_it = word is not None and not other_words and role_of(word) == role_of(split)
+        repeats_val = role_of(split) == "test" and of_split in (keys.get("val"), keys.get("valid"))
+        if is_named_for_it or not repeats_val:
+            names[split] = word if word and is_named_for_it else split.replace("training", "train")
+    return names
+
+
+def _as_list(reader: Reader, place: Place, split: str) -> SplitList:
+    assert place.file is not None
+    starts = (posixpath.dirname(place.file.key), *_exact_keys(place.description, "."))
+    return SplitList(split, place.file.key, lines_of(reader, place.file), starts)
+
+
+def _claim_of(images: Samples, place: Place, split: str) -> Claim:
+    prefix = posixpath.join(str(place.key), "")
+    keys = Spilled(key for key in images.keys if key.startswith(prefix) or key == place.key)
+    return Claim(split, place.description.info.key, keys)
+
+
+def _absent(claims: Sequence[Claim]) -> Iterator[Reject]:
+    for claim in claims:
+        for line in claim.absent:
+            message = f"it lists {quoted(line, 200)}, which is not in the source. Add the image, or remove the line."
+            yield Reject(file=claim.file, reason="image not found", message=message)
