@@ -49,6 +49,13 @@ def test_names_in_another_order_than_the_labelmap_block(project):
     assert "labelmap.txt and options.names number the classes differently" in refusal(project)
 
 
+def test_pascals_classes_have_pascals_colours(project):
+    files = {"JPEGImages/a.png": picture(), "Annotations/a.xml": voc(("dog", (0, 0, 8, 8)))}
+    put_all(project, files | {"SegmentationClass/a.png": mask((64, 0, 128), (224, 224, 192), (0, 64, 128))})
+    run_inferred(project)
+    assert first_ids(project, "image/mask") == [[12, 255, 20]]
+
+
 TABLES = {
     "labelmap.txt": LABELMAP,
     "class_dict.csv": "name,r,g,b\nbackground,0,0,0\nweed, 250, 0, 0\ncrop,128,128,128\n",

@@ -126,7 +126,7 @@ def test_coco_that_is_nested_too_deeply_blocks(project):
 
 def test_one_annotation_without_end_is_refused():
     blocks = [b'{"annotations": [{"bbox": [', *[b"0," * 2**20] * 20]
-    with pytest.raises(PastLimit, match="32 MiB"):
+    with pytest.raises(PastLimit, match="16 MiB"):
         list(Scanner().scan(blocks))
 
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.formats.test_detection import class_names
+from tests.inference.drafting import init_and_run
 from tests.support.formats import LENIENT, picture, published, put_all, reasons, run_inferred, zipped
 from tests.support.pictures import BOX, by_split, put_yolo, refusal
 
@@ -101,6 +102,23 @@ def test_darknets_obj_data_names_the_lists_and_the_classes(project):
     run_inferred(project)
     assert by_split(project) == {"train": ["obj/1.png"], "valid": ["obj/2.png"]}
     assert class_names(project) == ["cat"]
+
+
+@pytest.mark.parametrize("valid", ["test.txt", "valid.txt"])
+def test_darknets_test_list_keeps_its_split(project, valid):
+    lists = {"train.txt": FLAT[0], "test.txt": FLAT[1], "valid.txt": FLAT[2]}
+    put_yolo(project, FLAT, lists | {"obj.data": f"classes = 1\ntrain = train.txt\nvalid = {valid}\n"})
+    published(project)
+    assert by_split(project) == {"train": FLAT[:1], "test": FLAT[1:2]} | (
+        {"valid": FLAT[2:]} if "valid" in valid else {}
+    )
+
+
+def test_one_description_above_the_partitions_divides_each(project):
+    images = [f"2024-01-0{day}/{key}" for day in "12" for key in OUTER[:2]]
+    put_yolo(project, images, {"data.yaml": f"train: a/images\nval: b/images\n{NAMES}"})
+    init_and_run(project)
+    assert (by_split(project), project.notes) == ({"train": images[::2], "val": images[1::2]}, "")
 
 
 @pytest.mark.parametrize(

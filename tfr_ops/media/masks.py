@@ -131,7 +131,10 @@ def _by_colour(image: Image.Image, colours: Colours) -> np.ndarray | None:
     is_grey_table = all(colour % _GREY == 0 for colour in colours)
     if image.mode not in ("P", "RGB", "RGBA") and not (is_grey_table and image.mode in ("1", "L")):
         return None
-    pixels = np.asarray(image.convert("RGBA"))
+    coloured = image.convert("RGBA")
+    if image.mode == "P" and len(coloured.getcolors() or ()) < len(image.getcolors() or ()):
+        return None  # Its palette shows several ids in one colour.
+    pixels = np.asarray(coloured)
     packed = pixels.view(">u4")[..., 0] >> 8
     packed[pixels[..., 3] == 0] = 0  # What is transparent counts as black, which is the usual background.
     known = {_VOID_COLOUR: _VOID_ID} | colours

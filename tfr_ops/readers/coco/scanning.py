@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tfr_ops.limits import MAX_TEXT_RECORD_SIZE, check_depth, check_size
+from tfr_ops.limits import MAX_TEXT_RECORD_SIZE, PastLimit, check_depth, check_size
 
-_MAX_ITEM_SIZE = MAX_TEXT_RECORD_SIZE // 2
+_MAX_ITEM_SIZE = MAX_TEXT_RECORD_SIZE // 4
 """The bytes of one image or annotation. As Python's objects, they may take thirty times as much."""
 _ITEM_DEPTH = 3
 """An image or an annotation lies in a list, in the file's object."""
@@ -80,7 +80,10 @@ class Scanner:
                 self._item_size = 0
             self._in_string = bool(in_string[-1])
             self._depth = int(depths[-1])
-        check_size(self._item_size, _MAX_ITEM_SIZE)
+        try:
+            check_size(self._item_size, _MAX_ITEM_SIZE)
+        except PastLimit as error:
+            raise PastLimit(f"has an image or an annotation that {error}") from None
 
 
 def _cut_between_words(blocks: Iterable[bytes]) -> Iterator[bytes]:

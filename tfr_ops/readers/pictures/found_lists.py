@@ -185,7 +185,7 @@ def _doubt(claims: Sequence[Claim], shared: int) -> str | None:
         return f"{claims[0].file} lists a split, but none of its files, such as {example}, is there. Correct its paths."
     distinct = [claim for claim in claims if claim.keys and claim.split != TRAINVAL]
     roles = Counter(role_of(claim.split) for claim in distinct)
-    numbered = Counter((claim.split, re.sub(r"\d+", "", claim.file)) for claim in distinct)
+    numbered = Counter((claim.split, re.sub(r"\d+(?=[^/]*$)", "", claim.file)) for claim in distinct)
     are_folds = "train" not in roles and max(numbered.values(), default=0) > 1
     if are_folds or (shared and max(roles.values()) > 1):
         files = some_of([claim.file for claim in distinct])

@@ -14,6 +14,7 @@ from tfr_ops.errors import UsageError
 from tfr_ops.findings import Finding, quoted
 from tfr_ops.media import BadMedia, StoredImage, named_as_image
 from tfr_ops.media.boxes import IN_FRACTIONS, enclosing_box, is_in_fractions, rotated_corners
+from tfr_ops.media.masks import Colours
 from tfr_ops.readers.base import Piece
 from tfr_ops.readers.encodings import WrongEncoding
 from tfr_ops.readers.listing.folders import folder_split, has_class_folders
@@ -92,7 +93,8 @@ class VocReader(LabelFileReader):
                 "Give the masks' order as `options: {names: [...]}` in the source."
             )
             findings.append(Finding(check="classes", severity="warning", message=message))
-        colours = list(table.colours.items()) if table else []
+        usual_colours = _pascals_colours() if drawn.by_sample and names == _PASCAL.split() else {}
+        colours = list((table.colours if table else usual_colours).items())
         return self.pieces(images, orphan_rejects(labels.orphans), findings, names=names, colours=colours)
 
     def _split_of(self, key: str, listed: Mapping[str, str]) -> str:
@@ -191,6 +193,19 @@ def _paired(objects: Sequence[ObjectInfo]) -> tuple[Samples, Pairs]:
     """The images, and their XML files."""
     images = Samples(Spilled(info.key for info in objects if _is_photo(info.key)), _KINDS)
     return images, images.pair(info for info in objects if _is_xml(info.key))
+
+
+def _pascals_colours() -> Colours:
+    """The bits of a class's number go to red, green and blue in turn, from the highest bit of each."""
+    colours = {}
+    for number in range(len(_PASCAL.split()) + 1):
+        channels = [0, 0, 0]
+        for bit in range(number.bit_length()):
+            step, channel = divmod(bit, 3)
+            if number & (1 << bit):
+                channels[channel] += 128 >> step
+        colours[int.from_bytes(bytes(channels))] = number
+    return colours
 
 
 def _is_photo(key: str) -> bool:

@@ -48,6 +48,10 @@ class Description:
     def folder(self) -> str:
         return posixpath.dirname(self.info.key)
 
+    @property
+    def is_darknets(self) -> bool:
+        return self.info.key.endswith(".data")
+
 
 def find_descriptions(reader: Reader, objects: Sequence[ObjectInfo], labelled: Collection[str]) -> list[Description]:
     """The description in the innermost folder that holds all labelled images. Without one, those of other folders.

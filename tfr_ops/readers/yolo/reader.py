@@ -114,7 +114,7 @@ class YoloReader(LabelFileReader):
         """Without a description, class folders or a table among the images say that the source is something else."""
         if not any(info.size and _is_labels(info.key) for info in objects):
             return False
-        folder = _Folder(cls(store, Source(uri=store.uri()), {}), objects)
+        folder = _Folder(cls(store, Source(uri="/"), {}), objects)
         probed = islice(folder.label_files(), _FILES_PROBED)
         if not any(YOLO_LINES.match(store.read(info.key, 0, 2**12)) for info in probed):
             return False

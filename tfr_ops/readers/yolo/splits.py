@@ -17,6 +17,7 @@ from tfr_ops.storage import ObjectInfo
 
 _ABSOLUTE = re.compile(r"/|~|[a-zA-Z][\w+.-]*:/")
 _LIST = re.compile(r"\.(txt|lst|list)$", re.I)
+_DARKNETS_TEST = "test.txt"
 
 
 class Place(NamedTuple):
@@ -54,7 +55,16 @@ class Locator:
                 folder = None if _LIST.search(path) else self._match(description, path, self._folders)
                 file = self.file(description, path) if folder is None else None
                 places.append(Place(description, split, path, file.key if file else folder, file))
-        return _without_collisions(places)
+        places = _without_collisions(places)
+        return self._with_test_list(description, places) if description.is_darknets and places else places
+
+    def _with_test_list(self, description: Description, places: list[Place]) -> list[Place]:
+        """Darknet has no key for a test split. Its list is test.txt, whether `valid` names that or another."""
+        file = self.file(description, _DARKNETS_TEST)
+        if file is None or any(place.split == "test" for place in places):
+            return places
+        others = [place for place in places if place.key != file.key or role_of(place.split) == "train"]
+        return [*others, Place(description, "test", _DARKNETS_TEST, file.key, file)]
 
     def file(self, description: Description, path: str) -> ObjectInfo | None:
         """A file that the source's pattern does not match is found only where the description says."""
