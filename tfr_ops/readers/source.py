@@ -9,6 +9,7 @@ from typing import Self
 from tfr_ops.catalog import WHOLE
 from tfr_ops.errors import DataError, UsageError
 from tfr_ops.findings import Finding
+from tfr_ops.media import named_as_image
 from tfr_ops.plan.keys import conversion_key
 from tfr_ops.readers import READERS, detect_format, reader_class
 from tfr_ops.readers.base import Reader
@@ -18,6 +19,7 @@ from tfr_ops.readers.listing.companions import companion_notes, split_companions
 from tfr_ops.readers.listing.files import Listing, reading_order
 from tfr_ops.readers.listing.splits import SourceSplits, source_splits
 from tfr_ops.readers.opening import open_listing
+from tfr_ops.readers.pictures.found_lists import is_text_list
 from tfr_ops.readers.tables.listing import TABLE_FORMATS
 from tfr_ops.registry import STORES
 from tfr_ops.spec import Features, Spec
@@ -67,6 +69,9 @@ class SourceFiles:
         if self.options.newest_only:
             files = (info for info in table_files(self.listing.store, objects) if not is_readme(info.key))
             objects = nlargest(1, files, lambda info: (info.modified, reading_order(info.key)))
+        if objects and not archives and self.options.splits is not False:
+            lists = [info for info in self.listing.beside_media(partition) if is_text_list(info.key)]
+            objects = Spilled(chain(objects, lists)) if lists else objects
         return PinnedInputs(self, partition, objects, notes, archives)
 
     def reader(self, format: str) -> Reader:
@@ -103,7 +108,8 @@ class PinnedInputs:
         self.pinned = Spilled(chain(objects, archives))
         if any(feature.file for feature in source.features.values()) and source.options.format != "webdataset":
             self.objects = tables_beside_files(objects)
-        if objects and (names_files(source.features) or source.options.format in ("coco", "yolo")):
+        may_be_yolo = source.options.format is None and any(named_as_image(info.key) for info in objects)
+        if objects and (names_files(source.features) or source.options.format in ("coco", "yolo") or may_be_yolo):
             images = self.reader.pin(self.data, partition)
             listed = SpilledDict((info.key, info.etag) for info in (objects if images else ()))
             for info in images:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from itertools import chain
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from tfr_ops.errors import DataError, UsageError
 from tfr_ops.findings import Finding
+from tfr_ops.media import named_as_media
 from tfr_ops.readers.listing.leftovers import is_clutter, temporaries
 from tfr_ops.readers.listing.manifests import Manifests
 from tfr_ops.readers.listing.table_formats import table_among, table_around
@@ -142,6 +143,15 @@ class Listing:
             )
         data, notes = Manifests(self.store, self._regex(pattern).fullmatch, self._open).obey(kept)
         return ListedFiles(data, Finding.skipped("Unfinished copies and backups", sorted(skipped)) + notes)
+
+    def beside_media(self, partition: str) -> Iterator[ObjectInfo]:
+        """Where the uri is a glob of images or clips, such as **/*.wav: the other files in the folder where it starts."""
+        pattern = self.filled(partition)
+        wildcard = _WILDCARD.search(pattern)
+        if wildcard and named_as_media(pattern):
+            folder = pattern[: pattern.rfind("/", 0, wildcard.start()) + 1]
+            others = (info for info in self.store.list(folder) if not named_as_media(info.key))
+            yield from (info for info in others if not any(map(is_clutter, info.key.split("/"))))
 
     def check_surroundings(self, objects: Sequence[ObjectInfo]) -> list[Finding]:
         """Refuse a part of a table whose log lies above it. That takes requests, so it is done only for new data."""
