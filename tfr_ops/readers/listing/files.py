@@ -145,7 +145,7 @@ class Listing:
         return ListedFiles(data, Finding.skipped("Unfinished copies and backups", sorted(skipped)) + notes)
 
     def beside_media(self, partition: str) -> Iterator[ObjectInfo]:
-        """Where the uri is a glob of images or clips, such as **/*.wav: the other files in the folder where it starts."""
+        """Where the uri is a glob of images or clips, such as **/*.wav: the other files where it starts."""
         pattern = self.filled(partition)
         wildcard = _WILDCARD.search(pattern)
         if wildcard and named_as_media(pattern):
