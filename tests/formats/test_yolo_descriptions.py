@@ -224,7 +224,7 @@ def test_a_description_that_is_unsound_is_refused_by_name(project, text, said):
 
 
 def test_two_label_files_that_fit_one_image_equally_well_are_both_named(project):
-    put_all(project, {"images/1.png": picture(), "labels/1.txt": BOX, "labels/1.TXT": BOX, "classes.txt": "cat"})
+    put_all(project, {"images/1.png": picture(), "labels/1.txt": BOX, "annotations/1.txt": BOX, "classes.txt": "cat"})
     project.spec(source={"format": "yolo"})
 
-    assert "labels/1.TXT and labels/1.txt both belong to images/1.png" in refusal(project)
+    assert "annotations/1.txt and labels/1.txt both belong to images/1.png" in refusal(project)
