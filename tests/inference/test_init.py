@@ -128,7 +128,7 @@ def test_json_keeps_its_strings_and_its_nesting_gives_dotted_names(project):
         "sku": "string",
         "user.age": optional("int64"),
         "items.n": {"type": "int64", "shape": [None]},
-        "odd": "string",
+        "odd": {"type": "string", "format": "json"},
     }
 
 

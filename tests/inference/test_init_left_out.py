@@ -146,11 +146,3 @@ def test_the_format_that_is_suggested_for_a_year_of_two_digits_fits(project, dat
     init(project)
 
     assert f'format: "{format}"}}.' in project.notes
-
-
-@pytest.mark.parametrize("rows", [3, 300])
-def test_json_by_columns_gets_a_note(project, rows):
-    project.put("a.json", json.dumps({name: dict(enumerate(range(rows))) for name in "ab"}))
-    init(project)
-
-    assert "orient='records'" in project.notes

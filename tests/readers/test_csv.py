@@ -194,3 +194,30 @@ def test_a_file_that_ends_before_the_line_of_its_header_is_not_taken_for_empty(t
     assert [(found.severity, found.message[:24]) for found in result.findings] == [
         ("error", "a ends before its header")
     ]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "rows",
+    [[["1", "a\rb", "x"], ["2", "c", "y"]], [["1", "a\rb"], ["2", "c\r\rd e"]], [["\ra", "1"]] * 2, [["a\rb"], ["c"]]],
+)
+def test_a_lone_cr_among_lines_that_end_in_lf_is_part_of_its_cell(tmp_path, rows, line_end):
+    names = list("abc")[: len(rows[0])]
+    rows = [["0"] * len(names), *rows]
+    text = "".join(",".join(row) + line_end for row in [names, *rows])
+    assert [list(row.values()) for row in read(tmp_path, text, dict.fromkeys(names, "string")).clean] == rows
+
+
+@pytest.mark.parametrize(
+    "text", ["a,b\n1,x\r2,y\r\n3,z\r", "a,b\n\r1,x\n\r2,y\n\r3,z", "a,b\r\r\n1,x\r\r\n2,y\r\r\n3,z"]
+)
+def test_a_lone_cr_between_whole_rows_ends_a_line(tmp_path, text):
+    rows = read(tmp_path, text, {"a": "string", "b": "string"}).clean
+    assert rows == [{"a": "1", "b": "x"}, {"a": "2", "b": "y"}, {"a": "3", "b": "z"}]
+
+
+def test_a_file_with_lone_crs_gives_the_same_records_when_it_is_cut(project):
+    project.put("a.csv", "id,text\n" + "".join(f"{at},a\rb\rc\n" for at in range(600)))
+    project.spec({"id": "int64", "text": "string"}, source={"unit_size": 1001}, shards={"shuffle": False})
+    project.run()
+    assert project.rows() == [{"id": at, "text": "a\rb\rc"} for at in range(600)]

@@ -37,6 +37,7 @@ _IMAGES_TRIED = 50
 _MAX_DIMENSIONS = 8
 _MIN_WRITTEN_WITH_ZERO = 30  # Fewer numbers may all end in .0 by chance.
 _MAX_OTHER_TEXT = 0.05  # With more, it is a column of text that has some numbers.
+_NO_SHAPE = "No shape fits its lists, or they hold nulls."
 
 
 def candidates(column: SampledColumn) -> Iterator[Guess]:
@@ -54,12 +55,18 @@ def candidates(column: SampledColumn) -> Iterator[Guess]:
         for guess in _element_guesses(column._replace(values=elements, untyped=False)):
             if guess.settings["type"] != "image" or not shape:
                 yield guess._replace(settings=guess.settings | ({"shape": shape} if shape else {}))
-        yield Guess({"type": "string", "format": "json"}, "No shape fits its lists, or they hold nulls.")
+        yield Guess({"type": "string", "format": "json"}, _NO_SHAPE)
         return
     if column.untyped and is_text(values.type):
         yield from _list_cell_guesses(column)
+    if column.marks is None and is_text(values.type) and _are_json_lists(values):
+        yield Guess({"type": "string", "format": "json"}, _NO_SHAPE)
     yield from _element_guesses(column)
     yield Guess({"type": "string", "format": "json"})
+
+
+def _are_json_lists(text: pa.Array) -> bool:
+    return bool(matches(text.drop_null(), r'(?s)\[\s*(?:(?:[-\d"{[]|null|true|false|NaN).*)?\]').all())
 
 
 def _outer_shape(column: SampledColumn, lengths: np.ndarray) -> list[int | None]:

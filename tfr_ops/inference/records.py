@@ -1,6 +1,6 @@
 """Infers the features of a table or of TFRecords from a sample of the records."""
 
-import re
+from functools import partial
 
 from tfr_ops.errors import DataError
 from tfr_ops.findings import SKIPPED
@@ -14,17 +14,18 @@ from tfr_ops.inference.renames import follow_renames
 from tfr_ops.inference.tensors import find_tensor
 from tfr_ops.inference.types import infer_feature
 from tfr_ops.readers.archives.tars import TAR_NAME
-from tfr_ops.readers.csv.inference import rows_under_header, shared_dialect, width_without_header
-from tfr_ops.readers.csv.quoting_inference import find_quoting
+from tfr_ops.readers.csv.inference import find_dialect, shared_dialect
 from tfr_ops.readers.drafting.draft import FILES_SAMPLED, IMAGES_SAMPLED, Draft, note_bad_records, open_reader
 from tfr_ops.readers.drafting.guess import Guess, SampledColumn
 from tfr_ops.readers.drafting.sample import SourceSample, spread, take_sample
+from tfr_ops.readers.jsonl.inference import find_records
 from tfr_ops.readers.listing.companions import table_files
 from tfr_ops.readers.listing.samples import split_name
 from tfr_ops.spec import Feature
 from tfr_ops.spec.features import INT_OR_FLOAT, MEDIA
 
 _SAMPLES_READ = 500
+_FINDERS_OF_OPTIONS = {"csv": find_dialect, "jsonl": find_records}
 
 
 def _read(draft: Draft) -> SourceSample:
@@ -42,14 +43,8 @@ def _read(draft: Draft) -> SourceSample:
 
 def from_records(draft: Draft) -> SourceSample:
     sample = find_encoding(draft, _read)
-    if draft.layout.format == "csv" and (width := width_without_header(sample)):
-        names = [f"column_{number + 1}" for number in range(width)]
-        draft.options["header"] = names, "The first row looks like a record. If it is the header, delete this line."
-        sample = _read(draft)
-    sample = find_quoting(draft, sample, _read)
-    if draft.layout.format == "csv" and (count := rows_under_header(sample)):
-        draft.options["skip_after_header"] = count, "Rows of units or further names. If they are records, delete this."
-        sample = _read(draft)
+    if find_options := _FINDERS_OF_OPTIONS.get(draft.layout.format):
+        sample = find_options(draft, sample, partial(find_encoding, read=_read))
     errors = [finding.message for finding in sample.findings if finding.severity == "error"]
     if not sample.columns:
         faults = errors + [reject.describe() for reject in sample.rejects]
@@ -61,9 +56,6 @@ def from_records(draft: Draft) -> SourceSample:
             finding.message for finding in sample.findings if (finding.check, finding.severity) == (check, "warning")
         ][:1]
     note_bad_records(draft, sample.rejects, read)
-    if draft.layout.format == "jsonl" and _is_by_column(sample):
-        fix = "Save it with to_json(orient='records', lines=True)."
-        draft.notes.append(f"Each file is one record that holds whole columns, as pandas writes by default. {fix}")
     records = "1 record" if read == 1 else f"{read:,} records"
     draft.basis = f"Inferred from {'the whole source,' if sample.complete else 'a sample of'} {records}."
     if not sample.complete:
@@ -118,14 +110,6 @@ def _for_later_partitions(column: SampledColumn, guess: Guess) -> Guess:
     if column.goes_on and settings.get("type") == "class_label":
         settings["grow"] = True
     return guess._replace(settings=settings)
-
-
-def _is_by_column(sample: SourceSample) -> bool:
-    """Whether each file is one object such as {"price": {"0": 1.5, "1": 2}}."""
-    return sample.rows == len(sample.files.unique()) and all(
-        name.rpartition(".")[2].isdigit() or re.match(r'\{\s*"\d+"\s*:', str(values[0].as_py()))
-        for name, values in sample.columns.items()
-    )
 
 
 def _as_image_or_tensor(draft: Draft, column: SampledColumn, guess: Guess, sample: SourceSample) -> Guess:

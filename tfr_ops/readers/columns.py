@@ -15,6 +15,9 @@ from tfr_ops.features.text import to_json, to_string
 from tfr_ops.records.arrays import from_numpy, is_valid, whole
 from tfr_ops.spec import Feature, Features
 
+MAX_FIELDS = 200
+"""A nested value with more keys is a map from data to data, and is kept whole."""
+
 
 @lru_cache(maxsize=2**16)
 def folded(name: str) -> str:
@@ -30,6 +33,11 @@ def wanted(features: Features) -> list[str]:
 def parents_of(names: Iterable[str]) -> set[str]:
     """The dotted names above these: a and a.b for a.b.c."""
     return {name[:at] for name in names for at, letter in enumerate(name) if letter == "."}
+
+
+def is_within(name: str, outer: str) -> bool:
+    """Whether a dotted name is the other one, or lies below it."""
+    return f"{name}.".startswith(f"{outer}.")
 
 
 def list_columns(features: Features) -> list[str]:

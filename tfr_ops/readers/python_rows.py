@@ -2,64 +2,94 @@
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from tfr_ops.readers.columns import folded
+from tfr_ops.readers.columns import MAX_FIELDS, folded, is_within, parents_of
 
-_MAX_FIELDS = 200  # A dict with more keys is a map from data to data, and is kept whole.
+_LISTS = (list, np.ndarray)  # pandas holds a list as an array.
 
 
 def columns_of(
     records: Sequence[Mapping[str, Any]], kept_whole: Collection[str] = (), lists: Collection[str] | None = None
 ) -> dict[str, pa.Array]:
-    """A column for each dotted name that some record has.
+    """A column for each dotted name that some record has. A name has a level of lists for each list on its way.
 
     `kept_whole` has the folded names of nested values that are wanted as they are, besides their fields.
     `lists` has those of them that may be lists, which by default all may.
     """
-    lists = kept_whole if lists is None else lists
-    rows = []
-    for record in records:
-        row: dict[str, Any] = {}
-        for name, value in record.items():
-            row.update(_fields(name, value, kept_whole, lists))
-        rows.append(row)
-    names = dict.fromkeys(name for row in rows for name in row)
-    return {name: _array([row.get(name) for row in rows]) for name in names}
+    flattener = _Flattener(kept_whole, kept_whole if lists is None else lists)
+    columns: dict[str, list[Any]] = {}
+    for key in dict.fromkeys(chain.from_iterable(records)):
+        for name, values in flattener.columns(key, [record.get(key) for record in records]):
+            if name in columns:  # One record may have the key "a.b", and another the b inside a.
+                values = [old if new is None else new for old, new in zip(columns[name], values, strict=True)]
+            columns[name] = values
+    return {name: _array(values) for name, values in columns.items()}
 
 
-def _fields(name: str, value: Any, kept_whole: Collection[str], lists: Collection[str]) -> Iterator[tuple[str, Any]]:
-    """A list of dicts gives a list for each field, and so do lists of such lists."""
-    if isinstance(value, np.ndarray):  # pandas holds a list so.
-        value = value.tolist()
-    items = _items(value) if isinstance(value, list) else []
-    has_only_dicts = all(item is None or isinstance(item, dict) for item in items)
-    is_table = has_only_dicts and any(item is not None for item in items)
-    if is_table:
-        keys = dict.fromkeys(key for item in items for key in item or ())
-        fields = {key: [item.get(key) if item else None for item in items] for key in keys}
-    else:
-        fields = value if isinstance(value, dict) else {}
-    if not 0 < len(fields) <= _MAX_FIELDS or folded(name) in kept_whole:
-        yield name, as_text(value) if is_table or isinstance(value, dict) else value
-    if isinstance(value, list) and not items:
-        yield from ((other, []) for other in lists if other.startswith(f"{folded(name)}."))
-    for key, inner in fields.items():
-        if len(fields) <= _MAX_FIELDS or folded(f"{name}.{key}") in kept_whole:
-            yield from _fields(f"{name}.{key}", inner, kept_whole, lists)
+class _Flattener:
+    def __init__(self, kept_whole: Collection[str], lists: Collection[str]) -> None:
+        self.kept_whole = kept_whole
+        self.lists = lists
+        self.on_the_way = {*kept_whole, *parents_of(kept_whole)}
+        self.above_lists = parents_of(lists)
+
+    def columns(self, name: str, values: list[Any]) -> Iterator[tuple[str, list[Any]]]:
+        """The column of this name if it is one, and those below it. `values` has one value for each record."""
+        if np.ndarray in set(map(type, values)):
+            values = [value.tolist() if isinstance(value, np.ndarray) else value for value in values]
+        objects, has_scalars = _contents(values)
+        keys = list(dict.fromkeys(chain.from_iterable(objects)))
+        is_map = len(keys) > MAX_FIELDS
+        if not objects:
+            yield name, values
+        elif not keys or is_map or has_scalars or folded(name) in self.kept_whole:
+            yield name, [as_text(value) if isinstance(value, list | dict) else value for value in values]
+        if is_map:
+            keys = [key for key in keys if folded(f"{name}.{key}") in self.on_the_way]
+        for key in keys:
+            yield from self.columns(f"{name}.{key}", self._fields(f"{name}.{key}", key, values))
+        if folded(name) in self.above_lists and any(isinstance(value, list) for value in values):
+            for absent in self._absent_lists(name, keys):
+                yield absent, [_field(value, None) for value in values]
+
+    def _fields(self, name: str, key: str, values: list[Any]) -> list[Any]:
+        """Among objects, [] is how PHP writes an empty one."""
+        fields = [_field(value, key) for value in values]
+        has_items = any(isinstance(value, list) and value for value in values)
+        if has_items or folded(name) in self.lists or folded(name) in self.above_lists:
+            return fields
+        return [None if isinstance(value, list) else field for value, field in zip(values, fields, strict=True)]
+
+    def _absent_lists(self, name: str, keys: list[str]) -> list[str]:
+        """The wanted lists below this name that none of its keys leads to."""
+        below = [other for other in self.lists if other.startswith(f"{folded(name)}.")]
+        return [other for other in below if not any(is_within(other, folded(f"{name}.{key}")) for key in keys)]
 
 
-def _items(values: list[Any]) -> list[Any]:
-    """The items of the innermost lists. A list of numbers, which may be long, is known by its first."""
-    if values and isinstance(values[0], int | float | str | bytes):
-        return values
-    if not any(isinstance(value, list | np.ndarray) for value in values):
-        return values
-    lists = (list(value) if isinstance(value, list | np.ndarray) else [value] for value in values if value is not None)
-    return _items([item for inner in lists for item in inner])
+def _contents(values: list[Any]) -> tuple[list[dict[str, Any]], bool]:
+    """The dicts among the values and in their lists, however deep, and whether plain values stand beside them."""
+    objects: list[dict[str, Any]] = []
+    has_scalars = False
+    while values:
+        kinds = set(map(type, values))
+        if not any(issubclass(kind, (dict, *_LISTS)) for kind in kinds):
+            return objects, has_scalars or kinds != {type(None)}
+        objects += [value for value in values if isinstance(value, dict)]
+        has_scalars |= any(not (value is None or isinstance(value, (dict, *_LISTS))) for value in values)
+        values = list(chain.from_iterable(value for value in values if isinstance(value, _LISTS)))
+    return objects, has_scalars
+
+
+def _field(value: Any, key: str | None) -> Any:
+    """The value with each dict replaced by what it has under the key, and each plain value by None."""
+    if isinstance(value, _LISTS):
+        return [_field(item, key) for item in value]
+    return value.get(key) if isinstance(value, dict) else None
 
 
 def _array(values: list[Any]) -> pa.Array:

@@ -12,7 +12,7 @@ FORMAT_NAMES = {"tsv": "csv", "json": "jsonl", "ndjson": "jsonl", "tfrecords": "
 MIXED = "mixed"
 _WITHOUT_WHOLE_FILES = "image_folder", "audio_folder", "coco", "voc", "yolo", "dataset", "delta", "iceberg"
 _DATE_DIRECTIVES = "YymbBdjH"
-_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\001": "\x01", "\\x01": "\x01", "\\u0001": "\x01"}
 
 
 class Source(Section):
@@ -38,7 +38,8 @@ class Source(Section):
     delimiter: str | None = None
     """The character between the cells of a CSV. By default a comma, a semicolon, a tab or a bar is detected."""
     header: PositiveInt | tuple[str, ...] | None = None
-    """The line of a CSV's header, from 1. For files without one, the names of the columns."""
+    """The line of a CSV's header, from 1. For files without one, the names of the columns. With `records` or `orient`,
+    likewise for JSON records that are arrays."""
     skip_after_header: Annotated[int, Field(ge=0, le=10)] = 0
     """How many rows under a CSV's header are no records, such as one of units. A row with a number is never skipped."""
     decimal: Literal[".", ","] | None = None
@@ -54,6 +55,10 @@ class Source(Section):
     export. \\n and \\t are then a line break and a tab, and \\N is missing."""
     trim: bool | None = None
     """Whether to drop the spaces around CSV cells. By default, only if every delimiter has a space after it."""
+    records: Annotated[str, Field(min_length=1)] | None = None
+    """The key under which a JSON file holds its records, such as data or hits.hits."""
+    orient: Literal["records", "documents", "index", "columns", "split"] | None = None
+    """How JSON holds the records. With documents, each outermost object or array is one. The others are pandas'."""
     options: dict[str, Any] = {}
     """The options of the format: voc, yolo, delta, iceberg, or one from another package."""
     storage_options: Annotated[dict[str, Any], Field(repr=False)] = {}
@@ -76,7 +81,7 @@ class Source(Section):
                 )
         return uri
 
-    @field_validator("format", "quoting", mode="before")
+    @field_validator("format", "quoting", "orient", mode="before")
     @classmethod
     def _any_case(cls, value: Any) -> Any:
         if not isinstance(value, str):
@@ -122,6 +127,8 @@ class Source(Section):
     def _consistent(self) -> Self:
         if self.decimal is not None and self.decimal == self.thousands:
             raise ValueError("`decimal` and `thousands` must be different marks")
+        if (self.records or self.orient) and self.format not in (None, "jsonl"):
+            raise ValueError(f"`records` and `orient` are for JSON, and the format is {self.format}")
         if self.newest_only and self.format in _WITHOUT_WHOLE_FILES:
             raise ValueError(f"`newest_only` is for files that each hold a whole partition, and {self.format} has none")
         return self

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from tfr_ops.findings import SKIPPED, Finding, quoted
 from tfr_ops.readers.columns import distinct, folded
 from tfr_ops.readers.csv.ending import shape_of
-from tfr_ops.readers.csv.tokens import Dialect
+from tfr_ops.readers.csv.tokens import HIVE_DELIMITER, Dialect
 from tfr_ops.readers.encodings import codec_of
 from tfr_ops.readers.files import Unreadable
 from tfr_ops.readers.text.scanner import Layout
@@ -27,6 +27,9 @@ _WEIGHT_OF_ONE_CELL = 0.3
 _MIN_SHARE_FILLED = 0.6
 """A header names at least about this share of the columns, and a title that is padded with delimiters does not."""
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
+_LF_LINE = re.compile(rb"[^\n]*+\n|[^\n]+")
+_FIRST_LINE_ENDS_IN_LF = re.compile(rb"[^\r\n]*+\r?\n(?!\r[^\n])")
+_LONE_CR = re.compile(rb"\r(?!\n)")
 _NUMBER_OR_DATE = re.compile(r"^[-+]?[.,]?\d(?!/[a-z]+$)|\d{4}")  # 1/s is a unit.
 _BACKSLASH_PAIR = re.compile(r'\\(["\\])')
 _BLANK_LINE_AT_END = re.compile(rb"\n[ \t,;]*\r?\n\Z")
@@ -63,6 +66,9 @@ class Sniffer:
         self.start = len(codecs.BOM_UTF8) if self.head.startswith(codecs.BOM_UTF8) else 0
         self.lines = 0
         self.delimiters = source.delimiter or _DELIMITERS
+        if source.delimiter is None and HIVE_DELIMITER.encode() in self.head:
+            self.delimiters += HIVE_DELIMITER
+        self.ends_in_lf = _FIRST_LINE_ENDS_IN_LF.match(self.head) is not None
         if hint := _SEP_LINE.match(self.head, self.start):
             self.delimiters = source.delimiter or chr(hint[1][0] & 127)
         skipped = source.header - 1 if isinstance(source.header, int) else int(bool(hint))
@@ -91,9 +97,8 @@ class Sniffer:
         trim = self.source.trim
         if trim is None:
             trim = delimiter == " " or self._is_padded(delimiter, [header] if line else sample[:1], sample[:1])
-        dialect = Dialect(
-            tuple(names), line, delimiter, self.source.quoting or "double", trim, bool(self.source.escape)
-        )
+        quoting = self._quoting(delimiter)
+        dialect = Dialect(tuple(names), line, delimiter, quoting, trim, bool(self.source.escape), self.ends_in_lf)
         is_set_off = bool(_BLANK_LINE_AT_END.search(self.head, 0, header.start))
         records = self._rows(delimiter, last.end, 0) if above and not is_set_off else ()
         findings = _rows_above(key, above, header, list(islice(records, _ROWS_SEARCHED)))
@@ -151,12 +156,12 @@ class Sniffer:
 
         def decoded() -> Iterator[str]:
             nonlocal end
-            for line in _LINE.finditer(self.head, start):
+            for line in self._lines(delimiter, start):
                 end = line.end()
-                text = self._decode(line[0])
+                text = self._decode(_LONE_CR.sub(b" ", line[0]) if line.re is _LF_LINE else line[0])
                 yield _BACKSLASH_PAIR.sub(r"\1\1", text) if self.source.quoting == "backslash" and not escape else text
 
-        quoting: Any = csv.QUOTE_NONE if self.source.quoting == "none" else csv.QUOTE_MINIMAL
+        quoting: Any = csv.QUOTE_NONE if self._quoting(delimiter) == "none" else csv.QUOTE_MINIMAL
         reader = csv.reader(decoded(), delimiter=delimiter, skipinitialspace=True, quoting=quoting, escapechar=escape)
         begin = start
         with suppress(csv.Error):  # A cell beyond the module's limit, which no header has.
@@ -164,6 +169,27 @@ class Sniffer:
                 if "".join(cells).strip():
                     yield _Row(cells, begin, end, lines + reader.line_num)
                 begin = end
+
+    def _lines(self, delimiter: str, start: int) -> Iterator[re.Match[bytes]]:
+        """Among lines that end in LF, a lone CR ends one only where the line would be wider than the first."""
+        if not self.ends_in_lf:
+            yield from _LINE.finditer(self.head, start)
+            return
+        mark = delimiter.encode()
+        gaps = self.head.count(mark, self.start, self.head.find(b"\n", self.start))
+        for line in _LF_LINE.finditer(self.head, start):
+            if line[0].count(mark) > gaps:
+                yield from _LINE.finditer(self.head, line.start(), line.end())
+            else:
+                yield line
+
+    def _quoting(self, delimiter: str) -> str:
+        """Hive writes no header, and quotes no cell."""
+        is_hive = delimiter == HIVE_DELIMITER and isinstance(self.source.header, tuple)
+        return self.source.quoting or ("none" if is_hive else "double")
+
+    def first_rows(self, delimiter: str, start: int, count: int) -> list[list[str]]:
+        return [row.cells for row in islice(self._rows(delimiter, start, 0), count)]
 
     def _decode(self, line: bytes) -> str:
         try:
@@ -198,7 +224,7 @@ class Sniffer:
 
     def _by_widths(self) -> _Header:
         """The delimiter under which most rows are equally wide, and the first such row that is mostly filled in."""
-        best_score = (0.0, 0)
+        best_score = (0.0, 0, 0)
         best = None
         for delimiter in self.delimiters:
             rows = self._first_rows(delimiter, _ROWS_SEARCHED)
@@ -206,13 +232,22 @@ class Sniffer:
             width = _usual_width(widths)
             number = 0 if self.source.header else _past_title(rows, _first_full_row(rows, width))
             share_fitting = (widths[width] + (number == 0)) / (len(rows) + 1)
-            if width > 1 and len(rows[number].cells) > 1 and (share_fitting, width) > best_score:
-                best_score = share_fitting, width
+            if width == 1 or len(rows[number].cells) == 1:
+                continue
+            score = share_fitting, self._rank(delimiter, rows[number]), width
+            if score > best_score:
+                best_score = score
                 best = _Header(delimiter, rows[:number], rows[number])
         if best:
             return best
         first = self._first_rows(self.delimiters[0], 1) or [_Row([], self.start, self.start, self.lines)]
         return _Header(self.delimiters[0], [], first[0])
+
+    def _rank(self, delimiter: str, row: _Row) -> int:
+        """Of delimiters that fit alike, Hive's is never text, and a comma with a space after it often is."""
+        if delimiter == HIVE_DELIMITER:
+            return 1
+        return -1 if delimiter in ",;" and f"{delimiter} ".encode() in self.head[row.start : row.end] else 0
 
     def _is_padded(self, delimiter: str, *samples: list[_Row]) -> bool:
         """One space may be part of a value. A space after every delimiter of the header, or of a wide row, is not."""

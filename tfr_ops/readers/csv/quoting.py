@@ -14,14 +14,14 @@ import numpy as np
 from tfr_ops.findings import Finding
 from tfr_ops.readers.csv.dialect import Sniffer
 from tfr_ops.readers.csv.ending import HAS_DIGITS, shape_of
-from tfr_ops.readers.csv.tokens import ONE_WORD, REPEATED_HEADER, ROWS_IN_QUOTES, CsvScanner, Dialect
+from tfr_ops.readers.csv.tokens import HIVE_DELIMITER, ONE_WORD, REPEATED_HEADER, ROWS_IN_QUOTES, CsvScanner, Dialect
 from tfr_ops.readers.files import Unreadable
 from tfr_ops.readers.text.scanner import DETAIL, END, START, STATE, VALID, Layout
 from tfr_ops.readers.text.stream import HEAD_SIZE, Text
 from tfr_ops.records.arrays import as_bytes
 from tfr_ops.spec import Source
 
-RARELY_QUOTED = "\t|"
+RARELY_QUOTED = f"\t|{HIVE_DELIMITER}"
 """Text seldom holds these delimiters, so many programs that write them never quote a cell."""
 
 _TITLE = re.compile(rb'"[^"]+"[^"]*[^" ]')
@@ -83,8 +83,10 @@ class _Interpretation:
 
 def detect_layout(key: str, text: Text, source: Source, wanted: frozenset[str]) -> Layout:
     layout = Sniffer(text, source, wanted).layout(key)
-    may_quote = source.quoting is None and b'"' in text.head
-    may_escape = source.escape is None and b"\\" in text.head
+    is_hive = cast(Dialect, layout.dialect).is_hive
+    may_quote = source.quoting is None and b'"' in text.head and not is_hive
+    # Hive writes \N whether or not it escapes, so only an escaped delimiter shows that it does.
+    may_escape = source.escape is None and (b"\\\x01" if is_hive else b"\\") in text.head
     if not (may_quote or may_escape):
         return layout
 

@@ -56,10 +56,16 @@ def _candidates(draft: Draft, sample: SourceSample, dialects: list[Dialect]) -> 
     if "\\" in faults:
         yield {"quoting": "none", "escape": True}, ""
         yield {"quoting": "backslash", "escape": True}, ""
-    if '"' in faults:
+    if '"' in faults or (delimiter in RARELY_QUOTED and _has_stray_quotes(sample, dialects)):
         yield {"quoting": "none"}, ""
-    if "header" in draft.options and delimiter in RARELY_QUOTED and _has_escapes(sample, delimiter):
+    has_no_header = not (dialects[0].header or dialects[0].is_hive)
+    if has_no_header and delimiter in RARELY_QUOTED and _has_escapes(sample, delimiter):
         yield {"escape": True}, "A guess: it looks like a database's export. With false, backslashes stay in the text."
+
+
+def _has_stray_quotes(sample: SourceSample, dialects: list[Dialect]) -> bool:
+    """Whether cells hold quotes under `quoting: double`, which may have taken those off a cell that is a quotation."""
+    return all(dialect.quoting == "double" for dialect in dialects) and bool(_cells_with('"', sample))
 
 
 def _faults(sample: SourceSample) -> list[str]:

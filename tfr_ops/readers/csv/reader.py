@@ -5,16 +5,18 @@ from functools import cached_property
 
 import pyarrow as pa
 
+from tfr_ops.features.base import among, only
 from tfr_ops.findings import Finding
 from tfr_ops.readers.base import Chunk
 from tfr_ops.readers.columns import distinct, folded, wanted
 from tfr_ops.readers.csv.ending import cut_number_note
 from tfr_ops.readers.csv.quoting import detect_layout, rows_in_quotes
-from tfr_ops.readers.csv.tokens import CUT_NUMBER, CsvScanner, Dialect
+from tfr_ops.readers.csv.tokens import CUT_NUMBER, HIVE_DELIMITER, CsvScanner, Dialect
 from tfr_ops.readers.notation import COMMA, LIKELY_POINT, POINT, UNKNOWN, Marks
 from tfr_ops.readers.text.reader import TextReader
 from tfr_ops.readers.text.scanner import Layout
 from tfr_ops.readers.text.stream import Text
+from tfr_ops.records.arrays import whole
 from tfr_ops.storage import ObjectInfo, Store
 
 
@@ -51,6 +53,9 @@ class CsvReader(TextReader):
                 if given or name in self._wanted or column.null_count < len(column)
             }
         )
+        if dialect.delimiter == HIVE_DELIMITER and not dialect.escape:
+            cells = [_with_hives_nulls(whole(column), dialect) for column in chunk.table.columns]
+            chunk.table = pa.table(cells, names=chunk.table.column_names)
         chunk.sparse = not dialect.names  # An empty file lacks no column: it has no record.
         chunk.marks = Marks(self._decimal(dialect), self.source.thousands)
         chunk.is_padded = dialect.trim
@@ -63,3 +68,9 @@ class CsvReader(TextReader):
         if self.source.decimal == "," or self.source.thousands == ".":
             return COMMA
         return UNKNOWN if dialect.delimiter == ";" else LIKELY_POINT
+
+
+def _with_hives_nulls(cells: pa.Array, dialect: Dialect) -> pa.Array:
+    """Hive writes \\N for null, so its empty cell is an empty string."""
+    texts = cells.fill_null("") if dialect.is_hive else cells
+    return only(texts, ~among(texts, ["\\N"]))

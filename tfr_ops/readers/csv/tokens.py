@@ -30,6 +30,8 @@ WRONG_WIDTH, BAD_QUOTE, REPEATED_HEADER, TOTALS, FOOTER, _BLANK = range(2, 8)
 ONE_WORD, ROWS_IN_QUOTES, CUT_NUMBER = range(1, 4)
 """The DETAIL of a valid record that may not be what it seems."""
 
+HIVE_DELIMITER = "\x01"
+
 _CELLS_PER_CHUNK = 600_000
 _LF, _CR, _QUOTE, _SPACE, _TAB, _BACKSLASH, _N = b'\n\r" \t\\N'
 _NO_BYTE = -1
@@ -47,6 +49,12 @@ class Dialect(NamedTuple):
     quoting: str
     trim: bool
     escape: bool = False
+    ends_in_lf: bool = False
+    """Whether the file's lines end in LF or CRLF, so that a lone CR may be a character of a cell."""
+
+    @property
+    def is_hive(self) -> bool:
+        return self.delimiter == HIVE_DELIMITER and not self.header
 
 
 class _Rules(NamedTuple):
@@ -99,8 +107,23 @@ def _escaped_cell_end(data: np.ndarray, at: int, rules: _Rules) -> tuple[int, in
 
 
 @inline
-def _record(data: np.ndarray, at: int, rules: _Rules, cells: np.ndarray, row: int) -> tuple[int, int, int, int]:
-    """Stores a record's cell bounds, with quotes. Returns its state, end, number of cells and inner line breaks."""
+def _is_lone_cr(data: np.ndarray, at: int) -> bool:
+    return at + 1 < len(data) and data[at] == _CR and data[at + 1] != _LF
+
+
+@inline
+def _ends_cell(data: np.ndarray, at: int, rules: _Rules) -> bool:
+    return data[at] == rules.delimiter or data[at] == _LF or (data[at] == _CR and not _is_lone_cr(data, at))
+
+
+@inline
+def _record(
+    data: np.ndarray, at: int, rules: _Rules, cells: np.ndarray, row: int, keeps_cr: bool
+) -> tuple[int, int, int, int]:
+    """Stores a record's cell bounds, with quotes. Returns its state, end, number of cells and inner line breaks.
+
+    With `keeps_cr`, a lone CR does not end a cell that has no quotes.
+    """
     size = len(data)
     width = 0
     breaks = 0
@@ -133,11 +156,13 @@ def _record(data: np.ndarray, at: int, rules: _Rules, cells: np.ndarray, row: in
                 if byte == rules.delimiter or byte == _LF or byte == _CR:  # noqa: SIM109
                     break
                 at += 1
+            while keeps_cr and at < size and not _ends_cell(data, at, rules):
+                at += 1
             end = at
             while end > start and data[np.uint64(end - 1)] == rules.padding:
                 end -= 1
             for i in range(start, end if blank else start):
-                blank = blank and (data[i] == _SPACE or data[i] == _TAB)
+                blank = blank and (data[i] == _SPACE or data[i] == _TAB or data[i] == _CR)
             if end - start == 2 and data[start] == rules.backslash and data[start + 1] == _N:
                 end = start
         if width < len(cells):
@@ -145,7 +170,8 @@ def _record(data: np.ndarray, at: int, rules: _Rules, cells: np.ndarray, row: in
             cells[width, row, 1] = end
         width += 1
         # A record of several lines that is too wide has an unclosed quote, so the rest of it does not matter.
-        if at == size or data[np.uint64(at)] != rules.delimiter or (breaks and width > len(cells) and rules.quote >= 0):
+        is_hopeless = width > len(cells) and (keeps_cr or (breaks > 0 and rules.quote >= 0))
+        if at == size or data[np.uint64(at)] != rules.delimiter or is_hopeless:
             if blank:
                 return _BLANK, at, width, breaks
             return (VALID if width == len(cells) else WRONG_WIDTH), at, width, breaks
@@ -196,6 +222,7 @@ def _tokenize(
     stop: int,
     final: bool,
     rules: _Rules,
+    ends_in_lf: bool,
     header: np.ndarray,
     cells: np.ndarray,
     records: np.ndarray,
@@ -203,9 +230,21 @@ def _tokenize(
 ) -> tuple[int, int]:
     """Stores the records that begin before `stop`. Returns where it stopped, and how many lines it passed."""
     lines = 0
+    keeps_cr = False
+    cr_ends_lines_until = -1 if ends_in_lf else len(data)
     while at < stop and used[0] < len(records):
         row = used[0]
-        state, end, width, breaks = _record(data, at, rules, cells, row)
+        state, end, width, breaks = _record(data, at, rules, cells, row, keeps_cr)
+        # A record that a lone CR ends is read again with that as a character, and a third time if it is then not valid.
+        if keeps_cr:
+            keeps_cr = False
+            if state != VALID and (final or end + 1 < len(data)):
+                cr_ends_lines_until = max(end, cr_ends_lines_until)
+                continue
+        elif end > cr_ends_lines_until and _is_lone_cr(data, end):
+            keeps_cr = True
+            cr_ends_lines_until = end
+            continue
         if end - at > MAX_TEXT_RECORD_SIZE:
             state = TOO_LONG
         elif end + 1 >= len(data) and not final:
@@ -293,7 +332,9 @@ class CsvScanner(Scanner):
 
     def scan(self, data: np.ndarray, at: int, stop: int, final: bool) -> Scanned:
         first = self.count
-        end, lines = _tokenize(data, at, stop, final, self.rules, self.header, self.cells, self.records, self.used)
+        end, lines = _tokenize(
+            data, at, stop, final, self.rules, self.dialect.ends_in_lf, self.header, self.cells, self.records, self.used
+        )
         is_at_end = final and not data[end : end + 64].tobytes().strip()
         if is_at_end and self.count > first:
             self._check_ending(data, first)

@@ -102,6 +102,10 @@ class TextReader(Reader):
     @abstractmethod
     def scanner(self, dialect: Any) -> Scanner: ...
 
+    def rewritten(self, text: Text, layout: Layout) -> Text:
+        """The text that the scanner is given. Raises Unreadable."""
+        return text
+
     def finish(self, chunk: Chunk, dialect: Any) -> Chunk:
         return chunk
 
@@ -184,6 +188,7 @@ class TextReader(Reader):
         """Raises Unreadable."""
         text = open_text(blocks, self.source.encoding, decodes_cells=self.decodes_cells)
         layout = self.layout(piece.key, text)
+        text = self.rewritten(text, layout)
         header = text.head[: layout.body]
         for number, line in enumerate(header.splitlines(), start=1):
             if not _can_decode(line, text.encoding):

@@ -34,9 +34,9 @@ _NOT_TEXT = {
     b"PAR1\x15": "a Parquet file. A source has one format: choose its files with a glob, such as *.csv",
 }
 _BINARY = "not text. A source has one format: choose its files with a glob, such as *.csv"
-_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+_CONTROL_BYTE = re.compile(rb"[\x00\x04-\x08\x0e-\x1a]")  # Hive's delimiters are 1, 2 and 3.
 _MAX_CONTROL_BYTES = 8
-"""In the first 256 bytes of text. Random bytes have about 22."""
+"""In the first 256 bytes of text. Random bytes have about 19."""
 _WIDE_START = re.compile(rb"\0{0,3}[\t-\r -~]\0{1,3}[\t-\r -~]\0")
 """How UTF-16 or UTF-32 without a byte order mark begins. Its ASCII letters are valid UTF-8, with NULs between them."""
 _COMPRESSED_READ_SIZE = 2**14
@@ -93,6 +93,12 @@ def _require_right_width(head: bytes, encoding: str) -> None:
         is_wrong = _WIDE_START.match(head) is not None
     if is_wrong:
         raise undecodable(encoding, "line 1", head)
+
+
+def with_blocks(text: Text, blocks: Iterator[bytes]) -> Text:
+    """The text with other content."""
+    head, rest = _with_head(blocks)
+    return text._replace(head=head, rest=rest, as_stored=False)
 
 
 def past_line(blocks: Iterator[bytes], limit: int = NO_LIMIT) -> tuple[int, Iterator[bytes]]:
