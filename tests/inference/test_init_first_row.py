@@ -17,6 +17,8 @@ LISTS = {
     "sentences": ("\t", [["Go.", "Va !"], ["Run!", "Cours !"], ["I see.", "Je comprends."]]),
     "links": (",", [[f"https://example.com/{name}", name] for name in ("cat", "dog", "owl")]),
     "one column": (",", [["cat/a.bin"], ["dog/b.bin"], ["owl/c.bin"]]),
+    "escaped quotes as text": ("\t", [["ham", "They don\\'t know"], ["ham", '"It" works'], ["spam", '"Win now']]),
+    "rows that recur": (",", [["cat", "pet"], ["owl", "wild"]] * 6),
     "Hive": ("\x01", [["Oslo", '"Norway"', "a,b,c,d"], ["Paris", "C:\\new", "e,f,g,h"]]),
 }
 
@@ -52,6 +54,7 @@ def test_the_same_list_under_a_header_keeps_its_names(project, name):
     "text",
     [
         "word,pos\nthe,DET\nword,NOUN\nruns,VERB\n",
+        "col1,col2\nval1,val2\nval3,val4\n",
         "q1,q2\nyes,no\nno,no\n",
         "What did you like about it?,Grade\nThe food was very good.,5\nNothing at all really.,1\n",
         "user.name,host.ip\nann,10.0.0.1\nbob,10.0.0.2\n",
@@ -66,6 +69,12 @@ def test_a_first_row_that_may_be_either_gets_a_note(project):
     project.put("a.csv", "Oslo,Norway\nParis,France\nRome,Italy\n")
     init(project)
     assert "If it is a record, write `header: [column_1, column_2]`" in project.notes
+
+
+def test_a_title_above_a_list_without_a_header_gets_a_note(project):
+    project.put("a.tsv", "Report\t\n\n" + table(*LISTS["labels"]))
+    init(project)
+    assert "`skip_after_header: 1`" in project.notes
 
 
 @pytest.mark.parametrize("title", ["Sales report,First quarter,Internal", "Exported,2024-01-31,Finance"])

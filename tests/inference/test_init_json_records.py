@@ -28,6 +28,9 @@ WRAPPED = {
     "a search": json.dumps({"took": 3, "hits": {"total": 3, "hits": ROWS}}),
     "a key of its own": json.dumps({"employees": ROWS}).encode("utf-8-sig"),
     "pages": lines([{"items": ROWS[:2], "next": 2}, {"items": ROWS[2:], "next": None}]),
+    "pages in an array": json.dumps([{"items": ROWS[:2], "next": 2}, {"items": ROWS[2:], "next": None}]),
+    "a name beside the data": json.dumps({"name": "x", "data": ROWS}),
+    "lists": json.dumps(FRAME.to_dict("list")),
     "split": FRAME.to_json(orient="split"),
     "split, sorted": json.dumps(FRAME.to_dict("split"), sort_keys=True, indent=1),
     "split without an index": FRAME.to_json(orient="split", index=False),
@@ -86,6 +89,13 @@ def test_an_array_of_turns_is_one_record(project, tmp_path, text):
 
     assert [row["items.content"] for row in project.rows()] == [[f"q{at}", f"a{at}"] for at in range(10)]
     assert read(tmp_path / "unset", {"a.json": text}, {"role": "string", "content": "string"}).rows == []
+
+
+def test_a_file_for_each_conversation_is_a_record_for_each(project):
+    for at, chat in enumerate(CHATS):
+        project.put(f"{at}.json", json.dumps(chat, indent=1))
+    init_and_run(project)
+    assert [row["items.role"] for row in project.rows()] == [["user", "assistant"]] * 10
 
 
 def test_arrays_that_are_batches_are_read_once_the_spec_says_so(tmp_path):

@@ -36,7 +36,8 @@ class Source(Section):
     """The encoding of the text files that have no byte order mark. By default UTF-8. With "mixed", they are UTF-8, and
     each byte that is not is Windows-1252."""
     delimiter: str | None = None
-    """The character between the cells of a CSV. By default a comma, a semicolon, a tab or a bar is detected."""
+    """The character between the cells of a CSV. By default a comma, a semicolon, a tab, a bar or Hive's \\001 is
+    detected."""
     header: PositiveInt | tuple[str, ...] | None = None
     """The line of a CSV's header, from 1. For files without one, the names of the columns. With `records` or `orient`,
     likewise for JSON records that are arrays."""

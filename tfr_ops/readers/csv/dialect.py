@@ -68,7 +68,7 @@ class Sniffer:
         self.delimiters = source.delimiter or _DELIMITERS
         if source.delimiter is None and HIVE_DELIMITER.encode() in self.head:
             self.delimiters += HIVE_DELIMITER
-        self.ends_in_lf = _FIRST_LINE_ENDS_IN_LF.match(self.head) is not None
+        self.ends_in_lf = _ends_in_lf(self.head, has_header=not isinstance(source.header, tuple))
         if hint := _SEP_LINE.match(self.head, self.start):
             self.delimiters = source.delimiter or chr(hint[1][0] & 127)
         skipped = source.header - 1 if isinstance(source.header, int) else int(bool(hint))
@@ -259,6 +259,13 @@ class Sniffer:
                     if bare.count(f"{delimiter} ".encode()) == bare.count(delimiter.encode()):
                         return True
         return False
+
+
+def _ends_in_lf(head: bytes, *, has_header: bool) -> bool:
+    """A header shows how the lines end. A first record may itself have a lone CR, so there most lines decide."""
+    if _FIRST_LINE_ENDS_IN_LF.match(head):
+        return True
+    return not has_header and head.count(b"\n") > len(_LONE_CR.findall(head))
 
 
 def _is_words(row: _Row) -> bool:

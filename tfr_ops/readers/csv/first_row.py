@@ -65,6 +65,10 @@ def judge_first_row(files: Sequence[Rows]) -> FirstRow:
     votes = Counter(_vote(cell, [row[at].strip() for row in under]) for at, cell in enumerate(first) if cell)
     if len(firsts) > 1 and len(set(firsts)) == 1 and not votes[_Vote.SURELY_VALUE]:
         return FirstRow.NAMES
+    is_repeated = any(rows[0] in rows[1:] for rows in files)
+    if is_repeated and not (votes[_Vote.SURELY_NAME] or votes[_Vote.SURELY_VALUE]):  # Joined files repeat a header too.
+        others_repeat = len(set(map(tuple, under))) < len(under)
+        return FirstRow.RECORD if others_repeat else FirstRow.UNCLEAR
     for names, values in ((_Vote.SURELY_NAME, _Vote.SURELY_VALUE), (_Vote.LIKELY_NAME, _Vote.LIKELY_VALUE)):
         if votes[names] and votes[values]:
             return FirstRow.UNCLEAR
@@ -108,8 +112,8 @@ def _vote(cell: str, column: list[str]) -> _Vote | None:
     form, count = forms.most_common(1)[0]
     if _form(cell) and 2 * forms[_form(cell)] >= count:
         return _Vote.SURELY_VALUE
-    if form and count >= _MOST * len(column) and not _form(cell):
-        return _Vote.SURELY_NAME
+    if form and count > 1 and count >= _MOST * len(column):
+        return _Vote.LIKELY_NAME if _form(cell) else _Vote.SURELY_NAME
     return _vote_on_words(cell, column)
 
 
@@ -119,14 +123,15 @@ def _vote_on_words(cell: str, column: list[str]) -> _Vote | None:
     if _is_usual_name(cell):
         if recurs:  # A list of words may have "word" in it.
             return _Vote.LIKELY_VALUE if has_classes else _Vote.LIKELY_NAME
-        return _Vote.LIKELY_NAME if any(map(_is_usual_name, column)) else _Vote.SURELY_NAME
+        may_be_text = " " in cell or any(map(_is_usual_name, column))
+        return _Vote.LIKELY_NAME if may_be_text else _Vote.SURELY_NAME
     if recurs:
         return _Vote.SURELY_VALUE
     if 2 * sum(map(_is_sentence, column)) > len(column):
         if cell.endswith("?"):  # A survey's question, or one of a list of questions.
             return _Vote.LIKELY_VALUE if any(value.endswith("?") for value in column) else _Vote.LIKELY_NAME
         return _Vote.LIKELY_VALUE if _is_sentence(cell) else _Vote.LIKELY_NAME
-    if _DIGITS.search(cell) and _most(column, _DIGITS.search):
+    if _DIGITS.search(cell) and _most(column, lambda value: len(value) == len(cell) and _DIGITS.search(value)):
         return _Vote.LIKELY_VALUE
     is_in_another_case = cell.islower() and not any(map(str.islower, column))
     is_too_long = _is_sentence(cell) and not any(map(_is_sentence, column))

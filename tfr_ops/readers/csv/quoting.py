@@ -104,7 +104,10 @@ def detect_layout(key: str, text: Text, source: Source, wanted: frozenset[str]) 
     if may_escape:
         are_mostly_wrapped = 2 * sum(map(_is_wrapped, best.cells_with_quotes)) > len(best.cells_with_quotes)
         escaped = read_as(source.quoting or (best.dialect.quoting if are_mostly_wrapped else "none"), True)
-        if escaped.dialect.escape and _is_escaped(escaped, best):
+        plain = best
+        if may_quote and escaped.dialect.quoting == "none":  # Rows that stray quotes have cost are no sign of escapes.
+            plain = min(best, read_as("none", False), key=_Interpretation.faults)
+        if escaped.dialect.escape and _is_escaped(escaped, plain):
             return escaped.layout
     if not may_quote or source.multiline or best is not default:
         return best.layout

@@ -18,6 +18,8 @@ _JOINED = (
     "rows, with `quoting: none`. If they are one cell, write `quoting: double` and `multiline: true`."
 )
 _CELLS_SAMPLED = 10_000
+_NO_SIGN_OF_ESCAPES = {b"N", b"'", b'"'}
+"""Text from the web has backslashes before quotes, and many programs write \\N and escape nothing."""
 
 
 def find_quoting(draft: Draft, sample: SourceSample, read: Callable[[Draft], SourceSample]) -> SourceSample:
@@ -83,5 +85,5 @@ def _cells_with(character: str, sample: SourceSample) -> list[bytes]:
 def _has_escapes(sample: SourceSample, delimiter: str) -> bool:
     """Whether cells have what look like a database's escapes. JSON has escapes of its own, which must stay."""
     cells = [cell for cell in _cells_with("\\", sample) if not cell.startswith((b"{", b"[")) or b"\\\\" in cell]
-    escapes = escapes_in(b" ".join(cells) + b" ", delimiter) - {b"N"}
+    escapes = escapes_in(b" ".join(cells) + b" ", delimiter) - _NO_SIGN_OF_ESCAPES
     return bool(escapes) and (delimiter in RARELY_QUOTED or b"\n" in escapes)

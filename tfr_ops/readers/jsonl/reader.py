@@ -73,6 +73,10 @@ class JsonReader(TextReader):
     def _wanted(self) -> frozenset[str]:
         return frozenset(map(folded, wanted(self.features)))
 
+    @cached_property
+    def _lists(self) -> frozenset[str]:
+        return frozenset(map(folded, list_columns(self.features)))
+
     def plan(self, objects: Sequence[ObjectInfo]) -> Iterator[Piece]:
         self._is_alone = is_alone(self.source.uri, without_readmes(objects))
         for piece in super().plan(objects):
@@ -82,7 +86,7 @@ class JsonReader(TextReader):
         source = self.source
         body = len(codecs.BOM_UTF8) if text.head.startswith(codecs.BOM_UTF8) else 0
         if source.records is None and source.orient is None:
-            shape = find_shape(text.head, is_alone=self._is_alone, wanted=self._wanted)
+            shape = find_shape(text.head, is_alone=self._is_alone, wanted=self._wanted, lists=self._lists)
             if shape and shape.is_certain:
                 raise Unreadable(shape.advice())
         elif source.records or source.orient not in ("records", "documents") or not _OBJECT.match(text.head, body):

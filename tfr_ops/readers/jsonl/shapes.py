@@ -20,12 +20,14 @@ _PAGING_KEY = re.compile(
 )
 _ENVELOPE_KEY = re.compile(
     rf"{_PAGING_KEY.pattern}|_?meta(_?data)?|_?links|info|version|schema|status.*|ok|success|code|message|errors?"
-    r"|count|total.*|object|kind|type|crs|took|timed_out|_shards|max_score|consumed_?capacity|request_?id"
+    r"|count|total.*|object|kind|type|crs|(index|column)_names|took|timed_out|_shards|max_score|consumed_?capacity|request_?id"
 )
 """The keys that describe a file or a response, and not a record."""
 _PANDAS_LABEL = re.compile(r"-?\d+|\d{4}-\d\d-\d\dT.*")
 _START = re.compile(rb"(?:\xef\xbb\xbf)?\s*([{\[])\s*(.?)")
 _ARRAY_IN_NEXT_LINE = re.compile(rb"[ \t,]*[\r\n]\s*\[")
+_TURN = re.compile(rb'\[\s*\{\s*"(role|content|from)"')
+_TURN_KEYS = {"role", "content", "tool_calls", "tool_call_id", "from", "value"}
 _NESTED = re.compile(rb":\s*[{\[]")
 _MANY_RECORDS = 10
 """A source whose only object holds this many others is hardly meant as one record."""
@@ -53,8 +55,10 @@ class Shape(NamedTuple):
         return f"holds {self.what}. To read each of those as a record, write {settings} in the source. {other}"
 
 
-def find_shape(head: bytes, *, is_alone: bool, wanted: Collection[str] = ()) -> Shape | None:
-    """None for plain records. `wanted` has the folded columns of the spec.
+def find_shape(
+    head: bytes, *, is_alone: bool, wanted: Collection[str] = (), lists: Collection[str] = ()
+) -> Shape | None:
+    """None for plain records. `wanted` has the folded columns of the spec, and `lists` those that may be lists.
 
     `is_alone` says that the source has no other file, so that one record would be all of it.
     """
@@ -70,14 +74,31 @@ def find_shape(head: bytes, *, is_alone: bool, wanted: Collection[str] = ()) -> 
         is_one_of_many = not is_cut and bool(head[end:].strip())
         if not document or (is_one_of_many and not _has_paging(document)):
             return None
-        return _Document(is_alone and not is_one_of_many, is_one_of_many, is_cut, wanted).shape(document, [], [])
+        return _Document(is_alone and not is_one_of_many, is_one_of_many, is_cut, wanted, lists).shape(document, [], [])
     if not is_cut and b"\n" not in first and _ARRAY_IN_NEXT_LINE.match(head, end):
         lines = [_parsed(line) for line in head[begin:].splitlines()[:MAX_FIELDS]]
         arrays = [line for line in lines if isinstance(line, list)]
         return Shape("an array in each line", {"orient": "documents"}, True, arrays)
+    if not (is_alone or is_cut) and _TURN.match(first) and _are_only_turns(_parsed(first)):
+        return Shape("an array of turns, which is a conversation", {"orient": "documents"}, True)
     if start[2] == b"[":
         return Shape("an array of arrays", {"orient": "records"}, True, _whole(_parsed(first) or [], is_cut))
+    if (
+        start[2] == b"{" and value_end(as_bytes(head), start.start(2)) != UNFINISHED
+    ):  # The objects may be the pages of a response.
+        return find_shape(head[start.start(2) :], is_alone=False, wanted=wanted)
     return None
+
+
+def _are_only_turns(items: list[Any] | None) -> bool:
+    """Whether the items are turns with no key that would say which conversation each belongs to."""
+    turns = items or []
+    return _are(dict, turns) and all(_is_turn(turn.keys()) and turn.keys() <= _TURN_KEYS for turn in turns if turn)
+
+
+def _is_turn(keys: Collection[str]) -> bool:
+    has_role = "role" in keys and any(key in keys for key in ("content", "parts", "tool_calls"))
+    return has_role or ("from" in keys and "value" in keys)
 
 
 def _parsed(text: bytes) -> Any:
@@ -119,6 +140,7 @@ class _Document(NamedTuple):
     is_one_of_many: bool
     is_cut: bool
     wanted: Collection[str]
+    lists: Collection[str]
 
     def shape(self, members: dict[str, Any], path: list[str], beside: list[str]) -> Shape | None:
         """The shape of the object under `path`. `beside` has the other keys of the objects around it."""
@@ -145,14 +167,14 @@ class _Document(NamedTuple):
         if not (are_arrays or _are(dict, items)):
             return None
         keys = set() if are_arrays else {folded(key) for item in items[:_MANY_RECORDS] for key in item or ()}
-        are_turns = "role" in keys or keys >= {"from", "value"}
-        if are_turns and not is_named:
+        if _is_turn(keys) and not is_named:
             return None
         is_paged = any(_PAGING_KEY.fullmatch(folded(key)) for key in beside)
         is_usual = is_named or (is_paged and not self.is_one_of_many) or (self.is_alone and len(items) > 1)
-        is_certain = self._is_certain(beside, len(items), is_usual=is_usual) or self._is_wanted(
-            keys, [path[0], *beside]
-        )
+        # An order has "items" too.
+        is_all_the_data = self.is_alone and is_named and folded(path[-1]) != "items" and len(items) > 1
+        is_wanted = self._is_wanted(keys, [path[0], *beside])
+        is_certain = is_all_the_data or is_wanted or self._is_certain(beside, len(items), is_usual=is_usual)
         name = ".".join(path)
         what = f"{'arrays' if are_arrays else 'objects'} under the key {quoted(name)}"
         return Shape(what, {"records": name}, is_certain, _whole(items, self.is_cut) if are_arrays else (), beside)
@@ -186,7 +208,7 @@ class _Document(NamedTuple):
         elif all(isinstance(value, list) for value in values) and self._are_columns(values):
             orient = "columns"
             count = len(values[0])
-            is_usual = False
+            is_usual = self.is_alone and not any(folded(key) in self.lists for key in members)
         else:
             return None
         what = "objects, each under a key of its own" if orient == "index" else f"the rows of a table, by {orient}"
