@@ -57,18 +57,21 @@ def test_nested_records_are_served_as_they_were_stored(project, form):
     assert (served["lat"][0], served["items.price"][0].tolist()) == (52.5, [2.5, 4])
 
 
-def test_lists_in_lists_are_served_flat_as_json_is_stored_and_an_empty_list_may_be_an_object(project):
+def test_lists_in_lists_are_served_as_json_is_stored_and_an_empty_list_may_be_an_object(project):
     rows = [
-        {"orders": [{"items": [{"x": 1}, {"x": 5}]}, {"items": [{"x": 2}]}], "user": {"id": "a"}},
-        {"orders": [{"items": []}], "user": []},
+        {"orders": [{"items": [{"x": 1}, {"x": 5}]}, {"items": [{"x": 2}, {"x": 3}]}], "user": {"id": "a"}},
+        {"orders": [], "user": []},
     ]
     project.put("a.jsonl", "\n".join(map(json.dumps, rows)))
-    features = {"orders.items.x": {"type": "int64", "shape": [None]}, "user.id": {"type": "string", "optional": True}}
+    features = {
+        "orders.items.x": {"type": "int64", "shape": [None, 2]},
+        "user.id": {"type": "string", "optional": True},
+    }
     project.spec(features, shards={"shuffle": False})
     project.run()
     dataset = tfr_ops.open_dataset(project.dataset)
 
-    assert project.rows() == [{"orders.items.x": [1, 5, 2], "user.id": "a"}, {"orders.items.x": [], "user.id": None}]
+    assert project.rows() == [{"orders.items.x": [1, 5, 2, 3], "user.id": "a"}, {"orders.items.x": [], "user.id": None}]
     assert_same(dataset.preprocess(rows), stored(dataset))
 
 

@@ -14,7 +14,7 @@ from tfr_ops.readers.drafting.heads import heads, text_files
 from tfr_ops.readers.drafting.sample import SourceSample
 from tfr_ops.readers.jsonl.reader import is_alone
 from tfr_ops.readers.jsonl.records import KEY
-from tfr_ops.readers.jsonl.shapes import Shape, find_shape
+from tfr_ops.readers.jsonl.shapes import FileShape, find_shape
 
 _OTHER_ORIENTS = {
     "documents": "If each item of the arrays is a record, write `orient: records`.",
@@ -47,7 +47,7 @@ def find_records(draft: Draft, sample: SourceSample, read: Callable[[Draft], Sou
     return sample
 
 
-def _note(key: str, shape: Shape) -> str:
+def _note(key: str, shape: FileShape) -> str:
     sentences = [f"{key} holds {shape.what}, and the spec reads each of those as a record."]
     if other := _OTHER_ORIENTS.get(shape.settings.get("orient", "")):
         sentences.append(other)

@@ -37,7 +37,7 @@ _RECORDS_PER_CHUNK = 100_000
 _MAX_NAMES = 1000
 
 
-class _Dialect(NamedTuple):
+class _JsonDialect(NamedTuple):
     multiline: bool
     is_rewritten: bool = False
 
@@ -92,20 +92,20 @@ class JsonReader(TextReader):
         elif source.records or source.orient not in ("records", "documents") or not _OBJECT.match(text.head, body):
             are_lines = source.orient == "documents" and not source.records
             multiline = not (are_lines and _ARRAY_IN_ONE_LINE.match(text.head, body))
-            return Layout(_Dialect(multiline, is_rewritten=True), 0, 0, line_by_line=not multiline)
+            return Layout(_JsonDialect(multiline, is_rewritten=True), 0, 0, line_by_line=not multiline)
         multiline = _MULTILINE.match(text.head, body) is not None
-        return Layout(_Dialect(multiline), body, 0, line_by_line=not multiline)
+        return Layout(_JsonDialect(multiline), body, 0, line_by_line=not multiline)
 
     def rewritten(self, text: Text, layout: Layout) -> Text:
-        if not cast(_Dialect, layout.dialect).is_rewritten:
+        if not cast(_JsonDialect, layout.dialect).is_rewritten:
             return text
         blocks = chain([text.head.removeprefix(codecs.BOM_UTF8)], text.rest)
         return with_blocks(text, RecordRewriter(blocks, self.source, line_by_line=layout.line_by_line).blocks())
 
-    def scanner(self, dialect: _Dialect) -> Scanner:
+    def scanner(self, dialect: _JsonDialect) -> Scanner:
         return _JsonScanner(self, multiline=dialect.multiline)
 
-    def finish(self, chunk: Chunk, dialect: _Dialect) -> Chunk:
+    def finish(self, chunk: Chunk, dialect: _JsonDialect) -> Chunk:
         chunk.sparse = True
         return chunk
 

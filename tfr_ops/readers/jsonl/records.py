@@ -6,7 +6,7 @@ Each record stays in the line in which it began, and each value keeps its text.
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, repeat, zip_longest
+from itertools import chain, islice, repeat, zip_longest
 
 from tfr_ops.findings import quoted
 from tfr_ops.limits import MAX_RECORD_SIZE, PastLimit, check_depth, check_expansion
@@ -49,6 +49,10 @@ class RecordRewriter:
         line = 1
         try:
             for start, record in self._records():
+                while start - line > HEAD_SIZE:
+                    yield bytes(block) + b"\n" * HEAD_SIZE
+                    block.clear()
+                    line += HEAD_SIZE
                 block += b"\n" * (start - line) or b" "
                 block += record
                 line = max(line, start) + record.count(b"\n")
@@ -115,7 +119,7 @@ class RecordRewriter:
                 for start, record in self._as_record(cursor.line, cursor.take()):
                     yield start, _with_key(record, key)
         else:
-            members = _members(cursor.take(MAX_RECORD_SIZE), line)
+            members = {name_of(key or b""): value for key, value in _columns_in(cursor.take(MAX_RECORD_SIZE), line)}
             yield from zip(repeat(line), _split(members, line) if orient == "split" else _columns(members, line))
 
     def _as_record(self, line: int, text: bytes) -> Iterator[Record]:
@@ -124,7 +128,7 @@ class RecordRewriter:
             yield line, text
         elif self.rows_to_header:
             self.rows_to_header -= 1
-            self.keys = _keys([name_of(value) for _, value in _entries(text, line)])
+            self.keys = _keys_in(text, line)
         elif self.keys is None:
             yield line, _object(_keys([ITEMS]), [text])
         else:
@@ -133,6 +137,10 @@ class RecordRewriter:
 
 def _keys(names: Sequence[str]) -> list[bytes]:
     return [json.dumps(name).encode() for name in distinct(names)]
+
+
+def _keys_in(names: bytes, line: int) -> list[bytes]:
+    return _keys([name_of(name) for _, name in _columns_in(names, line)])
 
 
 def _object(keys: Iterable[bytes], values: Iterable[bytes]) -> bytes:
@@ -157,13 +165,12 @@ def _entries(text: bytes, line: int) -> Iterator[tuple[bytes | None, bytes]]:
         raise Unreadable(f"cannot be read from line {line} on: it is not valid JSON.")
 
 
-def _members(text: bytes, line: int) -> dict[str, bytes]:
-    members = {}
-    for key, value in _entries(text, line):
-        members[name_of(key or b"")] = value
-        if len(members) > MAX_KEYS:
-            raise Unreadable(f"has more columns than the limit of {MAX_KEYS:,}.")
-    return members
+def _columns_in(text: bytes, line: int) -> list[tuple[bytes | None, bytes]]:
+    """The entries of a value that has one for each column."""
+    entries = list(islice(_entries(text, line), MAX_KEYS + 1))
+    if len(entries) > MAX_KEYS:
+        raise Unreadable(f"has more columns than the limit of {MAX_KEYS:,}.")
+    return entries
 
 
 def _row(keys: list[bytes], text: bytes, line: int) -> bytes:
@@ -184,7 +191,7 @@ def _split(members: dict[str, bytes], line: int) -> Iterator[bytes]:
     rows = next((members[key] for key in SPLIT_ROWS if key in members), None)
     if names is None or rows is None:
         raise Unreadable(f'lacks "columns" or "data" in line {line}, which `orient: split` reads.')
-    keys = _keys([name_of(name) for _, name in _entries(names, line)])
+    keys = _keys_in(names, line)
     index = chain((label for _, label in _entries(members.get(SPLIT_INDEX, b"[]"), line)), repeat(None))
     for (_, row), label in zip(_entries(rows, line), index, strict=False):
         yield _with_key(_row(keys, row, line), label)

@@ -34,7 +34,7 @@ _MANY_RECORDS = 10
 _MAX_WRAPPERS = 4
 
 
-class Shape(NamedTuple):
+class FileShape(NamedTuple):
     what: str
     """What the file holds, to follow "holds"."""
     settings: dict[str, str]
@@ -57,7 +57,7 @@ class Shape(NamedTuple):
 
 def find_shape(
     head: bytes, *, is_alone: bool, wanted: Collection[str] = (), lists: Collection[str] = ()
-) -> Shape | None:
+) -> FileShape | None:
     """None for plain records. `wanted` has the folded columns of the spec, and `lists` those that may be lists.
 
     `is_alone` says that the source has no other file, so that one record would be all of it.
@@ -74,15 +74,17 @@ def find_shape(
         is_one_of_many = not is_cut and bool(head[end:].strip())
         if not document or (is_one_of_many and not _has_paging(document)):
             return None
-        return _Document(is_alone and not is_one_of_many, is_one_of_many, is_cut, wanted, lists).shape(document, [], [])
+        return _FirstObject(is_alone and not is_one_of_many, is_one_of_many, is_cut, wanted, lists).shape(
+            document, [], []
+        )
     if not is_cut and b"\n" not in first and _ARRAY_IN_NEXT_LINE.match(head, end):
         lines = [_parsed(line) for line in head[begin:].splitlines()[:MAX_FIELDS]]
         arrays = [line for line in lines if isinstance(line, list)]
-        return Shape("an array in each line", {"orient": "documents"}, True, arrays)
+        return FileShape("an array in each line", {"orient": "documents"}, True, arrays)
     if not (is_alone or is_cut) and _TURN.match(first) and _are_only_turns(_parsed(first)):
-        return Shape("an array of turns, which is a conversation", {"orient": "documents"}, True)
+        return FileShape("an array of turns, which is a conversation", {"orient": "documents"}, True)
     if start[2] == b"[":
-        return Shape("an array of arrays", {"orient": "records"}, True, _whole(_parsed(first) or [], is_cut))
+        return FileShape("an array of arrays", {"orient": "records"}, True, _whole(_parsed(first) or [], is_cut))
     if (
         start[2] == b"{" and value_end(as_bytes(head), start.start(2)) != UNFINISHED
     ):  # The objects may be the pages of a response.
@@ -133,7 +135,7 @@ def _are_of_one_type(values: Iterable[Any]) -> bool:
     return len(set(map(type, values)) - {type(None)}) <= 1
 
 
-class _Document(NamedTuple):
+class _FirstObject(NamedTuple):
     """What is known of a file's first object."""
 
     is_alone: bool
@@ -142,7 +144,7 @@ class _Document(NamedTuple):
     wanted: Collection[str]
     lists: Collection[str]
 
-    def shape(self, members: dict[str, Any], path: list[str], beside: list[str]) -> Shape | None:
+    def shape(self, members: dict[str, Any], path: list[str], beside: list[str]) -> FileShape | None:
         """The shape of the object under `path`. `beside` has the other keys of the objects around it."""
         if len(members) > 1 and (table := self._table(members, path, beside)):
             return table
@@ -161,7 +163,7 @@ class _Document(NamedTuple):
                 return found
         return self._table(members, path, beside) if len(members) == 1 else None
 
-    def _array(self, items: list[Any], path: list[str], beside: list[str]) -> Shape | None:
+    def _array(self, items: list[Any], path: list[str], beside: list[str]) -> FileShape | None:
         is_named = bool(_RECORDS_KEY.fullmatch(folded(path[-1])))
         are_arrays = is_named and _are(list, items)
         if not (are_arrays or _are(dict, items)):
@@ -177,7 +179,7 @@ class _Document(NamedTuple):
         is_certain = is_all_the_data or is_wanted or self._is_certain(beside, len(items), is_usual=is_usual)
         name = ".".join(path)
         what = f"{'arrays' if are_arrays else 'objects'} under the key {quoted(name)}"
-        return Shape(what, {"records": name}, is_certain, _whole(items, self.is_cut) if are_arrays else (), beside)
+        return FileShape(what, {"records": name}, is_certain, _whole(items, self.is_cut) if are_arrays else (), beside)
 
     def _is_certain(self, beside: list[str], count: int, *, is_usual: bool) -> bool:
         is_envelope = all(_ENVELOPE_KEY.fullmatch(folded(key)) for key in beside)
@@ -188,7 +190,7 @@ class _Document(NamedTuple):
         roots = {name.partition(".")[0] for name in self.wanted}
         return not roots.isdisjoint(inner) and roots.isdisjoint(map(folded, outer))
 
-    def _table(self, members: dict[str, Any], path: list[str], beside: list[str]) -> Shape | None:
+    def _table(self, members: dict[str, Any], path: list[str], beside: list[str]) -> FileShape | None:
         """The shape of an object that is a whole table, as pandas writes them."""
         values = _whole(list(members.values()), self.is_cut)
         names = next((members[key] for key in SPLIT_NAMES if key in members), None)
@@ -214,7 +216,7 @@ class _Document(NamedTuple):
         what = "objects, each under a key of its own" if orient == "index" else f"the rows of a table, by {orient}"
         settings = ({"records": ".".join(path)} if path else {}) | {"orient": orient}
         is_certain = self._is_certain(beside, count, is_usual=is_usual) and not self.is_one_of_many
-        return Shape(what, settings, is_certain, left_out=beside)
+        return FileShape(what, settings, is_certain, left_out=beside)
 
     def _are_columns(self, arrays: list[list[Any]]) -> bool:
         lengths = set(map(len, arrays))
