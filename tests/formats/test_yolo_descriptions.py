@@ -224,7 +224,8 @@ def test_a_description_that_is_unsound_is_refused_by_name(project, text, said):
 
 
 def test_two_label_files_that_fit_one_image_equally_well_are_both_named(project):
-    put_all(project, {"images/1.png": picture(), "labels/1.txt": BOX, "annotations/1.txt": BOX, "classes.txt": "cat"})
+    project.put("classes.txt", "cat")
+    put_all(project, {"images/b/1.png": picture(), "b/labels/1.txt": BOX, "b/images/1.txt": BOX})
     project.spec(source={"format": "yolo"})
 
-    assert "annotations/1.txt and labels/1.txt both belong to images/1.png" in refusal(project)
+    assert "b/images/1.txt and b/labels/1.txt both belong to images/b/1.png" in refusal(project)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import chain
+from operator import is_not
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from tfr_ops.records.codec import arrow_type
 from tfr_ops.serving.alike import are_floats, forms_that_differ, group_records
 from tfr_ops.serving.rows import GivenColumns, given_columns
 from tfr_ops.serving.spelling import Spelling
+from tfr_ops.serving.typed_values import TypedValues
 from tfr_ops.spec import Feature
 
 _PLAIN = "int64", "float32", "float64", "string", "bool"
@@ -58,6 +60,7 @@ class RequestReader:
         }
         self._wanted = {folded(name) for name in (*self.features, *wanted(self.features))}
         self._lists = set(map(folded, list_columns(self.features)))
+        self._typed_values = TypedValues(self.features)
         self._parents = parents_of(self._wanted)
         not_floats = {name: feature for name, feature in self.features.items() if not feature.type.startswith("float")}
         self._floats = self._wanted - {folded(name) for name in (*not_floats, *wanted(not_floats))}
@@ -66,6 +69,9 @@ class RequestReader:
     def read(self, rows: Any) -> tuple[dict[str, pa.Array], int]:
         """Each feature in its Arrow type, and the number of records. Raises a DataError for a bad one."""
         given = given_columns(rows)
+        plain_dicts = list(map(self._typed_values.plain, given.dicts))
+        if any(map(is_not, plain_dicts, given.dicts)):
+            given = given_columns(plain_dicts)
         traits = self._traits(given) if given.records > 1 else ()
         groups = group_records(given.records, traits)
         if len(groups) == 1 or given.take is None:

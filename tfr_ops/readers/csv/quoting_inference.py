@@ -18,6 +18,8 @@ _JOINED = (
     "rows, with `quoting: none`. If they are one cell, write `quoting: double` and `multiline: true`."
 )
 _CELLS_SAMPLED = 10_000
+_NO_SIGN_OF_ESCAPES = {b"N", b"'", b'"'}
+"""Text from the web has backslashes before quotes, and many programs write \\N and escape nothing."""
 
 
 def find_quoting(draft: Draft, sample: SourceSample, read: Callable[[Draft], SourceSample]) -> SourceSample:
@@ -56,10 +58,16 @@ def _candidates(draft: Draft, sample: SourceSample, dialects: list[Dialect]) -> 
     if "\\" in faults:
         yield {"quoting": "none", "escape": True}, ""
         yield {"quoting": "backslash", "escape": True}, ""
-    if '"' in faults:
+    if '"' in faults or (delimiter in RARELY_QUOTED and _has_stray_quotes(sample, dialects)):
         yield {"quoting": "none"}, ""
-    if "header" in draft.options and delimiter in RARELY_QUOTED and _has_escapes(sample, delimiter):
+    has_no_header = not (dialects[0].header or dialects[0].is_hive)
+    if has_no_header and delimiter in RARELY_QUOTED and _has_escapes(sample, delimiter):
         yield {"escape": True}, "A guess: it looks like a database's export. With false, backslashes stay in the text."
+
+
+def _has_stray_quotes(sample: SourceSample, dialects: list[Dialect]) -> bool:
+    """Whether cells hold quotes under `quoting: double`, which may have taken those off a cell that is a quotation."""
+    return all(dialect.quoting == "double" for dialect in dialects) and bool(_cells_with('"', sample))
 
 
 def _faults(sample: SourceSample) -> list[str]:
@@ -77,5 +85,5 @@ def _cells_with(character: str, sample: SourceSample) -> list[bytes]:
 def _has_escapes(sample: SourceSample, delimiter: str) -> bool:
     """Whether cells have what look like a database's escapes. JSON has escapes of its own, which must stay."""
     cells = [cell for cell in _cells_with("\\", sample) if not cell.startswith((b"{", b"[")) or b"\\\\" in cell]
-    escapes = escapes_in(b" ".join(cells) + b" ", delimiter) - {b"N"}
+    escapes = escapes_in(b" ".join(cells) + b" ", delimiter) - _NO_SIGN_OF_ESCAPES
     return bool(escapes) and (delimiter in RARELY_QUOTED or b"\n" in escapes)
