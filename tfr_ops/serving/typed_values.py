@@ -8,6 +8,8 @@ from tfr_ops.readers.columns import folded, parents_of, wanted
 from tfr_ops.readers.jsonl.typed import DYNAMODB_TYPES, MONGO_TYPES, without_dynamodb_types, without_mongo_types
 from tfr_ops.spec import Features
 
+_NESTED = frozenset({dict, list})
+
 
 class TypedValues:
     def __init__(self, features: Features) -> None:
@@ -20,7 +22,7 @@ class TypedValues:
 
     def plain(self, record: Mapping[Any, Any]) -> Mapping[Any, Any]:
         """The same object, if none of its values is typed."""
-        if not any(isinstance(value, dict | list) for value in record.values()):
+        if _NESTED.isdisjoint(map(type, record.values())):
             return record
         if _is_dynamodb_item(record) and not self._reads_dynamodb_types:
             return _rewritten(record, without_dynamodb_types)
