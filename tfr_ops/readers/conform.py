@@ -59,7 +59,7 @@ def conform(chunk: Chunk, reader: Reader) -> Iterator[Conformed]:
     Files can decode to far more than the chunk held, so records that have some come in parts of a bounded size.
     There is always at least one part.
     """
-    columns = _Columns(chunk, reader)
+    columns = _ChunkColumns(chunk, reader)
     loading = columns.loading
     parts = in_chunks(zip(*loading.values(), strict=True), lambda row: sum(map(loaded_size, row)), columns.count)
     start = 0
@@ -70,7 +70,7 @@ def conform(chunk: Chunk, reader: Reader) -> Iterator[Conformed]:
         yield columns.part(range(columns.count), dict.fromkeys(loading, ()))
 
 
-class _Columns:
+class _ChunkColumns:
     """A chunk's columns as features. Those of plain values are cast at once, and files are loaded row by row."""
 
     def __init__(self, chunk: Chunk, reader: Reader) -> None:

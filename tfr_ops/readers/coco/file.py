@@ -14,7 +14,7 @@ import ijson
 from tfr_ops.findings import quoted
 from tfr_ops.limits import PastLimit
 from tfr_ops.readers.coco.boxes import box_and_outline, number
-from tfr_ops.readers.coco.scanning import Scanner
+from tfr_ops.readers.coco.scanning import CocoScanner
 from tfr_ops.readers.encodings import WrongEncoding, as_utf8, encoding_of, misread_utf8
 from tfr_ops.storage import ObjectInfo, Store
 
@@ -45,7 +45,7 @@ class CocoFile:
         sections = {"images": self._image, "annotations": self._annotation, "categories": self._category}
         items = {name: ijson.sendable_list() for name in sections}
         parsers = [ijson.items_coro(items[name], f"{name}.item", use_float=True) for name in sections]
-        scanner = Scanner()
+        scanner = CocoScanner()
         try:
             for block in scanner.scan(_utf8_blocks(store, info, encoding)):
                 for parser, (name, take) in zip(parsers, sections.items(), strict=True):
@@ -123,7 +123,7 @@ def first_file_names(store: Store, info: ObjectInfo, encoding: str | None, most:
     """The file names of the first images. The file is read no further than that takes."""
     names = ijson.sendable_list()
     parser = ijson.items_coro(names, "images.item.file_name")
-    scanner = Scanner()
+    scanner = CocoScanner()
     try:
         for block in scanner.scan(_utf8_blocks(store, info, encoding)):
             parser.send(block)

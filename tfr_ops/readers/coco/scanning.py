@@ -25,7 +25,7 @@ _LONGEST_WORD = len("-Infinity")
 _WORD_LETTERS = f"-{string.ascii_letters}".encode()
 
 
-class Scanner:
+class CocoScanner:
     """Passes one file's blocks on. Raises PastLimit."""
 
     def __init__(self) -> None:

@@ -32,7 +32,7 @@ _MAX_LINE = 1000  # A longer line is no class, and would take the patterns long.
 _MAX_FILES = 16  # More files of such names are the labels of images, such as class_1_007.txt.
 
 
-class _Row(NamedTuple):
+class _ColourRow(NamedTuple):
     name: str
     colour: int | None
     id: int | None = None
@@ -78,7 +78,7 @@ def colour_table(reader: Reader, others: Iterable[ObjectInfo], *, background_fir
     return longest._replace(colours=colours, sources=sources)
 
 
-def _rows(reader: Reader, info: ObjectInfo) -> list[_Row]:
+def _rows(reader: Reader, info: ObjectInfo) -> list[_ColourRow]:
     """Empty if the file is no table of colours."""
     if info.key.lower().endswith(".json"):
         return _datumaro_rows(read_json(reader, info))
@@ -89,11 +89,11 @@ def _rows(reader: Reader, info: ObjectInfo) -> list[_Row]:
     for pattern in (_CVAT_LINE, *_PLAIN_LINES):
         matches = list(filter(None, map(pattern.fullmatch, lines)))
         if len(matches) == len(lines):
-            return [_Row(match["name"].strip(), _colour(match.group("r", "g", "b"))) for match in matches]
+            return [_ColourRow(match["name"].strip(), _colour(match.group("r", "g", "b"))) for match in matches]
     return []
 
 
-def _csv_rows(lines: Sequence[str]) -> list[_Row]:
+def _csv_rows(lines: Sequence[str]) -> list[_ColourRow]:
     try:
         header, *records = csv.reader(filter(str.strip, lines), skipinitialspace=True)
     except (csv.Error, ValueError):
@@ -105,7 +105,7 @@ def _csv_rows(lines: Sequence[str]) -> list[_Row]:
     return rows if all(row.name and row.colour is not None for row in rows) else []
 
 
-def _named_rows(titles: list[str], records: list[list[str]]) -> Iterator[_Row]:
+def _named_rows(titles: list[str], records: list[list[str]]) -> Iterator[_ColourRow]:
     places = {column: titles.index(title) for column, known in _COLUMNS.items() for title in known if title in titles}
     for record in records:
         cells = dict.fromkeys(_COLUMNS, "") | {column: record[place].strip() for column, place in places.items()}
@@ -113,14 +113,14 @@ def _named_rows(titles: list[str], records: list[list[str]]) -> Iterator[_Row]:
             colour: int | None = int(in_hex[1], 16)
         else:
             colour = _colour(re.findall(r"\d+", cells["colour"]) or [cells[channel] for channel in "rgb"])
-        yield _Row(cells["name"], colour, int(cells["id"]) if re.fullmatch(r"\d{1,9}", cells["id"]) else None)
+        yield _ColourRow(cells["name"], colour, int(cells["id"]) if re.fullmatch(r"\d{1,9}", cells["id"]) else None)
 
 
-def _datumaro_rows(content: Any) -> list[_Row]:
+def _datumaro_rows(content: Any) -> list[_ColourRow]:
     try:
         labels = content["label_map"].items()
         pairs = zip(labels, content["segmentation_colors"], strict=True)
-        return [_Row(str(name), _colour(channels), int(number)) for (number, name), channels in pairs]
+        return [_ColourRow(str(name), _colour(channels), int(number)) for (number, name), channels in pairs]
     except (TypeError, KeyError, ValueError, AttributeError):
         return []
 
@@ -134,7 +134,7 @@ def _colour(channels: Sequence[Any]) -> int | None:
         return None
 
 
-def _with_background_first(rows: list[_Row]) -> list[_Row]:
+def _with_background_first(rows: list[_ColourRow]) -> list[_ColourRow]:
     if any(row.id is not None for row in rows):
         return rows
     background = next((row for row in rows if row.name.lower() in _BACKGROUND), None)
@@ -142,11 +142,11 @@ def _with_background_first(rows: list[_Row]) -> list[_Row]:
         background = next((row for row in rows[:1] if row.colour == _BLACK), None)
     if background is None:
         is_black_free = all(row.colour != _BLACK for row in rows)
-        background = _Row("background", _BLACK if is_black_free else None)
+        background = _ColourRow("background", _BLACK if is_black_free else None)
     return [background, *(row for row in rows if row is not background)]
 
 
-def _table(file: str, rows: list[_Row]) -> ColourTable:
+def _table(file: str, rows: list[_ColourRow]) -> ColourTable:
     names: dict[int, str] = {}
     colours: Colours = {}
     for place, row in enumerate(rows):

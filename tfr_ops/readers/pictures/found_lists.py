@@ -18,7 +18,7 @@ from tfr_ops.readers.pictures.split_lists import (
     MAX_JSON_LIST_SIZE,
     TRAINVAL,
     UNLISTED,
-    Claim,
+    SplitClaim,
     SplitList,
     claims_of,
     divide,
@@ -165,7 +165,7 @@ def _split_among(fields: Sequence[str]) -> str:
     return next((_plain(match[1]) for match in matches if match), "")
 
 
-def _is_a_list(claim: Claim) -> bool:
+def _is_a_list(claim: SplitClaim) -> bool:
     """False for a log or a note, of which a line may begin with a sample's stem by chance."""
     if not claim.split and len(_words(claim.file)) > 1:  # CUB's train_test_split.txt has only numbers.
         return bool(_ASSIGNS.search(claim.file) or claim.keys)
@@ -176,7 +176,7 @@ def _is_a_list(claim: Claim) -> bool:
     return has_samples or (paths > 0 and is_mostly_paths)
 
 
-def _absent(claims: Sequence[Claim]) -> list[Finding]:
+def _absent(claims: Sequence[SplitClaim]) -> list[Finding]:
     counts = Counter[str]()
     for claim in claims:
         counts[claim.file] += sum(map(is_path, claim.absent))
@@ -184,7 +184,7 @@ def _absent(claims: Sequence[Claim]) -> list[Finding]:
     return Finding.counted("listed_absent", f"Files that {some_of(files)} list and the source lacks", counts.total())
 
 
-def _doubt(claims: Sequence[Claim], shared: int) -> str | None:
+def _doubt(claims: Sequence[SplitClaim], shared: int) -> str | None:
     """Why the lists cannot be followed, if they cannot."""
     if claims and not any(claim.keys or claim.unclear for claim in claims):
         example = quoted(claims[0].absent[0], 200)
@@ -199,7 +199,7 @@ def _doubt(claims: Sequence[Claim], shared: int) -> str | None:
     return None
 
 
-def _unread(files: Sequence[str], claims: Sequence[Claim]) -> str | None:
+def _unread(files: Sequence[str], claims: Sequence[SplitClaim]) -> str | None:
     """Why a file that assigns splits in a way of its own stops the build. Lists beside it take its place."""
     if claims or not files:
         return None

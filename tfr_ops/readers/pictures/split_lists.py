@@ -40,7 +40,7 @@ class SplitList(NamedTuple):
 
 
 @dataclass
-class Claim:
+class SplitClaim:
     """The samples that one list or folder gives to a split."""
 
     split: str
@@ -89,7 +89,7 @@ def is_path(line: str) -> bool:
     return _end_of_path(line) is not None or re.fullmatch(r"[\w.-]+([/\\][\w.-]+)+", line) is not None
 
 
-def claims_of(samples: Samples, lists: Iterable[SplitList]) -> list[Claim]:
+def claims_of(samples: Samples, lists: Iterable[SplitList]) -> list[SplitClaim]:
     """The samples that each list names.
 
     A path that only ends like a sample's counts if the list has no better ones, and no other list names that sample.
@@ -113,7 +113,7 @@ def claims_of(samples: Samples, lists: Iterable[SplitList]) -> list[Claim]:
     return claims
 
 
-def divide(claims: Sequence[Claim]) -> Division:
+def divide(claims: Sequence[SplitClaim]) -> Division:
     """A sample that several splits claim is held out, unless that would leave nothing to train on."""
     by_sample = SpilledDict[str]()
     in_training = 0
@@ -145,9 +145,9 @@ def unlisted_finding(count: int) -> list[Finding]:
     return Finding.counted("source_splits", f'Samples that no split lists, which are in the split "{UNLISTED}"', count)
 
 
-def _claim(samples: Samples, split_list: SplitList) -> tuple[Claim, Spilled[tuple[str, str]]]:
+def _claim(samples: Samples, split_list: SplitList) -> tuple[SplitClaim, Spilled[tuple[str, str]]]:
     """What the list names for certain, and its other lines with the sample that each may mean."""
-    claim = Claim(split_list.split, split_list.file)
+    claim = SplitClaim(split_list.split, split_list.file)
     guessed = Spilled[tuple[str, str]]()
     starts = _starts(samples, split_list)
     for line in split_list.lines:

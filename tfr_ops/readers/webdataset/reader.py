@@ -39,7 +39,7 @@ from tfr_ops.readers.webdataset import members
 from tfr_ops.readers.webdataset.halves import Halves, MemberRun, SeenRuns, halves_across, member_names, runs_of
 from tfr_ops.readers.webdataset.layout import loose_samples, sample_members, shard_pieces
 from tfr_ops.readers.webdataset.members import BadMember, kind_of
-from tfr_ops.readers.webdataset.sample import Growth, TarSample
+from tfr_ops.readers.webdataset.sample import MemberGrowth, TarSample
 from tfr_ops.spill import Spilled
 from tfr_ops.storage import ObjectInfo, Store
 
@@ -152,7 +152,7 @@ class WebDatasetReader(Reader):
 
     def _shard(self, piece: Piece, findings: list[Finding]) -> Iterator[TarSample | Chunk]:
         sample = None
-        growth = Growth()
+        growth = MemberGrowth()
         skipped = list[TarInfo]()
         try:
             tar = TarStream(self.store, ObjectInfo(piece.key, piece.size, piece.etag))
@@ -187,7 +187,7 @@ class WebDatasetReader(Reader):
     def _loose(self, pieces: Sequence[Piece]) -> Iterator[TarSample | Chunk]:
         files = (item for piece in pieces for item in piece.details["members"])
         contents = fetch_files(self.store, (ObjectInfo(*info) for ending, *info in files if self._is_read(ending)))
-        growth = Growth()
+        growth = MemberGrowth()
         for piece in pieces:
             sample = TarSample(piece.key, 0, piece.details["sample"])
             growth.stored += piece.size
@@ -209,7 +209,7 @@ class WebDatasetReader(Reader):
             yield sample
 
     def _unpacked(
-        self, sample: TarSample, ending: str, data: bytes, growth: Growth, *, is_loose: bool = False
+        self, sample: TarSample, ending: str, data: bytes, growth: MemberGrowth, *, is_loose: bool = False
     ) -> bytes | dict[str, bytes]:
         """A member without its gzip, and with its arrays apart. Raises BadMember, or PastLimit for the whole file."""
         is_unpacked_by_store = is_loose and not data.startswith(members.GZIP_MAGIC)

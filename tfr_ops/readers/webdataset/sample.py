@@ -39,7 +39,7 @@ class TarSample:
 
 
 @dataclass
-class Growth:
+class MemberGrowth:
     """How much the members that were read so far have grown. Each of many may stay within the limits on its own."""
 
     stored: int = 0

@@ -29,7 +29,7 @@ from tfr_ops.readers.pictures.tables import tables_about
 from tfr_ops.readers.yolo.classes import CLASS_LIST, class_names
 from tfr_ops.readers.yolo.description import Description, find_descriptions
 from tfr_ops.readers.yolo.lines import are_boxes_with_more, parse_line
-from tfr_ops.readers.yolo.splits import DescribedSplits, Locator, Place
+from tfr_ops.readers.yolo.splits import DescribedSplits, ListedPlace, Locator
 from tfr_ops.spec import Source
 from tfr_ops.spill import Spilled
 from tfr_ops.storage import ObjectInfo, Store
@@ -86,7 +86,7 @@ class _Folder:
         return find_descriptions(self._reader, self._objects, set(map(posixpath.dirname, self.labels.by_sample)))
 
     @cached_property
-    def places(self) -> list[Place]:
+    def places(self) -> list[ListedPlace]:
         """What the descriptions give to splits, unless the spec says otherwise."""
         if self._reader.source.splits is False or self._reader.options.lists is not None:
             return []

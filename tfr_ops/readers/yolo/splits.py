@@ -10,7 +10,15 @@ from tfr_ops.media import named_as_image
 from tfr_ops.readers.base import Reader
 from tfr_ops.readers.listing.folders import folder_split
 from tfr_ops.readers.pictures.pairing import Samples, anchored, closest, folders_above, shared_end
-from tfr_ops.readers.pictures.split_lists import Claim, SplitList, claims_of, divide, lines_of, role_of, split_error
+from tfr_ops.readers.pictures.split_lists import (
+    SplitClaim,
+    SplitList,
+    claims_of,
+    divide,
+    lines_of,
+    role_of,
+    split_error,
+)
 from tfr_ops.readers.yolo.description import Description
 from tfr_ops.spill import Spilled
 from tfr_ops.storage import ObjectInfo
@@ -20,7 +28,7 @@ _LIST = re.compile(r"\.(txt|lst|list)$", re.I)
 _DARKNETS_TEST = "test.txt"
 
 
-class Place(NamedTuple):
+class ListedPlace(NamedTuple):
     """A folder, a list or an image that a description gives to a split."""
 
     description: Description
@@ -48,23 +56,23 @@ class Locator:
         self._objects = objects
         self._folders = {above for folder in images.folders for above in folders_above(f"{folder}/")}
 
-    def places(self, description: Description) -> list[Place]:
+    def places(self, description: Description) -> list[ListedPlace]:
         places = []
         for split, paths in description.splits.items():
             for path in paths:
                 folder = None if _LIST.search(path) else self._match(description, path, self._folders)
                 file = self.file(description, path) if folder is None else None
-                places.append(Place(description, split, path, file.key if file else folder, file))
+                places.append(ListedPlace(description, split, path, file.key if file else folder, file))
         places = _without_collisions(places)
         return self._with_test_list(description, places) if description.is_darknets and places else places
 
-    def _with_test_list(self, description: Description, places: list[Place]) -> list[Place]:
+    def _with_test_list(self, description: Description, places: list[ListedPlace]) -> list[ListedPlace]:
         """Darknet has no key for a test split. Its list is test.txt, whether `valid` names that or another."""
         file = self.file(description, _DARKNETS_TEST)
         if file is None or any(place.split == "test" for place in places):
             return places
         others = [place for place in places if place.key != file.key or role_of(place.split) == "train"]
-        return [*others, Place(description, "test", _DARKNETS_TEST, file.key, file)]
+        return [*others, ListedPlace(description, "test", _DARKNETS_TEST, file.key, file)]
 
     def file(self, description: Description, path: str) -> ObjectInfo | None:
         """A file that the source's pattern does not match is found only where the description says."""
@@ -94,7 +102,9 @@ class Locator:
 class DescribedSplits:
     """`labelled` has the keys of the images that have label files."""
 
-    def __init__(self, reader: Reader, images: Samples, labelled: Collection[str], places: Sequence[Place]) -> None:
+    def __init__(
+        self, reader: Reader, images: Samples, labelled: Collection[str], places: Sequence[ListedPlace]
+    ) -> None:
         self._places = [place for place in places if place.key is not None]
         self._scopes = tuple({_scope(place.description, images) for place in places})
         names = _split_names(self._places)
@@ -121,7 +131,7 @@ class DescribedSplits:
     def has_folders(self) -> bool:
         return any(place.file is None for place in self._places)
 
-    def _not_found(self, places: Sequence[Place], leaves_labels_out: bool) -> list[Finding]:
+    def _not_found(self, places: Sequence[ListedPlace], leaves_labels_out: bool) -> list[Finding]:
         """Roboflow names a folder for each split, also for one without images. That is a fault only if it hides any."""
         findings = []
         for place in places:
@@ -144,10 +154,10 @@ def _exact_keys(description: Description, path: str) -> list[str]:
     return [key for key in dict.fromkeys(keys) if not (_ABSOLUTE.match(key) or key.startswith(".."))]
 
 
-def _without_collisions(places: list[Place]) -> list[Place]:
+def _without_collisions(places: list[ListedPlace]) -> list[ListedPlace]:
     """Different paths that lead to one place only by their ends, as a/images and b/images may, do not lead there."""
 
-    def is_guessed_twice(place: Place) -> bool:
+    def is_guessed_twice(place: ListedPlace) -> bool:
         if place.key in _exact_keys(place.description, place.path):
             return False
         others = (other.path for other in places if other.key == place.key)
@@ -167,7 +177,7 @@ def _scope(description: Description, images: Samples) -> str:
     return prefix if any(f"{folder}/".startswith(prefix) for folder in images.folders) else ""
 
 
-def _split_names(places: Sequence[Place]) -> dict[str, str]:
+def _split_names(places: Sequence[ListedPlace]) -> dict[str, str]:
     """The name of each split by its key. `val: valid/images` is called valid, since that is a word for the same."""
     keys: dict[str, set[str]] = {}
     for place in places:
@@ -182,19 +192,19 @@ def _split_names(places: Sequence[Place]) -> dict[str, str]:
     return names
 
 
-def _as_list(reader: Reader, place: Place, split: str) -> SplitList:
+def _as_list(reader: Reader, place: ListedPlace, split: str) -> SplitList:
     assert place.file is not None
     starts = (posixpath.dirname(place.file.key), *_exact_keys(place.description, "."))
     return SplitList(split, place.file.key, lines_of(reader, place.file), starts)
 
 
-def _claim_of(images: Samples, place: Place, split: str) -> Claim:
+def _claim_of(images: Samples, place: ListedPlace, split: str) -> SplitClaim:
     prefix = posixpath.join(str(place.key), "")
     keys = Spilled(key for key in images.keys if key.startswith(prefix) or key == place.key)
-    return Claim(split, place.description.info.key, keys)
+    return SplitClaim(split, place.description.info.key, keys)
 
 
-def _absent(claims: Sequence[Claim]) -> Iterator[Reject]:
+def _absent(claims: Sequence[SplitClaim]) -> Iterator[Reject]:
     for claim in claims:
         for line in claim.absent:
             message = f"it lists {quoted(line, 200)}, which is not in the source. Add the image, or remove the line."

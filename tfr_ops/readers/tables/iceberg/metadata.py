@@ -49,10 +49,10 @@ def undoubted_metadata(store: Store, entries: Sequence[ObjectInfo]) -> str:
     files = sorted((info for info in entries if info.key != _HINT), key=lambda info: _number(info.key), reverse=True)
     hint = store.read(_HINT).decode(errors="replace").strip() if len(files) < len(entries) else ""
     key = _hinted(store, files, hint) if hint else files[0].key
-    chosen = _Commit(store, key)
+    chosen = _MetadataFile(store, key)
     find_doubt = _doubt_about_hint if hint else _doubt_about_last
     for other in _rivals(files, chosen):
-        if doubt := find_doubt(chosen, _Commit(store, other)):
+        if doubt := find_doubt(chosen, _MetadataFile(store, other)):
             raise UsageError(
                 f"Only its catalog knows the current state of {store.uri()}: {key} and {other} {doubt}. "
                 f"{USE_THE_CATALOG}"
@@ -60,7 +60,7 @@ def undoubted_metadata(store: Store, entries: Sequence[ObjectInfo]) -> str:
     return key
 
 
-class _Commit:
+class _MetadataFile:
     def __init__(self, store: Store, key: str) -> None:
         content = read_metadata(store, key)
         self.key = key
@@ -87,7 +87,7 @@ def _hinted(store: Store, files: Sequence[ObjectInfo], hint: str) -> str:
     return keys[0]
 
 
-def _rivals(files: Sequence[ObjectInfo], chosen: _Commit) -> list[str]:
+def _rivals(files: Sequence[ObjectInfo], chosen: _MetadataFile) -> list[str]:
     """The files that the chosen one is not known to follow.
 
     Its log is cut short, by default at 100 files. Of the thousands before those, only the ones that would show another
@@ -105,7 +105,7 @@ def _rivals(files: Sequence[ObjectInfo], chosen: _Commit) -> list[str]:
     ]
 
 
-def _doubt_about_last(last: _Commit, other: _Commit) -> str | None:
+def _doubt_about_last(last: _MetadataFile, other: _MetadataFile) -> str | None:
     """A failed commit raises none once a later commit has passed it by."""
     if last.table and other.table and last.table != other.table:
         return "are of two tables, as when one is dropped and made again in the same folder"
@@ -115,7 +115,7 @@ def _doubt_about_last(last: _Commit, other: _Commit) -> str | None:
     return None
 
 
-def _doubt_about_hint(hinted: _Commit, other: _Commit) -> str | None:
+def _doubt_about_hint(hinted: _MetadataFile, other: _MetadataFile) -> str | None:
     """A later file may be a commit that has failed or is under way. But no commit follows one of those."""
     if other.time <= hinted.time or other.parent in (hinted.key, *hinted.ancestors):
         return None
