@@ -5,6 +5,7 @@ much, or while it does, and it closes a chunk by the decoded bytes that it holds
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import TypeVar
 
 from tfr_ops.errors import DataError
@@ -45,6 +46,24 @@ def check_depth(depth: int) -> None:
 def check_expansion(size: int, stored: int) -> None:
     if size > max(MAX_RATIO * stored, MAX_RATIO_FROM):
         raise PastLimit(_GROWS)
+
+
+@dataclass
+class Expansion:
+    """The growth of files that are decoded one after another. Each of many may stay within the limit on its own."""
+
+    size: int = 0
+    stored: int = 0
+
+    def check(self, size: int, stored: int) -> None:
+        """Raise PastLimit if one more file would take them past the limit."""
+        check_expansion(size, stored)
+        check_expansion(self.size + size, self.stored + stored)
+
+    def add(self, size: int, stored: int) -> None:
+        self.check(size, stored)
+        self.size += size
+        self.stored += stored
 
 
 def within_ratio(

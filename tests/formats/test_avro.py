@@ -139,3 +139,12 @@ def test_large_records_come_in_chunks_of_a_bounded_size(tmp_path):
     reader = AvroReader(store, Source(uri=str(tmp_path)), {})
 
     assert [len(chunk.table) for chunk in reader.read(list(reader.plan(list(store.list()))))] == [8, 8, 8]
+
+
+def test_a_decimal_of_a_million_digits_is_a_bad_record(tmp_path):
+    schema = record(x={"type": "bytes", "logicalType": "decimal", "precision": 10, "scale": 2})
+    data = container(schema, [(2, encoded("bytes", b"\x11" * 2**19) + encoded("bytes", b"\x19"))])
+
+    result = read(tmp_path, data, {"x": "float32"})
+
+    assert (result.rows, [reject.index for reject in result.rejects]) == ([{"x": 0.25}], [0])

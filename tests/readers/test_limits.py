@@ -2,12 +2,15 @@
 
 import gzip
 import io
+import json
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.formats.test_audio import CLIP, sound, tone
 from tests.support.formats import LENIENT, published, put_all, reasons, tarred, zipped
+from tests.support.images import encoded
 from tests.support.project import shard_bytes
 from tfr_ops import limits
 from tfr_ops.media import BadMedia
@@ -76,3 +79,25 @@ def test_decoded_files_are_handed_on_in_parts_that_give_the_same_shards(project,
 
     assert (parts, shard_bytes(in_parts), in_parts.records) == ([2, 2, 2, 1], shard_bytes(whole), whole.records)
     assert reasons(project, whole) == ["not an int64", "not audio"]
+
+
+@pytest.mark.audio
+def test_many_silent_clips_count_as_one(project, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_RATIO_FROM", 2**20)
+    silence = sound(np.zeros(15 * 16000, np.int16), "flac")
+    put_all(project, {f"a/{number}.flac": silence for number in range(4)})
+
+    assert reasons(project, published(project, source={"format": "audio_folder"}, **LENIENT)) == ["audio too long"] * 3
+
+
+@pytest.mark.parametrize(
+    ("limit", "size"), [("readers.file_columns.MAX_RECORD_SIZE", 5000), ("limits.MAX_RATIO_FROM", 2**22)]
+)
+def test_a_list_of_images_is_bounded_as_a_whole(project, monkeypatch, limit, size):
+    monkeypatch.setattr(f"tfr_ops.{limit}", size)
+    project.put("1.png", encoded(Image.new("L", (1000, 1000)), "PNG"))
+    project.put("a.jsonl", "\n".join(json.dumps({"frames": ["1.png"] * count}) for count in (2, 20)))
+
+    result = published(project, {"frames": {"type": "image", "shape": [None]}}, uri="a.jsonl", **LENIENT)
+
+    assert (result.records.published, reasons(project, result)) == (1, ["record too large"])

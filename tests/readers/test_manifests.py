@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import wire
 from tests.support.formats import published, put_all, run_inferred, zipped
+from tfr_ops.errors import UsageError
 
 ID = {"id": "int64"}
 
@@ -33,6 +34,8 @@ def errors(project, partition=None, **spec):
         ("data-{:05}-of-00004.jsonl", [0, 1, 3], "data-00002-of-00004.jsonl"),
         ("data-{:05}-of-00004.jsonl", [0, 1, 2], "data-00003-of-00004.jsonl"),
         ("a/out.jsonl-{:05}-of-00004", [1, 2, 3], "a/out.jsonl-00000-of-00004"),
+        ("part-{}-of-4.jsonl", [1, 2, 4], "part-3-of-4.jsonl"),
+        ("x_{:03}of004.jsonl", [0, 2, 3], "x_001of004.jsonl"),
         ("part_{:03}_of_004.jsonl", [1, 2, 4], "part_003_of_004.jsonl"),
         ("data-{0:05}-of-00004-{0}123456789abcdef.jsonl", [0, 2, 3], "data-00001-of-00004-*.jsonl"),
     ],
@@ -59,6 +62,21 @@ def test_a_uri_may_choose_some_shards(project, uri):
     put_all(project, {f"data-0000{number}-of-00004.jsonl": rows(number) for number in range(2)})
 
     assert not published(project, ID, uri=uri).findings
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [f"part_{number}_of_12.jsonl" for number in range(1, 13)],
+        ["x-00000-of-00002-a3f9c2d1.jsonl", "x-00001-of-00002-be0012ff.jsonl"],
+        ["x-00000-of-00002_1700000000.jsonl", "x-00001-of-00002_1700000001.jsonl"],
+        ["week_01_of_2024.jsonl", "day_10_of_30.jsonl"],
+    ],
+)
+def test_whole_sets_and_names_that_are_no_shards_are_read(project, names):
+    put_all(project, {name: rows(at) for at, name in enumerate(names)})
+
+    assert published(project, ID).records.published == len(names)
 
 
 def test_one_set_of_shards_may_be_divided_among_folders(project):
@@ -106,6 +124,31 @@ def test_a_part_that_sparks_log_lists_must_be_there(project):
     assert f'a file is missing: "{spark_part(1)}"' in errors(project)
 
 
+def test_a_folder_that_sparks_log_lists_must_be_there(project):
+    parts = [spark_part(number, f"k={number}/") for number in range(2)]
+    put_all(project, {parts[0]: rows(0), "_spark_metadata/0": spark_batch(*parts)})
+
+    assert f'a file is missing: "{parts[1]}"' in errors(project)
+
+
+def test_sparks_log_is_obeyed_inside_an_archive(project):
+    files = {spark_part(0): rows(0), spark_part(1): rows(1), "_spark_metadata/0": spark_batch(spark_part(0))}
+    project.put("sink.zip", zipped({f"sink/{name}": data for name, data in files.items()}))
+
+    published(project, ID)
+
+    assert ids(project) == [0]
+
+
+def test_a_delta_table_inside_an_archive_is_refused(project):
+    log = {f"t/_delta_log/{number:020}.json": "{}" for number in range(2)}
+    project.put("t.zip", zipped(log | {"t/old.parquet": "PAR1", "t/new.parquet": "PAR1"}))
+    project.spec(ID)
+
+    with pytest.raises(UsageError, match=r"holds a Delta table.*Unpack it"):
+        project.run()
+
+
 def test_the_files_of_overwritten_and_failed_databricks_jobs_are_left_out(project):
     parts = {job: f"part-00000-tid-{job}-{uuid.UUID(int=job)}-1-1-c000.json" for job in (11, 22, 33, 44)}
     put_all(project, {part: rows(job) for job, part in parts.items()})
@@ -144,10 +187,11 @@ def test_a_dynamodb_export_that_is_incomplete_blocks(project, listed, cause):
     assert cause in errors(project)
 
 
-def test_redshifts_manifest_leaves_out_the_parts_of_an_earlier_unload(project):
-    put_all(project, {f"orders_000{number}_part_00": f"id\n{number}\n" for number in range(3)})
-    urls = [{"url": f"s3://bucket/unload/orders_000{number}_part_00"} for number in range(2)]
-    project.put("orders_manifest", json.dumps({"entries": urls}))
+@pytest.mark.parametrize(("prefix", "name"), [("orders_", "000{}_part_00"), ("u_", "00{}"), ("", "k=1/000{}_part_00")])
+def test_redshifts_manifest_leaves_out_the_parts_of_an_earlier_unload(project, prefix, name):
+    put_all(project, {prefix + name.format(number): f"id\n{number}\n" for number in range(3)})
+    urls = [{"url": f"s3://bucket/unload/{prefix}{name.format(number)}"} for number in range(2)]
+    project.put(f"{prefix}manifest", json.dumps({"entries": urls}))
 
     published(project, ID)
 

@@ -2,12 +2,14 @@
 
 import io
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfr_ops.extras import require
-from tfr_ops.limits import MAX_RATIO, MAX_RECORD_SIZE, PastLimit, check_expansion
+from tfr_ops.limits import MAX_RATIO, MAX_RECORD_SIZE, Expansion, PastLimit
 from tfr_ops.media.audio_ends import after_tags, find_cut, walk_mp3
 from tfr_ops.media.formats import BadMedia
 from tfr_ops.media.spans import Span
@@ -46,9 +48,15 @@ def audio_format(data: bytes) -> str | None:
     return match.lastgroup if match else None
 
 
-def normalise_audio(data: bytes, rate: int | None, span: Span | None = None) -> StoredAudio:
-    """Decode the clip, or that span of it, and convert it. Raises BadMedia. Without a `rate`, it keeps its own."""
-    samples, source_rate = _decode(data, rate, span)
+def normalise_audio(
+    data: bytes, rate: int | None, span: Span | None = None, earlier: Expansion | None = None
+) -> StoredAudio:
+    """Decode the clip, or that span of it, and convert it. Raises BadMedia.
+
+    Without a `rate`, it keeps its own. `earlier` has the growth of the clips that it shares the limit with.
+    """
+    earlier = earlier or Expansion()
+    samples, source_rate = _decode(data, rate, span, earlier)
     channels = samples.shape[1]
     samples = _mixed_down(samples)
     if rate and rate != source_rate:
@@ -70,7 +78,7 @@ def _mixed_down(samples: np.ndarray) -> np.ndarray:
     return samples.mean(axis=1)
 
 
-def _decode(data: bytes, rate: int | None, span: Span | None) -> tuple[np.ndarray, int]:
+def _decode(data: bytes, rate: int | None, span: Span | None, earlier: Expansion) -> tuple[np.ndarray, int]:
     soundfile = require("soundfile")
     kind = audio_format(data)
     if kind is None:
@@ -82,13 +90,16 @@ def _decode(data: bytes, rate: int | None, span: Span | None) -> tuple[np.ndarra
     try:
         with soundfile.SoundFile(io.BytesIO(data)) as file:
             source_rate = file.samplerate
+            check_length = partial(_check_length, file, rate, len(data), earlier)
             if file.frames == _UNSTATED:
-                samples = _read_to_the_end(file, rate, len(data))
+                samples = _read_to_the_end(file, check_length)
                 wanted = span.frames(len(samples), source_rate) if span else range(len(samples))
                 samples = samples[wanted.start : wanted.stop]
             else:
                 wanted = span.frames(file.frames, source_rate) if span else range(file.frames)
-                samples = _read_frames(file, wanted, rate, len(data))
+                check_length(len(wanted))
+                samples = _read_frames(file, wanted)
+            earlier.add(_decoded_size(file, rate, len(wanted)), len(data))
             is_whole = len(wanted) == file.frames
     except soundfile.LibsndfileError as error:
         if error.code == _UNIMPLEMENTED:
@@ -114,14 +125,13 @@ def _check_mp3_length(data: bytes, decoded: int, rate: int) -> None:
         raise BadMedia("damaged audio", f"{message} Convert it to FLAC or WAV.")
 
 
-def _read_frames(file: Any, wanted: range, rate: int | None, stored: int) -> np.ndarray:
-    _check_length(file, len(wanted), rate, stored)
+def _read_frames(file: Any, wanted: range) -> np.ndarray:
     if wanted.start:
         file.seek(wanted.start)
     return file.read(len(wanted), dtype="float32", always_2d=True)
 
 
-def _read_to_the_end(file: Any, rate: int | None, stored: int) -> np.ndarray:
+def _read_to_the_end(file: Any, check_length: Callable[[int], None]) -> np.ndarray:
     """An encoder that writes a FLAC to a pipe cannot go back to state its length."""
     file.seekable = lambda: False  # Otherwise soundfile seeks after each read, which fails at the end of such a file.
     blocks = [np.zeros((0, file.channels), np.float32)]
@@ -129,20 +139,24 @@ def _read_to_the_end(file: Any, rate: int | None, stored: int) -> np.ndarray:
     while len(block := file.read(_FRAMES_AT_ONCE, dtype="float32", always_2d=True)):
         blocks.append(block)
         frames += len(block)
-        _check_length(file, frames, rate, stored)
+        check_length(frames)
     return np.concatenate(blocks)
 
 
-def _check_length(file: Any, frames: int, rate: int | None, stored: int) -> None:
-    """The limits hold for all channels as floats, and also after resampling."""
-    size = _SAMPLE_SIZE * int(frames * max(file.channels, (rate or 0) / file.samplerate))
+def _decoded_size(file: Any, rate: int | None, frames: int) -> int:
+    """The bytes of all channels as floats, or of the resampled clip if that is larger."""
+    return _SAMPLE_SIZE * int(frames * max(file.channels, (rate or 0) / file.samplerate))
+
+
+def _check_length(file: Any, rate: int | None, stored: int, earlier: Expansion, frames: int) -> None:
+    size = _decoded_size(file, rate, frames)
     if size > MAX_RECORD_SIZE:
         limit = MAX_RECORD_SIZE // _SAMPLE_SIZE
         raise BadMedia(
             "audio too long", f"it has over {limit:,} samples, which is the limit. Cut it into shorter clips."
         )
     try:
-        check_expansion(size, stored)
+        earlier.check(size, stored)
     except PastLimit:
         message = f"it decodes to over {MAX_RATIO} times its size, which is the limit. It may be all silence."
         raise BadMedia("audio too long", message) from None

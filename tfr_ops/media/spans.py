@@ -5,8 +5,11 @@ from typing import NamedTuple
 from tfr_ops.media.formats import BadMedia
 
 DOUBTFUL_SPAN = "span in doubt"
-SLACK = 0.1
-"""By how many seconds a stated length may differ from the clip's, through rounding and a codec's padding."""
+_SLACK = 0.1
+"""By how many seconds a stated length may fall short of the clip's, through rounding and a codec's padding."""
+_OVERRUN = 1
+"""By how many seconds a span may reach past the end, as it does where its times are rounded up."""
+_MOST_FRAMES = 2**60
 
 
 class Span(NamedTuple):
@@ -19,21 +22,26 @@ class Span(NamedTuple):
     def frames(self, total: int, rate: int) -> range:
         """The frames to keep of a recording. One that has the span's length has been cut already."""
         frames_in = {"seconds": rate, "milliseconds": rate / 1000, "samples": 1}
-        slack = SLACK * rate
-        scales = [frames_in[self.unit]] if self.unit else list(frames_in.values())
-        if self.length is not None and any(abs(self.length * scale - total) <= slack for scale in scales):
-            return range(total)
+        scales = [frames_in[self.unit]] if self.unit else frames_in.values()
         parts = [self._scaled(scale, total) for scale in scales]
-        inside = [part for part in parts if part.start >= 0 and part.stop <= total + slack]
+        shortest = total - _SLACK * rate
+        longest = total + _OVERRUN * rate
+        if self.length is not None and any(shortest <= len(part) <= longest for part in parts):
+            return range(total)
         if self.unit is None:
-            if any(slack <= len(part) < total - slack for part in inside):
+            if any(0 <= part.start < total and _SLACK * rate <= len(part) < shortest for part in parts):
                 raise BadMedia(DOUBTFUL_SPAN, "the record's times cover only a part of the recording.")
             return range(total)
-        if not (inside and inside[0] and inside[0].start < total):
-            message = f"the record's times, in {self.unit}, are no part of the recording of {total / rate:,.1f} s."
+        [part] = parts
+        if not (part and 0 <= part.start < total and part.stop <= longest):
+            message = f"the record's times, in {self.unit}, do not lie within the recording of {total / rate:,.1f} s."
             raise BadMedia("span outside the audio", f"{message} Correct them, or the feature's `segment`.")
-        return range(inside[0].start, min(inside[0].stop, total))
+        return range(part.start, min(part.stop, total))
 
     def _scaled(self, scale: float, total: int) -> range:
-        first = round(self.start * scale)
-        return range(first, total if self.length is None else first + round(self.length * scale))
+        first = _frames(self.start * scale)
+        return range(first, total if self.length is None else first + _frames(self.length * scale))
+
+
+def _frames(count: float) -> int:
+    return round(max(-_MOST_FRAMES, min(count, _MOST_FRAMES)))

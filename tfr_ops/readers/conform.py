@@ -114,10 +114,9 @@ class _ChunkColumns:
     def _cast(self, values: pa.Array, feature: Feature) -> tuple[pa.Array, list[Fault]]:
         return cast_values(values, feature, self.reader.source.missing, self.notation, self.chunk.marks)
 
-    def _times(self, name: str) -> pa.Array:
-        if name not in self.matched:
-            return pa.nulls(self.count)
-        return self._cast(plain(first_value(self.source, self.matched[name])), TIME)[0]
+    def _times(self, name: str) -> tuple[pa.Array, pa.Array]:
+        written = plain(first_value(self.source, self.matched[name])) if name in self.matched else pa.nulls(self.count)
+        return written, self._cast(written, TIME)[0]
 
     def part(self, rows: range, loaded: dict[str, Sequence[Any]]) -> Conformed:
         """These rows, with what `loading` has given for them. The first part has the findings on the columns."""
@@ -147,7 +146,9 @@ class _ChunkColumns:
 
     def _span_doubts(self, name: str, faults: list[Fault]) -> list[Finding]:
         times = span_columns(name, self.reader.features)
-        return [times.doubt(name)] if times and any(fault.reason == DOUBTFUL_SPAN for fault in faults) else []
+        if times and any(fault.reason == DOUBTFUL_SPAN for fault in faults):
+            return [times.finding(name, "cover only a part of some recordings.")]
+        return []
 
     def _rejects(self, faults: dict[int, tuple[str, Fault]]) -> list[Reject]:
         bad = sorted(faults)

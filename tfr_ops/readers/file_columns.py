@@ -1,5 +1,6 @@
 """Columns whose values are files: images and lists of them, masks, audio, and features with `file: true`."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from tfr_ops.features.base import is_binary
 from tfr_ops.features.cast import Fault, cast_column
 from tfr_ops.features.files import as_declared
 from tfr_ops.findings import SKIPPED, Finding, quoted
-from tfr_ops.limits import MAX_RECORD_SIZE
+from tfr_ops.limits import MAX_RATIO, MAX_RECORD_SIZE, Expansion, PastLimit
 from tfr_ops.media import BadMedia, StoredImage, normalise
 from tfr_ops.media.audio import normalise_audio
 from tfr_ops.media.masks import normalise_mask
@@ -25,6 +26,8 @@ from tfr_ops.readers.image_paths import find_images, image_store
 from tfr_ops.records.arrays import from_numpy, list_array
 from tfr_ops.records.codec import arrow_type
 from tfr_ops.spec import Feature
+from tfr_ops.storage import ObjectInfo
+from tfr_ops.storage.base import CONCURRENCY
 
 MASKS_TURNED = "Masks that were turned or mirrored with the EXIF orientation of their image, as they have none"
 _COUNTED = {
@@ -32,6 +35,10 @@ _COUNTED = {
     "audio_upsampled": "Clips with a lower rate than sample_rate, which lack the high frequencies of the others",
 }
 _MIXED_DOWN = "Clips whose channels were averaged to mono"
+_RECORD_TOO_LARGE = (
+    "record too large",
+    f"the record's files pass the limit of {MAX_RECORD_SIZE >> 20} MiB. Shorten its list.",
+)
 _PATH_IN_A_SAMPLE = "path in a sample", "a sample's paths are not followed. Make the file a member of the sample."
 _PATH_AMONG_BYTES = (
     "path among embedded files",
@@ -57,6 +64,7 @@ class FileColumns:
         self._counts = Counter[str]()
         self._spans: dict[str, Spans] = {}
         self._readers_looks = chunk.looks
+        self._clips = Expansion()
 
     def takes(self, values: pa.Array, feature: Feature) -> bool:
         """Whether these values are files. A .npy member of a sample is one, whether or not its feature says so."""
@@ -87,7 +95,7 @@ class FileColumns:
         files = files_of(self.chunk)
         contents = self._fetch(files, rows)
         for row, cells in enumerate(rows):
-            fetched = [(cell, next(contents)) for cell in cells or ()]
+            fetched = _within_a_record(cells or (), contents)
             try:
                 if cells is None and not feature.optional:
                     what = feature.type if feature.is_media else "path"
@@ -118,13 +126,17 @@ class FileColumns:
                 return "missing", "an item of the list is missing."
             return pins[file][cell] if isinstance(cell, str) else cell
 
-        return fetch_files(image_store(self.reader), (source_of(file, cell) for file, cell in cells))
+        sources = [source_of(file, cell) for file, cell in cells]
+        largest = max((source.size for source in sources if isinstance(source, ObjectInfo)), default=0)
+        ahead = min(CONCURRENCY, max(1, MAX_RECORD_SIZE // max(1, largest)))
+        return fetch_files(image_store(self.reader), sources, ahead)
 
     def _value(
         self, name: str, feature: Feature, row: int, file: str, fetched: list[tuple[Cell, bytes | BadMedia]]
     ) -> Any:
         values = []
         sizes = set()
+        frames = Expansion()
         is_shown = self.reader is None or name not in self.reader.hidden
         for cell, data in fetched:
             try:
@@ -132,6 +144,8 @@ class FileColumns:
                     raise data if feature.type == "image" else _about_a_file(data)
                 path = cell if isinstance(cell, str) and is_shown else file
                 value, size = self._convert(name, feature, row, path, data)
+                if size and feature.type == "image" and feature.shape:
+                    _count_frame(frames, size, data)
             except BadMedia as fault:
                 place = f"{quoted(cell, 200)}: " if isinstance(cell, str) else ""
                 raise BadMedia(fault.reason, place + fault.message) from None
@@ -168,7 +182,7 @@ class FileColumns:
             return mask.data, size
         if feature.type == "audio":
             spans = self._spans[name]
-            clip = normalise_audio(data, feature.sample_rate, spans[row] if spans else None)
+            clip = normalise_audio(data, feature.sample_rate, spans[row] if spans else None, self._clips)
             self._counts["audio_upsampled"] += clip.source_rate < (feature.sample_rate or 0)
             self._counts[_MIXED_DOWN] += clip.source_channels > 1
             return clip.data, None
@@ -206,6 +220,29 @@ class FileColumns:
         findings += [note.model_copy(update={"feature": "audio channels"}) for note in notes]
         self._loaded.clear()
         self._counts = Counter()
+
+
+def _within_a_record(
+    cells: Sequence[Cell], contents: Iterator[bytes | BadMedia]
+) -> list[tuple[Cell, bytes | BadMedia]]:
+    """Takes a record's files. Those that bring it past the limit are not held, and are faults."""
+    fetched = []
+    size = 0
+    for cell in cells:
+        data = next(contents)
+        size += len(data) if isinstance(data, bytes) else 0
+        fetched.append((cell, data if size <= MAX_RECORD_SIZE else BadMedia(*_RECORD_TOO_LARGE)))
+    return fetched
+
+
+def _count_frame(frames: Expansion, size: tuple[int, int], data: bytes) -> None:
+    try:
+        frames.add(math.prod(size), len(data))
+    except PastLimit:
+        message = (
+            f"the list's images have over {MAX_RATIO} pixels for each byte, which is the limit. They may be blank."
+        )
+        raise BadMedia("record too large", message) from None
 
 
 def as_column(loaded: Sequence[Any], feature: Feature) -> tuple[pa.Array, list[Fault]]:

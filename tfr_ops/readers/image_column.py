@@ -15,6 +15,7 @@ from tfr_ops.readers.archives.store import DamagedMember
 from tfr_ops.readers.base import Chunk, Pin, Reader
 from tfr_ops.spec import Feature
 from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
+from tfr_ops.storage.base import CONCURRENCY
 from tfr_ops.storage.content_encoding import StoredBytes, Undecodable
 
 Cell = str | bytes | None
@@ -45,7 +46,7 @@ def fetch_images(reader: Reader, store: Store, sources: Iterable[Pin | bytes]) -
         yield data if isinstance(data, BadImage) else _normalised(data, measured=True, resizer=resizer)
 
 
-def fetch_files(store: Store, sources: Iterable[Pin | bytes]) -> Iterator[bytes | BadImage]:
+def fetch_files(store: Store, sources: Iterable[Pin | bytes], ahead: int = CONCURRENCY) -> Iterator[bytes | BadImage]:
     def fetch(source: Pin | bytes) -> StoredBytes | BadImage:
         if isinstance(source, tuple):
             return BadImage(*source)
@@ -59,7 +60,7 @@ def fetch_files(store: Store, sources: Iterable[Pin | bytes]) -> Iterator[bytes 
         except DamagedMember as fault:
             return BadImage("damaged archive", str(fault))
 
-    return map(_content, fetch_ahead(fetch, sources))
+    return map(_content, fetch_ahead(fetch, sources, ahead))
 
 
 def _content(stored: StoredBytes | BadImage) -> bytes | BadImage:

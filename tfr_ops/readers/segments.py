@@ -1,6 +1,8 @@
 """A table may name a part of a recording by its times, as NeMo's manifests do with `offset` and `duration`."""
 
 import math
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -13,10 +15,15 @@ from tfr_ops.spec import Feature, Features
 from tfr_ops.spec.features import Segment
 
 TIME = Feature(type="float64", optional=True)
-_SUFFIXES = ("", "_time", "time", "_s", "_sec", "_secs", "_seconds", "_ms", "_sample", "_frame")
-_STARTS = [word + suffix for word in ("start", "begin", "onset", "offset") for suffix in _SUFFIXES]
-_ENDS = [word + suffix for word in ("end", "stop", "offset") for suffix in _SUFFIXES]
-_DURATIONS = ["duration" + suffix for suffix in _SUFFIXES]
+TimesOf = Callable[[str], tuple[pa.Array, pa.Array]]
+"""Gives a feature's values as they are written, and cast to TIME."""
+
+_TIME_NAME = re.compile(
+    r"(?P<prefix>(json\.)?((audio|chunk|clip|seg|segment|span|utt|utterance)[._])?)"
+    r"(?P<word>start|begin|onset|offset|end|stop|duration)(?P<suffix>_?time|_(s|secs?|seconds|ms|sample|frame))?"
+)
+_TIME_TYPES = ("int64", "float32", "float64", "string")
+_CLOCK = re.compile(r"\s*(?:(\d{1,3}):)?(\d{1,2}):(\d\d(?:[.,]\d+)?)\s*")
 
 
 class SpanColumns(NamedTuple):
@@ -25,15 +32,16 @@ class SpanColumns(NamedTuple):
     """False for times that may as well be those of an event within the clip."""
 
     @property
-    def names(self) -> tuple[str, str]:
-        return self.segment.start, self.segment.end or self.segment.duration or ""
+    def names(self) -> list[str]:
+        return list(filter(None, (self.segment.start, self.segment.end, self.segment.duration)))
 
-    def spans(self, times_of: Callable[[str], pa.Array]) -> list[Span | None]:
-        """Each record's span. `times_of` gives a feature's values as TIME."""
+    def spans(self, times_of: TimesOf) -> list[Span | None]:
+        """Each record's span, or None where it means the whole file."""
         unit = self.segment.unit if self.is_certain else None
-        starts, seconds = (_finite(times_of(name)) for name in self.names)
+        columns = [_numbers(*times_of(name)) for name in self.names]
         spans: list[Span | None] = []
-        for start, second in zip(starts, seconds, strict=True):
+        for start, *others in zip(*columns, strict=True):
+            second = others[0] if others else None
             if second is None or second <= 0:  # Writers put 0 or -1 for "to the end".
                 spans.append(Span(start, None, unit) if start else None)
             else:
@@ -41,9 +49,15 @@ class SpanColumns(NamedTuple):
                 spans.append(Span(start or 0, length, unit))
         return spans
 
-    def doubt(self, name: str) -> Finding:
-        start, second = map(quoted, self.names)
-        return _finding(name, f"{start} and {second} cover only a part of some recordings.", self.segment)
+    def finding(self, name: str, fault: str) -> Finding:
+        """An error for an audio feature, which ends in the two ways to settle it."""
+        setting = ", ".join(f"{key}: {value}" for key, value in self.segment.settings().items())
+        message = (
+            f"The times in {' and '.join(map(quoted, self.names))} {fault} To store only that part, give "
+            f"{quoted(name)} `segment: {{{setting}}}`, with a `unit` unless they are seconds. To store whole files, "
+            "give it `segment: false`."
+        )
+        return Finding(check="segment", feature=name, severity="error", message=message)
 
 
 def span_columns(name: str, features: Features) -> SpanColumns | None:
@@ -53,42 +67,45 @@ def span_columns(name: str, features: Features) -> SpanColumns | None:
         return None
     if feature.segment:
         return SpanColumns(feature.segment, is_certain=True)
-    numbers = [other for other in features if features[other].is_numeric and not features[other].shape]
-    return _among({folded(features[other].columns(other)[0]): other for other in numbers})
+    scalars = [other for other in features if features[other].type in _TIME_TYPES and not features[other].shape]
+    return _among({features[other].columns(other)[0]: other for other in scalars})
 
 
 def undeclared_spans(features: Features, columns: Iterable[str], unread: Iterable[str]) -> list[Finding]:
     """An error where the source has such times, and the spec neither reads them nor says that they do not count."""
-    left_out = set(unread)
-    times = _among({folded(column): column for column in columns})
-    if times is None or left_out.isdisjoint(times.names):
-        return []
-    start, second = map(quoted, times.names)
-    fault = f"The columns {start} and {second} may name a part of each recording. Declare both as features."
     undecided = [name for name, feature in features.items() if feature.type == "audio" and feature.segment is None]
-    return [_finding(name, fault, times.segment) for name in undecided]
+    times = _among({column: column for column in columns}) if undecided else None
+    if times is None or set(unread).isdisjoint(times.names):
+        return []
+    return [times.finding(name, "may name a part of each recording. Declare them as features.") for name in undecided]
 
 
 def _among(names: dict[str, str]) -> SpanColumns | None:
-    """`names` are by their folded spellings."""
-    if "offset" in names and "duration" in names:
-        return SpanColumns(Segment(start=names["offset"], duration=names["duration"]), is_certain=True)
-    start = next((names[word] for word in _STARTS if word in names), None)
-    end = next((names[word] for word in _ENDS if word in names and names[word] != start), None)
-    duration = next((names[word] for word in _DURATIONS if word in names), None)
-    if start is None or not (end or duration):
-        return None
-    return SpanColumns(Segment(start=start, end=end, duration=None if end else duration), is_certain=False)
+    """`names` has what to call each column."""
+    by_prefix: dict[str, dict[str, str]] = defaultdict(dict)
+    bare = set()
+    for column, name in sorted(names.items()):
+        if match := _TIME_NAME.fullmatch(folded(column)):
+            by_prefix[match["prefix"]].setdefault(match["word"], name)
+            if not match["suffix"]:
+                bare.add(name)
+    for _, words in sorted(by_prefix.items()):
+        if {words.get("offset"), words.get("duration")} <= bare and "onset" not in words:
+            return SpanColumns(Segment(start=words["offset"], duration=words["duration"]), is_certain=True)
+        start = next((words[word] for word in ("start", "begin", "onset", "offset") if word in words), None)
+        end = next((words[word] for word in ("end", "stop", "offset") if words.get(word, start) != start), None)
+        duration = None if end else words.get("duration")
+        if start and (end or duration or start == words.get("offset")):
+            return SpanColumns(Segment(start=start, end=end, duration=duration), is_certain=False)
+    return None
 
 
-def _finding(name: str, fault: str, segment: Segment) -> Finding:
-    setting = ", ".join(f"{key}: {value}" for key, value in segment.settings().items())
-    message = (
-        f"{fault} To store only that part, give {quoted(name)} `segment: {{{setting}}}`, with a `unit` unless they "
-        "are seconds. To store whole files, give it `segment: false`."
-    )
-    return Finding(check="segment", feature=name, severity="error", message=message)
-
-
-def _finite(times: pa.Array) -> list[float | None]:
-    return [time if time is not None and math.isfinite(time) else None for time in times.to_pylist()]
+def _numbers(written: pa.Array, cast: pa.Array) -> list[float | None]:
+    """The finite times. One such as 00:01:02.500 is in seconds."""
+    numbers = []
+    for text, number in zip(written.to_pylist(), cast.to_pylist(), strict=True):
+        if number is None and (clock := _CLOCK.fullmatch(str(text))):
+            hours, minutes, seconds = clock.groups("0")
+            number = 3600 * int(hours) + 60 * int(minutes) + float(seconds.replace(",", "."))
+        numbers.append(number if number is not None and math.isfinite(number) else None)
+    return numbers

@@ -153,13 +153,15 @@ class RequestReader:
             return None
         matched = match_columns({time: self.declared[time] for time in times.names}, given.names)
 
-        def times_of(time: str) -> pa.Array:
+        def times_of(time: str) -> tuple[pa.Array, pa.Array]:
             if time not in matched:
-                return pa.nulls(given.records)
-            values, faults = self._cast(given.column(matched[time][0], TIME), TIME, self._spellings[time])
+                return pa.nulls(given.records), pa.nulls(given.records)
+            feature = self.declared[time].changed(optional=True)
+            written = given.column(matched[time][0], feature)
+            _, faults = self._cast(written, feature, self._spellings[time])
             if faults:
                 raise DataError(f'Feature "{time}": {_message(faults[0])}')
-            return values
+            return written, self._spellings[time].cast(written, TIME)[0]
 
         return times.spans(times_of)
 

@@ -48,12 +48,13 @@ class Segment(Section):
     start: str
     end: str | None = None
     duration: str | None = None
+    """Without this or `end`, the part reaches to the end of the recording."""
     unit: Literal["seconds", "milliseconds", "samples"] = "seconds"
 
     @model_validator(mode="after")
     def _end_or_duration(self) -> Self:
-        if (self.end is None) == (self.duration is None):
-            raise ValueError("give `start`, and either `end` or `duration`")
+        if self.end and self.duration:
+            raise ValueError("give either `end` or `duration`")
         return self
 
 

@@ -21,6 +21,8 @@ from tfr_ops.spill import Spilled, SpilledDict
 from tfr_ops.storage import ObjectInfo, Store
 
 ARCHIVE_NAME = re.compile(rf"\.zip$|{TAR_NAME.pattern}", re.I)
+_LOGS = ("_delta_log", "_spark_metadata", ".hoodie")
+"""These folders hold no data, but say which files do."""
 _NAMES_SAMPLED = 1000
 _ENCRYPTED = 0x1
 _NAME_IN_UTF8 = 0x800
@@ -93,7 +95,7 @@ class ArchiveIndex:
 
     def _add(self, name: str, member: Member | None) -> None:
         path = self._path(name)
-        if path and any(map(is_clutter, path.split("/")[:-1])):
+        if path and any(is_clutter(folder) and folder not in _LOGS for folder in path.split("/")[:-1]):
             return
         if member is None or not path or path in self.members:
             self._left_out.append(name)

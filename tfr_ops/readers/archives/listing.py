@@ -1,6 +1,5 @@
 """Lists a source as if its archives had been unpacked where they lie."""
 
-import posixpath
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
@@ -18,6 +17,7 @@ from tfr_ops.readers.listing.files import ListedFiles, Listing, glob_regex, read
 from tfr_ops.readers.listing.folders import SPLIT_WORD
 from tfr_ops.readers.listing.leftovers import is_clutter
 from tfr_ops.readers.listing.manifests import Manifests
+from tfr_ops.readers.listing.table_formats import table_among
 from tfr_ops.spill import Spilled, SpilledDict, spilled_set, spilled_sort
 from tfr_ops.storage import ObjectInfo, StoreAccess, fetch_ahead
 
@@ -84,15 +84,24 @@ class ArchiveListing(Listing):
             for name, member in members():
                 info = member_info(folder + name, archive, member)
                 self.store.members[info.key] = info
-                if wanted.fullmatch(name) and not is_clutter(posixpath.basename(name)):
+                if wanted.fullmatch(name) and not _is_clutter(name):
                     in_stored_order = member.method == "tar.gz" and named_as_media(name)  # Going back in gzip is slow.
                     objects.append(((archive.key, member.offset) if in_stored_order else _BY_NAME, info))
             notes += findings
         in_order = spilled_sort(objects, lambda entry: (entry[0], reading_order(entry[1].key)))
+        unpacked = Spilled(info for _, info in in_order if is_member(info))
+        self._refuse_tables(unpacked)
         manifests = Manifests(self.store, lambda key: not self._inner, self._open)
-        _, findings = manifests.obey(Spilled(info for _, info in in_order if is_member(info)))
+        _, findings = manifests.obey(unpacked)
         data = Spilled(info for _, info in in_order if info.key not in manifests.left_out)
         return ListedFiles(data, notes + findings, archives)
+
+    def _refuse_tables(self, members: Sequence[ObjectInfo]) -> None:
+        if table := table_among(self.store, self.store.members.values(), members):
+            raise UsageError(
+                f"An archive of {self.uri} holds {table.kind.name}, which also keeps the files of rows that were "
+                f"updated or deleted. Unpack it. {table.kind.fix}"
+            )
 
     def inner_folder(self, partition: str) -> str:
         """Where the folder that the URI names inside one archive is found in the store."""
@@ -123,7 +132,7 @@ class ArchiveListing(Listing):
             folder = _named_folder(archive.key.removeprefix(above), index.members) if len(archives) > 1 else ""
             members.extend(index.members.items())
             if len(archives) > 1:
-                names = Spilled(name for name in index.members if not is_clutter(posixpath.basename(name)))
+                names = Spilled(name for name in index.members if not _is_clutter(name))
                 keys.update((above + folder + name, None) for name in names)
                 count += len(names)
             indexed.append((folder, start, len(members), index.findings))
@@ -131,6 +140,10 @@ class ArchiveListing(Listing):
         for archive, (folder, start, stop, findings) in zip(archives, indexed, strict=True):
             above = f"{archive.key}/" if are_apart else _folder_of(archive.key)
             yield _Contents(archive, above + folder, partial(members.between, start, stop), findings)
+
+
+def _is_clutter(path: str) -> bool:
+    return any(map(is_clutter, path.split("/")))
 
 
 def _folder_of(key: str) -> str:

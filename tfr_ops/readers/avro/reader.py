@@ -105,7 +105,7 @@ class AvroReader(Reader):
 
 
 def _invalid_value(file: str, index: int, column: str) -> Reject:
-    message = "it is a date outside the years 1 to 9999, or a time or a UUID that is not valid."
+    message = "it is a date outside the years 1 to 9999, a time or a UUID that is not valid, or a huge decimal."
     return Reject(file=file, index=index, feature=column, reason="not of its Avro type", message=message)
 
 

@@ -7,6 +7,7 @@ past a date, a time or a UUID that Python cannot hold, at which fastavro would s
 
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ _HOOKED_TYPES = ("null", "int", "long", "bytes", "string", "fixed", "record", "a
 _ENTRY = "tfr_ops_entry"
 """A first field that takes no bytes. Its function is called as a record begins."""
 _NANOSECONDS = ("long-timestamp-nanos", "long-local-timestamp-nanos")
+_LONGEST_DECIMAL = 512
+"""In bytes, which is over 1,200 digits. The time to convert one grows with the square of its length."""
 _INVALID = object()
 
 
@@ -110,11 +113,11 @@ class Decoder:
             return schema
 
         def lenient(stored: Any) -> Any:
-            try:
-                return strict(stored, schema, None)
-            except (ValueError, OverflowError):
-                self._has_invalid = True
-                return _INVALID
+            if not (isinstance(stored, bytes) and len(stored) > _LONGEST_DECIMAL):
+                with suppress(ValueError, ArithmeticError):
+                    return strict(stored, schema, None)
+            self._has_invalid = True
+            return _INVALID
 
         return _with_hook(schema, lenient)
 

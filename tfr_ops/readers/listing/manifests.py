@@ -10,28 +10,26 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import groupby
-from operator import itemgetter
 from urllib.parse import unquote
 
 from tfr_ops.errors import DataError, TfrOpsError, UsageError
 from tfr_ops.findings import Finding, some_of
-from tfr_ops.media import named_as_media
+from tfr_ops.readers.listing.shard_names import sets_of_shards
 from tfr_ops.spill import Spilled, SpilledDict, spilled_set
 from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
 
-_SHARD = re.compile(r"(?P<before>.*?)(?<!\d)(?P<number>\d{2,6})(?P<of>[-_]of[-_])(?P<count>\d{2,6})(?P<after>\D[^/]*|)")
-_SHARD_HASH = re.compile(r"^-[0-9a-f]{16}")
-"""Hugging Face ends each shard's name with a hash of its own."""
 _SPARK_PART = re.compile(r"(?P<sink>(?:.*?/)??)(?:[^/]+=[^/]*/)*part-\d{5}-[0-9a-f-]{36}[^/]*")
 _SPARK_LOG = "_spark_metadata/"
 _SPARK_BATCH = re.compile(rf"{_SPARK_LOG}(\d+)(\.compact)?")
 _HIVE_FOLDERS = re.compile(r"(?<=/)([^/]+=[^/]*/)+$")
 _DATABRICKS_PART = re.compile(r"(?P<folder>(?:.*/)?)part-\d{5}-tid-(?P<job>\d+)-[^/]*")
 _DYNAMODB_PART = re.compile(r"(?P<export>(?:.*/)?)data/[a-z0-9]{26}\.(?:json|ion)\.gz")
-_REDSHIFT_PART = re.compile(r"(?P<prefix>.*)\d{4}_part_\d\d[^/]*")
+_REDSHIFT_PART = re.compile(r"(?P<prefix>.*?)(?:[^/]+=[^/]*/)*\d{4}_part_\d\d[^/]*")
+_REDSHIFT_NAME = re.compile(r"([^/]+=[^/]*/)*(\d{4}_part_\d\d|\d{3})(\.[\w.]+)?")
+"""What follows the prefix of an unload. With PARALLEL OFF it is three digits."""
+_REDSHIFT_MANIFEST = re.compile(rb'\s*\{\s*"entries"')
 _TFDS_SHARD = re.compile(r"(?P<config>(?:.*/)?)(?P<version>[^/]*\d+\.\d+\.\d+[^/]*)/[^/]+")
-_ANY_OF_THESE = re.compile(r"\d[-_]of[-_]\d|part-\d{5}-|_part_\d\d|data/[a-z0-9]{26}\.|\d\.\d+\.\d[^/]*/")
+_ANY_OF_THESE = re.compile(r"\d[-_]?of[-_]?\d|manifest$|part-\d{5}-|_part_\d\d|data/[a-z0-9]{26}\.|\d\.\d+\.\d[^/]*/")
 """One quick test, which most names of a large source fail."""
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
 
@@ -56,7 +54,7 @@ class Manifests:
         self._spark_streams(keys)
         self._databricks_commits(keys)
         self._dynamodb_exports(keys)
-        self._redshift_unloads(keys)
+        self._redshift_unloads(keys, objects)
         self._numbered_shards(key for key in keys if key not in self.left_out)
         if self.left_out:
             objects = Spilled(info for info in objects if info.key not in self.left_out)
@@ -91,14 +89,7 @@ class Manifests:
             names = spilled_set(map(posixpath.basename, committed))
             unlisted = (key for key in parts if posixpath.basename(key) not in names)
             self._leave_out(f"Files that {sink}{_SPARK_LOG} does not list", unlisted)
-            above = self.store.uri().rstrip("/") + "/"
-            places = {_hive_folders(above + key): posixpath.dirname(key) for key in parts}
-            expected = (
-                posixpath.join(places[folders], posixpath.basename(path))
-                for path in committed
-                if (folders := _hive_folders(path)) in places
-            )
-            self._require(f"{sink}{_SPARK_LOG}", expected, parts)
+            self._require(f"{sink}{_SPARK_LOG}", self._keys_of(committed, sink), parts)
 
     def _spark_log(self, sink: str) -> Sequence[str] | None:
         """The paths that a sink's log lists. The source may begin inside the sink, at one of its partitions."""
@@ -151,46 +142,38 @@ class Manifests:
             elif self.store.stat(f"{export}_started"):
                 self._refuse(f"The export has no {manifest}, so DynamoDB has not finished it. Run again once it has.")
 
-    def _redshift_unloads(self, keys: Sequence[str]) -> None:
+    def _redshift_unloads(self, keys: Sequence[str], objects: Sequence[ObjectInfo]) -> None:
         """UNLOAD with ALLOWOVERWRITE leaves the parts of an earlier, larger result."""
-        for (prefix,), parts in _grouped(_REDSHIFT_PART, keys, "prefix").items():
+        prefixes = {prefix for (prefix,) in _grouped(_REDSHIFT_PART, keys, "prefix")}
+        prefixes.update(key.removesuffix("manifest") for key in keys if key.endswith("manifest"))
+        for prefix in sorted(prefixes):
             manifest = f"{prefix}manifest"
-            if (data := self.store.read_if_exists(manifest)) is None:
+            below = (info.key for info in objects if info.key.startswith(prefix))
+            parts = Spilled(key for key in below if _REDSHIFT_NAME.fullmatch(key, len(prefix)))
+            data = self.store.read_if_exists(manifest) if parts else None
+            if data is None or not _REDSHIFT_MANIFEST.match(data):
                 continue
             with _reading(self.store.uri(manifest)):
                 urls = [entry["url"] for entry in json.loads(data)["entries"]]
-            folder = posixpath.dirname(prefix)
-            listed = [posixpath.join(folder, posixpath.basename(url)) for url in urls]
+            listed = self._keys_of(urls, prefix[: prefix.rfind("/") + 1])
             if not set(listed).isdisjoint(parts):  # Otherwise it is that of another unload, or they were renamed.
                 self._follow(manifest, listed, parts)
 
-    def _numbered_shards(self, keys: Iterable[str]) -> None:
-        """A name such as train-00001-of-00004.parquet says how many files its set has."""
-        namesakes: dict[tuple[str, str], list[re.Match[str]]] = defaultdict(list)
-        for shard in filter(None, map(_SHARD.fullmatch, keys)):
-            if not named_as_media(shard.string):  # page-001-of-120.png is a record of its own.
-                namesakes[posixpath.basename(shard["before"]), _SHARD_HASH.sub("", shard["after"])].append(shard)
-        for shards in namesakes.values():
-            if _is_one_set(shards) and len(shards) >= int(shards[0]["count"]):  # Though it may lie in several folders.
-                continue
-            for _, in_folder in groupby(sorted(shards, key=itemgetter("before")), itemgetter("before")):
-                self._require_whole_set(list(in_folder))
+    def _keys_of(self, paths: Iterable[str], folder: str) -> Sequence[str]:
+        """Where files that were written elsewhere lie now, by their `name=value` folders and their names."""
+        above = _hive_folders(self.store.uri(f"{folder}name"))
+        ends = (_hive_folders(path) + posixpath.basename(path) for path in paths)
+        return Spilled(folder + end.removeprefix(above) for end in ends if end.startswith(above))
 
-    def _require_whole_set(self, shards: list[re.Match[str]]) -> None:
-        first = shards[0]
-        count = int(first["count"])
-        if not _is_one_set(shards):
-            by_count = {shard["count"]: shard.string for shard in reversed(shards)}
-            names = list(by_count.values()) if len(by_count) > 1 else [shard.string for shard in shards]
-            self._refuse(
-                f"{some_of(sorted(names))} are shards of several exports under one name, so records may come twice. "
-                "Delete the older export, or choose one with a glob."
-            )
-        elif len(shards) < count:
-            numbers = {int(shard["number"]) for shard in shards}
-            lowest = 1 if count in numbers else 0  # Most writers count from 0.
-            absent = (number for number in range(lowest, lowest + count) if number not in numbers)
-            self._require(f"The name {first.string}", (_renumbered(first, number) for number in absent), ())
+    def _numbered_shards(self, keys: Iterable[str]) -> None:
+        for shards in sets_of_shards(keys):
+            if rivals := shards.rivals():
+                self._refuse(
+                    f"{some_of(rivals)} are shards of several exports under one name, so records may come twice. "
+                    "Delete the older export, or choose one with a glob."
+                )
+            else:
+                self._require(f"The name {shards.example}", shards.absent(), ())
 
     def _follow(self, manifest: str, listed: Sequence[str], parts: Sequence[str]) -> None:
         named = set(listed)
@@ -229,16 +212,6 @@ def _hive_folders(path: str) -> str:
     """The `name=value` folders that a file lies in."""
     folders = _HIVE_FOLDERS.search(f"{posixpath.dirname(path)}/")
     return folders[0] if folders else ""
-
-
-def _is_one_set(shards: Sequence[re.Match[str]]) -> bool:
-    has_one_count = len({shard["count"] for shard in shards}) == 1
-    return has_one_count and len({shard["number"] for shard in shards}) == len(shards)
-
-
-def _renumbered(shard: re.Match[str], number: int) -> str:
-    after = _SHARD_HASH.sub("-*", shard["after"])
-    return f"{shard['before']}{number:0{len(shard['number'])}}{shard['of']}{shard['count']}{after}"
 
 
 @contextmanager
