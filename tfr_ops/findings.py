@@ -17,6 +17,8 @@ UNKNOWN_VALUES = "unknown_values"
 LOW_VALUES = "bit_depth"
 FULL_VALUES = "full_bit_depth"
 """The checks of the findings that count the images of 16 bits with only low values, and the others, for the gate."""
+KEY_SPLIT = "key_split"
+"""The check of a finding with a split that WebDataset keys name as its feature and a shard as its text."""
 HIDDEN = "(not shown)"
 """In a message, it stands for a value that the spec does not publish."""
 _FILES_NAMED = 10

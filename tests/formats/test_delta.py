@@ -218,3 +218,19 @@ def test_a_plain_file_gives_the_shards_that_it_gives_as_parquet(tmp_path):
         project.spec({"id": "int64"}, source=source | {"uri": f"{tmp_path}/table/{'' if source else '*.parquet'}"})
         shards.append(shard_bytes(project.run()))
     assert shards[0] == shards[1]
+
+
+@pytest.mark.parametrize("entry", ["commit", "checkpoint"])
+def test_a_log_that_decodes_past_a_limit_is_refused(project, tmp_path, entry):
+    folder = tmp_path / "table"
+    write_table(folder, pa.table({"id": [1]}), [field("id", "long")])
+    if entry == "commit":
+        (folder / f"_delta_log/{1:020}.json").write_text('{"commitInfo": {"a": [' + "{}," * 2**22 + "{}]}}")
+    else:
+        paths = pa.DictionaryArray.from_arrays([0] * 1000, ["x" * 100_000])
+        actions = pa.table({"add": pa.StructArray.from_arrays([paths], ["path"])})
+        pq.write_table(actions, folder / f"_delta_log/{0:020}.checkpoint.parquet", store_schema=False)
+    upload(project, folder)
+    project.spec({"id": "int64"}, source=DELTA)
+    with pytest.raises(tfr_ops.errors.DataError, match=r"_delta_log/.* limit"):
+        project.run()

@@ -1,6 +1,7 @@
 """Which metadata of an Iceberg table is current, and what it says about the table's files."""
 
 import datetime
+import gzip
 import json
 import shutil
 import struct
@@ -327,3 +328,11 @@ def test_no_secret_of_a_catalog_is_stored_or_shown_or_changes_a_key(project, lak
     failed = project.cli("run", project.path)
     assert "The catalog of a.b cannot be read" in failed.output
     assert "hunter" not in failed.output + caplog.text + repr(first)
+
+
+@pytest.mark.parametrize(("objects", "limit"), [(2**22, "limit of 256 MiB"), (2**20, "over 500 times")])
+def test_metadata_that_would_parse_past_a_limit_is_refused(project, objects, limit):
+    project.put("metadata/v1.gz.metadata.json", gzip.compress(b'{"a": [' + b"{}," * objects + b"{}]}"))
+    project.spec(ID, source={"format": "iceberg"})
+    with pytest.raises(tfr_ops.errors.DataError, match=limit):
+        project.run()

@@ -257,3 +257,61 @@ def test_init_tells_a_shard_of_gzipped_texts_from_the_parts_of_a_table(project, 
     project.put("a.tar", tarred({f"{at}.txt.gz": gzip.compress(text.encode()) for at, text in enumerate(texts)}))
     assert run_inferred(project)["source"]["format"] == format
     assert len(project.rows()) == 2
+
+
+MANY = 2**23 + 1
+
+
+@pytest.mark.parametrize(
+    ("ending", "start", "item", "end"),
+    [("json", b"[", b"1,", b"1]"), ("mp", b"\xdd" + MANY.to_bytes(4), b"\xe0", b""), ("cbor", b"\x9f", b"7", b"\xff")],
+)
+def test_a_member_of_too_many_numbers_is_quarantined_before_it_is_parsed(project, ending, start, item, end):
+    project.put("a.tar", tarred({f"0.{ending}": start + item * MANY + end}))
+    project.spec({ending: {"type": "int64", "shape": [None]}}, source={"format": "webdataset"})
+    [reject] = project.quarantine(project.run())
+    assert "limit of 256 MiB" in reject.message
+
+
+@pytest.mark.webdataset
+def test_the_bytes_of_a_string_are_not_counted_as_values(project):
+    import cbor2
+    import msgpack
+
+    value = {"n": 300, "name": "a", "blob": b"\x90" * MANY}
+    project.put("a.tar", tarred({"0.mp": msgpack.packb(value), "0.cbor": cbor2.dumps(value)}))
+    published(project, {"mp.n": "int64", "cbor.n": "int64"}, source={"format": "webdataset"})
+    assert project.rows() == [{"mp.n": 300, "cbor.n": 300}]
+
+
+def put_shards(project, shards):
+    for name, folders in shards.items():
+        project.put(
+            name, tarred({f"{folder}/{member}": data for folder in folders for member, data in SAMPLES.items()})
+        )
+
+
+@pytest.mark.parametrize("shards", [{"a.tar": ["train", "test"]}, {"a.tar": ["x/train/cat"], "b.tar": ["x/test/cat"]}])
+def test_the_splits_of_keys_are_kept_or_block_the_build(project, shards):
+    put_shards(project, shards)
+    project.spec(FEATURES, source={"format": "webdataset"})
+    result = project.run()
+    assert (result.status, checks(result)) == ("blocked", {"source_splits"})
+    run_inferred(project)
+    for split in ("train", "test"):
+        assert [split in row["key"] for row in project.rows(split)] == [True] * 4
+
+
+@pytest.mark.parametrize(
+    ("shards", "splits"),
+    [
+        pytest.param({"a.tar": ["train", "test"]}, False, id="merged"),
+        pytest.param({"a.tar": ["bus", "test tube"], "b.tar": ["train"]}, None, id="classes"),
+        pytest.param({"a.tar": ["test"]}, None, id="a lone word"),
+        pytest.param({"train-0.tar": ["test"], "val-0.tar": ["train"]}, True, id="named shards"),
+    ],
+)
+def test_keys_that_give_no_splits(project, shards, splits):
+    put_shards(project, shards)
+    published(project, FEATURES, source={"format": "webdataset", "splits": splits})
+    assert len(project.rows("train")) == 4 * sum(len(folders) for name, folders in shards.items() if "val" not in name)

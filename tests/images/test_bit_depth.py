@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import tfr_ops
-from tests.support.formats import published, put_all
+from tests.support.formats import loaded, published, put_all, run_inferred, tarred
 from tests.support.images import encoded
 
 
@@ -63,3 +63,39 @@ def test_photos_of_16_bits_are_published_though_one_is_dark(project, tmp_path):
     assert ([row["image"] for row in project.rows()], result.findings) == (photos, [])
     [batch] = tfr_ops.open_dataset(project.dataset, cache_dir=tmp_path / "cache").to_numpy("train", 3)
     assert np.array_equal(batch["image"][2], values(16, 2, [3]) >> 8)
+
+
+def test_a_hot_pixel_does_not_hide_low_values(project):
+    pixels = values(10)
+    pixels[0, 0] = 2**16 - 1
+    project.put("cat/0.png", encoded(Image.fromarray(pixels), "PNG"))
+    project.spec(source={"format": "image_folder"})
+    assert_blocked(project)
+
+
+@pytest.mark.parametrize(
+    ("files", "name", "kind"),
+    [
+        ({"a.tar": tarred({"0.png": grey(16), "0.depth.png": grey(12)})}, "depth.png", "bytes"),
+        ({"a.tar": tarred({"0.gt.png": grey(12), "0.cls": "1"})}, "gt.png", "mask"),
+        ({"0.png": grey(12), "list.csv": "depth,n\n0.png,1\n"}, "depth", "bytes"),
+    ],
+)
+def test_init_writes_a_type_that_keeps_low_values(project, files, name, kind):
+    put_all(project, files)
+    assert kind in str(run_inferred(project)["features"][name])
+    assert np.array_equal(Image.open(io.BytesIO(project.rows()[0][name])), values(12))
+
+
+def test_the_finding_names_the_member_and_a_mask_keeps_its_values(project):
+    project.put("a.tar", tarred({"0.depth.png": grey(12)}))
+    project.spec({"depth.png": "image"}, source={"format": "webdataset"})
+    [error] = project.run().findings
+    assert '"depth.png"' in error.message and "`mask`" in error.message
+    published(project, {"depth.png": "mask"}, source={"format": "webdataset"})
+    assert np.array_equal(loaded(project)["depth.png"], [values(12)])
+
+
+def test_init_says_that_low_values_in_a_folder_will_block_the_run(project):
+    put_all(project, {"cat/0.tif": grey(12, format="TIFF"), "dog/0.tif": grey(12, format="TIFF")})
+    assert "That blocks a run" in " ".join(project.cli("init", f"{project.raw}/").output.split())

@@ -12,6 +12,7 @@ from tests.support.project import shard_bytes
 from tfr_ops import limits
 from tfr_ops.media import BadMedia
 from tfr_ops.media.npy import read_npy
+from tfr_ops.readers.python_rows import columns_of
 from tfr_ops.stages.convert import unit
 
 
@@ -76,3 +77,12 @@ def test_decoded_files_are_handed_on_in_parts_that_give_the_same_shards(project,
 
     assert (parts, shard_bytes(in_parts), in_parts.records) == ([2, 2, 2, 1], shard_bytes(whole), whole.records)
     assert reasons(project, whole) == ["not an int64", "not audio"]
+
+
+def test_maps_within_maps_give_the_wanted_column_and_not_one_for_each_key():
+    records = [{"a": {f"b{at % 100}": {f"c{key}": {f"d{at}": at} for key in range(30)}}} for at in range(3000)]
+
+    columns = columns_of(records, {"a.b99.c29.d2999"})
+
+    assert columns["a.b99.c29.d2999"].to_pylist() == [None] * 2999 + [2999]
+    assert len(columns) < 10_000

@@ -287,3 +287,11 @@ def test_raw_bytes_of_another_dtype_are_named_by_their_size(project):
     records = [wire.example({"x": wire.strings(bytes(size))}) for size in (32, 64)]
     [reject] = project.quarantine(run(project, records, {"x": {"type": "tensor", "dtype": "float32", "shape": [8]}}))
     assert reject.message.startswith("it has 64 bytes") and "fits float64" in reject.message
+
+
+def test_a_record_whose_numbers_decode_past_the_limit_is_quarantined(project):
+    zeros = wire.field(3, wire.field(1, bytes(2**25 + 1)))
+    result = run(project, [*numbered(2), wire.example({"x": zeros})], {"x": {"type": "int64", "shape": [None]}})
+    [reject] = project.quarantine(result)
+    assert (column(project), reject.index) == ([[0], [1]], 2)
+    assert "limit of 256 MiB" in reject.message

@@ -14,6 +14,7 @@ from tfr_ops.media.audio import audio_format, named_as_audio
 from tfr_ops.media.masks import normalise_mask
 from tfr_ops.media.npy import is_npy, read_npy
 from tfr_ops.media.pixels import open_image
+from tfr_ops.media.stored import normalise
 from tfr_ops.readers.audio_folder.inference import audio_settings
 from tfr_ops.readers.base import Chunk, Reader
 from tfr_ops.readers.drafting.draft import FILES_SAMPLED
@@ -25,6 +26,7 @@ from tfr_ops.readers.image_paths import find_images, image_store
 from tfr_ops.records.arrays import from_numpy
 from tfr_ops.spec import Feature
 
+_LOW_VALUES = "Its images have low values in 16 bits, which an `image` would lose."
 _MASK_NAME = re.compile(r"mask|(?<![a-z])(seg|gt|labels?|annotations?|trimap)(?![a-z])|segment", re.I)
 
 
@@ -35,7 +37,7 @@ def find_file_column(column: SampledColumn, guess: Guess, sample: SourceSample, 
     elements = column.values.type.value_type if is_list(column.values.type) else column.values.type
     if kind not in ("string", "bytes", "image", "class_label") or not (is_text(elements) or is_binary(elements)):
         return guess
-    if (kind == "image" and not _MASK_NAME.search(column.name)) or len(guess.settings.get("shape", ())) > 1:
+    if len(guess.settings.get("shape", ())) > 1:
         return guess
     contents, are_paths = _contents(column, sample, reader, is_listed)
     optional = {"optional": True} if guess.settings.get("optional") else {}
@@ -44,8 +46,7 @@ def find_file_column(column: SampledColumn, guess: Guess, sample: SourceSample, 
     if is_listed:
         return Guess({"type": "image", "shape": [None]} | optional) if _most(map(image_format, contents)) else guess
     if kind == "image":
-        is_mask = _most(map(_is_mask, contents))
-        return Guess({"type": "mask"} | optional, "If it holds no class ids, make it an image.") if is_mask else guess
+        return _for_images(column.name, contents, are_paths, optional) or guess
     if _most(map(audio_format, contents)):
         return Guess(audio_settings(contents) | optional)
     if (are_paths or reader.holds_files) and (array := _array_settings(contents)):
@@ -56,15 +57,36 @@ def find_file_column(column: SampledColumn, guess: Guess, sample: SourceSample, 
     return guess
 
 
+def _for_images(name: str, contents: Sequence[bytes], are_paths: bool, optional: Settings) -> Guess | None:
+    """Another type than `image`, if that would lose their values. A mask must fit its image, and bytes need not."""
+    depths = [fills for fills in map(_fills_16_bits, contents) if fills is not None]
+    has_low_values = _most(not fills for fills in depths)
+    if _MASK_NAME.search(name) and _most(map(_is_mask, contents)):
+        comment = _LOW_VALUES if has_low_values else "If it holds no class ids, make it an image."
+        return Guess({"type": "mask"} | optional, comment)
+    if not has_low_values:
+        return None
+    settings = {"type": "bytes"} | ({"file": True} if are_paths else {}) | optional
+    comment = f"{_LOW_VALUES} If they are grey, as a depth map is, a `mask` loads them as numbers."
+    return Guess(settings, comment, needs_review=True)
+
+
+def _fills_16_bits(data: bytes) -> bool | None:
+    if image_format(data) != "jpeg":
+        with suppress(BadMedia):
+            return normalise(data).fills_16_bits
+    return None
+
+
 def link_masks(features: dict[str, Guess]) -> None:
-    """A mask lies over the first image. Without any, it was an image after all."""
+    """A mask lies over the first image. Without any, it was an image after all, unless its values rule that out."""
     images = [name for name, guess in features.items() if guess.settings["type"] == "image"]
     for name, guess in features.items():
         if guess.settings["type"] != "mask":
             continue
         if images:
             features[name] = guess._replace(settings=guess.settings | {"of": images[0]})
-        else:
+        elif guess.comment != _LOW_VALUES:
             features[name] = Guess(guess.settings | {"type": "image"})
 
 

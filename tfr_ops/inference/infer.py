@@ -21,7 +21,7 @@ from tfr_ops.readers.encodings import WrongEncoding
 from tfr_ops.readers.image_folder.inference import check_image_folder
 from tfr_ops.readers.pictures.inference import show_path_splits
 from tfr_ops.readers.voc.inference import check_voc
-from tfr_ops.readers.webdataset.inference import tidy_webdataset
+from tfr_ops.readers.webdataset.inference import show_key_splits, tidy_webdataset
 from tfr_ops.readers.yolo.inference import check_yolo
 from tfr_ops.spec import load_spec
 from tfr_ops.spec.features import MEDIA
@@ -69,6 +69,7 @@ def _infer(draft: Draft) -> Draft:
         apply_metadata(draft, sample)
         if draft.layout.format == "webdataset":
             tidy_webdataset(draft, sample)
+            show_key_splits(draft, sample)
         link_masks(draft.features)
         show_path_splits(draft, sample)
         _note_files_left_out(draft)

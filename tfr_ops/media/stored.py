@@ -1,5 +1,6 @@
 """Converting any image to the stored form: an upright JPEG or PNG that TensorFlow decodes to the right colours."""
 
+import math
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -28,6 +29,8 @@ PNG_BIT_DEPTH = 24
 """The offset of the bit depth in a PNG file."""
 _LOWEST_FULL_VALUE = 2**14
 """Sensors give 10, 12 or 14 bits, and so stay below this. A photo that uses 16 bits does only if it is very dark."""
+_STRAY_SHARE = 0.005
+"""The share of the pixels that may be high in an image of low values, as hot pixels or a stuck column are."""
 
 
 class StoredImage(NamedTuple):
@@ -112,12 +115,19 @@ def _from_other(data: bytes) -> tuple[StoredImage, Image.Image]:
 
 def _fills_16_bits(image: Image.Image, data: bytes) -> bool | None:
     if is_high_bit_depth(image):
-        highest = int(np.asarray(image).max())
-        return highest >= _LOWEST_FULL_VALUE if highest else None
+        values = np.asarray(image)
+        return _are_enough(values >= _LOWEST_FULL_VALUE) if values.any() else None
     if not _has_16_bit_colours(image, data):
         return None
-    highest_upper_byte = int(np.asarray(image.convert("RGB")).max())  # Pillow has dropped the lower bytes.
-    return highest_upper_byte << 8 >= _LOWEST_FULL_VALUE
+    upper_bytes = np.asarray(image.convert("RGB"))  # Pillow has dropped the lower bytes.
+    return _are_enough(upper_bytes >= _LOWEST_FULL_VALUE >> 8)
+
+
+def _are_enough(is_high: np.ndarray) -> bool:
+    """Whether more values are high than stray pixels would make so. One pixel of several may always be stray."""
+    pixels = is_high.shape[0] * is_high.shape[1]
+    stray_pixels = math.ceil((pixels - 1) * _STRAY_SHARE)
+    return bool(np.count_nonzero(is_high) > stray_pixels * (is_high.size // pixels))
 
 
 def _has_16_bit_colours(image: Image.Image, data: bytes) -> bool:

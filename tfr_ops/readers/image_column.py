@@ -91,7 +91,7 @@ def bit_depths(images: Iterable[tuple[str, StoredImage]], feature: str | None = 
     """Counts of the images of 16 bits that use that range and that do not. The gate judges them for the whole build."""
     deep = [(name, image) for name, image in images if image.fills_16_bits is not None]
     low = [quoted(name, 200) for name, image in deep if not image.fills_16_bits]
-    what = f"Images of 16 bits whose values all fit in 14 bits or fewer, such as {''.join(low[:1])}"
+    what = f"Images of 16 bits whose values, stray pixels aside, fit in 14 bits or fewer, such as {''.join(low[:1])}"
     findings = Finding.counted(LOW_VALUES, what, len(low))
     findings += Finding.counted(FULL_VALUES, "Images that use their 16 bits", len(deep) - len(low))
     return [finding.model_copy(update={"feature": feature}) for finding in findings]

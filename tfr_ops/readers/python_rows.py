@@ -8,9 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tfr_ops.limits import MAX_RECORD_SIZE
 from tfr_ops.readers.columns import MAX_FIELDS, folded, is_within, parents_of
+from tfr_ops.readers.parsed_size import VALUE_SIZE
 
 _LISTS = (list, np.ndarray)  # pandas holds a list as an array.
+_LEAST_CELLS = 400
+"""A column costs as much as this many of its cells, however few it has."""
 
 
 def columns_of(
@@ -37,6 +41,8 @@ class _Flattener:
         self.lists = lists
         self.on_the_way = {*kept_whole, *parents_of(kept_whole)}
         self.above_lists = parents_of(lists)
+        self.cells_left = MAX_RECORD_SIZE // VALUE_SIZE
+        """Maps within maps may each have few keys, and yet give a column for every value that the records hold."""
 
     def columns(self, name: str, values: list[Any]) -> Iterator[tuple[str, list[Any]]]:
         """The column of this name if it is one, and those below it. `values` has one value for each record."""
@@ -44,7 +50,10 @@ class _Flattener:
             values = [value.tolist() if isinstance(value, np.ndarray) else value for value in values]
         objects, has_scalars = _contents(values)
         keys = list(dict.fromkeys(chain.from_iterable(objects)))
-        is_map = len(keys) > MAX_FIELDS
+        cells = len(keys) * max(len(values), len(objects), _LEAST_CELLS)
+        is_map = len(keys) > MAX_FIELDS or cells > self.cells_left
+        if not is_map:
+            self.cells_left -= cells
         if not objects:
             yield name, values
         elif not keys or is_map or has_scalars or folded(name) in self.kept_whole:

@@ -91,6 +91,13 @@ class Examples:
     def shape(self, name: str) -> Shape:
         return self._walk(name, self.occurs(name), NO_KIND, np.empty(0, np.int64))
 
+    def value_counts(self, rows: np.ndarray) -> np.ndarray:
+        """Return the number of values of all features, for each record in this mask."""
+        counts = np.zeros(len(rows), np.int64)
+        for name in self._slots:
+            counts += self._walk(name, rows & self.occurs(name), NO_KIND, np.empty(0, np.int64)).counts
+        return counts
+
     def steps(self, name: str) -> StepCounts:
         out = np.zeros((3, len(self.malformed)), np.int64)
         wire.measure_steps(self._records.data, self._locations[self._slots[name]], out)

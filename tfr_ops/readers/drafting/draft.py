@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tfr_ops.findings import Reject
+from tfr_ops.findings import FULL_VALUES, LOW_VALUES, Finding, Reject
 from tfr_ops.readers import reader_class
 from tfr_ops.readers.base import Reader
 from tfr_ops.readers.drafting.guess import Guess
@@ -92,6 +92,17 @@ def open_reader(draft: Draft) -> Reader:
     options = {key: value for key, (value, _) in draft.options.items()}
     source = Source(uri=layout.listing.uri, format=layout.format, **options)
     return reader_class(layout.format)(layout.listing.store, source, {})
+
+
+def note_low_values(draft: Draft, findings: Sequence[Finding]) -> None:
+    """Notes that most of the sampled images of 16 bits have low values, where the feature has to be an image."""
+    low = sum(finding.count or 0 for finding in findings if finding.check == LOW_VALUES)
+    full = sum(finding.count or 0 for finding in findings if finding.check == FULL_VALUES)
+    if low > full:
+        draft.notes.append(
+            f"{low:,} of the sampled images have low values in 16 bits, which an `image` would lose. That blocks a "
+            "run. Scale them to the full range. To keep the numbers, list the files in a CSV and give that to `init`."
+        )
 
 
 def note_bad_records(draft: Draft, rejects: list[Reject], read: int, what: str = "records") -> None:

@@ -4,7 +4,14 @@ from collections.abc import Sequence
 
 from tfr_ops.findings import SKIPPED, quoted
 from tfr_ops.readers.base import Chunk, Piece
-from tfr_ops.readers.drafting.draft import FILES_SAMPLED, IMAGES_SAMPLED, Draft, note_bad_records, open_reader
+from tfr_ops.readers.drafting.draft import (
+    FILES_SAMPLED,
+    IMAGES_SAMPLED,
+    Draft,
+    note_bad_records,
+    note_low_values,
+    open_reader,
+)
 from tfr_ops.readers.drafting.guess import Guess
 from tfr_ops.readers.drafting.sample import spread
 from tfr_ops.readers.endings import named_as_table
@@ -48,8 +55,14 @@ def check_image_folder(draft: Draft) -> None:
         draft.features["label"] = Guess(draft.features["label"].settings | {"optional": True}, comment)
         draft.notes.append(f"{comment} They have no label, so train on the others.")
     tried = spread(pieces, IMAGES_SAMPLED)
-    rejects = [reject for chunk in reader.read(tried) if isinstance(chunk, Chunk) for reject in chunk.rejects]
+    rejects = []
+    found = []
+    for chunk in reader.read(tried):
+        if isinstance(chunk, Chunk):
+            rejects += chunk.rejects
+            found += chunk.findings
     note_bad_records(draft, rejects, len(tried))
+    note_low_values(draft, found)
 
 
 def _note_on_inner_folders(pieces: Sequence[Piece]) -> list[str]:

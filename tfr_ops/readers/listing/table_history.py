@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from urllib.parse import unquote
 
 from tfr_ops.errors import DataError
-from tfr_ops.limits import MAX_RECORD_SIZE, PastLimit, check_size
+from tfr_ops.limits import MAX_RECORD_SIZE, PastLimit, check_expansion, check_size
+from tfr_ops.readers.parsed_size import checked_json_size
 from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
 
 _DELTA_COMMIT = re.compile(r"_delta_log/\d{20}\.json")
@@ -26,10 +27,16 @@ def delta_was_rewritten(table: Store, objects: Sequence[ObjectInfo]) -> bool:
     """A vacuum leaves no dead file, although the log still has the removals."""
     commits = (info.key for info in table.list("_delta_log/") if _DELTA_COMMIT.fullmatch(info.key))
     lines = (line for commit in fetch_ahead(table.read, commits) for line in commit.splitlines())
-    removed = {
-        unquote(json.loads(line)["remove"]["path"]).rpartition("/")[2] for line in lines if _DELTA_REMOVAL.match(line)
-    }
+    removed = {_removed_name(table, line) for line in lines if _DELTA_REMOVAL.match(line)}
     return any(info.key.rpartition("/")[2] in removed for info in objects)
+
+
+def _removed_name(table: Store, action: bytes) -> str:
+    try:
+        checked_json_size(action)
+    except PastLimit as error:
+        raise DataError(f"An action in {table.uri('_delta_log/')} {error}") from None
+    return unquote(json.loads(action)["remove"]["path"]).rpartition("/")[2]
 
 
 def iceberg_was_rewritten(table: Store, objects: Sequence[ObjectInfo]) -> bool:
@@ -42,15 +49,15 @@ def iceberg_was_rewritten(table: Store, objects: Sequence[ObjectInfo]) -> bool:
 
 
 def iceberg_metadata(table: Store, key: str) -> bytes:
-    """The JSON in a file of metadata, which may be compressed."""
+    """The JSON in a file of metadata, which may be compressed. It is small enough to be parsed whole."""
     data = table.read(key)
-    if not data.startswith(_GZIP_START):
-        return data
     try:
-        text = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_RECORD_SIZE + 1)
+        is_compressed = data.startswith(_GZIP_START)
+        text = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_RECORD_SIZE + 1) if is_compressed else data
         check_size(len(text))
+        check_expansion(len(text) + checked_json_size(text), len(data))
     except PastLimit as error:
-        raise DataError(f"{table.uri(key)} {error}") from None
+        raise DataError(f"{table.uri(key)} {error} Expiring old snapshots makes it smaller.") from None
     except (OSError, EOFError, zlib.error) as error:
         raise DataError(f"{table.uri(key)} cannot be decompressed ({error}). Restore it.") from None
     return text

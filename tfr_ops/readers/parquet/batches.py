@@ -4,7 +4,7 @@ Arrow reads by rows, and the stored size says little about what they decode to: 
 and the large rows of a group may all lie together.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tfr_ops.features.base import filled
-from tfr_ops.limits import CHUNK_SIZE
+from tfr_ops.limits import CHUNK_SIZE, MAX_RECORD_SIZE
+from tfr_ops.readers.parquet.row_limits import LargestRow, check_row_size, value_size
 from tfr_ops.records.arrays import offsets_of
 
 _READ_SIZE = 4 * CHUNK_SIZE
@@ -29,12 +30,30 @@ def read_batches(
     file: pq.ParquetFile,
     number: int,
     columns: Sequence[str],
+    source: pa.NativeFile,
     reopen: Callable[..., pq.ParquetFile],
     row_sizes: Callable[[pa.Table], np.ndarray],
 ) -> Iterator[pa.Table]:
-    """Tables of at most CHUNK_SIZE by `row_sizes`, and one row more. `reopen` takes the options of a ParquetFile."""
+    """Tables of at most CHUNK_SIZE by `row_sizes`, and one row more. Raises PastLimit for a row that is too large.
+
+    `source` has the file's bytes, and `reopen` takes the options of a ParquetFile.
+    """
+    names = set(columns)
+    leaves = [at for at, path in enumerate(file.reader.column_paths) if path[0] in names]
+    undecoded = cache(lambda: reopen(metadata=file.metadata, read_dictionary=leaves))
+    largest = LargestRow(file, number, source)
+    without_strings = largest.at_most(dict.fromkeys(leaves, 0))
+    check_row_size(without_strings)
+    coded_step = min(_UNKNOWN_ROWS, _rows_within_limit(without_strings))
+    longest = {at: _longest_repeated(file, number, at, undecoded, coded_step) for at in leaves}
+    row_size = largest.at_most({at: length or 0 for at, length in longest.items()})
+    if row_size > MAX_RECORD_SIZE:  # Only the indices show whether a row names the long strings so often.
+        row_size = 0
+        for batch in undecoded().iter_batches(coded_step, [number], columns, use_threads=False):
+            row_size = int(row_sizes(pa.Table.from_batches([batch])).max(initial=row_size))
+            check_row_size(row_size)
     most = max(1, _CELLS_PER_CHUNK // max(4, len(columns)))
-    step = min(most, _safe_rows(file, number, columns, reopen))
+    step = min(most, _safe_rows(file, number, longest), _rows_within_limit(row_size))
     for table in _gathered(file.iter_batches(step, [number], columns, use_threads=False), most - step):
         chunks = offsets_of(row_sizes(table))[:-1] // CHUNK_SIZE
         _, starts, lengths = np.unique(chunks, return_index=True, return_counts=True)
@@ -59,29 +78,39 @@ def _gathered(batches: Iterator[pa.RecordBatch], max_rows: int) -> Iterator[pa.T
         yield pa.Table.from_batches(held)
 
 
-def _safe_rows(file: pq.ParquetFile, number: int, columns: Sequence[str], reopen: Callable[..., pq.ParquetFile]) -> int:
+def _rows_within_limit(row_size: int) -> int:
+    return max(1, MAX_RECORD_SIZE // max(1, row_size))
+
+
+def _longest_repeated(
+    file: pq.ParquetFile, number: int, at: int, undecoded: Callable[[], pq.ParquetFile], step: int
+) -> int | None:
+    """The longest string in a leaf's dictionary, or 0 where that does not matter. None if only decoding shows it."""
+    chunk = file.metadata.row_group(number).column(at)
+    if _may_hold_long_strings(chunk) and {"RLE_DICTIONARY", "PLAIN_DICTIONARY"} & {*chunk.encodings}:
+        return _longest_in_dictionary(undecoded(), number, at, step)
+    return 0
+
+
+def _may_hold_long_strings(chunk: pq.ColumnChunkMetaData) -> bool:
+    return bool(chunk.physical_type == "BYTE_ARRAY" and chunk.num_values * chunk.total_uncompressed_size > CHUNK_SIZE)
+
+
+def _safe_rows(file: pq.ParquetFile, number: int, longest_by_leaf: Mapping[int, int | None]) -> int:
     """How many rows can be decoded at once."""
     group = file.metadata.row_group(number)
-    names = set(columns)
     limit = group.num_rows
     stored = 1
     expanded = 1
     uneven = 0
-    leaves = [at for at, path in enumerate(file.reader.column_paths) if path[0] in names]
-    undecoded = cache(lambda: reopen(metadata=file.metadata, read_dictionary=leaves))
-    for at in leaves:
+    for at, measured in longest_by_leaf.items():
         leaf = file.schema.column(at)
         chunk = group.column(at)
-        size = chunk.total_uncompressed_size + chunk.num_values * max(8, leaf.length or 0)
-        longest = 0
-        if leaf.physical_type == "BYTE_ARRAY" and chunk.num_values * chunk.total_uncompressed_size > CHUNK_SIZE:
-            if "DELTA_BYTE_ARRAY" in chunk.encodings:  # A value may repeat all of the one before it.
-                limit = min(limit, _UNKNOWN_ROWS)
-            if {"RLE_DICTIONARY", "PLAIN_DICTIONARY"} & {*chunk.encodings}:
-                measured = _longest_in_dictionary(undecoded(), number, at)
-                if measured is None:
-                    limit = min(limit, _UNKNOWN_ROWS)
-                longest = measured or 0
+        size = chunk.total_uncompressed_size + chunk.num_values * value_size(leaf)
+        longest = measured or 0
+        may_repeat_last_value = "DELTA_BYTE_ARRAY" in chunk.encodings and _may_hold_long_strings(chunk)
+        if measured is None or may_repeat_last_value:
+            limit = min(limit, _UNKNOWN_ROWS)
         stored += size
         expanded += chunk.num_values * longest
         if leaf.max_repetition_level:
@@ -93,10 +122,10 @@ def _safe_rows(file: pq.ParquetFile, number: int, columns: Sequence[str], reopen
     return max(1, min(limit, group.num_rows * CHUNK_SIZE // stored, group.num_rows * _READ_SIZE // expanded))
 
 
-def _longest_in_dictionary(file: pq.ParquetFile, number: int, leaf: int) -> int | None:
+def _longest_in_dictionary(file: pq.ParquetFile, number: int, leaf: int, step: int) -> int | None:
     """Arrow hands over the whole dictionary with the first value. None if it decodes the column all the same."""
     try:
-        for batch in file.reader.iter_batches(_UNKNOWN_ROWS, [number], column_indices=[leaf], use_threads=False):
+        for batch in file.reader.iter_batches(step, [number], column_indices=[leaf], use_threads=False):
             values = batch.column(0)
             while pa.types.is_nested(values.type):
                 values = values.field(0) if pa.types.is_struct(values.type) else values.values

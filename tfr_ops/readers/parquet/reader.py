@@ -13,13 +13,14 @@ import pyarrow.parquet as pq
 
 from tfr_ops.errors import TfrOpsError
 from tfr_ops.features.base import filled
-from tfr_ops.limits import CHUNK_SIZE, MAX_RECORD_SIZE, PastLimit
+from tfr_ops.limits import CHUNK_SIZE, PastLimit
 from tfr_ops.readers.base import Chunk, Piece, Reader
 from tfr_ops.readers.columns import declared_columns, folded, parents_of, wanted
 from tfr_ops.readers.files import SMALL_FILE, Unreadable, first_data_file, survey, unreadable, without_readmes
 from tfr_ops.readers.notation import UNKNOWN, Notation, needs_votes
 from tfr_ops.readers.parquet.batches import read_batches
 from tfr_ops.readers.parquet.columns import ParquetColumns
+from tfr_ops.readers.parquet.row_limits import check_row_count, check_row_size
 from tfr_ops.readers.parquet.types import range_index
 from tfr_ops.records.arrays import from_numpy, is_valid, offsets_of, whole
 from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
@@ -109,11 +110,13 @@ class ParquetReader(Reader):
     def _fetch_small(self, piece: Piece) -> bytes | None:
         return self.store.read(piece.key, etag=piece.etag) if piece.size <= SMALL_FILE else None
 
+    def _source(self, piece: Piece, data: bytes | None) -> pa.NativeFile:
+        return pa.PythonFile(_RangeReader(self.store, piece), "r") if data is None else pa.BufferReader(data)
+
     def _open(self, piece: Piece, data: bytes | None, **options: Any) -> pq.ParquetFile:
-        source = _RangeReader(self.store, piece) if data is None else pa.BufferReader(data)
         # Spark's int96 dates overflow as nanoseconds. With a buffer, a row group is streamed page by page.
         return pq.ParquetFile(
-            source,
+            self._source(piece, data),
             coerce_int96_timestamp_unit="us",
             buffer_size=SMALL_FILE,
             pre_buffer=False,
@@ -162,14 +165,16 @@ class ParquetReader(Reader):
         self, piece: Piece, data: bytes | None, file: pq.ParquetFile, names: Sequence[str], columns: ParquetColumns
     ) -> Iterator[tuple[int, pa.Table]]:
         """The piece's rows as they are stored, each batch with the position of its first."""
+        check_row_count(file, piece.size)
+        source = self._source(piece, data)
+        reopen = partial(self._open, piece, data)
         metadata = file.metadata
         first, last = piece.details.get("groups", (0, file.num_row_groups))
         position = sum(metadata.row_group(number).num_rows for number in range(first))
         for number in range(first, last):
             group = metadata.row_group(number)
-            if group.total_byte_size > MAX_RECORD_SIZE * max(1, group.num_rows):
-                raise Unreadable(f"has records beyond the limit of {MAX_RECORD_SIZE >> 20} MiB.")
-            for batch in read_batches(file, number, names, partial(self._open, piece, data), columns.row_sizes):
+            check_row_size(group.total_byte_size // max(1, group.num_rows))
+            for batch in read_batches(file, number, names, source, reopen, columns.row_sizes):
                 yield position, batch
                 position += len(batch)
 

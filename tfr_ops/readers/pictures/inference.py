@@ -5,7 +5,7 @@ from typing import Any
 
 from tfr_ops.features.base import is_text
 from tfr_ops.readers.base import Chunk, Piece
-from tfr_ops.readers.drafting.draft import Draft, note_bad_records, open_reader
+from tfr_ops.readers.drafting.draft import Draft, note_bad_records, note_low_values, open_reader
 from tfr_ops.readers.drafting.sample import SourceSample, spread
 from tfr_ops.readers.listing.splits import split_words
 from tfr_ops.readers.pictures.path_splits import PathSplits
@@ -25,6 +25,7 @@ def try_label_files(draft: Draft, features: Features | None = None) -> list[Piec
     chunks = [chunk for chunk in reader.read(spread(pieces, _PIECES_SAMPLED)) if isinstance(chunk, Chunk)]
     rejects = [reject for chunk in chunks for reject in chunk.rejects]
     note_bad_records(draft, rejects, len(rejects) + sum(len(chunk.positions) for chunk in chunks), "images")
+    note_low_values(draft, [finding for chunk in chunks for finding in chunk.findings])
     return pieces
 
 

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from tfr_ops.errors import nearest
 from tfr_ops.findings import Finding, Reject
+from tfr_ops.limits import MAX_RECORD_SIZE
 from tfr_ops.readers.base import Chunk
 from tfr_ops.readers.labels import by_name, without_unlabelled
 from tfr_ops.records.arrays import from_numpy, list_array, offsets_of, to_numpy
@@ -36,6 +37,7 @@ AS_A_LABEL = (
     "If it is a label, {type: class_label, names: [...]} reads both, with the names in the order of the numbers."
 )
 _EXACT_FLOATS = 2**24
+_MAX_VALUES = MAX_RECORD_SIZE // np.dtype(np.int64).itemsize
 _ARROW_TYPES = {BYTES: pa.binary(), FLOAT: pa.float32(), INT64: pa.int64()}
 _PLAIN_TYPES = {BYTES: "string or bytes", FLOAT: "float32", INT64: "int64"}
 
@@ -53,10 +55,13 @@ class Columns:
         self._survey = Survey()
 
     def chunks(self, file: str, frames: Frames) -> Iterator[Chunk]:
-        for batch in self._survey.batches(payloads(frames.frames)):
+        records = payloads(frames.frames)
+        sizes = records.ends - records.starts
+        for batch in self._survey.batches(records):
             faults = _BatchFaults(file, frames.indexes[batch.rows])
             for row, fault in batch.faults.items():
                 faults.add(row, None, "not an Example", f"{fault}.")
+            self._refuse_long_records(batch, sizes[batch.rows], faults)
             columns = self._read(batch, faults)
             keep = np.delete(np.arange(len(faults.indexes)), list(faults.rejects))
             if faults.rejects:
@@ -84,6 +89,18 @@ class Columns:
                 if name in self._seen or (feature.optional and not nearest(name, others))
             }
             yield Chunk(pa.table(columns), file, np.zeros(0, np.int64), unread=others)
+
+    def _refuse_long_records(self, batch: ExampleBatch, sizes: np.ndarray, faults: "_BatchFaults") -> None:
+        """Rejects those with too many values, and masks them so that none is decoded. A value may take one byte."""
+        are_large = sizes > _MAX_VALUES
+        if not are_large.any():
+            return
+        counts = batch.context.value_counts(are_large) + batch.lists.value_counts(are_large)
+        for row in np.flatnonzero(counts > _MAX_VALUES).tolist():
+            message = f"its {counts[row]:,} values decode to more than the limit of {MAX_RECORD_SIZE >> 20} MiB."
+            faults.add(row, None, "too many values", f"{message} Write it in smaller parts.")
+            batch.context.malformed[row] = True
+            batch.lists.malformed[row] = True
 
     def _read(self, batch: ExampleBatch, faults: "_BatchFaults") -> dict[str, pa.Array]:
         columns: dict[str, pa.Array] = {}

@@ -2,11 +2,19 @@
 
 import numpy as np
 
+from tfr_ops.findings import KEY_SPLIT
 from tfr_ops.readers.drafting.draft import Draft
 from tfr_ops.readers.drafting.guess import Guess
 from tfr_ops.readers.drafting.sample import SourceSample
 from tfr_ops.readers.webdataset.reader import KEY
 from tfr_ops.records.arrays import is_valid
+
+
+def show_key_splits(draft: Draft, sample: SourceSample) -> None:
+    """Writes `splits: true` where keys such as train/0 and test/0 give splits."""
+    names = sorted({str(finding.feature) for finding in sample.findings if finding.check == KEY_SPLIT})
+    if len(names) > 1:
+        draft.options["splits"] = True, f"Its samples' keys name {', '.join(names)}. With false, they are merged."
 
 
 def tidy_webdataset(draft: Draft, sample: SourceSample) -> None:

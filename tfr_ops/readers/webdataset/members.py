@@ -14,6 +14,8 @@ import numpy as np
 
 from tfr_ops.extras import require
 from tfr_ops.limits import CHUNK_SIZE, MAX_DEPTH, MAX_TEXT_RECORD_SIZE, check_depth, check_expansion, check_size
+from tfr_ops.readers.parsed_size import checked_json_size
+from tfr_ops.readers.webdataset.binary_size import check_binary_size
 from tfr_ops.records.compression import StreamError, decompress
 
 INTEGERS = ("cls", "cls2", "index", "inx", "id")
@@ -23,10 +25,6 @@ ARRAYS = ("npz", "ten", "tb")
 """The endings of several arrays in one member."""
 
 GZIP_MAGIC = b"\x1f\x8b"
-_CONTAINER_SIZE = 64
-"""About the memory that an empty list or dict takes, which is stored in a byte or two."""
-_CONTAINER_BYTES = {"MessagePack": bytes(range(0x80, 0xA0)), "CBOR": bytes(range(0x80, 0xC0))}
-"""The bytes that can be a whole list or map, or begin a short one."""
 _TENBIN_CHUNK = struct.Struct("<8sq")
 _TENBIN_HEADER = struct.Struct("<8s8sq")
 _TENBIN_ALIGNMENT = 64
@@ -116,15 +114,14 @@ def _tenbin_chunks(data: bytes) -> Iterator[bytes]:
 def parse_json(text: str) -> Any:
     """Raises BadMember or PastLimit."""
     check_size(len(text), MAX_TEXT_RECORD_SIZE)
-    containers = text.count("[") + text.count("{")
-    check_size(containers * _CONTAINER_SIZE)
+    checked_json_size(text.encode(errors="replace"))
     try:
         value = json.loads(text)
     except RecursionError:
         check_depth(MAX_DEPTH + 1)
     except ValueError as error:
         raise BadMember("invalid JSON", f"is not JSON ({error}).") from None
-    if containers > MAX_DEPTH:
+    if text.count("[") + text.count("{") > MAX_DEPTH:
         _check_nesting(value, len(text))
     return value
 
@@ -132,8 +129,7 @@ def parse_json(text: str) -> Any:
 def parse_binary(format: str, data: bytes) -> Any:
     """A value in MessagePack or CBOR. Raises BadMember or PastLimit."""
     check_size(len(data), MAX_TEXT_RECORD_SIZE)
-    most_containers = len(data) - len(data.translate(None, _CONTAINER_BYTES[format]))
-    check_size(most_containers * _CONTAINER_SIZE)
+    check_binary_size(format, data)
     parse = require("cbor2").loads if format == "CBOR" else require("msgpack").unpackb
     try:
         value = parse(data)

@@ -32,11 +32,13 @@ from tfr_ops.readers.listing.samples import (
     member_kind,
     split_name,
 )
+from tfr_ops.readers.pictures.split_lists import UNLISTED, unlisted_finding
 from tfr_ops.readers.pictures.tables import tables_about
 from tfr_ops.readers.privacy import is_shown
 from tfr_ops.readers.python_rows import columns_of
 from tfr_ops.readers.webdataset import members
 from tfr_ops.readers.webdataset.halves import Halves, MemberRun, SeenRuns, halves_across, member_names, runs_of
+from tfr_ops.readers.webdataset.key_splits import folder_of, key_findings, with_key_splits
 from tfr_ops.readers.webdataset.layout import loose_samples, sample_members, shard_pieces
 from tfr_ops.readers.webdataset.members import BadMember, kind_of
 from tfr_ops.readers.webdataset.sample import MemberGrowth, TarSample
@@ -70,7 +72,7 @@ class WebDatasetReader(Reader):
         files = [info for info in objects if not is_document(info.key, has_markdown)]
         shards = [info for info in files if TAR_NAME.search(info.key)]
         if shards and not any(named_as_media(info.key) for info in files):
-            pieces = shard_pieces(shards, has_markdown)
+            pieces = list(with_key_splits(self.store, shard_pieces(shards, has_markdown), self.source.splits))
             skipped = [info.key for info in files if not TAR_NAME.search(info.key)]
             notes = self._about_halves(halves_across(self.store, shards, has_markdown))
         else:
@@ -131,12 +133,17 @@ class WebDatasetReader(Reader):
         for piece in pieces:
             endings = set[str]()
             last = None
+            key_by_folder = dict[str, str]()
             for item in self._shard(piece, findings):
                 if isinstance(item, TarSample):
                     last = MemberRun(item.file, item.key, tuple(item.members))
                     index.add(last)
                     endings.update(last.endings)
+                    key_by_folder[folder_of(item.key)] = item.key
+                    item.split = piece.details.get("splits", {}).get(folder_of(item.key))
                 yield item
+            if piece.details.get("reports_keys"):
+                findings += key_findings(piece.key, list(key_by_folder.values()))
             if last and self._may_go_on(last, endings) and piece.details["next"]:
                 following = ObjectInfo(*piece.details["next"])
                 runs = runs_of(following, member_names(self.store, following), piece.details["has_markdown"])
@@ -236,7 +243,12 @@ class WebDatasetReader(Reader):
         table = pa.table(columns_of(records, self._columns) or {KEY: pa.array([], pa.string())})
         files = pa.array([sample.file for sample in valid], pa.string())
         positions = np.array([sample.index for sample in valid], np.int64)
-        return Chunk(table, files, positions, rejects=rejects, findings=findings + self._unread(valid), sparse=True)
+        splits = [sample.split for sample in valid]
+        findings = findings + self._unread(valid) + unlisted_finding(splits.count(UNLISTED))
+        chunk = Chunk(table, files, positions, rejects=rejects, findings=findings, sparse=True)
+        if any(splits):
+            chunk.splits = pa.array(splits, pa.string())
+        return chunk
 
     def _record(self, sample: TarSample, findings: list[Finding]) -> dict[str, Any]:
         """The sample's values by their endings. Sets its fault if it lacks a member, or one cannot be parsed."""
@@ -250,6 +262,8 @@ class WebDatasetReader(Reader):
                 sample.fault = "missing member", message
         record: dict[str, Any] = {KEY: sample.key}
         for ending, data in sample.members.items():
+            if data is None:
+                continue
             try:
                 record[ending] = self._value(ending, data) if isinstance(data, bytes) else data
             except WrongEncoding as error:

@@ -17,6 +17,8 @@ class TarSample:
     size: int = 0
     """The bytes that it holds."""
     fault: tuple[str, str] | None = None
+    split: str | None = None
+    """The split that its key gives, where keys give any."""
 
     def add(self, ending: str, content: bytes | dict[str, bytes] | None) -> None:
         if ending in self.members:

@@ -11,6 +11,8 @@ import pyarrow as pa
 
 from tfr_ops.errors import DataError, UsageError
 from tfr_ops.extras import require
+from tfr_ops.limits import PastLimit
+from tfr_ops.readers.tables.delta.log_limits import check_entry
 from tfr_ops.readers.tables.snapshot import LiveFile, Snapshot, key_within, live_file
 from tfr_ops.scratch import scratch_folder
 from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
@@ -36,6 +38,10 @@ def load_snapshot(store: Store, entries: Sequence[ObjectInfo], version: int | No
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("wb") as file:
                 file.writelines(store.stream(info.key, etag=info.etag))
+            try:
+                check_entry(path)
+            except PastLimit as error:
+                raise DataError(f"{store.uri(info.key)} {error}") from None
 
         list(fetch_ahead(copy, _needed(entries, version), ahead=8))
         try:
