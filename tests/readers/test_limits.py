@@ -15,6 +15,7 @@ from tests.support.project import shard_bytes
 from tfr_ops import limits
 from tfr_ops.media import BadMedia
 from tfr_ops.media.npy import read_npy
+from tfr_ops.readers.python_rows import columns_of
 from tfr_ops.stages.convert import unit
 
 
@@ -101,3 +102,12 @@ def test_a_list_of_images_is_bounded_as_a_whole(project, monkeypatch, limit, siz
     result = published(project, {"frames": {"type": "image", "shape": [None]}}, uri="a.jsonl", **LENIENT)
 
     assert (result.records.published, reasons(project, result)) == (1, ["record too large"])
+
+
+def test_maps_within_maps_give_the_wanted_column_and_not_one_for_each_key():
+    records = [{"a": {f"b{at % 100}": {f"c{key}": {f"d{at}": at} for key in range(30)}}} for at in range(3000)]
+
+    columns = columns_of(records, {"a.b99.c29.d2999"})
+
+    assert columns["a.b99.c29.d2999"].to_pylist() == [None] * 2999 + [2999]
+    assert len(columns) < 10_000
