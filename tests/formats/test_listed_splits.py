@@ -6,12 +6,13 @@ import wave
 
 import pytest
 
-from tests.support.formats import checks, picture, published, put_all, run_inferred
+from tests.support.formats import LENIENT, checks, picture, published, put_all, run_inferred
 from tests.support.pictures import by_split, refusal
 
 PETS = ["cat/1.png", "cat/2.png", "dog/1.png", "dog/my pet.png"]
 HELD_OUT = [PETS[1], PETS[3]]
 REST = [PETS[0], PETS[2]]
+WITH_A_REST = {"train": [0], "test": [1], "unlisted": [2]}
 
 
 def clip():
@@ -69,6 +70,11 @@ SPELLINGS = {  # The images' folder, and the lists.
     "one for each class": ("", {"cat_test.txt": lines(HELD_OUT[:1]), "dog_test.txt": lines(HELD_OUT[1:])}),
     "a word on each line": ("", {"split.txt": lines(REST, "{} train") + lines(HELD_OUT, "{} test")}),
     "json": ("", {"splits.json": json.dumps({"train": REST, "test": HELD_OUT})}),
+    "json with longer keys": ("", {"splits.json": json.dumps({"train_files": REST, "test_files": HELD_OUT})}),
+    "json of labels": ("", {"test.json": json.dumps(dict.fromkeys(HELD_OUT, 1))}),
+    "json of splits": ("", {"splits.json": json.dumps(dict.fromkeys(REST, "train") | dict.fromkeys(HELD_OUT, "test"))}),
+    "yaml": ("", {"splits.yaml": f"seed: 1\ntrain: {REST}\ntest: {HELD_OUT}"}),
+    "folders of lists": ("", {"splits/train/list.txt": lines(REST), "splits/test/list.txt": lines(HELD_OUT)}),
 }
 
 
@@ -146,7 +152,14 @@ def put_table(project, table, keys, content):
         ("metadata.csv", ["train_1.png", "test_1.png"], {"train": [0], "test": [1]}),
         ("metadata.csv", ["all/1.png", "test/1.png"], {"train": [0], "test": [1]}),
         ("labels.csv", ["train_images/1.png", "test_images/1.png"], {"train": [0], "test": [1]}),
-        ("labels.csv", ["train/1.png", "test/1.png", "more/1.png"], {"train": [0], "test": [1], "unlisted": [2]}),
+        ("labels.csv", ["train/a/1.png", "test/a/1.png", "more/a/1.png"], WITH_A_REST),
+        ("labels.csv", ["train_images/1.png", "test_images/1.png", "more/1.png"], WITH_A_REST),
+        ("metadata.csv", ["train-clean-100/1.png", "test-other/1.png", "noise/1.png"], WITH_A_REST),
+        (
+            "labels.csv",
+            ["bullet_train/1.png", "test_tube/1.png", *(f"{n}/1.png" for n in "abc")],
+            {"train": [*range(5)]},
+        ),
         ("metadata.csv", ["train/1.png", "test tube/1.png", "bus/1.png"], {"train": [0, 1, 2]}),
         ("labels.csv", ["valid/1.png", "invalid/1.png"], {"train": [0, 1]}),
         pytest.param(
@@ -173,3 +186,138 @@ def test_the_names_of_tables_come_before_the_paths_in_them(project):
     put_table(project, "val.csv", ["train/3.png"], picture())
     run_inferred(project)
     assert by_split(project, "row") == {"train": [0, 1], "val": [0]}
+
+
+TABLE = {"file_name": "image", "row": "int64"}
+
+
+@pytest.mark.parametrize(("setting", "expected"), [(True, WITH_A_REST), (False, {"train": [0, 1, 2]})])
+def test_folders_that_may_be_splits_or_classes_block_until_the_spec_says_which(project, setting, expected):
+    put_table(project, "labels.csv", ["train/1.png", "test/1.png", "car/1.png"], picture())
+    assert "a split or a class" in project.cli("init", project.raw).stderr
+    project.spec(TABLE)
+    assert '"labels.csv" name files in a folder that is named for test' in refusal(project)
+
+    published(project, TABLE, source={"splits": setting})
+    assert by_split(project, "row") == expected
+
+
+@pytest.mark.parametrize("paths", [["test/1.png"], ["test/bus/1.png", "test/train/1.png"]])
+def test_a_partition_that_names_only_held_out_files_never_goes_into_train(project, paths):
+    put_all(project, {f"day/{path}": picture() for path in paths} | {"day/a.csv": "file_name\n" + lines(paths)})
+    project.spec({"file_name": "image"}, uri="{partition}/a.csv")
+    assert "source_splits" in checks(blocked := project.run("day"))
+    assert blocked.status == "blocked"
+
+    project.spec({"file_name": "image"}, uri="{partition}/a.csv", source={"splits": True})
+    project.run("day")
+    assert project.catalog.version().splits == {"test": len(paths)}
+
+
+def test_a_list_in_json_lines_holds_images_out(project):
+    put_pets(project, {"test.jsonl": lines([json.dumps({"label": "a pet", "file": key}) for key in HELD_OUT])})
+    published(project, source={"format": "image_folder"})
+    assert by_split(project, "filename") == {"train": REST, "test": HELD_OUT}
+
+
+@pytest.mark.parametrize("file", ["test.txt", "splits/test/list.txt"])
+def test_a_list_above_the_partitions_holds_out_only_the_files_that_it_names(project, file):
+    put_pets(project, {}, "mon/")
+    put_pets(project, {file: "mon/cat/2.png\n"}, "tue/")
+    project.spec(uri="{partition}/", source={"format": "image_folder"})
+    assert [project.run(day).findings for day in ("mon", "tue")] == [[], []]
+    assert by_split(project, "filename")["test"] == ["mon/cat/2.png"]
+
+    project.put(file, "tue/dog/1.png\n")
+    assert [project.run(day).status for day in ("mon", "tue")] == ["published"] * 2
+    assert by_split(project, "filename")["test"] == ["tue/dog/1.png"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"eval_results.csv": lines([PETS[0]], "{},0.9")},
+        {"eval.txt": lines([*PETS, "train/1.png"])},
+        {"cat.txt": lines(PETS[:2]), "train.txt": "train/1.png"},
+        {"splits.yaml": "train: 2\ntest: 1"},
+    ],
+    ids=["predictions", "all images", "a list for each class", "settings"],
+)
+def test_a_file_that_divides_nothing_leaves_all_in_train(project, files):
+    put_pets(project, files | {"train/1.png": picture()})
+    assert published(project, source={"format": "image_folder"}).findings == []
+    assert by_split(project, "filename") == {"train": [*PETS, "train/1.png"]}
+
+
+def test_a_list_that_may_be_a_class_or_a_split_blocks(project):
+    put_pets(project, {"test/3.png": picture(), "cat.txt": lines(PETS[:2]), "test.txt": "test/3.png"})
+    project.spec()
+    assert "test.txt may list a split, or a class as cat.txt does" in refusal(project)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{"train.csv": "1.png,cat", "test.csv": "1.png,dog"}, {"val.csv": "9.png"}, {"train_test_split.txt": "1 0\n2 1"}],
+    ids=["namesakes", "another download", "numbers"],
+)
+def test_lists_do_not_block_where_the_folders_settle_the_splits(project, files):
+    put_pets(project, {}, "train/")
+    put_pets(project, files, "test/")
+    published(project, source={"format": "image_folder"})
+    assert project.catalog.version().splits == {"train": 4, "test": 4}
+
+
+def test_the_way_out_of_an_unclear_list_keeps_the_folders_apart(project):
+    put_pets(project, {}, "train/")
+    put_pets(project, {"val.txt": "1.png"}, "test/")
+    project.spec()
+    message = refusal(project)
+    assert ("`options: {lists: []}`" in message, "splits: false" in message) == (True, False)
+
+    published(project, source={"options": {"lists": []}})
+    assert project.catalog.version().splits == {"train": 4, "test": 4}
+
+
+def test_a_list_of_one_line_many_times_is_read_once(project):
+    put_pets(project, {"test.txt": lines([PETS[1], "emu/7.png"]) * 10_000})
+    assert published(project).findings[0].message.endswith(": 1.")
+
+
+def put_coco(project, paths, files=(), stated=(None, None)):
+    images = [
+        {"id": at, "file_name": path, "split": split}
+        for at, (path, split) in enumerate(zip(paths, stated, strict=True))
+    ]
+    content = {"images": images, "annotations": [], "categories": [{"id": 1, "name": "cat"}]}
+    put_all(project, dict.fromkeys(paths, picture()) | dict(files) | {"a.json": json.dumps(content)})
+
+
+@pytest.mark.parametrize(
+    ("paths", "files", "stated"),
+    [
+        (["1.png", "2.png"], {"train.txt": "1.png", "test.txt": "/mnt/set/2.png"}, [None, None]),
+        (["1.png", "2.png"], {"splits.json": json.dumps({"test": ["2.png"]})}, [None, None]),
+        (["train/1.png", "test/1.png"], {}, [None, None]),
+        (["1.png", "2.png"], {}, ["train", "Test"]),
+    ],
+    ids=["lists", "json", "paths", "stated"],
+)
+def test_one_coco_file_keeps_the_splits_of_its_images(project, paths, files, stated):
+    put_coco(project, paths, files, stated)
+    assert run_inferred(project)["source"]["format"] == "coco"
+    assert by_split(project) == {"train": paths[:1], "test": paths[1:]}
+
+
+def test_a_bad_coco_image_does_not_shift_the_splits_of_the_others(project):
+    put_coco(project, ["1.png", "2.png", "3.png"], {"1.png": b"cut"}, ["train", "test", "train"])
+    published(project, **LENIENT)
+    assert by_split(project) == {"train": ["3.png"], "test": ["2.png"]}
+
+
+@pytest.mark.parametrize("file", ["ImageSets/test.txt", "test.txt"])
+def test_voc_follows_lists_outside_main(project, file):
+    for name in "ab":
+        put_all(project, {f"JPEGImages/{name}.png": picture(), f"Annotations/{name}.xml": "<annotation/>"})
+    project.put(file, "b\n")
+    assert run_inferred(project)["source"]["format"] == "voc"
+    assert by_split(project) == {"train": ["JPEGImages/a.png"], "test": ["JPEGImages/b.png"]}

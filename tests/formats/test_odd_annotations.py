@@ -9,7 +9,7 @@ from tests.formats.test_detection import BOXES, POINTS, boxes, coco, voc
 from tests.support.formats import LENIENT, picture, published, put_all, run_inferred
 from tests.support.pictures import refusal
 from tfr_ops.limits import PastLimit
-from tfr_ops.readers.coco.scanning import Scanner
+from tfr_ops.readers.coco.scanning import CocoScanner
 
 WIDE = [8, 9, 16, 6]
 AS_GIVEN = [0.25, 0.375, 0.75, 0.625]
@@ -39,6 +39,7 @@ def assert_box(project, expected):
         ({"attributes": {"rotation": 90}, "segmentation": [[8, 9, 24, 9, 24, 15, 8, 15]]}, ON_END),
         ({"attributes": {"rotation": 90}, "segmentation": [[8, 9, 24, 12, 16, 15]]}, AS_GIVEN),
         ({"attributes": {"rotation": 0.0}}, AS_GIVEN),
+        ({"angle": 90, "segmentation": [[8, 9, 24, 12, 16, 15]]}, AS_GIVEN),
         ({"attributes": {"rotation": "left"}}, AS_GIVEN),
         ({"bbox": [8, 9, 24, 15], "bbox_mode": 0}, AS_GIVEN),
     ],
@@ -61,7 +62,11 @@ def test_rolabelimgs_box_is_the_upright_one_around_its_object(project):
 
 @pytest.mark.parametrize(
     ("annotation", "said"),
-    [({"bbox": [0.25, 0.25, 0.5, 0.5]}, "in fractions"), ({"bbox": WIDE, "rotation": 30}, "`rotation`")],
+    [
+        ({"bbox": [0.25, 0.25, 0.5, 0.5]}, "in fractions"),
+        ({"bbox": WIDE, "rotation": 30}, "`rotation`"),
+        ({"bbox": WIDE, "angle": 90}, "`angle`"),
+    ],
 )
 def test_a_coco_box_that_is_in_doubt_blocks(project, annotation, said):
     put_coco(project, annotation)
@@ -113,7 +118,7 @@ def test_nan_that_a_feature_needs_is_a_bad_record(project, more):
 def test_json_is_scanned_alike_wherever_its_blocks_end(size):
     content = ["\\", '"NaN' + "[" * 70, -math.inf, "a long Infinityyyyyyyyyyyy\\\\", {"NaN": [math.nan, True, -1]}]
     data = json.dumps(content).encode()
-    scanner = Scanner()
+    scanner = CocoScanner()
     scanned = b"".join(scanner.scan(data[at : at + size] for at in range(0, len(data), size)))
     assert json.dumps(scanner.restored(json.loads(scanned, parse_constant=pytest.fail))).encode() == data
 
@@ -127,7 +132,7 @@ def test_coco_that_is_nested_too_deeply_blocks(project):
 def test_one_annotation_without_end_is_refused():
     blocks = [b'{"annotations": [{"bbox": [', *[b"0," * 2**20] * 20]
     with pytest.raises(PastLimit, match="16 MiB"):
-        list(Scanner().scan(blocks))
+        list(CocoScanner().scan(blocks))
 
 
 @pytest.mark.parametrize(
@@ -143,3 +148,12 @@ def test_xml_past_a_limit_is_a_bad_record(project, text, said):
     put_all(project, {"a.xml": voc(), "a.png": picture(), "b.xml": text, "b.png": picture(1)})
     [reject] = project.quarantine(published(project, **LENIENT))
     assert (reject.file, said in reject.message) == ("b.xml", True)
+
+
+def test_a_list_of_masks_of_too_many_pixels_is_refused_before_any_is_drawn(project):
+    annotations = [{"image_id": 1, "category_id": 1, "bbox": WIDE}] * 100
+    images = [{"id": 1, "file_name": "a.png", "width": 8000, "height": 6000}]
+    content = {"images": images, "annotations": annotations, "categories": [{"id": 1, "name": "cat"}]}
+    put_all(project, {"a.json": json.dumps(content), "a.png": picture()})
+    project.spec({"image/encoded": "image", "masks": {"type": "mask", "shape": [None]}}, source={"format": "coco"})
+    assert "100 masks decodes to more than the limit of 2048 MiB" in refusal(project)

@@ -44,6 +44,15 @@ DESCRIBED = {  # The description, the images for train, for val and for neither,
         ["images/val/1.png", "images/train/1.png", "images/test/1.png"],
         {},
     ),
+    "another case": ("train: D:\\set\\Images\\A\nval: Images/B", FOLDERS, {}),
+    "globs": ("train: images/a/*.png\nval: images/b*/1.*", FOLDERS, {}),
+    "valid renamed": ("train: ../train/images\nval: ../valid/images", ["train/images/1.png", "val/images/1.png"], {}),
+    "a merge": ("base: &base {val: images/b}\n<<: *base\ntrain: images/a", FOLDERS, {}),
+    "a copy for another machine": (
+        "train: images/a\nval: images/b",
+        FOLDERS,
+        {"dataset.yaml": f"train: /content/images/a\nval: /content/images/b\n{NAMES}"},
+    ),
     "capitals": ("Train: images/a\nVal: images/b", FOLDERS, {}),
     "a table beside it": ("train: images/a\nval: images/b", FOLDERS, {"results.csv": "epoch,loss\n1,2\n"}),
 }
@@ -211,9 +220,10 @@ def test_label_studios_notes_alone_name_the_classes(project):
     [
         ("names: " + "[" * 200_000, "nested deeper than the limit of 64 levels"),
         (NAMES + "# A remark.\n" * 100_000 + "val: images", "more than the limit of 1 MiB"),
+        (NAMES + "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "the limit"),
         (f"nc: 2\n{NAMES}", "`nc` is 2"),
     ],
-    ids=["deep", "large", "miscounted"],
+    ids=["deep", "large", "aliases", "miscounted"],
 )
 def test_a_description_that_is_unsound_is_refused_by_name(project, text, said):
     put_yolo(project, FLAT, {"data.yaml": text})
@@ -229,3 +239,42 @@ def test_two_label_files_that_fit_one_image_equally_well_are_both_named(project)
     project.spec(source={"format": "yolo"})
 
     assert "b/images/1.txt and b/labels/1.txt both belong to images/b/1.png" in refusal(project)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "train: images/a\nval: images/b",
+        "  train: images/a\n  val: images/b\n  names: [cat]",
+        "{train: images/a, val: images/b, names: [cat]}",
+        json.dumps({"train": "images/a", "val": "images/b", "names": ["cat"]}),
+    ],
+    ids=["no names", "indented", "flow", "json"],
+)
+def test_any_style_of_yaml_describes_the_source(project, text):
+    settings = {"args.yaml": "train: true\nval: 0.2", "helm.yaml": "test: {{ [ }"}
+    put_yolo(project, FOLDERS, {"pets.yaml": text, "classes.txt": "cat"} | settings)
+    run_inferred(project)
+    assert by_split(project) == {"train": FOLDERS[:1], "val": FOLDERS[1:2]}
+
+
+@pytest.mark.parametrize(
+    ("images", "files"), [(["images/train/1.png", "images/val/1.png"], {}), (FLAT[:2], {"val.txt": FLAT[1]})]
+)
+def test_folders_and_lists_hold_out_where_the_description_holds_nothing_out(project, images, files):
+    put_yolo(project, images, files | {"data.yaml": f"train: images\nval: images\n{NAMES}"})
+    published(project)
+    assert by_split(project) == {"train": images[:1], "val": images[1:]}
+
+
+def test_a_label_file_of_too_many_lines_is_a_bad_record(project):
+    put_yolo(project, FLAT, {"labels/1.txt": BOX * 70_000})
+    result = published(project, **LENIENT)
+    assert "the limit is 65,536" in project.quarantine(result)[0].message
+
+
+def test_many_objects_close_a_chunk_and_none_is_lost(project, monkeypatch):
+    monkeypatch.setattr("tfr_ops.readers.pictures.detection.MAX_OBJECTS", 1)
+    put_yolo(project, FLAT, {"val.txt": FLAT[1]})
+    published(project)
+    assert by_split(project) == {"train": FLAT[::2], "val": FLAT[1:2]}

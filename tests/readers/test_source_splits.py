@@ -118,3 +118,37 @@ def test_partitions_that_are_named_like_splits_are_none(project):
         project.put(f"{name}/a.csv", "id\n1\n")
 
     assert "splits" not in yaml.safe_load(project.cli("init", f"{project.raw}/{{partition}}/").stdout)["source"]
+
+
+def put_card(project, data_files, files):
+    front = yaml.safe_dump({"configs": [{"config_name": "default", "data_files": data_files}]})
+    project.put("README.md", f"---\n{front}---\n# About")
+    for number, file in enumerate(files):
+        project.put(file, encoded(file, [number]))
+
+
+@pytest.mark.parametrize("uri", ["", "**/*.parquet"])
+def test_a_dataset_card_gives_the_splits_that_the_names_do_not(project, uri):
+    files = ["data/a.parquet", "data/b.parquet"]
+    put_card(project, [{"split": "train", "path": "data/a*"}, {"split": "test", "path": files[1:]}], files)
+    project.spec({"id": "int64"}, uri=uri)
+    assert (project.run().findings, ids(project, split="train"), ids(project, split="test")) == ([], [0], [1])
+
+    put_card(project, {"train": files[1], "test": files[0]}, [])
+    project.run()
+    assert ids(project, split="test") == [0]
+
+
+def test_a_dataset_card_does_not_rename_the_splits_that_the_names_give(project):
+    put_card(project, {"train": "train.csv", "validation": "dev.csv"}, ["train.csv", "dev.csv"])
+    project.spec({"id": "int64"})
+    project.run()
+    assert ids(project, split="dev") == [1]
+
+
+def test_a_file_that_a_dataset_card_gives_no_single_split_blocks(project):
+    put_card(project, {"train": "a.csv", "test": "b.csv"}, ["a.csv", "b.csv", "c.csv"])
+    project.spec({"id": "int64"})
+    result = project.run()
+    assert result.status == "blocked"
+    assert 'README.md divides the files into splits, and gives "c.csv" to none' in result.findings[0].message

@@ -1,5 +1,6 @@
 """A spec's source: its partitions, the objects of each, and the key of their conversion."""
 
+import posixpath
 from collections.abc import Sequence
 from functools import cached_property
 from heapq import nlargest
@@ -9,23 +10,26 @@ from typing import Self
 from tfr_ops.catalog import WHOLE
 from tfr_ops.errors import DataError, UsageError
 from tfr_ops.findings import Finding
-from tfr_ops.media import named_as_image
+from tfr_ops.media import named_as_media
 from tfr_ops.plan.keys import conversion_key
 from tfr_ops.readers import READERS, detect_format, reader_class
 from tfr_ops.readers.base import Reader
 from tfr_ops.readers.files import is_readme
 from tfr_ops.readers.linked import names_files, with_links
 from tfr_ops.readers.listing.companions import companion_notes, split_companions, table_files, tables_beside_files
+from tfr_ops.readers.listing.dataset_card import CARD, with_card
 from tfr_ops.readers.listing.files import Listing, reading_order
 from tfr_ops.readers.listing.splits import SourceSplits, source_splits
 from tfr_ops.readers.opening import open_listing
-from tfr_ops.readers.pictures.found_lists import is_text_list
+from tfr_ops.readers.pictures.list_files import is_text_list
 from tfr_ops.readers.tables.listing import TABLE_FORMATS
 from tfr_ops.registry import STORES
 from tfr_ops.spec import Features, Spec
 from tfr_ops.spec.base import BUCKET_SCHEMES
 from tfr_ops.spill import Spilled, SpilledDict, spilled_set
 from tfr_ops.storage import ObjectInfo, StoreAccess, fetch_ahead
+
+_WITH_LISTS = ("audio_folder", "coco", "image_folder", "voc", "yolo")
 
 
 def source_listing(spec: Spec, access: StoreAccess) -> Listing:
@@ -108,8 +112,11 @@ class PinnedInputs:
         self.pinned = Spilled(chain(objects, archives))
         if any(feature.file for feature in source.features.values()) and source.options.format != "webdataset":
             self.objects = tables_beside_files(objects)
-        may_be_yolo = source.options.format is None and any(named_as_image(info.key) for info in objects)
-        if objects and (names_files(source.features) or source.options.format in ("coco", "yolo") or may_be_yolo):
+        self._card = self._find_card()
+        may_have_lists = source.options.format in _WITH_LISTS or (
+            source.options.format is None and any(named_as_media(info.key) for info in objects)
+        )
+        if objects and (names_files(source.features) or may_have_lists):
             images = self.reader.pin(self.data, partition)
             listed = SpilledDict((info.key, info.etag) for info in (objects if images else ()))
             for info in images:
@@ -122,6 +129,18 @@ class PinnedInputs:
         # A plug-in's release enters the key, so where one may be the reader, the format has to be detected now.
         format = self.format if objects and not source.options.format and READERS.plugins() else None
         self.key = source.conversion_key(partition, self.pinned, format)
+
+    def _find_card(self) -> ObjectInfo | None:
+        """The outermost README.md, which may give splits. One that a glob of tables leaves out is pinned here."""
+        options = self.source.options
+        if options.splits is False or len(self.pinned) < 2 or options.format in (*_WITH_LISTS, *TABLE_FORMATS):
+            return None
+        cards = (info for info in self.pinned if posixpath.basename(info.key) == CARD)
+        card = min(cards, key=lambda info: len(info.key), default=None)
+        if card is None and "*" in options.uri and not options.partitioned:
+            card = self.source.listing.store.stat(CARD)
+            self.pinned.extend([card] if card else [])
+        return card
 
     @cached_property
     def format(self) -> str:
@@ -140,12 +159,14 @@ class PinnedInputs:
 
     @cached_property
     def splits(self) -> SourceSplits:
-        """The splits that the files' names give. Image folders, COCO and datasets assign their own."""
+        """The splits that the files' names or a README give. Image folders, COCO and datasets assign their own."""
         if not self.objects or self.reader.loads_images or self.format in ("dataset", "audio_folder"):
             return SourceSplits({}, [])
         spec = self.source.spec
         files = Spilled(info.key for info in self.data if not is_readme(info.key))
-        return source_splits(files, spec.source.splits, redivided=bool(spec.splits and spec.splits.fractions))
+        redivided = bool(spec.splits and spec.splits.fractions)
+        named = source_splits(files, spec.source.splits, redivided=redivided)
+        return with_card(self.source.listing.store, self._card, files, named) if self._card and not redivided else named
 
     def require_intact(self) -> Self:
         """Raise a DataError if the listing has found a fault. It is for inputs whose findings no gate sees."""

@@ -1,6 +1,7 @@
 """Sound clips in folders: `class/file`, or `split/class/file`."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -9,12 +10,13 @@ from tfr_ops.findings import Finding, Reject
 from tfr_ops.limits import in_chunks
 from tfr_ops.media import BadMedia, named_as_image
 from tfr_ops.media.audio import named_as_audio
-from tfr_ops.readers.base import Chunk, Piece, Reader
+from tfr_ops.readers.base import Chunk, Piece
 from tfr_ops.readers.endings import named_as_table
 from tfr_ops.readers.files import is_readme
 from tfr_ops.readers.image_column import fetch_files
-from tfr_ops.readers.listing.folders import KIND_FOLDERS, places
-from tfr_ops.readers.pictures.found_lists import FoundLists, ListOptions, is_json_list
+from tfr_ops.readers.listing.folders import KIND_FOLDERS, places, split_by_place
+from tfr_ops.readers.pictures.found_lists import FoundLists
+from tfr_ops.readers.pictures.list_files import ListFollower, ListOptions, is_json_list
 from tfr_ops.readers.pictures.pairing import Samples
 from tfr_ops.spec import Feature, Features
 from tfr_ops.spill import Spilled
@@ -23,7 +25,7 @@ from tfr_ops.storage import ObjectInfo, Store
 _CLIPS_PER_CHUNK = 32
 
 
-class AudioFolderReader(Reader):
+class AudioFolderReader(ListFollower):
     priority = 45
     holds_files = True
     Options = ListOptions
@@ -49,15 +51,16 @@ class AudioFolderReader(Reader):
         others = Spilled(info for info in objects if not (named_as_audio(info.key) or is_readme(info.key)))
         place_of = places((info.key for info in clips), self.source)
         placed = Spilled(info.key for info in clips if place_of(info.key))
-        lists = FoundLists(self, Samples(placed, KIND_FOLDERS), others)
+        files = Spilled(chain(others, self.outer_lists(objects)))
+        lists = FoundLists(self, Samples(placed, KIND_FOLDERS), files, split_by_place(place_of))
         skipped = [info.key for info in others if info.key not in lists.files]
         skipped += [info.key for info in clips if not place_of(info.key)]
-        findings = lists.all_findings(placed, place_of)
+        findings = lists.all_findings()
         findings += Finding.skipped("Files that are not WAV, FLAC, Ogg or MP3", skipped)
         notes = [finding.model_dump() for finding in findings]
         for info in clips:
             if place := place_of(info.key):
-                details = {"split": lists.split_of(info.key, place.split), "label": place.label, "notes": notes}
+                details = {"split": lists.split_of(info.key), "label": place.label, "notes": notes}
                 yield Piece(key=info.key, size=info.size, etag=info.etag, details=details)
                 notes = []
 

@@ -11,6 +11,7 @@ from tfr_ops.media.boxes import IN_FRACTIONS, enclosing_box, is_in_fractions, ro
 _BY_CORNERS = (0, "XYXY_ABS", "BoxMode.XYXY_ABS")
 _BY_SIDES = (None, 1, "XYWH_ABS", "BoxMode.XYWH_ABS")
 """The values of Detectron2's `bbox_mode`."""
+_ANGLES = ("rotation", "angle", "theta", "rotate", "rotation_angle", "bbox_angle")
 _SAME_PLACE = 1.0  # In pixels. Tools round a box otherwise than its polygon.
 
 
@@ -31,8 +32,12 @@ def box_and_outline(annotation: dict[str, Any]) -> tuple[list[float], Any]:
         raise ValueError(f"is {quoted(given)}, not [x, y, width, height].")
     if is_in_fractions(box):
         raise ValueError(f"is {quoted(given)}, {IN_FRACTIONS}")
-    if _degrees(annotation.get("rotation")) % 360:
-        raise ValueError("has a `rotation` whose pivot is unknown. Write the upright box around the object instead.")
+    for key in _ANGLES:
+        degrees = _degrees(annotation.get(key))
+        if degrees % 360 and not _is_final(box, _points_of(outline)):
+            raise ValueError(
+                f"is turned by `{key}` about an unknown pivot. Write the upright box around the object instead."
+            )
     attributes = annotation.get("attributes")
     degrees = _degrees(attributes.get("rotation")) if isinstance(attributes, dict) else 0
     if not math.isfinite(degrees):
@@ -60,12 +65,28 @@ def _rotated(box: list[float], outline: Any, degrees: float) -> tuple[list[float
     corners = rotated_corners(box, degrees)
     if not outline:
         return enclosing_box(corners), outline
-    try:
-        points = np.concatenate([np.array(polygon, float).reshape(-1, 2) for polygon in outline])
-    except (TypeError, ValueError):  # Run lengths.
+    points = _points_of(outline)
+    if points is None or _is_final(box, points):
         return box, outline
+    return enclosing_box(corners), [corners.ravel().tolist()] if _repeats(box, points) else outline
+
+
+def _points_of(outline: Any) -> np.ndarray | None:
+    """The points of all its polygons. None for run lengths."""
+    try:
+        return np.concatenate([np.array(polygon, float).reshape(-1, 2) for polygon in outline])
+    except (TypeError, ValueError):
+        return None
+
+
+def _repeats(box: list[float], points: np.ndarray) -> bool:
+    """Whether the points are only the box's corners."""
     distances = np.abs(points[:, None] - rotated_corners(box, 0)).max(axis=2)
-    if len(points) and (distances.min(axis=1) <= _SAME_PLACE).all():  # The outline only repeats the box.
-        return enclosing_box(corners), [corners.ravel().tolist()]
-    is_around_outline = len(points) and np.allclose(enclosing_box(points), box, atol=_SAME_PLACE)
-    return box if is_around_outline else enclosing_box(corners), outline
+    return bool(len(points) and (distances.min(axis=1) <= _SAME_PLACE).all())
+
+
+def _is_final(box: list[float], points: np.ndarray | None) -> bool:
+    """Whether the box is the upright one around an outline that was drawn for itself."""
+    if points is None or not len(points) or _repeats(box, points):
+        return False
+    return np.allclose(enclosing_box(points), box, atol=_SAME_PLACE)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from array import array
 from codecs import BOM_UTF8
 from collections.abc import Collection, Iterator
@@ -16,6 +17,7 @@ from tfr_ops.limits import PastLimit
 from tfr_ops.readers.coco.boxes import box_and_outline, number
 from tfr_ops.readers.coco.scanning import CocoScanner
 from tfr_ops.readers.encodings import WrongEncoding, as_utf8, encoding_of, misread_utf8
+from tfr_ops.readers.listing.folders import split_name
 from tfr_ops.storage import ObjectInfo, Store
 
 BOX_FIELDS = 7
@@ -35,6 +37,8 @@ class CocoFile:
         """By the ids of the image and the annotation."""
         self.images: list[tuple[str, Any, int, int]] = []
         """id, file_name, height and width. A size that is not stated is 0."""
+        self.splits: dict[str, str] = {}
+        """The `split` of each image that states one, by its id."""
         self.categories: dict[str, str] = {}
         self.used: dict[str, int] = {}
         """The categories that annotations name, numbered as they come."""
@@ -61,6 +65,8 @@ class CocoFile:
         height, width = (number(item.get(key)) for key in ("height", "width"))
         size = (round(height), round(width)) if 1 <= height < 2**31 and 1 <= width < 2**31 else (0, 0)
         self.images.append((_id(item.get("id")), item.get("file_name"), *size))
+        if isinstance(split := item.get("split"), str) and split:
+            self.splits[_id(item.get("id"))] = sys.intern(split_name(split))
 
     def _category(self, item: dict[str, Any]) -> None:
         name = item.get("name", item.get("id"))

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 import ijson
 import numpy as np
@@ -16,14 +17,17 @@ from tfr_ops.media.boxes import COCO_KEYPOINTS
 from tfr_ops.readers.base import Chunk, Piece, Pin, Pins
 from tfr_ops.readers.coco.file import BOX_FIELDS, CocoFile
 from tfr_ops.readers.coco.layout import annotation_files, companion_file, folder_above, locate
+from tfr_ops.readers.coco.splits import ImageSplits
 from tfr_ops.readers.columns import wanted
 from tfr_ops.readers.encodings import WrongEncoding
+from tfr_ops.readers.frozen import FrozenChunk
 from tfr_ops.readers.image_column import Cell, fetch_images
 from tfr_ops.readers.image_paths import image_store
 from tfr_ops.readers.linked import LinkedReader
-from tfr_ops.readers.listing.folders import SPLIT_WORD
 from tfr_ops.readers.pictures.detection import CAPTION, LABEL, Annotated, DetectionRecords, detection_features
+from tfr_ops.readers.pictures.list_files import ListFollower, ListOptions
 from tfr_ops.spec import Features, Source
+from tfr_ops.spill import Spilled
 from tfr_ops.storage import ObjectInfo, Store
 
 _LISTED = pa.schema(
@@ -35,9 +39,10 @@ _COMPANION_TASKS = {"caption": "captions", "keypoints": "person_keypoints"}
 _SAMPLE = 2**17
 
 
-class CocoReader(LinkedReader):
+class CocoReader(LinkedReader, ListFollower):
     priority = 60
     loads_images = True
+    Options = ListOptions
 
     def __init__(self, store: Store, source: Source, features: Features) -> None:
         self._above = None if source.images else folder_above(store)
@@ -82,7 +87,7 @@ class CocoReader(LinkedReader):
 
     def records(self, objects: Sequence[ObjectInfo]) -> Iterator[Chunk]:
         files, _ = annotation_files(objects)
-        splits = {} if self.source.splits is False else _splits([info.key for info in files])
+        self._splits = ImageSplits(self, objects, [info.key for info in files])
         for info in files:
             parsed = info
             try:
@@ -107,7 +112,18 @@ class CocoReader(LinkedReader):
                     info.key, f"{info.key} has no categories. Let source.uri name only the files of detections."
                 )
             elif coco.images or coco.boxes:
-                yield from _listed(info.key, coco, splits.get(info.key, "train"))
+                self._splits.add(coco)
+                yield from _listed(info.key, coco)
+
+    def pin(self, objects: Sequence[ObjectInfo], partition: str) -> Sequence[ObjectInfo]:
+        images = super().pin(objects, partition)
+        self._splits.follow_lists(self._pins)
+        return Spilled(chain(images, self.outer_lists(objects)))
+
+    def with_splits(self, frozen: FrozenChunk) -> FrozenChunk:
+        chunk = frozen.chunk()
+        self._splits.assign(chunk, self._pins.get(str(chunk.files), {}))
+        return FrozenChunk.of(chunk)
 
     @property
     def _fields(self) -> set[str]:
@@ -128,6 +144,7 @@ class CocoReader(LinkedReader):
             findings = []
             if number == 0:
                 findings = other_tasks_note([info for info in others if info not in used]) + _repeated(self._pins)
+                findings += self._splits.list_findings
             piece.details["findings"] = [finding.model_dump() for finding in findings]
             yield piece
 
@@ -153,7 +170,7 @@ class CocoReader(LinkedReader):
             except BadMedia as fault:
                 message = f"{quoted(entry['path'], 200)}: {fault.message}"
                 listed.rejects.append(listed.reject(row, reason=fault.reason, message=message))
-        splits = listed.splits and listed.splits.slice(0, len(rows))
+        splits = listed.splits and listed.splits.take(pa.array(rows, pa.int64()))
         return records.chunk(
             listed.files,
             listed.positions[rows],
@@ -184,20 +201,13 @@ def _repeated(pins: Pins) -> list[Finding]:
     return [finding.model_copy(update={"severity": "error"}) for finding in findings]
 
 
-def _splits(files: list[str]) -> dict[str, str]:
-    """The split of each file, if files or their folders are named for different splits."""
-    words = {file: [match[1].lower() for match in SPLIT_WORD.finditer(file)] for file in files}
-    splits = {file: named[-1] for file, named in words.items() if named}
-    return splits if len(set(splits.values())) > 1 else {}
-
-
 def _error_chunk(file: str, message: str, check: str = "source") -> Chunk:
     finding = Finding(check=check, severity="error", message=message)
     return Chunk(_LISTED.empty_table(), file, np.zeros(0, np.int64), findings=[finding])
 
 
-def _listed(file: str, coco: CocoFile, split: str) -> Iterator[Chunk]:
-    """Each image that the file lists, with its annotations."""
+def _listed(file: str, coco: CocoFile) -> Iterator[Chunk]:
+    """Each image that the file lists, with its annotations and the split that it states."""
     uses = Counter(image[0] for image in coco.images)
     categories = list(coco.used)
     known = {category for category in coco.categories if re.fullmatch(r"-?\d{1,18}", category)}
@@ -235,7 +245,7 @@ def _listed(file: str, coco: CocoFile, split: str) -> Iterator[Chunk]:
             entries.append(dict(zip(_LISTED.names, values, strict=True)))
             positions.append(index)
         table = pa.Table.from_pylist(entries, _LISTED)
-        splits = pa.array([split] * len(entries), pa.string())
+        splits = pa.array([coco.splits.get(entry["id"]) for entry in entries], pa.string())
         yield Chunk(table, file, np.array(positions, np.int64), splits=splits, rejects=rejects, classes=classes)
         rejects = []
         classes = {}

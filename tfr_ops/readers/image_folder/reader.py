@@ -15,13 +15,14 @@ from tfr_ops.limits import CHUNK_SIZE
 from tfr_ops.media import BadImage, BadMedia, StoredImage, named_as_image
 from tfr_ops.media.masks import StoredMask, normalise_mask
 from tfr_ops.readers.archives.index import ARCHIVE_NAME
-from tfr_ops.readers.base import Chunk, Piece, Reader
+from tfr_ops.readers.base import Chunk, Piece
 from tfr_ops.readers.endings import named_as_table
 from tfr_ops.readers.file_columns import MASKS_TURNED
 from tfr_ops.readers.image_column import animations, bit_depths, fetch_files, fetch_images, looks_by_image
-from tfr_ops.readers.listing.folders import KIND_FOLDERS, label_file_test, places
+from tfr_ops.readers.listing.folders import KIND_FOLDERS, label_file_test, places, split_by_place
 from tfr_ops.readers.pictures.colour_tables import ColourTable, colour_table
-from tfr_ops.readers.pictures.found_lists import FoundLists, ListOptions
+from tfr_ops.readers.pictures.found_lists import FoundLists
+from tfr_ops.readers.pictures.list_files import ListFollower, ListOptions
 from tfr_ops.readers.pictures.pairing import Samples
 from tfr_ops.readers.pictures.tables import tables_about
 from tfr_ops.readers.pictures.unread_archives import unread_images
@@ -39,7 +40,7 @@ _NOT_OF_CLASSES = re.compile(r"(?<![^/])segmentation(object|\w*visualization)\w*
 """Beside SegmentationClass/, these hold masks of single objects, and previews."""
 
 
-class ImageFolderReader(Reader):
+class ImageFolderReader(ListFollower):
     priority = 50
     loads_images = True
     Options = ListOptions
@@ -69,16 +70,16 @@ class ImageFolderReader(Reader):
         mask_of = _masks_by_image(samples, drawn) if self._masks else {}
         table = colour_table(self, others) if mask_of else None
         about_masks = [info.key for info in table.sources] if table else []
-        lists = FoundLists(self, samples, others)
+        lists = FoundLists(self, samples, Spilled(chain(others, self.outer_lists(objects))), split_by_place(place_of))
         used = spilled_set(chain((info.key for info in mask_of.values()), lists.files, about_masks))
         unused = Spilled(info.key for info in others if info.key not in used)
         masks = Spilled(info.key for info in drawn if info.key not in used)
         archives = [info for info in objects if ARCHIVE_NAME.search(info.key)]
         left_out = _left_out(unused, masks, placed) + unread_images(self.store, archives, images)
-        findings = [finding.model_dump() for finding in lists.all_findings(placed, place_of) + left_out]
+        findings = [finding.model_dump() for finding in lists.all_findings() + left_out]
         for info in images:
             if place := place_of(info.key):
-                split = lists.split_of(info.key, place.split)
+                split = lists.split_of(info.key)
                 details: dict[str, Any] = {"split": split}
                 if place.label:
                     details["label"] = place.label

@@ -58,7 +58,7 @@ def places(keys: Iterable[str], source: Source) -> Callable[[str], ImagePlace | 
     by_folder = {}
     for folder in folders:
         start = wrappers + 1 if has_splits else wrappers
-        split = _split_name(folder[wrappers]) if has_splits and folder[wrappers:] else None
+        split = split_name(folder[wrappers]) if has_splits and folder[wrappers:] else None
         # What lies above VOC's JPEGImages is a release or a project.
         start = max([start, *(at for at, name in enumerate(folder) if _ONLY_IMAGES.fullmatch(name))])
         classes = (folder[at] for at in range(start, len(folder)) if folder[: at + 1] not in containers)
@@ -75,6 +75,11 @@ def places(keys: Iterable[str], source: Source) -> Callable[[str], ImagePlace | 
     return place_of
 
 
+def split_by_place(place_of: Callable[[str], ImagePlace | None]) -> Callable[[str], str | None]:
+    """A function that gives only the split."""
+    return lambda key: place.split if (place := place_of(key)) else None
+
+
 def has_class_folders(keys: Sequence[str]) -> bool:
     """Whether folders give these files several classes. The numbered folders of a sharded download are none."""
     labels = {place.label for place in map(places(keys, Source(uri="/")), keys) if place and place.label}
@@ -87,6 +92,11 @@ def folder_split(key: str) -> str | None:
         if match := SPLIT_WORD.search(folder):
             return "train" if match[1].lower() == "training" else match[1].lower()
     return None
+
+
+def partition_folder(key: str, source: Source) -> str:
+    """The folders at the start of a key that belong to its partition. It is empty for a file above them."""
+    return "/".join(key.split("/")[:-1][: _partition_depth(source.uri)])
 
 
 def label_file_test(others: Sequence[str], images: Collection[str]) -> Callable[[str], bool]:
@@ -160,6 +170,7 @@ def _holds_masks(folder: Folder, containers: set[Folder]) -> bool:
     )
 
 
+@lru_cache(16)
 def _partition_depth(uri: str) -> int:
     """How many folders at the start of a key belong to its partition. Keys start at the first wildcard's folder."""
     parts = re.sub(r"\{partition[^}]*\}", lambda match: "{}" + "/{}" * match[0].count("/"), uri).split("/")
@@ -191,5 +202,5 @@ def _has_splits(folders: set[Folder]) -> bool:
     return splits == tops or len(splits) > 1 or bool(inside & outside)
 
 
-def _split_name(folder: str) -> str:
+def split_name(folder: str) -> str:
     return re.sub(r"[^a-z0-9_]", "_", folder.lower())[:64]

@@ -1,5 +1,6 @@
 """An image with its objects, as one record under the keys of the TensorFlow Object Detection API."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_ops.findings import Finding
+from tfr_ops.limits import MAX_RECORD_SIZE, MAX_TEXT_RECORD_SIZE, PastLimit, check_size
 from tfr_ops.media import BadImage, BadMedia, StoredImage
 from tfr_ops.media.boxes import COCO_EDGES, COCO_KEYPOINTS, COCO_LABEL, upright
 from tfr_ops.media.masks import MAX_ID, Colours, encode_mask, normalise_mask, stretch_mask, turned_ids
-from tfr_ops.media.outlines import fill_outline
+from tfr_ops.media.outlines import fill_outline, paint_outlines
 from tfr_ops.readers.base import Chunk
 from tfr_ops.readers.file_columns import MASKS_TURNED
 from tfr_ops.readers.image_column import animations, bit_depths, looks_by_image
@@ -26,6 +28,11 @@ _IMAGE |= {"height": "int64", "width": "int64"}
 _OBJECT = dict.fromkeys(COCO_EDGES, "float32") | {LABEL: "int64", "image/object/class/text": "string"}
 _OBJECT |= {"image/object/area": "float32", "image/object/is_crowd": "int64"}
 _ON_REQUEST = {CAPTION: "string", DIFFICULT: "int64", COCO_KEYPOINTS: "float32"}
+_OBJECT_SIZE = 1024  # About what an object takes in memory until its record is encoded.
+MAX_OBJECTS = MAX_TEXT_RECORD_SIZE // _OBJECT_SIZE
+_MAX_MASKS_SIZE = (
+    8 * MAX_RECORD_SIZE
+)  # At a byte a pixel. They are drawn one by one, so this bounds time and not memory.
 _ROUNDING = 0.5  # In pixels. Labels are written with few decimals, so a box at the edge often lies just past it.
 _ASPECT_TOLERANCE = 0.02  # Resizing rounds each side to whole pixels.
 _FIRST_SIDEWAYS = 5  # EXIF's orientations from this one on swap the height and the width.
@@ -88,6 +95,11 @@ class DetectionRecords:
         self._keypoint_size = asked[COCO_KEYPOINTS].size if COCO_KEYPOINTS in asked else 0
         self._records: list[dict[str, Any]] = []
         self._images: list[tuple[str, StoredImage]] = []
+        self._objects = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self._objects >= MAX_OBJECTS
 
     def chunk(self, files: str | pa.Array, positions: np.ndarray, findings: list[Finding], **rest: Any) -> Chunk:
         table = pa.Table.from_pylist(self._records, arrow_schema(detection_features() | self._extra | self._masks))
@@ -133,6 +145,7 @@ class DetectionRecords:
         if self._masks:
             record |= self._mask_values(entry, kept, image, turn)
         self._records.append(record)
+        self._objects += len(kept)
         self._images.append((entry.path, image))
 
         self.counts["boxes_clipped"] += int((abs(clipped - corners) > _ROUNDING)[kept].any(axis=1).sum())
@@ -167,27 +180,39 @@ class DetectionRecords:
             return {name: mask.data for name, feature in self._masks.items() if not feature.shape}
         if not entry.is_outlined:
             return {}
+        self.counts["masks_empty"] += sum(not entry.outlines[at] for at in kept)
         size = (image.height, image.width)
-        drawn = (entry.height or image.height, entry.width or image.width)
-        classes = np.zeros(size, np.uint16)
-        objects = dict[int, bytes]()
-        needs_classes = any(not feature.shape for feature in self._masks.values())
-        needs_objects = any(feature.shape for feature in self._masks.values())
-        for at in sorted(kept.tolist(), key=lambda at: -entry.boxes[at, 2] * entry.boxes[at, 3]):  # Small ones on top.
-            inside = stretch_mask(turned_ids(fill_outline(entry.outlines[at], *drawn), turn), size) > 0
-            self.counts["masks_empty"] += not entry.outlines[at]
-            if needs_classes:
-                value = entry.labels[at] + 1 - self.first_label
-                if not 0 < value <= MAX_ID:
-                    fix = "Number the categories from 1, or give the mask `shape: [null]` for one mask an object."
-                    message = f"a mask holds the classes 1 to {MAX_ID:,}, with 0 for background, and not {value}. {fix}"
-                    raise BadMedia("bad annotation", message)
-                classes[inside] = value
-            objects[at] = encode_mask(inside) if needs_objects else b""
-        return {
-            name: [objects[at] for at in kept] if feature.shape else encode_mask(classes)
-            for name, feature in self._masks.items()
-        }
+        drawn = (entry.height or image.height, entry.width or image.width) if len(kept) else size
+
+        def stored(ids: np.ndarray) -> bytes:
+            return encode_mask(stretch_mask(turned_ids(ids, turn), size))
+
+        values: dict[str, Any] = {}
+        if of_objects := [name for name, feature in self._masks.items() if feature.shape]:
+            _check_masks(len(kept), max(size, drawn, key=math.prod))
+            masks = [stored(fill_outline(entry.outlines[at], *drawn)) for at in kept]
+            values |= dict.fromkeys(of_objects, masks)
+        if of_classes := [name for name, feature in self._masks.items() if not feature.shape]:
+            largest_first = sorted(kept.tolist(), key=lambda at: -entry.boxes[at, 2] * entry.boxes[at, 3])
+            layers = ((entry.outlines[at], self._mask_id(entry.labels[at])) for at in largest_first)
+            values |= dict.fromkeys(of_classes, stored(paint_outlines(layers, *drawn)))
+        return values
+
+    def _mask_id(self, label: int) -> int:
+        value = label + 1 - self.first_label
+        if not 0 < value <= MAX_ID:
+            fix = "Number the categories from 1, or give the mask `shape: [null]` for one mask an object."
+            message = f"a mask holds the classes 1 to {MAX_ID:,}, with 0 for background, and not {value}. {fix}"
+            raise BadMedia("bad annotation", message)
+        return value
+
+
+def _check_masks(count: int, size: tuple[int, int]) -> None:
+    try:
+        check_size(count * math.prod(size), _MAX_MASKS_SIZE)
+    except PastLimit as error:
+        message = f"its list of {count:,} masks {error} Or declare one mask of classes, without a `shape`."
+        raise BadMedia("bad annotation", message) from None
 
 
 def _same_aspect_ratio(height: int, width: int, image: StoredImage) -> bool:

@@ -3,176 +3,182 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from itertools import chain
 
-from tfr_ops.errors import UsageError
 from tfr_ops.findings import Finding, quoted, some_of
-from tfr_ops.readers.base import Reader
-from tfr_ops.readers.endings import TABLE_ENDING
-from tfr_ops.readers.listing.folders import SPLIT_WORD, ImagePlace
-from tfr_ops.readers.listing.samples import YOLO_LINES
-from tfr_ops.readers.listing.splits import split_words
+from tfr_ops.readers.listing.folders import SPLIT_WORD, partition_folder
+from tfr_ops.readers.pictures.list_files import ASSIGNS, ListFollower, list_files, lists_in, words_of
 from tfr_ops.readers.pictures.pairing import Samples, stem_of
 from tfr_ops.readers.pictures.split_lists import (
-    MAX_JSON_LIST_SIZE,
+    DOCUMENT_ENDINGS,
     TRAINVAL,
     UNLISTED,
+    YAML_ENDINGS,
     SplitClaim,
-    SplitList,
     claims_of,
     divide,
     is_path,
-    lines_of,
+    last_resort,
     role_of,
     split_error,
-    texts_in,
     unlisted_finding,
 )
-from tfr_ops.readers.pictures.texts import read_json
-from tfr_ops.spec import Section
-from tfr_ops.spec.base import Names
+from tfr_ops.spill import Spilled
 from tfr_ops.storage import ObjectInfo
 
-_LIST_ENDINGS = (".txt", ".lst", ".list", ".csv", ".tsv", ".json")
-_JOINED_WORD = re.compile(r"(?i)(list|images?|imgs?|files?|data|split|ids|names)")
-_TRAINVAL = re.compile(r"(?i)train[_-]?val")
-_ASSIGNS = re.compile(r"(?i)split|partition|(?<![a-z])folds?(?![a-z])")
-_IN_IMAGE_SETS = re.compile(r"(?i)(^|/)imagesets/\w+/[^/]*_[^/]*$")
-"""VOC has a list for each class too, such as dog_train.txt, which names all images of the split."""
-_JSON_LIST = re.compile(r'\s*(?:\{\s*"(\w+)"\s*:\s*)?\[\s*"')
 _CHOOSE = "Name the lists to follow in the source, as `options: {lists: [train.txt, test.txt]}`."
 
 
-def is_json_list(key: str, head: bytes) -> bool:
-    """Whether JSON that begins so is a split's array of paths, or has one for each split. That is no table."""
-    match = _JSON_LIST.match(head.decode(errors="replace"))
-    return match is not None and bool(SPLIT_WORD.fullmatch(match[1]) if match[1] else _words(key))
-
-
-def is_text_list(key: str) -> bool:
-    """Whether it is named as a list of a split, and is no table."""
-    return not TABLE_ENDING.search(key) and _is_named_as_list(key)
-
-
-class ListOptions(Section):
-    lists: Names | None = None
-    """The lists of splits to follow, as paths or globs, where the source has several sets of them."""
-
-
 class FoundLists:
-    """`others` are the source's files that are not samples. The reader's options are ListOptions."""
+    """The split of each sample, by the source's lists and its folders.
 
-    def __init__(self, reader: Reader, samples: Samples, others: Sequence[ObjectInfo]) -> None:
-        self._is_merged = reader.source.splits is False
-        candidates = _candidates(reader, samples, others)
+    Args:
+        reader: It reads the lists.
+        samples: The images or clips.
+        others: The files that are not samples, with the reader's `outer_lists`.
+        by_folder: The split that a sample's folder gives it, if any.
+    """
+
+    def __init__(
+        self,
+        reader: ListFollower,
+        samples: Samples,
+        others: Sequence[ObjectInfo],
+        by_folder: Callable[[str], str | None],
+    ) -> None:
+        self._reader = reader
+        self._source = reader.source
+        self._samples = samples
+        self._others = others
+        self._by_folder = by_folder
+        candidates = list_files(reader, samples, others)
         self.files = {info.key for info in candidates}
         """The files that are lists of splits."""
         self.findings: list[Finding] = []
         self._by_sample: Mapping[str, str] = {}
         self._lists_training = False
-        if candidates and not self._is_merged:
-            self._follow(reader, samples, candidates)
+        if candidates and self._source.splits is not False:
+            self._follow(candidates)
 
-    def split_of(self, key: str, by_folder: str | None) -> str:
+    def split_of(self, key: str) -> str:
         """Where no list names the samples to train on, those are the ones that are not held out."""
-        if self._is_merged:
+        if self._source.splits is False:
             return "train"
         listed = self._by_sample.get(key)
+        by_folder = self._by_folder(key)
         if by_folder and (listed is None or role_of(listed) == role_of(by_folder)):
             return by_folder
         return listed or (UNLISTED if self._lists_training else "train")
 
-    def all_findings(self, keys: Iterable[str], place_of: Callable[[str], ImagePlace | None]) -> list[Finding]:
+    def all_findings(self) -> list[Finding]:
         """Its findings, with the count of the samples that neither a list nor a folder gives a split."""
-        unlisted = (key for key in keys if key not in self._by_sample) if self._lists_training else ()
-        places = filter(None, map(place_of, unlisted))
-        return self.findings + unlisted_finding(sum(place.split is None for place in places))
+        keys = self._samples.keys if self._lists_training else ()
+        return self.findings + unlisted_finding(sum(self.split_of(key) == UNLISTED for key in keys))
 
-    def _follow(self, reader: Reader, samples: Samples, candidates: Sequence[ObjectInfo]) -> None:
-        lists = [split_list for info in candidates for split_list in _lists_in(reader, info)]
-        claims = list(filter(_is_a_list, claims_of(samples, lists)))
-        unread = [claim.file for claim in claims if not claim.split]
+    @cached_property
+    def _folder_splits(self) -> set[str | None]:
+        """It has None if a sample's folder gives no split."""
+        return set(map(self._by_folder, self._samples.keys))
+
+    def _follow(self, candidates: Sequence[ObjectInfo]) -> None:
+        partitions = {partition_folder(f"{folder}/", self._source) for folder in self._samples.folders}
+        above = {key for key in self.files if partition_folder(key, self._source) not in partitions}
+        lists = chain.from_iterable(lists_in(self._reader, info) for info in candidates)
+        lists_with_scope = (split_list._replace(is_shared=split_list.file in above) for split_list in lists)
+        claims = list(filter(_is_a_list, claims_of(self._samples, lists_with_scope)))
         self.files = {claim.file for claim in claims}
+        unread = [claim.file for claim in claims if not claim.split]
         claims = [claim for claim in claims if claim.split]
-        division = divide(claims)
+        for claim in claims:
+            if claim.file in above:  # Its other lines are those of other partitions.
+                claim.absent = Spilled()
+            if self._repeats_folders(claim):
+                claim.unclear = Spilled()
+        if self._divide_nothing(claims):
+            return
+        fix = last_resort(self._folder_splits)
+        division = divide(claims, fix)
         self._by_sample = division.by_sample
         self._lists_training = any(role_of(claim.split) == "train" and claim.keys for claim in claims)
         self.findings = division.findings + _absent(claims)
-        if doubt := _doubt(claims, division.shared) or _unread(unread, claims):
-            self.findings.insert(0, split_error(doubt))
+        doubts = (
+            self._lost(claims),
+            _folds(claims, division.shared),
+            self._classes(claims),
+            self._unread(unread, claims),
+        )
+        if doubt := next(filter(None, doubts), None):
+            self.findings.insert(0, split_error(doubt, fix))
 
+    def _repeats_folders(self, claim: SplitClaim) -> bool:
+        """Whether the folders give each sample a split, and this list's is one of those."""
+        roles = {split and role_of(split) for split in self._folder_splits}
+        return None not in roles and role_of(claim.split) in roles
 
-def _candidates(reader: Reader, samples: Samples, others: Sequence[ObjectInfo]) -> list[ObjectInfo]:
-    if reader.options.lists is not None:
-        return [info for pattern in reader.options.lists for info in _matching(pattern, others)]
-    named = [info for info in others if _is_named_as_list(info.key) and not samples.has_stem(info.key)]
-    in_text = {stem_of(info.key) for info in named if info.key.lower().endswith(".txt")}
-    return [info for info in named if info.key.lower().endswith(".txt") or stem_of(info.key) not in in_text]
+    def _divide_nothing(self, claims: Sequence[SplitClaim]) -> bool:
+        """True for a lone list that names all of a source, or only the class that is called train."""
+        if len(claims) != 1 or not claims[0].keys or self._source.splits or self._reader.options.lists:
+            return False
+        claim = claims[0]
+        if role_of(claim.split) == "train":
+            return self._names_a_class(claim)
+        return not self._source.partitioned and len(claim.keys) >= len(self._samples.keys)
 
+    def _names_a_class(self, claim: SplitClaim) -> bool:
+        """Whether all its samples lie in a folder of its own name, which is no split."""
+        folder = f"/{posixpath.basename(stem_of(claim.file))}/"
+        return bool(claim.keys) and all(folder in f"/{key}" and not self._by_folder(key) for key in claim.keys)
 
-def _matching(pattern: str, others: Sequence[ObjectInfo]) -> list[ObjectInfo]:
-    matches = [info for info in others if fnmatchcase(f"/{info.key}", f"*/{pattern}")]
-    if not matches:
-        raise UsageError(f"options.lists names {quoted(pattern, 200)}, which is not among the source's files.")
-    return matches
+    def _classes(self, claims: Sequence[SplitClaim]) -> str | None:
+        """The doubt about a test.txt that lists test/, where a car.txt beside it is named for car/."""
+        if self._source.splits or self._reader.options.lists:
+            return None
+        classes = {name for name in map(posixpath.basename, self._samples.folders) if not SPLIT_WORD.search(name)}
+        other = next((info.key for info in self._others if posixpath.basename(stem_of(info.key)) in classes), None)
+        held_out = (claim for claim in claims if other and role_of(claim.split) != "train")
+        if claim := next(filter(self._names_a_class, held_out), None):
+            return (
+                f"{claim.file} may list a split, or a class as {other} does. "
+                "To keep its samples apart, set `splits: true` in the source."
+            )
+        return None
 
+    def _lost(self, claims: Sequence[SplitClaim]) -> str | None:
+        """The doubt about lists that name no sample. Beside folders of splits, they are those of another download."""
+        if any(claim.keys or claim.unclear for claim in claims):
+            return None
+        for claim in claims:
+            may_hold_out = claim.has_namesakes and not self._repeats_folders(claim)
+            if claim.absent and (None in self._folder_splits or may_hold_out):
+                return (
+                    f"{claim.file} lists a split, but none of its files, such as {quoted(claim.absent[0], 200)}, "
+                    "is there. Correct its paths."
+                )
+        return None
 
-def _is_named_as_list(key: str) -> bool:
-    if not key.lower().endswith(_LIST_ENDINGS) or _IN_IMAGE_SETS.search(key):
-        return False
-    return bool(_words(key) or _ASSIGNS.search(posixpath.basename(key)))
-
-
-def _words(key: str) -> set[str]:
-    """The splits that a file is named for."""
-    stem = posixpath.basename(stem_of(key))
-    if _TRAINVAL.search(stem) and "test" not in stem.lower():
-        return {TRAINVAL}
-    return set(map(_plain, split_words(_JOINED_WORD.sub("_", stem))))
-
-
-def _plain(word: str) -> str:
-    return word.lower().removesuffix("ing")
-
-
-def _lists_in(reader: Reader, info: ObjectInfo) -> Iterator[SplitList]:
-    """One list if the file is named for a split. Else one for each split that it names, or one with no split."""
-    words = _words(info.key)
-    is_partition = "partition" in posixpath.basename(info.key).lower()  # As CelebA's list_eval_partition.txt.
-    if len(words) == 1 and not is_partition:
-        yield SplitList(words.pop(), info.key, _lines(reader, info))
-        return
-    by_split: dict[str, list[str]] = {}
-    if info.key.lower().endswith(".json"):
-        content = read_json(reader, info, MAX_JSON_LIST_SIZE)
-        for name, value in content.items() if isinstance(content, dict) else [("", content)]:
-            by_split.setdefault(_split_among([name]), []).extend(texts_in(value))
-    else:
-        for line in lines_of(reader, info):
-            by_split.setdefault(_split_among(re.split(r"[\s,;\"]+", line)), []).append(line)
-    yield from (SplitList(split, info.key, lines) for split, lines in by_split.items())
-
-
-def _lines(reader: Reader, info: ObjectInfo) -> Iterator[str]:
-    """A label file that has lost its image may be named like a list. Its classes are no stems."""
-    return (line for line in lines_of(reader, info) if not YOLO_LINES.match(line.encode(errors="replace")))
-
-
-def _split_among(fields: Sequence[str]) -> str:
-    """The last field that is the name of a split, or nothing."""
-    matches = map(SPLIT_WORD.fullmatch, reversed(fields))
-    return next((_plain(match[1]) for match in matches if match), "")
+    def _unread(self, files: Sequence[str], claims: Sequence[SplitClaim]) -> str | None:
+        """The doubt about a file that assigns splits in a way of its own. Lists or folders take its place."""
+        folders_divide = None not in self._folder_splits and len(self._folder_splits) > 1
+        if claims or folders_divide or not files:
+            return None
+        return (
+            f"{files[0]} seems to divide the samples, but does not name a split such as train or test for each. "
+            "Write the paths of each split to train.txt and test.txt beside it."
+        )
 
 
 def _is_a_list(claim: SplitClaim) -> bool:
     """False for a log or a note, of which a line may begin with a sample's stem by chance."""
-    if not claim.split and len(_words(claim.file)) > 1:  # CUB's train_test_split.txt has only numbers.
-        return bool(_ASSIGNS.search(claim.file) or claim.keys)
     named = len(claim.keys) + len(claim.unclear)
+    if claim.file.endswith(YAML_ENDINGS):  # Most YAML files hold settings, with numbers and the paths of folders.
+        return bool(claim.split and named)
+    if not claim.split and len(words_of(claim.file)) > 1:  # CUB's train_test_split.txt has only numbers.
+        return bool(ASSIGNS.search(claim.file) or claim.keys)
     paths = named + sum(map(is_path, claim.absent))
     is_mostly_paths = 2 * paths >= named + len(claim.absent)
-    has_samples = bool(claim.keys) and claim.file.lower().endswith(".json")  # JSON holds labels and the like too.
+    has_samples = bool(claim.keys) and claim.file.lower().endswith(DOCUMENT_ENDINGS)  # JSON holds labels too.
     return has_samples or (paths > 0 and is_mostly_paths)
 
 
@@ -184,11 +190,8 @@ def _absent(claims: Sequence[SplitClaim]) -> list[Finding]:
     return Finding.counted("listed_absent", f"Files that {some_of(files)} list and the source lacks", counts.total())
 
 
-def _doubt(claims: Sequence[SplitClaim], shared: int) -> str | None:
-    """Why the lists cannot be followed, if they cannot."""
-    if claims and not any(claim.keys or claim.unclear for claim in claims):
-        example = quoted(claims[0].absent[0], 200)
-        return f"{claims[0].file} lists a split, but none of its files, such as {example}, is there. Correct its paths."
+def _folds(claims: Sequence[SplitClaim], shared: int) -> str | None:
+    """The doubt about lists that divide the samples in several ways."""
     distinct = [claim for claim in claims if claim.keys and claim.split != TRAINVAL]
     roles = Counter(role_of(claim.split) for claim in distinct)
     numbered = Counter((claim.split, re.sub(r"\d+(?=[^/]*$)", "", claim.file)) for claim in distinct)
@@ -197,13 +200,3 @@ def _doubt(claims: Sequence[SplitClaim], shared: int) -> str | None:
         files = some_of([claim.file for claim in distinct])
         return f"The source has several sets of splits, in {files}. {_CHOOSE}"
     return None
-
-
-def _unread(files: Sequence[str], claims: Sequence[SplitClaim]) -> str | None:
-    """Why a file that assigns splits in a way of its own stops the build. Lists beside it take its place."""
-    if claims or not files:
-        return None
-    return (
-        f"{files[0]} seems to divide the samples, but does not name a split such as train or test for each. "
-        "Write the paths of each split to train.txt and test.txt beside it."
-    )

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple
+from itertools import chain
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,25 +14,26 @@ from tfr_ops.errors import DataError
 from tfr_ops.findings import Finding, Reject
 from tfr_ops.limits import PastLimit, check_size
 from tfr_ops.media import BadMedia, StoredImage
-from tfr_ops.readers.base import Chunk, Piece, Pin, Reader
+from tfr_ops.readers.base import Chunk, Piece, Pin
 from tfr_ops.readers.encodings import WRONG_ENCODING, WrongEncoding
 from tfr_ops.readers.image_column import fetch_files, fetch_images
 from tfr_ops.readers.pictures.detection import LABEL, Annotated, DetectionRecords, detection_features
+from tfr_ops.readers.pictures.list_files import ListFollower, ListOptions
 from tfr_ops.readers.pictures.pairing import Pairs
 from tfr_ops.readers.pictures.texts import MAX_LABELS_SIZE
-from tfr_ops.spec import Features, Section
+from tfr_ops.spec import Features
 from tfr_ops.storage import ObjectInfo, Store
 
 _IMAGES_PER_PIECE = 200
 _IMAGES_PER_UNIT = 1000  # However small they are, since a unit's plan lists them all.
 
 
-class ClassOptions(Section):
+class ClassOptions(ListOptions):
     names: tuple[str, ...] | None = None
     """The classes, in the order of their numbers."""
 
 
-class LabelFileReader(Reader):
+class LabelFileReader(ListFollower):
     loads_images = True
     Options: ClassVar[type[BaseModel]] = ClassOptions
     first_label: int
@@ -75,9 +77,9 @@ class LabelFileReader(Reader):
         yield _piece(group, size, details | first)
 
     def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk]:
-        return map(self._chunk, pieces)
+        return chain.from_iterable(map(self._chunks, pieces))
 
-    def _chunk(self, piece: Piece) -> Chunk:
+    def _chunks(self, piece: Piece) -> Iterator[Chunk]:
         entries = piece.details["images"]
         records = DetectionRecords(self.features, self.first_label)
         images = fetch_images(self, self.store, (ObjectInfo(*info) for info, _, _ in entries))
@@ -86,9 +88,14 @@ class LabelFileReader(Reader):
         contents = {"labels": fetch_labels(self.store, labels), "mask": fetch_files(self.store, masks)}
         rejects = [Reject(**fields) for fields in piece.details.get("rejects", ())]
         findings = [Finding(**fields) for fields in piece.details.get("findings", ())]
-        paths = []
-        splits = []
+        splits: dict[str, str] = {}
         for ((path, *_), split, roles), image in zip(entries, images, strict=True):
+            if records.is_full:
+                yield self._chunk(piece, records, splits, rejects, findings)
+                records = DetectionRecords(self.features, self.first_label)
+                splits = {}
+                rejects = []
+                findings = []
             files = {role: next(contents[role]) for role in roles}
             try:
                 valid = {role: _checked(data) for role, data in files.items()}
@@ -103,13 +110,23 @@ class LabelFileReader(Reader):
                 rejects.append(Reject(file=file, reason=fault.reason, message=fault.message))
                 continue
             records.counts["labels_absent"] += "labels" not in roles
-            paths.append(path)
-            splits.append(split)
+            splits[path] = split
+        yield self._chunk(piece, records, splits, rejects, findings)
+
+    def _chunk(
+        self,
+        piece: Piece,
+        records: DetectionRecords,
+        splits: dict[str, str],
+        rejects: list[Reject],
+        findings: list[Finding],
+    ) -> Chunk:
+        """`splits` has the split of each record, by its image."""
         return records.chunk(
-            pa.array(paths, pa.string()),
-            np.zeros(len(paths), np.int64),
+            pa.array(list(splits), pa.string()),
+            np.zeros(len(splits), np.int64),
             findings,
-            splits=pa.array(splits, pa.string()),
+            splits=pa.array(list(splits.values()), pa.string()),
             rejects=rejects,
             classes={LABEL: dict(enumerate(piece.details["names"], self.first_label))},
         )

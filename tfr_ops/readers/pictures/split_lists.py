@@ -9,20 +9,23 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from tfr_ops.findings import SKIPPED, Finding, quoted
-from tfr_ops.limits import MAX_RECORD_SIZE
+from tfr_ops.limits import CHUNK_SIZE, MAX_RECORD_SIZE, MAX_TEXT_RECORD_SIZE, check_size
 from tfr_ops.media import named_as_media
 from tfr_ops.readers.base import Reader
 from tfr_ops.readers.listing.folders import folder_split
 from tfr_ops.readers.pictures.pairing import Samples, folders_above
-from tfr_ops.readers.pictures.texts import read_json, read_text
+from tfr_ops.readers.pictures.texts import naming, parse_json, read_json, read_text, read_yaml
 from tfr_ops.spill import Spilled, SpilledDict, spilled_set
 from tfr_ops.storage import ObjectInfo
 
 TRAINVAL = "trainval"
 UNLISTED = "unlisted"
 MERGE = "To read all as train, set `splits: false` in the source."
-MAX_JSON_LIST_SIZE = MAX_RECORD_SIZE // 8
-"""JSON is parsed whole, which takes many times its size."""
+YAML_ENDINGS = (".yaml", ".yml")
+DOCUMENT_ENDINGS = (".json", *YAML_ENDINGS)
+_BY_FOLDERS = "To go by the folders alone, set `options: {lists: []}` in the source."
+_MAX_JSON_SIZE = MAX_TEXT_RECORD_SIZE // 2  # JSON is parsed whole, which takes many times its size.
+_LINE_END = re.compile(r"[\r\n]|$")
 _ROLES = ("train", "val", "test")
 _MAX_LINE = 4096  # No path is longer. What follows it on its line, such as boxes, is not needed.
 _ENDING = re.compile(r"\.\w{2,4}(?=[\s,;\"']|$)")
@@ -37,6 +40,8 @@ class SplitList(NamedTuple):
     lines: Iterable[str]
     starts: tuple[str, ...] = ()
     """Where its paths may start, besides the folders that hold it."""
+    is_shared: bool = False
+    """True above the partitions, where a path that only ends like a sample's is that of another partition."""
 
 
 @dataclass
@@ -50,6 +55,8 @@ class SplitClaim:
     """The lines that name no sample."""
     unclear: Spilled[str] = field(default_factory=Spilled)
     """What is wrong with each line that may mean several samples."""
+    has_namesakes: bool = False
+    """Whether a line that names no sample ends like one."""
 
 
 class Division(NamedTuple):
@@ -66,22 +73,50 @@ def role_of(split: str) -> str:
 
 
 def lines_of(reader: Reader, info: ObjectInfo) -> Iterable[str]:
-    """The lines of a list. Those of a JSON file are the texts in its arrays."""
-    if info.key.lower().endswith(".json"):
-        return Spilled(texts_in(read_json(reader, info, MAX_JSON_LIST_SIZE)))
-    matches = re.finditer(r"\S[^\r\n]*", read_text(reader, info, MAX_RECORD_SIZE))
-    return Spilled(match[0][:_MAX_LINE].rstrip() for match in matches if not match[0].startswith("# "))
+    """The lines of a list. Those of a JSON or YAML file are the texts in it."""
+    if info.key.lower().endswith(DOCUMENT_ENDINGS):
+        return Spilled(dict.fromkeys(texts_in(read_document(reader, info))))
+    lines = _distinct_lines(read_text(reader, info, MAX_RECORD_SIZE))
+    if info.key.lower().endswith(".jsonl"):
+        with naming(reader.store.uri(info.key)):
+            return Spilled(map(_as_plain_line, lines))
+    return Spilled(line[:_MAX_LINE].rstrip() for line in lines if not line.startswith("# "))
+
+
+def read_document(reader: Reader, info: ObjectInfo) -> Any:
+    """The content of a JSON or YAML file, or None if it is neither."""
+    return read_yaml(reader, info) if info.key.endswith(YAML_ENDINGS) else read_json(reader, info, _MAX_JSON_SIZE)
+
+
+def _distinct_lines(text: str) -> Iterator[str]:
+    """The lines that are not blank. Repeats within a block are dropped, since an archive holds millions for nothing."""
+    start = 0
+    while start < len(text):
+        line_end = _LINE_END.search(text, start + CHUNK_SIZE)
+        end = line_end.end() if line_end else len(text)
+        lines = dict.fromkeys(text[start:end].replace("\r", "\n").split("\n"))
+        yield from filter(None, map(str.lstrip, lines))
+        start = end
+
+
+def _as_plain_line(record: str) -> str:
+    """The texts of a JSON record, with any path first."""
+    check_size(len(record), _MAX_JSON_SIZE)
+    texts = sorted(dict.fromkeys(texts_in(parse_json(record))), key=is_path, reverse=True)
+    return "\t".join(texts)[:_MAX_LINE]
 
 
 def texts_in(content: Any) -> Iterator[str]:
-    """The texts among JSON's values, at any depth."""
+    """The texts among JSON's values, at any depth. A key that is a path stands in place of its label."""
     pending = [content]
     while pending:
         value = pending.pop()
         if isinstance(value, str):
             yield value[:_MAX_LINE]
-        elif isinstance(value, dict | list):
-            pending.extend(reversed(value.values() if isinstance(value, dict) else value))
+        elif isinstance(value, list):
+            pending.extend(reversed(value))
+        elif isinstance(value, dict):
+            pending.extend(reversed([key if is_path(key[:_MAX_LINE]) else item for key, item in value.items()]))
 
 
 def is_path(line: str) -> bool:
@@ -113,7 +148,7 @@ def claims_of(samples: Samples, lists: Iterable[SplitList]) -> list[SplitClaim]:
     return claims
 
 
-def divide(claims: Sequence[SplitClaim]) -> Division:
+def divide(claims: Sequence[SplitClaim], fix: str = MERGE) -> Division:
     """A sample that several splits claim is held out, unless that would leave nothing to train on."""
     by_sample = SpilledDict[str]()
     in_training = 0
@@ -131,14 +166,19 @@ def divide(claims: Sequence[SplitClaim]) -> Division:
             in_training = len(keys) if split == "train" else in_training - from_training
     rest = chain.from_iterable(claim.keys for claim in claims if claim.split == TRAINVAL)
     by_sample.update((key, "train") for key in rest if key not in by_sample)
-    findings = [split_error(f"{claim.file} {claim.unclear[0]}") for claim in claims if claim.unclear]
+    findings = [split_error(f"{claim.file} {claim.unclear[0]}", fix) for claim in claims if claim.unclear]
     what = "Samples that several splits list, which are held out unless that would leave none to train on"
     notes = [note.model_copy(update={"feature": "splits"}) for note in Finding.counted(SKIPPED, what, shared)]
     return Division(by_sample, findings + notes, shared)
 
 
-def split_error(message: str) -> Finding:
-    return Finding(check="source_splits", severity="error", message=f"{message} {MERGE}")
+def split_error(message: str, fix: str = MERGE) -> Finding:
+    return Finding(check="source_splits", severity="error", message=f"{message} {fix}")
+
+
+def last_resort(folder_splits: Iterable[str | None]) -> str:
+    """How to do without lists that cannot be followed. What the folders hold out is to stay apart."""
+    return _BY_FOLDERS if any(split and role_of(split) != "train" for split in folder_splits) else MERGE
 
 
 def unlisted_finding(count: int) -> list[Finding]:
@@ -153,7 +193,8 @@ def _claim(samples: Samples, split_list: SplitList) -> tuple[SplitClaim, Spilled
     for line in split_list.lines:
         attempts = (samples.find(path, starts) for path in _paths_in(line))
         found = next((found for found in attempts if found.keys), None)
-        if found is None:
+        claim.has_namesakes |= found is not None and not found.is_certain
+        if found is None or (split_list.is_shared and not found.is_certain):
             claim.absent.append(line)
         elif len(set(map(samples.name, found.keys))) == 1:
             if found.is_certain:
@@ -173,6 +214,8 @@ def _claim(samples: Samples, split_list: SplitList) -> tuple[SplitClaim, Spilled
 def _starts(samples: Samples, split_list: SplitList) -> tuple[str, ...]:
     """Paths may also start in the folder that is named for the list's split, or in the one that holds all samples."""
     starts = [*split_list.starts, *folders_above(split_list.file)]
+    if split_list.is_shared:
+        return tuple(starts)
     outer = sorted({above for folder in samples.folders for above in folders_above(f"{folder}/")})
     for folder in outer:
         named = folder_split(f"{posixpath.basename(folder)}/")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tfr_ops.media import named_as_image
 from tfr_ops.readers.endings import named_as_table
 from tfr_ops.readers.pictures.colour_tables import is_colour_table
-from tfr_ops.readers.pictures.found_lists import is_json_list
+from tfr_ops.readers.pictures.list_files import is_json_list
 from tfr_ops.storage import ObjectInfo, Store
 
 

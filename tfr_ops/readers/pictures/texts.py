@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import yaml
+
 from tfr_ops.limits import MAX_DEPTH, MAX_TEXT_RECORD_SIZE, PastLimit, check_depth, check_size
 from tfr_ops.readers.base import Reader
 from tfr_ops.readers.encodings import WrongEncoding, decode_file
+from tfr_ops.readers.yaml_documents import parse_yaml
 from tfr_ops.storage import ObjectInfo
 
 MAX_LABELS_SIZE = MAX_TEXT_RECORD_SIZE // 8
@@ -40,9 +43,24 @@ def read_json(reader: Reader, info: ObjectInfo, limit: int = MAX_LABELS_SIZE) ->
     """None if it is not JSON."""
     text = read_text(reader, info, limit)
     with naming(reader.store.uri(info.key)):
+        return parse_json(text)
+
+
+def parse_json(text: str) -> Any:
+    """None if it is not JSON."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return None
+    except RecursionError:
+        check_depth(MAX_DEPTH + 1)
+
+
+def read_yaml(reader: Reader, info: ObjectInfo) -> Any:
+    """None if it is not YAML."""
+    text = read_text(reader, info)
+    with naming(reader.store.uri(info.key)):
         try:
-            return json.loads(text)
-        except ValueError:
+            return parse_yaml(text)
+        except yaml.YAMLError:
             return None
-        except RecursionError:
-            check_depth(MAX_DEPTH + 1)

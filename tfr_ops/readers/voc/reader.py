@@ -4,7 +4,7 @@ import math
 import posixpath
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 from xml.etree.ElementTree import Element
 
@@ -21,6 +21,7 @@ from tfr_ops.readers.listing.folders import folder_split, has_class_folders
 from tfr_ops.readers.pictures.class_lists import require_agreement
 from tfr_ops.readers.pictures.colour_tables import ColourTable, colour_table
 from tfr_ops.readers.pictures.detection import Annotated
+from tfr_ops.readers.pictures.found_lists import FoundLists
 from tfr_ops.readers.pictures.label_files import LabelFileReader, fetch_labels, only_file, orphan_rejects
 from tfr_ops.readers.pictures.pairing import Pairs, Samples, stem_of
 from tfr_ops.readers.pictures.split_lists import (
@@ -72,6 +73,13 @@ class VocReader(LabelFileReader):
         needs_mask = bool(masks) and not masks[0].optional
         drawn = samples.pair(info for info in objects if masks and _CLASS_MASKS.search(info.key))
         listed, findings, _ = self._listed(samples, objects, "segmentation" if needs_mask else "main")
+        others = (info for info in objects if not (named_as_image(info.key) or _is_xml(info.key)))
+        lists = (
+            None
+            if listed
+            else FoundLists(self, samples, Spilled(chain(others, self.outer_lists(objects))), folder_split)
+        )
+        findings += lists.findings if lists else []
         undrawn = Spilled[str]()
         images = Spilled[tuple[ObjectInfo, str, dict[str, ObjectInfo]]]()
         for info in (info for info in objects if _is_photo(info.key)):
@@ -81,7 +89,7 @@ class VocReader(LabelFileReader):
             if needs_mask and listed and info.key not in listed and "mask" not in files:
                 undrawn.append(info.key)
             else:
-                images.append((info, self._split_of(info.key, listed), files))
+                images.append((info, lists.split_of(info.key) if lists else self._split_of(info.key, listed), files))
         findings += unlisted_finding(sum(split == UNLISTED for _, split, _ in images))
         findings += Finding.skipped("Images that have no mask", undrawn)
         table = colour_table(self, objects, background_first=True) if drawn.by_sample else None
@@ -98,9 +106,7 @@ class VocReader(LabelFileReader):
         return self.pieces(images, orphan_rejects(labels.orphans), findings, names=names, colours=colours)
 
     def _split_of(self, key: str, listed: Mapping[str, str]) -> str:
-        if self.source.splits is False:
-            return "train"
-        return listed.get(key, UNLISTED) if listed else folder_split(key) or "train"
+        return "train" if self.source.splits is False else listed.get(key, UNLISTED)
 
     def _given_classes(self, objects: Sequence[ObjectInfo], table: ColourTable | None) -> list[str]:
         """The classes of the spec, of labelme's class_names.txt or of the masks' colours, in the masks' order."""
@@ -135,9 +141,9 @@ class VocReader(LabelFileReader):
         return sorted(found - {""})
 
     def _listed(self, samples: Samples, objects: Sequence[ObjectInfo], task: str) -> Division:
-        """The splits that the lists in each ImageSets/ give for this task, or else for another."""
+        """The splits that each ImageSets/ gives for this task, or else for another, unless the spec names lists."""
         by_root: dict[str, dict[str, list[tuple[str, ObjectInfo]]]] = {}
-        for info in objects:
+        for info in objects if self.options.lists is None else ():
             if match := _LISTS.fullmatch(info.key):
                 tasks = by_root.setdefault(match[1] or "", {})
                 tasks.setdefault(match[2].lower(), []).append((match[3].lower(), info))

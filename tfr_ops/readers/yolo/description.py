@@ -2,32 +2,36 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import yaml
 
 from tfr_ops.errors import DataError, UsageError
 from tfr_ops.findings import some_of
-from tfr_ops.limits import MAX_DEPTH, check_depth
+from tfr_ops.media import named_as_image
 from tfr_ops.readers.base import Reader
+from tfr_ops.readers.endings import TABLE_ENDING
 from tfr_ops.readers.files import is_readme
 from tfr_ops.readers.listing.folders import SPLIT_WORD
 from tfr_ops.readers.listing.leftovers import is_clutter
 from tfr_ops.readers.pictures.pairing import folders_above
 from tfr_ops.readers.pictures.texts import MAX_LABELS_SIZE, naming, read_text
+from tfr_ops.readers.yaml_documents import parse_yaml
 from tfr_ops.storage import ObjectInfo
 
 MAX_CLASSES = 100_000
 _MAX_SIZE = MAX_LABELS_SIZE // 8  # Parsed YAML takes hundreds of times its size.
 _USUAL_NAMES = ("data.yaml", "dataset.yaml", "data.yml", "dataset.yml", "obj.data")
-_YAML_KEYS = re.compile(rb"""^(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?["']?(names|nc|train)["']?\s*:""", re.M)
+_KEY_WORDS = re.compile(rb"\b(names|train|val|valid|validation|test)\b", re.I)
+_CLASS_KEYS = re.compile(rb"""^(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?["']?(names|nc)["']?\s*:""", re.M)
+"""A file that cannot be parsed was meant as a description if it has these, or a usual name."""
+_SETTING = re.compile(r"true|false|yes|no|on|off|[\d.]*\d%?", re.I)
 _DARKNET_KEYS = re.compile(rb"^(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[ \t]*(classes|names)\s*=", re.M)
 _DARKNET_LINE = re.compile(r"^[ \t]*(\w+)[ \t]*=([^#\r\n]*)", re.M)
 _NULL = ("", "~", "null", "Null", "NULL", "None")
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # All is text, so a class may be called no or 007.
 
 
 @dataclass
@@ -53,13 +57,19 @@ class Description:
         return self.info.key.endswith(".data")
 
 
-def find_descriptions(reader: Reader, objects: Sequence[ObjectInfo], labelled: Collection[str]) -> list[Description]:
+Resolve = Callable[[Description], object]
+
+
+def find_descriptions(
+    reader: Reader, objects: Sequence[ObjectInfo], labelled: Collection[str], resolve: Resolve
+) -> list[Description]:
     """The description in the innermost folder that holds all labelled images. Without one, those of other folders.
 
     Args:
         reader: Its `options.data` may name the file.
         objects: The source's objects. A listing leaves YAML files out, so those are looked for in the store.
         labelled: The folders of the images that have label files.
+        resolve: Gives what a description's splits lead to, by which two are compared.
     """
     shared = _shared_folder({posixpath.dirname(info.key) for info in objects if not is_readme(info.key)})
     if reader.options.data:
@@ -71,11 +81,11 @@ def find_descriptions(reader: Reader, objects: Sequence[ObjectInfo], labelled: C
             files = [info for info in inside if posixpath.dirname(info.key) == folder]
         else:
             files = list(filter(None, (reader.store.stat(posixpath.join(folder, name)) for name in _USUAL_NAMES)))
-        if found := _only_description(reader, files):
+        if found := _only_description(reader, files, resolve):
             return [found]
     nearby = [info for info in inside if _folder_of(info) not in holders and _is_near(info.key, shared)]
     by_folder = groupby(sorted(nearby, key=_folder_of), _folder_of)
-    return list(filter(None, (_only_description(reader, list(files)) for _, files in by_folder)))
+    return list(filter(None, (_only_description(reader, list(files), resolve) for _, files in by_folder)))
 
 
 def _chosen(reader: Reader, shared: str) -> Description:
@@ -90,18 +100,26 @@ def _chosen(reader: Reader, shared: str) -> Description:
     return description
 
 
-def _only_description(reader: Reader, files: Sequence[ObjectInfo]) -> Description | None:
+def _only_description(reader: Reader, files: Sequence[ObjectInfo], resolve: Resolve) -> Description | None:
     """Among the files of one folder, the usual names come before others, and YAML comes before Darknet's files."""
     for _, equals in groupby(sorted(files, key=lambda info: (_rank(info), info.key)), _rank):
         found = list(filter(None, (_read(reader, info) for info in equals)))
-        if any(other != found[0] for other in found):
+        if not found:
+            continue
+        fullest = max(found, key=lambda description: len(description.names))
+        if not all(other == fullest or _agrees(other, fullest, resolve) for other in found):
             raise DataError(
                 f"{some_of([other.info.key for other in found])} describe {reader.store.uri()} differently. "
                 f"Choose one in the source, as `options: {{data: {found[0].info.key}}}`."
             )
-        if found:
-            return found[0]
+        return fullest
     return None
+
+
+def _agrees(other: Description, fullest: Description, resolve: Resolve) -> bool:
+    """Whether it says nothing else, though its paths may be spelt for another machine."""
+    has_same_classes = other.names in ([], fullest.names) and other.names_file == fullest.names_file
+    return has_same_classes and other.points == fullest.points and resolve(other) == resolve(fullest)
 
 
 def _rank(info: ObjectInfo) -> tuple[bool, bool]:
@@ -113,32 +131,40 @@ def _read(reader: Reader, info: ObjectInfo) -> Description | None:
     head = reader.store.read(info.key, 0, _MAX_SIZE, etag=info.etag).replace(b"\0", b"")  # UTF-16 has many NULs.
     if info.key.endswith(".data"):
         return _from_darknet(info, read_text(reader, info, _MAX_SIZE)) if _DARKNET_KEYS.search(head) else None
-    keys = set(_YAML_KEYS.findall(head))
-    if b"names" not in keys and keys != {b"nc", b"train"}:
+    if not _KEY_WORDS.search(head):
         return None
-    text = read_text(reader, info, _MAX_SIZE)
     try:
+        text = read_text(reader, info, _MAX_SIZE)
         with naming(reader.store.uri(info.key)):
-            _check_nesting(text)
-        return _from_yaml(info, yaml.load(text, _LOADER))
-    except (yaml.YAMLError, ValueError, TypeError, AttributeError) as error:
-        cause = " ".join(str(error).split())
-        raise DataError(f"{reader.store.uri(info.key)} cannot be read ({cause}). Correct it.") from None
-
-
-def _check_nesting(text: str) -> None:
-    depth = 0
+            content = parse_yaml(text)
+    except (yaml.YAMLError, DataError) as error:
+        if posixpath.basename(info.key) not in _USUAL_NAMES and not _CLASS_KEYS.search(head):
+            return None
+        raise error if isinstance(error, DataError) else _unreadable(reader, info, error) from None
     try:
-        for event in yaml.parse(text, _LOADER):
-            if isinstance(event, yaml.CollectionStartEvent):
-                depth += 1
-                check_depth(depth)
-            elif isinstance(event, yaml.CollectionEndEvent):
-                depth -= 1
-    except yaml.YAMLError as error:
-        if "nesting depth" in str(error):  # libyaml looks ahead, and so may reach a limit of its own first.
-            check_depth(MAX_DEPTH + 1)
-        raise
+        return _from_yaml(info, content) if isinstance(content, dict) and _describes(content) else None
+    except (ValueError, TypeError, AttributeError) as error:
+        raise _unreadable(reader, info, error) from None
+
+
+def _unreadable(reader: Reader, info: ObjectInfo, error: Exception) -> DataError:
+    cause = " ".join(str(error).split())
+    return DataError(f"{reader.store.uri(info.key)} cannot be read ({cause}). Correct it.")
+
+
+def _describes(content: dict[str, Any]) -> bool:
+    """Whether it has the classes, or else gives folders or lists to several splits."""
+    if "names" in content or {"nc", "train"} <= content.keys():
+        return True
+    splits = [value if isinstance(value, list) else [value] for key, value in content.items() if _is_split(key)]
+    return len(splits) > 1 and all(map(_is_folder_or_list, chain.from_iterable(splits)))
+
+
+def _is_folder_or_list(value: Any) -> bool:
+    """False for the settings of a training run, such as `val: true` or `train: 0.8`, and for a single image."""
+    if not isinstance(value, str) or _SETTING.fullmatch(value) or TABLE_ENDING.search(value):
+        return False
+    return "*" in value or not named_as_image(value)
 
 
 def _from_yaml(info: ObjectInfo, content: dict[str, Any]) -> Description:

@@ -14,17 +14,17 @@ import numpy as np
 from tfr_ops.errors import DataError
 from tfr_ops.findings import Finding, Reject, quoted
 from tfr_ops.media import BadMedia, StoredImage, named_as_image
-from tfr_ops.readers.base import Piece, Reader
+from tfr_ops.readers.base import Piece
 from tfr_ops.readers.columns import wanted
 from tfr_ops.readers.encodings import WrongEncoding, decode_file
 from tfr_ops.readers.files import is_readme
 from tfr_ops.readers.listing.folders import folder_split, has_class_folders
 from tfr_ops.readers.listing.samples import YOLO_LINES
-from tfr_ops.readers.pictures.detection import Annotated
-from tfr_ops.readers.pictures.found_lists import FoundLists, ListOptions
+from tfr_ops.readers.pictures.detection import MAX_OBJECTS, Annotated
+from tfr_ops.readers.pictures.found_lists import FoundLists
 from tfr_ops.readers.pictures.label_files import ClassOptions, LabelFileReader, fetch_labels, only_file, orphan_rejects
 from tfr_ops.readers.pictures.pairing import Samples, stem_of
-from tfr_ops.readers.pictures.split_lists import UNLISTED, unlisted_finding
+from tfr_ops.readers.pictures.split_lists import UNLISTED
 from tfr_ops.readers.pictures.tables import tables_about
 from tfr_ops.readers.yolo.classes import CLASS_LIST, class_names
 from tfr_ops.readers.yolo.description import Description, find_descriptions
@@ -49,7 +49,7 @@ _BOXES_WITH_MORE = (
 )
 
 
-class YoloOptions(ClassOptions, ListOptions):
+class YoloOptions(ClassOptions):
     data: str | None = None
     """The path of the data.yaml or obj.data to follow, where the source has several."""
 
@@ -64,7 +64,7 @@ class _Divided(NamedTuple):
 class _Folder:
     """A source's images, their label files, and the files that describe them."""
 
-    def __init__(self, reader: Reader, objects: Sequence[ObjectInfo]) -> None:
+    def __init__(self, reader: LabelFileReader, objects: Sequence[ObjectInfo]) -> None:
         self._reader = reader
         self._objects = objects
         self.photos = Spilled(info for info in objects if named_as_image(info.key))
@@ -83,7 +83,8 @@ class _Folder:
 
     @cached_property
     def descriptions(self) -> list[Description]:
-        return find_descriptions(self._reader, self._objects, set(map(posixpath.dirname, self.labels.by_sample)))
+        labelled = set(map(posixpath.dirname, self.labels.by_sample))
+        return find_descriptions(self._reader, self._objects, labelled, lambda found: self._locator.resolve(found))
 
     @cached_property
     def places(self) -> list[ListedPlace]:
@@ -97,6 +98,11 @@ class _Folder:
         """The lists of classes that the descriptions name."""
         naming = (description for description in self.descriptions if description.names_file)
         return list(filter(None, (self._locator.file(description, description.names_file) for description in naming)))
+
+    @cached_property
+    def found_lists(self) -> FoundLists:
+        others = Spilled(chain(self.others, self._reader.outer_lists(self._objects)))
+        return FoundLists(self._reader, self.images, others, folder_split)
 
     @cached_property
     def _locator(self) -> Locator:
@@ -131,6 +137,7 @@ class YoloReader(LabelFileReader):
         self._pinned = objects, folder
         lists = [place.file for place in folder.places if place.file]
         files = [*(description.info for description in folder.descriptions), *lists, *folder.class_lists]
+        files += self.outer_lists(objects)
         return list({info.key: info for info in files}.values())
 
     def plan(self, objects: Sequence[ObjectInfo]) -> Iterable[Piece]:
@@ -157,15 +164,28 @@ class YoloReader(LabelFileReader):
         pairs = folder.labels.by_sample.items() if described.has_folders else ()
         used = {posixpath.dirname(files[0].key) for key, files in pairs if described.split_of(key)}
         lists = {place.key for place in folder.places}
+        findings = described.findings
+        if not described.holds_out:
+            splits = self._held_out_otherwise(folder, splits)
+            lists |= folder.found_lists.files
+            findings += [finding for finding in folder.found_lists.findings if finding.severity == "error"]
         orphans = (info for info in _orphans(folder, lists) if posixpath.dirname(info.key) in used)
-        return _Divided(splits, described.rejects + orphan_rejects(orphans), described.findings)
+        return _Divided(splits, described.rejects + orphan_rejects(orphans), findings)
+
+    def _held_out_otherwise(self, folder: _Folder, described: Spilled[str | None]) -> Spilled[str | None]:
+        """Trainers demand a `val`, so it often repeats `train`. What the folders or lists hold out then stays apart."""
+        splits = Spilled[str | None]()
+        for key, split in zip(folder.images.keys, described, strict=True):
+            found = split and folder.found_lists.split_of(key)
+            splits.append(split if found in ("train", UNLISTED) else found)
+        return splits if "train" in splits or self.source.partitioned else described
 
     def _undescribed(self, folder: _Folder) -> _Divided:
-        lists = FoundLists(self, folder.images, folder.others)
-        splits = Spilled(lists.split_of(key, folder_split(key)) for key in folder.images.keys)
+        lists = folder.found_lists
+        splits = Spilled(map(lists.split_of, folder.images.keys))
         named = {posixpath.basename(path) for found in folder.descriptions for path in chain(*found.splits.values())}
         orphans = (info for info in _orphans(folder, lists.files) if posixpath.basename(info.key) not in named)
-        return _Divided(splits, orphan_rejects(orphans), lists.findings + unlisted_finding(splits.count(UNLISTED)))
+        return _Divided(splits, orphan_rejects(orphans), lists.all_findings())
 
     def _sampled_lines(self, folder: _Folder) -> Iterator[str]:
         for data in fetch_labels(self.store, islice(folder.label_files(), _FILES_SAMPLED)):
@@ -180,8 +200,11 @@ class YoloReader(LabelFileReader):
         entry = Annotated(posixpath.basename(stem_of(path)), path, image.height, image.width, np.zeros(0), [], [])
         names = details["names"]
         boxes = []
-        text = decode_file(files.get("labels", b""), self.source.encoding)
-        for number, line in enumerate(text.splitlines(), 1):
+        lines = decode_file(files.get("labels", b""), self.source.encoding).splitlines()
+        if len(lines) > MAX_OBJECTS:
+            message = f"it has {len(lines):,} lines, and the limit is {MAX_OBJECTS:,}. Cut the image into tiles."
+            raise BadMedia("bad annotation", message)
+        for number, line in enumerate(lines, 1):
             if not line.strip():
                 continue
             try:
