@@ -10,6 +10,8 @@ import yaml
 
 from tests.inference.drafting import png
 from tests.loaders.samples import as_tfrecord
+from tests.support.formats import run_inferred
+from tests.support.pictures import by_split
 from tests.support.tables import ids
 from tfr_ops.readers.listing.splits import source_splits
 
@@ -152,3 +154,18 @@ def test_a_file_that_a_dataset_card_gives_no_single_split_blocks(project):
     result = project.run()
     assert result.status == "blocked"
     assert 'README.md divides the files into splits, and gives "c.csv" to none' in result.findings[0].message
+
+
+@pytest.mark.parametrize("column", ["split", "Data Set"])
+def test_init_follows_a_column_that_names_the_splits(project, column):
+    project.put("a.csv", f"id,{column}\n1,train\n2,Test\n3,val\n4,\n")
+
+    run_inferred(project)
+
+    assert by_split(project, "id") == {"train": [1, 4], "test": [2], "val": [3]}
+
+
+def test_init_takes_no_splits_from_a_column_of_other_words(project):
+    project.put("a.csv", "id,set\n1,train\n2,test\n3,car\n")
+
+    assert "splits" not in run_inferred(project)

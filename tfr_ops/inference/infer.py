@@ -9,7 +9,7 @@ from tfr_ops.inference.files import link_masks
 from tfr_ops.inference.layout import default_name, find_layout
 from tfr_ops.inference.metadata import apply_metadata
 from tfr_ops.inference.records import from_records
-from tfr_ops.inference.splits import show_splits
+from tfr_ops.inference.splits import follow_split_column, show_splits
 from tfr_ops.media import named_as_media
 from tfr_ops.readers import reader_class
 from tfr_ops.readers.audio_folder.inference import check_audio_folder
@@ -73,6 +73,7 @@ def _infer(draft: Draft) -> Draft:
         link_masks(draft.features)
         show_path_splits(draft, sample)
         _note_files_left_out(draft)
+        follow_split_column(draft, sample)
     show_splits(draft)
     return draft
 

@@ -42,6 +42,8 @@ class Draft:
     options: dict[str, tuple[Any, str]] = field(default_factory=dict)
     """The options under `source`, each with a comment."""
     features: dict[str, Guess] = field(default_factory=dict)
+    held_out: dict[str, str] = field(default_factory=dict)
+    """The condition of each split that a column names, apart from train."""
     basis: str = ""
     """The spec's first comment, which says how much of the source was read."""
     bad_fraction: float = 0
@@ -75,7 +77,10 @@ class Draft:
             lines += ["  # If the objects have outlines:", "  # image/mask: {type: mask, of: image/encoded}"]
         if self.layout.format == "image_folder":
             lines += ["# To train on it, you may want:", "# transforms: [resize: {size: [224, 224]}]"]
-        if "splits" not in self.options and self.layout.format not in ("coco", "voc", "yolo", "dataset"):
+        if self.held_out:
+            lines += ["splits:  # The source says so. All other records are in train.", "  where:"]
+            lines += [entry(name, condition, indent=4) for name, condition in self.held_out.items()]
+        elif "splits" not in self.options and self.layout.format not in ("coco", "voc", "yolo", "dataset"):
             lines += ["# To hold records out, by their values, so that they keep their split when a file is edited:"]
             lines.append("# splits: {fractions: {train: 0.9, eval: 0.1}}")
         if self.bad_fraction > BadRecords().max_fraction:
