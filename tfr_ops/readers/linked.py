@@ -157,7 +157,7 @@ class LinkedTable(LinkedReader):
             return []
         tables = Spilled(info.key for info in without_images(objects) if not is_readme(info.key))
         if self.source.splits is not False and not source_splits(tables, self.source.splits).by_file:
-            self._path_splits = PathSplits(tables, self.source)
+            self._path_splits = PathSplits(tables, self.source.splits, is_partitioned=self.source.partitioned)
         return super().pin(objects, partition)
 
     def with_splits(self, frozen: FrozenChunk) -> FrozenChunk:

@@ -32,7 +32,7 @@ class ImageSplits:
         self._source = reader.source
         self._by_file = _named_splits(files)
         self._stated = set[str | None]()
-        self._paths = PathSplits(files, reader.source)
+        self._paths = PathSplits(files, reader.source.splits, is_partitioned=reader.source.partitioned)
         self._lists: FoundLists | None = None
         self.list_findings: list[Finding] = []
 

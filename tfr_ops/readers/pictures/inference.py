@@ -9,7 +9,7 @@ from tfr_ops.readers.drafting.draft import Draft, note_bad_records, note_low_val
 from tfr_ops.readers.drafting.sample import SourceSample, spread
 from tfr_ops.readers.listing.splits import split_words
 from tfr_ops.readers.pictures.path_splits import PathSplits
-from tfr_ops.spec import Features, Source
+from tfr_ops.spec import Features
 from tfr_ops.spec.features import MEDIA
 
 _PIECES_SAMPLED = 2
@@ -40,7 +40,7 @@ def show_path_splits(draft: Draft, sample: SourceSample) -> None:
     if name not in sample.columns or not is_text(sample.columns[name].type):
         return
     tables = sample.files.unique().to_pylist()
-    splits = PathSplits(tables, Source(uri=draft.layout.uri))
+    splits = PathSplits(tables, None, is_partitioned="{partition" in draft.layout.uri)
     splits.add(sample.columns[name].drop_null().to_pylist())
     if any(map(split_words, tables)):
         return

@@ -11,7 +11,6 @@ from tfr_ops.findings import SKIPPED, Finding, some_of
 from tfr_ops.readers.listing.folders import SPLIT_WORD
 from tfr_ops.readers.listing.splits import split_words
 from tfr_ops.readers.pictures.split_lists import MERGE, UNLISTED, split_error, unlisted_finding
-from tfr_ops.spec import Source
 from tfr_ops.spill import SpilledDict, spilled_set
 
 _METADATA = re.compile(r"(^|/)metadata\.(csv|jsonl|parquet)$")
@@ -20,7 +19,7 @@ _USUAL_CLASSES = {"train", "valid", "dev"}
 """One of these beside other folders is a class, as valid/ is beside invalid/."""
 
 
-class _Reading(NamedTuple):
+class _FolderSplits(NamedTuple):
     by_folder: Mapping[str, str]
     """It is empty if the folders give no splits."""
     is_certain: bool = True
@@ -31,14 +30,15 @@ class PathSplits:
 
     Args:
         tables: The keys of the tables.
-        source: The spec's `source`. With `splits: true`, a single split counts too, and no name is in doubt.
+        setting: The source's `splits`. With true, a single split counts too, and no name is in doubt.
+        is_partitioned: Whether these are the paths of one partition among others.
     """
 
-    def __init__(self, tables: Sequence[str], source: Source) -> None:
+    def __init__(self, tables: Sequence[str], setting: bool | None, *, is_partitioned: bool = False) -> None:
         self._tables = tables
         self._is_metadata = any(map(_METADATA.search, tables))
-        self._setting = source.splits
-        self._is_partitioned = source.partitioned
+        self._setting = setting
+        self._is_partitioned = is_partitioned
         self._folders = spilled_set()
         self._file_words = set[str | None]()
 
@@ -85,7 +85,7 @@ class PathSplits:
         return findings
 
     @cached_property
-    def _reading(self) -> _Reading:
+    def _reading(self) -> _FolderSplits:
         shared = posixpath.commonprefix([min(self._folders, default=""), max(self._folders, default="")])
         shared = shared[: shared.rfind("/") + 1]
         parts = SpilledDict((folder, folder.removeprefix(shared).split("/")[:-1]) for folder in self._folders)
@@ -101,15 +101,15 @@ class PathSplits:
         elif self._setting or (any(map(_is_whole_word, counted)) and not (has_others and words <= _USUAL_CLASSES)):
             may_be_classes = True
         else:
-            return _Reading({})
+            return _FolderSplits({})
         rest = UNLISTED if "train" in words else "train"
         by_folder = SpilledDict[str]()
         for folder, names in parts.items():
             outermost = next((name for name in names if name in counted), "")
             by_folder[folder] = _word_of(outermost) or rest
-        return _Reading(by_folder, is_certain=bool(self._setting or self._is_metadata or not may_be_classes))
+        return _FolderSplits(by_folder, is_certain=bool(self._setting or self._is_metadata or not may_be_classes))
 
-    def _as_one_split(self, shared: str, *, is_alone: bool) -> _Reading:
+    def _as_one_split(self, shared: str, *, is_alone: bool) -> _FolderSplits:
         """All files lie in this folder. A whole source in test/ has no splits, but a partition may be held out.
 
         `is_alone` says that no folder inside it is named for a split.
@@ -121,9 +121,9 @@ class PathSplits:
         if word is None and self._setting and is_alone:
             word = _word_of(shared)
         if word is None or not (self._setting or (self._is_partitioned and word != "train")):
-            return _Reading({})
+            return _FolderSplits({})
         by_folder = SpilledDict((folder, word) for folder in self._folders)
-        return _Reading(by_folder, is_certain=bool(self._setting or self._is_metadata))
+        return _FolderSplits(by_folder, is_certain=bool(self._setting or self._is_metadata))
 
 
 def _beside_others(candidates: set[str], parts: Mapping[str, list[str]]) -> set[str]:
