@@ -114,7 +114,10 @@ def test_named_files_are_decoded_and_one_that_cannot_be_is_quarantined(cloud):
 def test_a_file_that_is_named_gz_is_given_as_the_stores_own_sdk_gives_it(cloud):
     packed = gzip.compress(b"n\n1\n")
     put_encoded(cloud, "a.csv.gz", packed)
-    assert open_store(cloud.raw).read("a.csv.gz") == (packed if cloud.root.startswith("s3:") else b"n\n1\n")
+    assert open_store(cloud.raw).read("a.csv.gz") == packed  # As a shard of a dataset is read.
+    assert open_store(cloud.raw, is_source=True).read("a.csv.gz") == (
+        packed if cloud.root.startswith("s3:") else b"n\n1\n"
+    )
     published(cloud, {"n": "int64"})
     assert cloud.rows() == [{"n": 1}]
 

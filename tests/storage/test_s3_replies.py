@@ -60,6 +60,8 @@ def test_archived_objects_are_refused_before_any_is_read_and_restored_ones_are_n
     def reply(request):
         if request.method == "HEAD":
             name = request.path.rpartition("/")[2]
+            if name not in classes:
+                return 404, ""
             return 200, "x", HEAD | {"x-amz-storage-class": classes[name], "x-amz-restore": restore.get(name, "")}
         if "list-type" not in request.path:
             return 200, "id,size,city\n1,1,Oslo\n"

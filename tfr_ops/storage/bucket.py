@@ -43,7 +43,8 @@ class EncodedObject(ObjectInfo):
 class BucketStore(Store):
     """A prefix of a bucket, or of what Azure calls a container.
 
-    An object with a Content-Encoding is given decoded when it is read whole, streamed, or looked at from its start.
+    In a source, an object with a Content-Encoding is decoded when it is read whole, streamed, or looked at from its
+    start. A dataset's are never decoded, since its checksums are of the stored bytes.
     A range that is pinned by a listing's ETag is one of the stored bytes, since those are what the listed size counts.
     The readers of text, TFRecords and tars undo gzip themselves, and the others get their sizes from `as_content`.
     """
@@ -66,7 +67,7 @@ class BucketStore(Store):
         if etag and etag.startswith(_OF_CONTENT):
             return _content_on_disk(self, key, etag.removeprefix(_OF_CONTENT)).read(start, end)
         stored = self._fetch(key, start, end, etag)
-        if stored.encoding is None:
+        if stored.encoding is None or not self._is_source:
             return stored.data
         if start == 0 and end is None:
             return stored.content()
@@ -85,7 +86,7 @@ class BucketStore(Store):
     def stream(
         self, key: str, start: int = 0, *, etag: str | None = None, block_size: int = 4 * 2**20
     ) -> Iterator[bytes]:
-        if etag and etag.startswith(_OF_CONTENT):
+        if not self._is_source or (etag and etag.startswith(_OF_CONTENT)):
             yield from super().stream(key, start, etag=etag, block_size=block_size)
             return
         parts = self._stored_parts(key, start, etag, block_size)
