@@ -32,6 +32,7 @@ class Workers:
         self._executor = executor
         self._processes: WorkerProcesses | None = None
         self._will_validate = False
+        self._has_started_checks = False
 
     @property
     def count(self) -> int:
@@ -46,6 +47,7 @@ class Workers:
         if self._executor:
             return
         if is_small:
+            self._has_started_checks = True
             for check in self.context.checks.enabled:
                 check.kind.start_early(self.context.spec)
         elif self.count > 1:
@@ -54,13 +56,13 @@ class Workers:
     def run(self, work: Work, units: Sequence[int], *, needs_checks: bool) -> Iterator[None]:
         """Yields once for each finished unit.
 
-        Units that need the checks run on threads, so that TensorFlow and Great Expectations are imported only once.
+        Units whose checks need TensorFlow or Great Expectations run on threads, so that those are imported only once.
         """
         if self._executor:
             yield from run_units(self._executor, work, units)
         elif len(units) == 1 or self.count == 1:
             yield from map(work, units)
-        elif needs_checks:
+        elif needs_checks and not self._can_check_in_processes():
             self._import_checks()
             with ThreadPoolExecutor(self.count + _SPARE_THREADS) as threads:
                 yield from run_units(threads, work, units)
@@ -79,10 +81,16 @@ class Workers:
         return self._processes
 
     def _import_checks(self) -> None:
-        for check in self.context.checks.enabled:
-            for module in check.kind.imports(self.context.spec):
-                with suppress(Exception):  # The check meets the same failure, and blocks with it.
-                    require(module)
+        for module in self._slow_imports():
+            with suppress(Exception):  # The check meets the same failure, and blocks with it.
+                require(module)
+
+    def _can_check_in_processes(self) -> bool:
+        """Whether there are processes already, and they would have nothing slow to import or to start."""
+        return self._processes is not None and not self._has_started_checks and not self._slow_imports()
+
+    def _slow_imports(self) -> list[str]:
+        return [module for check in self.context.checks.enabled for module in check.kind.imports(self.context.spec)]
 
 
 def run_units(executor: Executor, work: Work, units: Sequence[int]) -> Iterator[None]:
