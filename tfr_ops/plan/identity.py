@@ -4,7 +4,6 @@ It is the checksum of the record as it was converted, so it depends neither on t
 Only the features that the dataset began with count, in their first types.
 """
 
-import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -28,6 +27,8 @@ _MANY_REPEATS = 0.1
 _FEW_COMBINATIONS = 5
 """Repeats count as chance if the values allow at most this many combinations for each record. With just this many,
 chance alone makes about a tenth of the records repeats."""
+_FIRST_FEATURES = 4
+"""So many mostly have too many combinations already, and the others need not be decoded."""
 
 
 def identity_for(spec: Spec, declared: Features, published: Contract | None) -> Identity | None:
@@ -81,9 +82,14 @@ def _are_equal_by_chance(frames: pa.Array, declared: Features, numbers: np.ndarr
     """Whether the features have so few values that many records are bound to be equal."""
     if np.count_nonzero(numbers) <= _MANY_REPEATS * len(frames):
         return False
-    columns = decode(payloads(frames), declared).columns
-    combinations = math.prod(len(np.unique(hash_column(column))) for column in columns)
-    return combinations <= _FEW_COMBINATIONS * len(frames)
+    features = list(declared.items())
+    combinations = 1
+    for some in filter(None, (features[:_FIRST_FEATURES], features[_FIRST_FEATURES:])):
+        for column in decode(payloads(frames), dict(some)).columns:
+            combinations *= len(np.unique(hash_column(column)))
+            if combinations > _FEW_COMBINATIONS * len(frames):
+                return False
+    return True
 
 
 def _checksums_as_at_first(frames: pa.Array, identity: Identity, declared: Features) -> np.ndarray | None:
