@@ -86,3 +86,20 @@ def test_a_unit_that_the_executor_cancels_ends_the_run(tmp_path):
 
     with pytest.raises(tfr_ops.StoreError, match="has cancelled a unit"):
         run_in(tmp_path, executor=Cancelling())
+
+
+def test_the_caller_checks_what_has_finished_while_the_executor_works():
+    caller, checked, has_checked = get_ident(), [], Event()
+
+    def work(number):
+        assert number == 0 or get_ident() == caller or has_checked.wait(60)
+
+    def check(number):
+        checked.append((number, get_ident()))
+        has_checked.set()
+
+    with ThreadPoolExecutor(1) as threads:
+        finished = len(list(share_units(threads, work, range(10), lambda: None, check)))
+
+    assert (finished, {thread for _, thread in checked}) == (10, {caller})
+    assert len(set(checked)) == len(checked)

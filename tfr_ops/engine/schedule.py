@@ -157,7 +157,7 @@ class Schedule:
     def _writes(self, build: str, runs: Runs) -> Iterator[TransformUnit]:
         """Small shards share a unit, which cuts them evenly."""
         target = self.context.spec.shards.target_size
-        write = TransformUnit(action="write", build=build)
+        write = TransformUnit(action="write", constants=self.constants, build=build)
         for split, split_runs in sorted(runs.items()):
             count = math.ceil(split_runs.size / target)
             units = math.ceil(count / max(1, exchange.UNIT_SIZE // target))

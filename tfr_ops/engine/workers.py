@@ -1,7 +1,17 @@
 """Handing the units of a pass to a `concurrent.futures.Executor`: the caller's, or else this machine's cores."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor, as_completed, wait
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    ThreadPoolExecutor,
+    as_completed,
+    wait,
+)
 from contextlib import contextmanager, suppress
 
 from tfr_ops.engine.context import Context
@@ -53,10 +63,11 @@ class Workers:
         elif self.count > 1:
             self._other_processes()
 
-    def run(self, work: Work, units: Sequence[int], *, needs_checks: bool) -> Iterator[None]:
+    def run(self, work: Work, units: Sequence[int], *, needs_checks: bool, check: Work | None = None) -> Iterator[None]:
         """Yields once for each finished unit.
 
         Units whose checks need TensorFlow or Great Expectations run on threads, so that those are imported only once.
+        This process may then begin on them early, by calling `check` for units that have finished.
         """
         if self._executor:
             yield from run_units(self._executor, work, units)
@@ -67,8 +78,9 @@ class Workers:
             with ThreadPoolExecutor(self.count + _SPARE_THREADS) as threads:
                 yield from run_units(threads, work, units)
         else:
+            is_checked_here = self._will_validate and not self._can_check_in_processes()
             prepare = self._import_checks if self._will_validate else lambda: None
-            yield from share_units(self._other_processes(), work, units, prepare)
+            yield from share_units(self._other_processes(), work, units, prepare, check if is_checked_here else None)
 
     def close(self) -> None:
         if self._processes is not None:
@@ -100,21 +112,31 @@ def run_units(executor: Executor, work: Work, units: Sequence[int]) -> Iterator[
             yield future.result()
 
 
-def share_units(executor: Executor, work: Work, units: Sequence[int], prepare: Callable[[], None]) -> Iterator[None]:
-    """The same, but this thread calls `prepare` while the executor begins, and then takes back units that wait."""
+def share_units(
+    executor: Executor, work: Work, units: Sequence[int], prepare: Callable[[], None], check: Work | None = None
+) -> Iterator[None]:
+    """The same, but this thread works too. It calls `prepare` while the executor begins. Then, for as long as the
+    executor has units, it calls `check` for one that has finished, or else takes back one that waits."""
     with _submitted(executor, work, units) as futures:
         prepare()
+        waiting = deque(futures)
         running: set[Future[None]] = set()
-        for future, number in futures.items():
-            if future.cancel():
+        unchecked = deque[int]()
+        while waiting or running:
+            while waiting and (waiting[0].running() or waiting[0].done()):
+                running.add(waiting.popleft())
+            has_work_here = bool(waiting or (check and unchecked))
+            finished, running = wait(running, 0 if has_work_here else None, FIRST_COMPLETED)
+            for future in finished:
+                yield future.result()
+                unchecked.append(futures[future])
+            if check and unchecked and (waiting or running):
+                check(unchecked.popleft())
+            elif waiting and waiting[0].cancel():
+                number = futures[waiting.popleft()]
                 work(number)
                 yield
-            else:
-                running.add(future)
-            finished, running = wait(running, timeout=0)
-            yield from (future.result() for future in finished)
-        for future in as_completed(running):
-            yield future.result()
+                unchecked.append(number)
 
 
 @contextmanager

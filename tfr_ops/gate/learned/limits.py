@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 
 from tfr_ops.gate.evidence import LearnedLimits
 from tfr_ops.gate.inputs import Policy
@@ -21,6 +22,8 @@ from tfr_ops.profiles.metrics import UsedBands
 
 _MOST_RECORDS = 2**62  # The schema holds an int64.
 _DIGITS = 3
+_MOST_FEATURES_DRAWN = 300
+"""Beyond these, only a feature that has alarmed gets bands. All of a wide table's would take a tenth of its run."""
 
 
 def learned_limits(past: Past, features: Mapping[str, FeaturePast], policy: Policy) -> LearnedLimits:
@@ -46,8 +49,10 @@ def learned_limits(past: Past, features: Mapping[str, FeaturePast], policy: Poli
 
 def used_bands(past: Past, features: Mapping[str, FeaturePast], alarms: Iterable[Alarm]) -> UsedBands:
     """The band of each metric that the pages draw. A rule that has alarmed by a band of its own has the last word."""
-    bands = {name: dict(_feature_bands(feature)) for name, feature in features.items()}
-    for alarm in reversed(list(alarms)):
+    alarms = list(alarms)
+    drawn = {*islice(features, _MOST_FEATURES_DRAWN), *(alarm.feature for alarm in alarms)}
+    bands = {name: dict(_feature_bands(feature)) for name, feature in features.items() if name in drawn}
+    for alarm in reversed(alarms):
         if alarm.chart and alarm.feature in bands and not alarm.place:
             change = alarm.chart.change
             bands[alarm.feature][change.track.metric.stat] = change.band

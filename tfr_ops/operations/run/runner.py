@@ -16,6 +16,7 @@ from tfr_ops.operations.run.tasks import StageName
 from tfr_ops.report.result import RunResult
 from tfr_ops.scratch import sweep
 from tfr_ops.stages import convert, ingest, publish, transform, validate
+from tfr_ops.stages.validate import early_audits
 
 _MAX_REBASES = 100  # Each conflict is another run's commit, and with growing ids a whole backfill may come first.
 
@@ -96,7 +97,8 @@ class Runner:
     def run_units(self, job: Job, stage: StageName, folder: str, units: Sequence[int]) -> None:
         self.on_progress(job.partition, stage, 0, len(units))
         work = partial(STAGES[stage].run_unit, self.context, job, folder)
-        for done, _ in enumerate(self.workers.run(work, units, needs_checks=stage == "validate"), 1):
+        read_back = partial(early_audits.read_back, self.context, job, folder) if stage == "transform" else None
+        for done, _ in enumerate(self.workers.run(work, units, needs_checks=stage == "validate", check=read_back), 1):
             self.on_progress(job.partition, stage, done, len(units))
 
     def judge(self, job: Job) -> str | None:

@@ -12,6 +12,7 @@ from tfr_ops.engine.passes import Pass, PendingUnits
 from tfr_ops.profiles.window import Window, choose_window
 from tfr_ops.spec import digest
 from tfr_ops.stages.ingest import confirm_inputs
+from tfr_ops.stages.validate import early_audits
 from tfr_ops.stages.validate.audit import Audit, audit
 from tfr_ops.stages.validate.check_input import check_input
 from tfr_ops.stages.validate.verdict import make_verdict
@@ -43,7 +44,8 @@ def run_unit(context: Context, job: Job, folder: str, number: int) -> None:
     held_out = context.cached("held out", (job, folder), lambda: HeldOutSample.of(build))
 
     def work(shard: Shard) -> Audit:
-        return audit(context.checks, build, held_out, shard, sampled=shard == build.sampled_shard)
+        early = early_audits.take(context, job, build, shard)
+        return early or audit(context.checks, build, held_out, shard, sampled=shard == build.sampled_shard)
 
     _audits(context, folder).run(number, work)
 
