@@ -11,18 +11,24 @@ from pathlib import Path
 DAGS = Path(__file__).parent.parent / "dags"
 
 
+def write_dags(folder, specs):
+    """A folder of DAGs as users have it, with these texts as its specs."""
+    (folder / "specs").mkdir(parents=True)
+    for file in DAGS.glob("tfr_ops_*.py"):
+        shutil.copy(file, folder)
+    for number, text in enumerate(specs):
+        (folder / f"specs/{number}.yaml").write_text(text)
+    return folder
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--specs", type=int, default=100)
     count = parser.parse_args().specs
     with tempfile.TemporaryDirectory() as home:
-        folder = Path(home, "dags")
-        (folder / "specs").mkdir(parents=True)
-        for file in DAGS.glob("tfr_ops_*.py"):
-            shutil.copy(file, folder)
         flights = (DAGS / "specs/flights.yaml").read_text()
-        for number in range(count):
-            (folder / f"specs/{number}.yaml").write_text(flights.replace("name: flights", f"name: flights-{number}"))
+        specs = [flights.replace("name: flights", f"name: flights-{number}") for number in range(count)]
+        folder = write_dags(Path(home, "dags"), specs)
         os.environ.update(AIRFLOW_HOME=home, AIRFLOW__LOGGING__LOGGING_LEVEL="ERROR", TFR_OPS_DEMO_ROOT="s3://bucket")
         calls = []
         sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and calls.append(event))

@@ -1,196 +1,205 @@
 """The CPU time of each interface that users call, on a small and a large dataset of each kind of record.
 
-    python -m benchmarks.interfaces [KIND ...]
+    python -m benchmarks.interfaces [KIND ...] [--only GROUP ...]
 
 A call's seconds on the small dataset are about its fixed cost. The rest is given for one record, to be set against
-`run`, which does the most with each.
+`run`, which does the most with each. The groups are commands, loaders, serving and airflow.
 """
 
 import argparse
 import json
 import shutil
-import statistics
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 import tfr_ops
-from benchmarks.harness import RUNS, data_folder, measure, write_spec
-from benchmarks.images import write_photos
+from benchmarks.harness import REPOSITORY, measure, median_of, write_spec
+from benchmarks.record_kinds import KINDS, REQUESTS
 
 SMALL = 200
-REQUESTS = 0.1
-"""The share of the records that is served, and that is read at random."""
+REQUEST_BATCH = 64
+SINGLE_REQUESTS = 200
 
 
-class Kind(NamedTuple):
-    large: int
-    write: Any
-    """Writes this many records into the folder, and returns them as requests."""
-    sections: dict
+class Input(NamedTuple):
+    spec: Path
+    records: int
+    requests: list[dict]
+
+    @property
+    def folder(self):
+        return self.spec.parent
+
+    @property
+    def uri(self):
+        return self.folder / "out" / self.spec.stem
 
 
-def write_parquet(folder, columns):
-    table = pa.table(columns)
-    pq.write_table(table, folder / "data.parquet", row_group_size=20_000)
-    return table[: int(len(table) * REQUESTS)].to_pylist()
+def publish_input(kind, folder, records):
+    """The dataset has the name of the folder."""
+    (folder / "raw").mkdir(parents=True)
+    requests = kind.write(folder / "raw", records)
+    spec = write_spec(folder, folder.name, source=f"{folder}/raw/", **kind.sections)
+    tfr_ops.run(spec, workers=1)
+    return Input(spec, records, requests)
 
 
-def write_orders(folder, count):
-    random = np.random.default_rng(count)
-    columns = {
-        "shop": [f"shop {number}" for number in random.zipf(1.3, count) % 5000],
-        "buyer": [f"{number:012x}" for number in random.integers(2**40, size=count)],
-        "at": np.datetime64("2026-03-01", "s") + random.integers(86_400, size=count),
-        "amount": random.lognormal(3, 1, count).round(2),
-        "items": random.poisson(3, count),
-    }
-    return write_parquet(folder, columns)
+def command(*arguments, **options):
+    return measure("-m", "tfr_ops", *arguments, **options).cpu_seconds
 
 
-def write_baskets(folder, count):
-    random = np.random.default_rng(count)
-    offsets = np.append(0, np.cumsum(random.geometric(1 / 60, count))).astype(np.int32)
-    words = pa.array([f"item-{number}" for number in range(30_000)])
-    columns = {
-        "items": pa.ListArray.from_arrays(offsets, words.take(random.zipf(1.1, offsets[-1]) % len(words))),
-        "seconds": pa.ListArray.from_arrays(offsets, random.integers(4000, size=offsets[-1])),
-    }
-    return write_parquet(folder, columns)
+def commands(given):
+    """Yields the name of each, the number of records that it takes, and its seconds. So do the other groups."""
 
-
-def write_embeddings(folder, count):
-    random = np.random.default_rng(count)
-    values = random.standard_normal(count * 384, np.float32)
-    return write_parquet(folder, {"id": np.arange(count), "vector": pa.FixedSizeListArray.from_arrays(values, 384)})
-
-
-def write_pictures(folder, count):
-    write_photos(data_folder(), folder, count)
-    return [{"image": path.read_bytes()} for path in sorted(folder.glob("*/*"))[: int(count * REQUESTS)]]
-
-
-KINDS = {
-    "orders": Kind(
-        500_000,
-        write_orders,
-        {
-            "features": {"shop": "string", "buyer": "string", "at": "timestamp", "amount": "float32", "items": "int64"},
-            "transforms": [
-                {"derive": {"hour": 'hour("at")', "each": "amount / (items + 1)"}},
-                {"vocabulary": "shop"},
-                {"hash": {"features": ["buyer"], "buckets": 10_000}},
-                {"standardize": "amount"},
-            ],
-        },
-    ),
-    "baskets": Kind(
-        100_000,
-        write_baskets,
-        {
-            "features": {"items": {"type": "string", "shape": [None]}, "seconds": {"type": "int64", "shape": [None]}},
-            "transforms": [{"vocabulary": "items"}],
-        },
-    ),
-    "embeddings": Kind(
-        100_000, write_embeddings, {"features": {"id": "int64", "vector": {"type": "float32", "shape": [384]}}}
-    ),
-    "pictures": Kind(
-        1500,
-        write_pictures,
-        {"features": {"image": "image", "label": "class_label"}, "transforms": [{"resize": {"size": [160, 160]}}]},
-    ),
-}
-
-
-def command(*arguments):
-    return measure("-m", "tfr_ops", *arguments).cpu_seconds
-
-
-def in_this_process(work):
-    began = time.process_time()
-    work()
-    return time.process_time() - began
-
-
-def commands(folder, spec, dataset):
     def anew(target, *arguments):
         shutil.rmtree(target, ignore_errors=True)
         return command(*arguments)
 
-    yield "run", partial(anew, dataset, "run", spec, "--workers", 1)
-    files = tfr_ops.open_dataset(dataset).files("train")
-    yield "init", partial(command, "init", folder / "raw")
+    copy = given.folder / "copy"
+    yield "run", given.records, median_of(anew, given.uri, "run", given.spec, "--workers", 1)
+    yield "init", given.records, median_of(command, "init", given.folder / "raw")
     for name in ("verify", "show", "head"):
-        yield name, partial(command, name, dataset)
-    yield "export", partial(anew, folder / "copy", "export", dataset, folder / "copy")
-    yield "doctor", partial(command, "doctor", *files)
-    yield "check", partial(command, "check", *files)
+        yield name, given.records, median_of(command, name, given.uri)
+    yield "export", given.records, median_of(anew, copy, "export", given.uri, copy)
+    for name in ("doctor", "check"):
+        yield name, given.records, median_of(command, name, *tfr_ops.open_dataset(given.uri).files("train"))
+    if not any(isinstance(value, bytes) for value in given.requests[0].values()):
+        logs = given.folder / "logs.jsonl"
+        logs.write_text("".join(json.dumps(row, default=str) + "\n" for row in given.requests))
+        yield "skew", len(given.requests), median_of(command, "skew", given.uri, logs, exit_codes=(0, 3))
 
 
-def calls(dataset, requests):
-    """Each with the share of the records that it takes."""
+def in_this_process(work, *arguments):
+    """The median of its seconds, after a first call for the imports and for what is kept between calls."""
 
-    def drain(loader):
-        for _ in loader:
+    def seconds():
+        began = time.process_time()
+        work(*arguments)
+        return time.process_time() - began
+
+    seconds()
+    return median_of(seconds)
+
+
+def call_on_each(function, arguments):
+    for argument in arguments:
+        function(argument)
+
+
+def loaders(given):
+    def drain(make_loader):
+        for _ in make_loader("train"):
             pass
 
-    def at_random():
-        source = dataset.source("train")
-        for row in np.random.default_rng(0).permutation(len(source))[: len(requests)].tolist():
-            source[row]
-
-    def in_batches(serve):
-        for first in range(0, len(requests), 64):
-            serve(requests[first : first + 64])
-
-    served = [name for name in dataset.features if name != "label"]
-    yield "to_arrow", 1, lambda: drain(dataset.to_arrow("train"))
-    yield "to_numpy", 1, lambda: drain(dataset.to_numpy("train", batch_size=256))
-    yield "to_numpy with origins", 1, lambda: drain(dataset.to_numpy("train", batch_size=256, origin=True))
-    yield "to_torch", 1, lambda: drain(dataset.to_torch("train", batch_size=256))
-    yield "to_tf", 1, lambda: drain(dataset.to_tf("train", batch_size=256))
-    yield "to_tf as a graph", 1, lambda: drain(dataset.to_tf("train", batch_size=256, graph=True))
-    yield "source", REQUESTS, at_random
-    yield "preprocess", REQUESTS, lambda: in_batches(partial(dataset.preprocess, features=served))
+    dataset = tfr_ops.open_dataset(given.uri)
+    makers = {
+        "to_arrow": dataset.to_arrow,
+        "to_numpy": partial(dataset.to_numpy, batch_size=256),
+        "to_numpy with origins": partial(dataset.to_numpy, batch_size=256, origin=True),
+        "to_torch": partial(dataset.to_torch, batch_size=256),
+        "to_tf": partial(dataset.to_tf, batch_size=256),
+        "to_tf as a graph": partial(dataset.to_tf, batch_size=256, graph=True),
+    }
+    for name, make_loader in makers.items():
+        yield name, given.records, in_this_process(drain, make_loader)
+    source = dataset.source("train")
+    rows = np.random.default_rng(0).permutation(len(source))[: int(given.records * REQUESTS)].tolist()
+    yield "source", len(rows), in_this_process(call_on_each, source.__getitem__, rows)
+    yield "source in batches", len(rows), in_this_process(call_on_each, source.__getitems__, in_batches(rows))
 
 
-def seconds_of(kind, folder, count):
-    """For each interface its seconds, and the number of records that it has taken."""
-    (folder / "raw").mkdir(parents=True)
-    requests = kind.write(folder / "raw", count)
-    spec = write_spec(folder, "data", source="raw/", **kind.sections)
-    uri = folder / "out/data"
-    for name, work in commands(folder, spec, uri):
-        yield name, (statistics.median(work() for _ in range(RUNS)), count)
-    if kind.write is not write_pictures:
-        (folder / "logs.jsonl").write_text("".join(json.dumps(row, default=str) + "\n" for row in requests))
-        skew = partial(measure, "-m", "tfr_ops", "skew", uri, folder / "logs.jsonl", exit_codes=(0, 3))
-        yield "skew", (statistics.median(skew().cpu_seconds for _ in range(RUNS)), len(requests))
-    for name, share, work in calls(tfr_ops.open_dataset(uri), requests):
-        if count == SMALL:
-            work()  # For the imports.
-        yield name, (statistics.median(in_this_process(work) for _ in range(RUNS)), count * share)
+def in_batches(items, size=REQUEST_BATCH):
+    return [items[first : first + size] for first in range(0, len(items), size)]
+
+
+def serving(given):
+    import tensorflow as tf
+
+    dataset = tfr_ops.open_dataset(given.uri)
+    features = [name for name in dataset.features if name != "label"]
+    preprocess = partial(dataset.preprocess, features=features)
+    batches = in_batches(given.requests)
+    singles = in_batches(given.requests[:SINGLE_REQUESTS], 1)
+    yield "preprocess", len(given.requests), in_this_process(call_on_each, preprocess, batches)
+    yield "preprocess, one by one", len(singles), in_this_process(call_on_each, preprocess, singles)
+
+    exported = str(given.folder / "exported")
+    yield "making the layer", given.records, in_this_process(dataset.preprocessing_layer, features)
+    layer = dataset.preprocessing_layer(features)
+    yield "exporting the layer", given.records, in_this_process(export, layer, exported)
+    serve = tf.saved_model.load(exported)
+    for name, requests in (("the exported layer", batches), ("the same, one by one", singles)):
+        tensors = [as_tensors(rows, layer.serving_signature) for rows in requests]
+        yield name, sum(map(len, requests)), in_this_process(call_on_each, serve.serve, tensors)
+
+
+def export(layer, folder):
+    import keras
+
+    archive = keras.export.ExportArchive()
+    archive.add_endpoint("serve", lambda request: layer(request), input_signature=[layer.serving_signature])
+    archive.write_out(folder, verbose=False)
+
+
+def as_tensors(rows, signature):
+    """The requests as a client would send them to the exported layer."""
+    import tensorflow as tf
+
+    tensors = {}
+    for name, column in zip(rows[0], pa.Table.from_pylist(rows).columns, strict=True):
+        dtype = signature[name].dtype
+        tensors[f"{name}_mask"] = tf.constant(column.is_valid().to_pylist())
+        if pa.types.is_timestamp(column.type):
+            column = column.cast(pa.string())
+        if pa.types.is_list(column.type):
+            lists = tf.ragged.constant(column.to_pylist(), dtype, ragged_rank=1)
+            tensors[name] = lists.to_tensor()
+            tensors[f"{name}_lengths"] = lists.row_lengths()
+        else:
+            tensors[name] = tf.constant([0 if value is None else value for value in column.to_pylist()], dtype)
+    return {name: tensors[name] for name in signature}
+
+
+def airflow(*inputs):
+    """A list for each input, since one start of Airflow serves them all."""
+    result = inputs[0].folder / "airflow.json"
+    measure("-m", "benchmarks.in_airflow", result, *(given.spec for given in inputs), folder=REPOSITORY)
+    times = json.loads(result.read_text())
+    return [[(name, given.records, seconds) for name, seconds in times[given.spec.stem].items()] for given in inputs]
+
+
+def on_each(group):
+    return lambda *inputs: [list(group(given)) for given in inputs]
+
+
+GROUPS = {"commands": on_each(commands), "loaders": on_each(loaders), "serving": on_each(serving), "airflow": airflow}
+
+
+def compare(small, large):
+    for (name, few, fixed), (_, many, seconds) in zip(small, large, strict=True):
+        each = 1e6 * max(seconds - fixed, 0) / (many - few)
+        print(f"  {name:36} {fixed:6.2f} {seconds:6.2f} {each:9.1f}", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("kinds", nargs="*", help=f"by default all: {', '.join(KINDS)}")
-    for name in parser.parse_args().kinds or KINDS:
+    parser.add_argument("--only", nargs="+", choices=GROUPS, default=GROUPS, help="the groups of interfaces")
+    options = parser.parse_args()
+    for name in options.kinds or KINDS:
         kind = KINDS[name]
         with tempfile.TemporaryDirectory() as folder:
-            small = dict(seconds_of(kind, Path(folder, "small"), SMALL))
+            small = publish_input(kind, Path(folder, "small"), SMALL)
+            large = publish_input(kind, Path(folder, "large"), kind.large)
             print(f"{name}: s of CPU for {SMALL} and for {kind.large:,} records, and µs for each further one")
-            for interface, (seconds, records) in seconds_of(kind, Path(folder, "large"), kind.large):
-                fixed, few = small[interface]
-                each = 1e6 * max(seconds - fixed, 0) / (records - few)
-                print(f"  {interface:22} {fixed:6.2f} {seconds:6.2f} {each:9.1f}", flush=True)
+            for group in options.only:
+                compare(*GROUPS[group](small, large))
 
 
 if __name__ == "__main__":

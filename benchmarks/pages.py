@@ -7,6 +7,7 @@ import argparse
 import os
 import tempfile
 import time
+from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
 from itertools import product
 from pathlib import Path
@@ -24,7 +25,8 @@ from tfr_ops.catalog.version import Change
 from tfr_ops.storage import fetch_ahead
 
 REAL = 60
-PATHS = "", "data/", "data/features", "data/versions", "data/compare?old=1", "data/records"
+PATHS = "", "{}/", "{}/features", "{}/versions", "{}/compare?old=1", "{}/records"
+"""The name of a dataset goes in the braces."""
 
 
 def publish(folder, days):
@@ -63,36 +65,52 @@ def cpu_seconds():
     return sum(sum(own[:4]) for process in family if (own := process.as_dict(["cpu_times"])["cpu_times"]))
 
 
+@contextmanager
+def signed_in_browser():
+    """Starts the API server, and gives a page of the browser and the address of the plugin."""
+    url, tokens, _ = site.serve()
+    try:
+        with chromium_page() as page:
+            page.context.add_cookies([{"name": "_token", "value": tokens["admin"], "url": url}])
+            yield page, f"{url}/tfr-ops"
+    finally:
+        site.stop()
+
+
+def open_pages(page, url, dataset):
+    """For each page of the dataset its seconds, by the clock and of CPU."""
+    from tfr_ops.airflow.pages import cached_reads  # Airflow reads its settings on import.
+
+    page.goto(f"{url}/{dataset}/features")  # The server's imports, and the browser's copy of Plotly.
+    page.locator(".main-svg").first.wait_for()
+    for path, when in product(PATHS, ("first", "again")):
+        if when == "first":
+            cached_reads.cache.clear()
+        name = f"/{path.format('NAME')}, {when}"
+        page.goto("about:blank")
+        began = time.perf_counter()
+        used = cpu_seconds()
+        assert page.goto(f"{url}/{path.format(dataset)}").ok
+        yield name, (time.perf_counter() - began, cpu_seconds() - used)
+        if page.locator("[data-charts]").count():
+            page.locator(".main-svg").first.wait_for()
+            yield f"{name}, with charts", (time.perf_counter() - began, cpu_seconds() - used)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--partitions", type=int, default=3000)
     count = parser.parse_args().partitions
     days = [str(date(2024, 6, 30) - timedelta(back)) for back in reversed(range(count))]
-    terminal, found = os.dup(1), {}
+    terminal = os.dup(1)
     with tempfile.TemporaryDirectory() as temporary, s3_server(folder := Path(temporary)) as endpoint:
         os.environ.update(CREDENTIALS, AWS_ENDPOINT_URL=endpoint, AWS_EC2_METADATA_DISABLED="true")
         project = publish(folder, days)
         embedded.start(embedded.airflow_settings(folder / "airflow", folder), folder / "airflow.log")
-        from tfr_ops.airflow.pages import cached_reads  # Airflow reads its settings on import.
-
         site.register(project.path)
         add_runs(days)
-        url, tokens, _ = site.serve()
-        with chromium_page() as page:
-            page.context.add_cookies([{"name": "_token", "value": tokens["admin"], "url": url}])
-            page.goto(f"{url}/tfr-ops/data/features")  # The server's imports, and the browser's copy of Plotly.
-            page.locator(".main-svg").first.wait_for()
-            for path, when in product(PATHS, ("first", "again")):
-                if when == "first":
-                    cached_reads.cache.clear()
-                page.goto("about:blank")
-                began, used = time.perf_counter(), cpu_seconds()
-                assert page.goto(f"{url}/tfr-ops/{path}").ok
-                found[f"/{path}, {when}"] = time.perf_counter() - began, cpu_seconds() - used
-                if page.locator("[data-charts]").count():
-                    page.locator(".main-svg").first.wait_for()
-                    found[f"/{path}, {when}, with charts"] = time.perf_counter() - began, cpu_seconds() - used
-        site.stop()
+        with signed_in_browser() as (page, url):
+            found = dict(open_pages(page, url, "data"))
     os.dup2(terminal, 1)
     for name, (seconds, cpu) in found.items():
         at_most(f"{name} ({cpu:.2f} s of CPU)", seconds, 2, "s")
