@@ -15,7 +15,8 @@ from tfr_ops.expressions import sql_tree
 from tfr_ops.expressions.expression import Expression, query
 from tfr_ops.expressions.sql_tree import Node
 from tfr_ops.tf_ops.decimals import are_too_close, scale_of
-from tfr_ops.tf_ops.sql_functions import FUNCTIONS, Typed
+from tfr_ops.tf_ops.sql_functions import FUNCTIONS
+from tfr_ops.tf_ops.sql_functions.calls import Typed
 from tfr_ops.tf_ops.sql_types import dtype_of, is_time
 from tfr_ops.tf_ops.values import Value, any_unsure, both, choose, combined, either, needing, tf
 
