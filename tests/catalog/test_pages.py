@@ -176,7 +176,7 @@ def test_the_page_on_the_format_is_enough_to_list_the_partitions_and_a_reader_of
 
 @pytest.mark.parametrize("read_at_once", [0, 100])
 def test_an_open_dataset_can_be_pickled(project, small_pages, monkeypatch, read_at_once):
-    monkeypatch.setattr("tfr_ops.loaders.dataset._READ_AT_ONCE", read_at_once)
+    monkeypatch.setattr("tfr_ops.loaders.partitions._READ_AT_ONCE", read_at_once)
     publish_days(project, 4)
 
     copy = pickle.loads(pickle.dumps(tfr_ops.open_dataset(project.dataset)))

@@ -11,24 +11,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from tfr_ops.catalog import Catalog, Manifest, Partition, Shard, Version
+from tfr_ops.catalog import Catalog, Shard, Version
 from tfr_ops.catalog.classes import merge_classes, source_class_names
-from tfr_ops.catalog.held_out import splits_as_read
-from tfr_ops.errors import UsageError, require_known, suggest
+from tfr_ops.errors import UsageError, require_known
 from tfr_ops.loaders.batches import BatchDecoder
 from tfr_ops.loaders.cache import Cache
+from tfr_ops.loaders.constants import by_feature
 from tfr_ops.loaders.for_arrow import arrow_reader
-from tfr_ops.loaders.images import common_size
 from tfr_ops.loaders.loadable import Loadable
 from tfr_ops.loaders.options import LoaderOptions, explains_unknown_keywords
+from tfr_ops.loaders.partitions import ChosenPartitions
 from tfr_ops.loaders.pipeline import Batches
 from tfr_ops.loaders.record_numbers import RecordNumbers, origin_table
 from tfr_ops.loaders.selection import RecordSelection
+from tfr_ops.loaders.sized_features import SizedFeatures
 from tfr_ops.loaders.source import RecordSource
-from tfr_ops.loaders.traced_shards import TracedShard, traced_shards
 from tfr_ops.loaders.where import RecordFilter
-from tfr_ops.media.boxes import COCO_LABEL
-from tfr_ops.plan.constants import PARENT, UNDONE, as_lists
 from tfr_ops.records.tf_spec import feature_spec, sequence_feature_spec
 from tfr_ops.spec import Features
 from tfr_ops.storage import fetch_ahead
@@ -36,9 +34,6 @@ from tfr_ops.timeline import natural_key
 
 if TYPE_CHECKING:
     from tfr_ops.loaders.requests import Requests
-
-_READ_AT_ONCE = 100
-"""A longer list of partitions is read when it is first needed, so that opening takes only a few requests."""
 
 
 @explains_unknown_keywords
@@ -106,28 +101,11 @@ class Dataset(Loadable):
         self._cache = cache or Cache()
         self._latest_since = version.created if is_latest else None
         self._spec = version.made_by.get("spec")
-        self._shards: dict[str, list[TracedShard]] = {}
         self._selections: dict[tuple[str, str | None], RecordSelection] = {}
-        self._known_splits = list(version.all_splits)
-        self._splits = version.all_splits
-        self._left_out = [] if open_windows or partitions is not None else version.open_windows
-        self._entries: Mapping[str, Partition] = version.partitions
-        if self._left_out:
-            self._entries = version.closed_partitions
-            self._splits = version.splits
-        elif partitions is None and len(version.partitions) <= _READ_AT_ONCE:
-            self._entries = dict(version.partitions.items())
-        if partitions is not None:
-            names = [partitions] if isinstance(partitions, str) else [str(name) for name in partitions]
-            for name in names:
-                require_known(f"Version {version.version} of {self.uri}", "partition", name, version.partitions)
-            if not names:
-                raise UsageError("`partitions` is empty. Name some, or leave it out for all.")
-            self._entries = {name: version.partitions[name] for name in names}
-            self._splits = version.splits_of(self._entries)
+        self._chosen = ChosenPartitions(catalog, version, partitions, open_windows=open_windows)
         self._version = version.version
         self._contract = version.contract
-        self._held_out = version.held_out
+        self._sized_features = SizedFeatures(version.contract.features, self._chosen)
         self._numbers = RecordNumbers(catalog, version)
 
     def __repr__(self) -> str:
@@ -147,12 +125,12 @@ class Dataset(Loadable):
     @property
     def partitions(self) -> list[str]:
         """The names of the partitions that are read."""
-        return sorted(self._entries)
+        return sorted(self._chosen.entries)
 
     @property
     def splits(self) -> dict[str, int]:
         """The number of records in each split."""
-        return dict(self._splits)
+        return dict(self._chosen.splits)
 
     @property
     def features(self) -> Features:
@@ -165,20 +143,7 @@ class Dataset(Loadable):
 
         Where an operation is applied to a feature again, the later ones are named `standardize_2` and so on.
         """
-        constants: dict[str, dict[str, Any]] = {}
-        steps = {label: step for label, step in self._stored_constants.items() if label not in (PARENT, UNDONE)}
-        steps = as_lists(steps)
-        for step in sorted(steps, key=natural_key):
-            operation = step.rpartition(".")[2]
-            for name, values in steps[step].items():
-                by_operation = constants.setdefault(name, {})
-                key = operation
-                repeat = 1
-                while key in by_operation:
-                    repeat += 1
-                    key = f"{operation}_{repeat}"
-                by_operation[key] = values
-        return constants
+        return by_feature(self._stored_constants)
 
     @cached_property
     def _stored_constants(self) -> dict[str, Any]:
@@ -192,7 +157,7 @@ class Dataset(Loadable):
         """
         labels = {name: label.names for name, label in self.features.items() if label.names is not None}
         if feature not in labels and feature in self.features:  # COCO, VOC and YOLO number their classes themselves.
-            manifests = fetch_ahead(self._manifest, self._entries.values())
+            manifests = fetch_ahead(self._chosen.manifest, self._chosen.entries.values())
             classes = merge_classes(manifest.classes or {} for manifest in manifests)
             if names := source_class_names(self._contract, feature, classes):
                 return names
@@ -207,17 +172,7 @@ class Dataset(Loadable):
         """
         if split is None:
             return sum(self.splits.values())
-        if split == "train" and split not in self._known_splits and self._held_out:
-            raise UsageError(
-                f"Version {self.version} of {self.uri} has nothing to train on yet: `splits.newest` holds out all "
-                f"{len(self._held_out)} of its partitions. Publish more."
-            )
-        if split not in self._known_splits:
-            raise UsageError(
-                f'Version {self.version} of {self.uri} has no records in a split "{split}". '
-                f"{suggest(str(split), self._known_splits)}"
-            )
-        return self.splits.get(split, 0)
+        return self._chosen.num_records(split)
 
     def feature_spec(self) -> dict[str, Any]:
         """Return the description for `tf.io.parse_example` that the gate parsed every record with.
@@ -244,26 +199,7 @@ class Dataset(Loadable):
         Args:
             split: The split whose shards are listed.
         """
-        return list(self._traced_shards(split))
-
-    def _traced_shards(self, split: str) -> list[TracedShard]:
-        if split not in self._shards:
-            records = self.num_records(str(split))  # It also checks the name.
-            if not records and self._left_out:
-                raise UsageError(
-                    f'All records of the split "{split}" in version {self.version} of {self.uri} still wait for the '
-                    "window of a join to close. To load them without all their labels, pass open_windows=True."
-                )
-            entries = sorted(self._entries.items())
-            having = {name: entry for name, entry in entries if splits_as_read(self._held_out, name, entry).get(split)}
-            stored = self._catalog.shards_of_each(having.values())
-            shards = (
-                shard
-                for (name, entry), of_entry in zip(having.items(), stored, strict=True)
-                for shard in traced_shards(self._held_out, name, entry.build, of_entry)
-            )
-            self._shards[split] = [shard for shard in shards if shard.split == split and shard.records]
-        return self._shards[split]
+        return list(self._chosen.shards(split))
 
     def log_to_mlflow(self, context: str = "training", *, run_id: str | None = None) -> Any:
         """Record this version as a dataset input of an MLflow run, and return MLflow's entity for it.
@@ -274,7 +210,7 @@ class Dataset(Loadable):
         """
         from tfr_ops.loaders.for_mlflow import log_input
 
-        contents = [self._entries[name].content for name in self.partitions]
+        contents = [self._chosen.entries[name].content for name in self.partitions]
         return log_input(self, self._catalog.version(self.version), contents, context, run_id)
 
     @explains_unknown_keywords
@@ -311,7 +247,7 @@ class Dataset(Loadable):
             cache: Whether to fetch whole shards from a bucket into the cache. Otherwise only the records are fetched.
         """
         options = LoaderOptions.of_locals(locals())
-        decoder = BatchDecoder(self._sized_features(options), options, self.uri)
+        decoder = BatchDecoder(self._sized_features.for_batches(options), options, self.uri)
         return RecordSource(split, self._selection(split, options), decoder, cache=cache)
 
     @explains_unknown_keywords
@@ -405,13 +341,10 @@ class Dataset(Loadable):
         from tfr_ops.loaders.requests import Requests
         from tfr_ops.serving.version import ServedVersion
 
-        return Requests(ServedVersion.of(self._catalog, self._contract, self._spec, self._entries))
-
-    def _manifest(self, entry: Partition) -> Manifest:
-        return self._catalog.manifest(entry.build, entry.manifest_sha256)
+        return Requests(ServedVersion.of(self._catalog, self._contract, self._spec, self._chosen.entries))
 
     def _batches(self, split: str, options: LoaderOptions) -> Batches:
-        decoder = BatchDecoder(self._sized_features(options), options, self.uri)
+        decoder = BatchDecoder(self._sized_features.for_batches(options), options, self.uri)
         selection = self._selection(split, options)
         return Batches(split, [selection], [selection.records], decoder)
 
@@ -427,27 +360,4 @@ class Dataset(Loadable):
 
     def _first_numbers(self, split: str, options: LoaderOptions) -> np.ndarray | None:
         """Return the number of the first record in each of the split's shards, if `origin` asks for numbers."""
-        return self._numbers.first_numbers(self._traced_shards(split)) if options.origin else None
-
-    @cached_property
-    def _has_object_class_0(self) -> bool:
-        """Whether objects have a class 0, as in YOLO. Padding their labels with 0 would then add objects."""
-        label = self.features[COCO_LABEL]
-        entry = next(iter(self._entries.values()), None)
-        if entry is None or label.type != "int64" or not label.variable or label.default is not None:
-            return False
-        classes = self._manifest(entry).classes or {}
-        return 0 in classes.get(COCO_LABEL, ())
-
-    def _sized_features(self, options: LoaderOptions) -> Features:
-        """Return the features, with their padding value, and with `pixels` where all images have one size."""
-        features = self.features
-        selected = options.select(features, self.uri)
-        if COCO_LABEL in selected and self._has_object_class_0:
-            features[COCO_LABEL] = features[COCO_LABEL].model_copy(update={"default": -1})
-        for name, feature in selected.items():
-            is_size_known = feature.pixels or options.image_size
-            if options.decodes_pixels(feature) and not is_size_known:
-                size = common_size(self._catalog, self._entries.values(), feature.of or name)
-                features[name] = feature.changed(pixels=size)
-        return features
+        return self._numbers.first_numbers(self._chosen.shards(split)) if options.origin else None

@@ -89,7 +89,7 @@ class Mixture(Loadable):
 
     def _features(self, options: LoaderOptions) -> Features:
         """Return every feature that a record may have. Those that are read must mean the same in all datasets."""
-        stored = [dataset._sized_features(options) for dataset in self._datasets]
+        stored = [dataset._sized_features.for_batches(options) for dataset in self._datasets]
         merged = {name: feature for features in stored for name, feature in features.items()}
         first = self._datasets[0]
         for name in options.select(merged, first.uri):
