@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_ops.errors import DataError, UsageError
-from tfr_ops.loaders.one_pass import Dense
+from tfr_ops.loaders.one_pass import Decoded
 from tfr_ops.loaders.options import LoaderOptions
 from tfr_ops.records.arrays import is_valid, offsets_of, to_numpy, value_offsets
 from tfr_ops.spec import Feature
@@ -80,22 +80,29 @@ class BatchColumn:
         self, batches: Sequence[Batch], edges: Sequence[int], array: pa.Array, describe_row: DescribeRow
     ) -> None:
         """Add the feature to each batch. Batch i gets the rows from edges[i] to edges[i + 1] of `array`."""
+        self.add_decoded_to(batches, edges, self._from_arrow(array), describe_row)
+
+    def _from_arrow(self, array: pa.Array) -> Decoded:
         present = is_valid(array)
         elements = self._elements(array.flatten() if self.feature.shape else array.drop_null())
+        if not array.null_count:
+            return Decoded(elements, present)
         values = np.zeros((len(array), self.feature.size), self.dtype)
         values[present] = elements.reshape(-1, self.feature.size)
-        self.add_dense_to(batches, edges, Dense(values, present), describe_row)
+        return Decoded(values.ravel(), present)
 
-    def add_dense_to(
-        self, batches: Sequence[Batch], edges: Sequence[int], dense: Dense, describe_row: DescribeRow
+    def add_decoded_to(
+        self, batches: Sequence[Batch], edges: Sequence[int], decoded: Decoded, describe_row: DescribeRow
     ) -> None:
-        values = dense.values.astype(self.dtype, copy=False)
-        present = dense.present
+        values = decoded.values.astype(self.dtype, copy=False)
+        present = decoded.present
         if np.count_nonzero(present) < len(present):  # For a single record, this is four times as fast as `all`.
             self._check_present(present, describe_row)
-            values[~present] = self.fill
-        shape: Any = (len(values), *self.feature.shape)
-        values = self._one_hot(values.reshape(shape))
+            values.reshape(len(present), -1)[~present] = self.fill
+        if self.feature.shape:
+            shape: Any = (len(present), *self.feature.shape)
+            values = values.reshape(shape)
+        values = self._one_hot(values)
         for batch, start, stop in zip(batches, edges, edges[1:], strict=False):
             batch[self.name] = values[start:stop]
             if self.mask:
@@ -140,46 +147,63 @@ class SequenceColumn(BatchColumn):
         padded_like = feature.changed(default=None) if self.has_list_default else feature
         self.padding = np.array(padded_like.fill_value(), self.dtype)
 
-    def add_to(
-        self, batches: Sequence[Batch], edges: Sequence[int], array: pa.Array, describe_row: DescribeRow
+    def _from_arrow(self, array: pa.Array) -> Decoded:
+        present = is_valid(array)
+        return Decoded(self._elements(array.flatten()), present, np.diff(value_offsets(array)) * present)
+
+    def add_decoded_to(
+        self, batches: Sequence[Batch], edges: Sequence[int], decoded: Decoded, describe_row: DescribeRow
     ) -> None:
-        present = self._check_present(is_valid(array), describe_row)
-        values, lengths = self._steps(array, present)
+        values, lengths = self._steps(decoded, describe_row)
         if self.length and lengths.max() > self.length:
             raise UsageError(
                 f'{describe_row(int(lengths.argmax()))}: "{self.name}" has length {lengths.max()}, '
                 f"but pad_to is {self.length}. Raise pad_to, or shorten the feature with `derive` in the spec."
             )
-        offsets = offsets_of(lengths)
+        at = 0
         for batch, start, stop in zip(batches, edges, edges[1:], strict=False):
-            steps = values[offsets[start] : offsets[stop]]
+            in_batch = lengths[start:stop]
+            sizes = in_batch.tolist()
+            steps = values[at : at + sum(sizes)]
+            at += len(steps)
             if self.field.ragged:
-                mask = present[start:stop]
-                batch[self.name] = Ragged(self._one_hot(steps), offsets[start : stop + 1] - offsets[start])
+                batch[self.name] = Ragged(self._one_hot(steps), offsets_of(in_batch))
+                if self.mask:
+                    batch[self.name + MASK] = decoded.present[start:stop]
             else:
-                padded_length = self.length or lengths[start:stop].max()
-                mask = np.arange(padded_length) < lengths[start:stop, None]
-                padded = np.full(mask.shape + steps.shape[1:], self.padding, self.dtype)
-                padded[mask] = steps
-                batch[self.name] = self._one_hot(padded)
-                if self.classes:
-                    batch[self.name][~mask] = 0
-            if self.mask:
-                batch[self.name + MASK] = mask
+                batch |= self._padded(steps, in_batch, self.length or max(sizes))
 
-    def _steps(self, array: pa.Array, present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _padded(self, steps: np.ndarray, lengths: np.ndarray, padded_length: int) -> Batch:
+        """Return the feature of one batch, and its mask if that is wanted."""
+        shape = (len(lengths), padded_length, *steps.shape[1:])
+        if len(steps) == len(lengths) * padded_length and not self.mask:
+            return {self.name: self._one_hot(steps.reshape(shape))}
+        mask = np.arange(padded_length) < lengths[:, None]
+        padded = np.full(shape, self.padding, self.dtype)
+        padded[mask] = steps
+        padded = self._one_hot(padded)
+        if self.classes:
+            padded[~mask] = 0
+        return {self.name: padded, self.name + MASK: mask} if self.mask else {self.name: padded}
+
+    def _steps(self, decoded: Decoded, describe_row: DescribeRow) -> tuple[np.ndarray, np.ndarray]:
         """Return all steps concatenated, and each record's number of steps.
 
         A missing value has no steps, unless the feature's default is a list.
         """
-        values = self._elements(array.flatten())
-        counts = np.diff(value_offsets(array)) * present
-        if array.null_count and self.has_list_default:
+        values, present, counts = decoded
+        assert counts is not None
+        values = values.astype(self.dtype, copy=False)
+        missing = len(present) - np.count_nonzero(present)
+        if missing:
+            self._check_present(present, describe_row)
+        if missing and self.has_list_default:
             counts = np.where(present, counts, len(self.fill))
             is_stored = np.repeat(present, counts)
             with_defaults = np.empty(counts.sum(), self.dtype)
             with_defaults[is_stored] = values
-            with_defaults[~is_stored] = np.tile(self.fill, array.null_count)
+            with_defaults[~is_stored] = np.tile(self.fill, missing)
             values = with_defaults
-        shape: Any = (len(values) // self.feature.size, *self.feature.shape[1:])
-        return values.reshape(shape), counts // self.feature.size
+        size = self.feature.size
+        shape: Any = (len(values) // size, *self.feature.shape[1:])
+        return values.reshape(shape), counts // size

@@ -3,7 +3,7 @@
 import mmap
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -43,9 +43,21 @@ def _find_offsets(data: np.ndarray, offsets: np.ndarray) -> bool:
 
 
 @kernel
-def _copy(data: np.ndarray, offsets: np.ndarray, rows: np.ndarray, out: np.ndarray, targets: np.ndarray) -> None:
-    for i in range(len(rows)):
-        copy_bytes(data, offsets[rows[i]], out, targets[i], offsets[rows[i] + 1] - offsets[rows[i]])
+def _total_size(offsets: np.ndarray, rows: np.ndarray) -> int:
+    size = 0
+    for row in rows:
+        size += offsets[row + 1] - offsets[row]
+    return size
+
+
+@kernel
+def _copy(data: np.ndarray, offsets: np.ndarray, rows: np.ndarray, out: np.ndarray, at: int) -> int:
+    """Copy the frames of these rows to `at`, and return where they end."""
+    for row in rows:
+        size = offsets[row + 1] - offsets[row]
+        copy_bytes(data, offsets[row], out, at, size)
+        at += size
+    return at
 
 
 class _ShardContents(NamedTuple):
@@ -72,7 +84,7 @@ class ShardFile:
 
     def take(self, rows: np.ndarray) -> Spans:
         """Return the records with these numbers in the shard, after verifying their checksums."""
-        return take({0: self}, np.zeros_like(rows), rows)
+        return take_in_turn([self], [rows])
 
     def replace(self, damaged: _ShardContents) -> None:
         """Fetch a damaged copy again. Damage in the published shard itself is an error."""
@@ -135,36 +147,44 @@ def _read_or_map(file: IO[bytes], span: range, *, read_ahead: bool) -> tuple[np.
 
 def take(files: Mapping[int, ShardFile], sources: np.ndarray, rows: np.ndarray) -> Spans:
     """Return the shard's record `rows[i]` from `files[sources[i]]` for each i, after verifying its checksums."""
-    lowest = int(sources.min())
-    used = np.flatnonzero(np.bincount(sources - lowest)) + lowest
-    positions = {source: np.flatnonzero(sources == source) for source in used.tolist()}
-    rows_in_file = {source: rows[places] - files[source].rows.start for source, places in positions.items()}
+    order = np.argsort(sources, kind="stable")
+    firsts = np.flatnonzero(np.diff(sources[order])) + 1
+    used = [files[source] for source in sources[order[np.append(0, firsts)]].tolist()]
+    data, starts, ends = take_in_turn(used, np.split(rows[order], firsts))
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return Spans(data, starts[places], ends[places])
+
+
+def take_in_turn(files: Sequence[ShardFile], rows: Sequence[np.ndarray]) -> Spans:
+    """Return the shard's records `rows[i]` from `files[i]`, file after file, after verifying their checksums."""
+    rows_in_file = [numbers - file.rows.start for file, numbers in zip(files, rows, strict=True)]
     while True:
-        contents = {source: files[source].contents for source in positions}
-        damaged = next((source for source in positions if contents[source].has_shrunk()), None)
+        contents = [file.contents for file in files]
+        damaged = next((number for number, opened in enumerate(contents) if opened.has_shrunk()), None)
         if damaged is None:
-            frames, valid, _, _ = scan(_gather(contents, positions, rows_in_file))
-            if len(frames) == len(rows) and valid.all():
+            frames, valid, _, _ = scan(_gather(contents, rows_in_file))
+            damaged = first_damaged(valid, rows)
+            if damaged is None:
                 return payloads(frames)
-            damaged = int(sources[first_damaged(valid, len(rows))])
         files[damaged].replace(contents[damaged])
 
 
-def first_damaged(valid: np.ndarray, expected: int) -> int:
-    """Return the first of the expected records that failed its checksum or was not found by the scan."""
-    return int(np.append(valid, False)[:expected].argmin())
+def first_damaged(valid: np.ndarray, rows: Sequence[np.ndarray]) -> int | None:
+    """Return the first file of whose `rows` one failed its checksum or was not found by the scan, if there is one."""
+    counts = list(map(len, rows))
+    expected = sum(counts)
+    if len(valid) == np.count_nonzero(valid) == expected:
+        return None
+    record = np.append(valid, False)[:expected].argmin()
+    return int(np.searchsorted(np.cumsum(counts), record, "right"))
 
 
-def _gather(
-    contents: Mapping[int, _ShardContents], positions: Mapping[int, np.ndarray], rows: Mapping[int, np.ndarray]
-) -> np.ndarray:
-    """Copy each file's `rows` to their `positions` among the frames of one buffer."""
-    sizes = np.empty(sum(map(len, positions.values())), np.int64)
-    for source, places in positions.items():
-        offsets = contents[source].offsets
-        sizes[places] = offsets[rows[source] + 1] - offsets[rows[source]]
-    targets = offsets_of(sizes)
-    out = np.empty(targets[-1], np.uint8)
-    for source, places in positions.items():
-        _copy(contents[source].data, contents[source].offsets, rows[source], out, targets[places])
+def _gather(contents: Sequence[_ShardContents], rows: Sequence[np.ndarray]) -> np.ndarray:
+    """Copy the frames of each file's `rows` into one buffer."""
+    parts = list(zip(contents, rows, strict=True))
+    out = np.empty(sum(_total_size(opened.offsets, numbers) for opened, numbers in parts), np.uint8)
+    at = 0
+    for opened, numbers in parts:
+        at = _copy(opened.data, opened.offsets, numbers, out, at)
     return out

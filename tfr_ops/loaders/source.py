@@ -2,9 +2,9 @@
 
 import operator
 import os
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
-from itertools import pairwise
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -14,7 +14,7 @@ from tfr_ops.loaders.batches import BatchDecoder
 from tfr_ops.loaders.block_fetcher import BlockFetcher, is_read_in_place
 from tfr_ops.loaders.damage import raise_damaged, shard_errors
 from tfr_ops.loaders.selection import RecordSelection
-from tfr_ops.loaders.shard_file import ShardFile, first_damaged, read_offsets, take
+from tfr_ops.loaders.shard_file import ShardFile, first_damaged, read_offsets, take_in_turn
 from tfr_ops.loaders.traced_shards import describe_record
 from tfr_ops.records.arrays import Spans, offsets_of
 from tfr_ops.records.framing import payloads, scan
@@ -36,7 +36,7 @@ class RecordSource:
         self._selection = selection
         self._decoder = decoder
         self._cache = cache
-        self._starts = offsets_of(selection.counts)
+        self._starts = offsets_of(selection.counts).tolist()
         self._reader: _ShardReader | None = None
 
     def __repr__(self) -> str:
@@ -55,32 +55,46 @@ class RecordSource:
 
     def __getitems__(self, indexes: Iterable[SupportsIndex]) -> list[Any]:
         """Read several records at once. PyTorch's DataLoader calls this for each batch."""
-        positions = np.array([self._position(index) for index in indexes], np.int64)
-        if not len(positions):
+        positions = list(map(self._position, indexes))
+        if not positions:
             return []
         if self._reader is None or self._reader.process != os.getpid():
             self._reader = _ShardReader(self._selection, self._cache)
         # Sorted, each shard's records are together and in the order of its file.
-        order = np.argsort(positions)
-        shards = np.searchsorted(self._starts, positions[order], "right") - 1
-        records, rows = self._reader.read(shards, positions[order] - self._starts[shards])
+        order = sorted(range(len(positions)), key=positions.__getitem__)
+        rows = self._reader.rows(self._numbers_by_shard(positions[place] for place in order))
 
-        def describe_row(row: int) -> str:
-            return describe_record(self._selection.store, self._selection.shards[shards[row]], int(rows[row]))
+        def describe_row(number: int) -> str:
+            places = [(shard, row) for shard, in_shard in rows.items() for row in in_shard.tolist()]
+            shard, row = places[number]
+            return describe_record(self._selection.store, self._selection.shards[shard], row)
 
-        decoded = self._decoder.records(records, describe_row)
-        if self._selection.first_numbers is not None:
-            for record, number in zip(decoded, self._selection.first_numbers[shards] + rows, strict=True):
+        decoded = self._decoder.records(self._reader.read(rows), describe_row)
+        if (first_numbers := self._selection.first_numbers) is not None:
+            numbers = np.concatenate([first_numbers[shard] + in_shard for shard, in_shard in rows.items()])
+            for record, number in zip(decoded, numbers, strict=True):
                 record[ORIGIN] = number
-        return [self._decoder.split_label(decoded[place]) for place in np.argsort(order).tolist()]
+        records: list[Any] = [None] * len(positions)
+        for place, record in zip(order, decoded, strict=True):
+            records[place] = self._decoder.split_label(record)
+        return records
 
     _getitems = __getitems__  # Grain's name for it.
 
     def _position(self, index: SupportsIndex) -> int:
         position = operator.index(index)
-        if not -len(self) <= position < len(self):
-            raise IndexError(f'There is no record {position}: the split "{self._split}" has {len(self):,}.')
-        return position % len(self)
+        count = self._selection.records
+        if not -count <= position < count:
+            raise IndexError(f'There is no record {position}: the split "{self._split}" has {count:,}.')
+        return position % count
+
+    def _numbers_by_shard(self, positions: Iterable[int]) -> dict[int, list[int]]:
+        """Return each record's number among the selected records of its shard."""
+        numbers: dict[int, list[int]] = {}
+        for position in positions:
+            shard = bisect_right(self._starts, position) - 1
+            numbers.setdefault(shard, []).append(position - self._starts[shard])
+        return numbers
 
 
 class _ShardReader:
@@ -109,24 +123,25 @@ class _ShardReader:
         self._file = file
         self._rows = lru_cache(_KEPT_INDEXES)(selection.rows)
 
-    def read(self, shards: np.ndarray, numbers: np.ndarray) -> tuple[Spans, np.ndarray]:
-        """Return the selected records with these numbers, sorted by shard and number, and their rows."""
-        edges = [0, *(np.flatnonzero(np.diff(shards)) + 1).tolist(), len(shards)]
-        groups = {int(shards[start]): numbers[start:stop] for start, stop in pairwise(edges)}
-        if self._selection.matches is not None:
-            groups = {shard: self._rows(shard)[selected] for shard, selected in groups.items()}
-        rows = np.concatenate(list(groups.values()))
+    def rows(self, numbers: Mapping[int, list[int]]) -> dict[int, np.ndarray]:
+        """Return for each shard the rows of its selected records with these numbers."""
+        if self._selection.matches is None:
+            return {shard: np.array(selected, np.int64) for shard, selected in numbers.items()}
+        return {shard: self._rows(shard)[selected] for shard, selected in numbers.items()}
+
+    def read(self, groups: Mapping[int, np.ndarray]) -> Spans:
+        """Return each shard's rows, which must be sorted, shard after shard."""
         if self._ranged:
-            return self._fetch(groups, shards), rows
+            return self._fetch(groups)
         if len(groups) <= _OPEN_CACHED_FILES:
             files = list(map(self._file, groups)) if self._all_in_place else _concurrently(self._file, list(groups))
-            return take(dict(zip(groups, files, strict=True)), shards, rows), rows
+            return take_in_turn(files, list(groups.values()))
         # One file at a time, since a batch may span more shards than a process can keep open.
-        parts = [self._file(shard).take(shard_rows) for shard, shard_rows in groups.items()]
-        return payloads(scan(np.concatenate([part.data for part in parts])).frames), rows
+        parts = [self._file(shard).take(rows) for shard, rows in groups.items()]
+        return payloads(scan(np.concatenate([part.data for part in parts])).frames)
 
-    def _fetch(self, groups: Mapping[int, np.ndarray], shards: np.ndarray) -> Spans:
-        """Return each shard's rows by ranged requests. `shards` has the shard of each record."""
+    def _fetch(self, groups: Mapping[int, np.ndarray]) -> Spans:
+        """Return each shard's rows by ranged requests."""
         store = self._selection.store
         requests = []
         for (shard, rows), offsets in zip(groups.items(), _concurrently(self._offsets, list(groups)), strict=True):
@@ -142,9 +157,9 @@ class _ShardReader:
             return b"".join(data[start - first : end - first] for start, end in bounds)
 
         frames, valid, _, _ = scan(b"".join(_concurrently(fetch, requests)))
-        if len(frames) != len(shards) or not valid.all():
-            damaged = first_damaged(valid, len(shards))
-            raise_damaged(store, self._selection.shards[shards[damaged]])
+        damaged = first_damaged(valid, list(groups.values()))
+        if damaged is not None:
+            raise_damaged(store, self._selection.shards[list(groups)[damaged]])
         return payloads(frames)
 
 
