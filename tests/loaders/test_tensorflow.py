@@ -2,10 +2,13 @@
 
 import subprocess
 import sys
+from typing import get_args
 
+import numpy as np
 import pytest
 
-from tests.loaders.samples import EVERY_TYPE, ids, publish_ids
+from tests.loaders.samples import EVERY_TYPE, assert_same, ids, optional, publish, publish_ids
+from tfr_ops.spec.features import TensorDtype
 
 pytestmark = pytest.mark.tensorflow
 
@@ -59,6 +62,7 @@ def test_a_resumed_dataset_cannot_be_repeated_as_a_full_epoch(shared_ids):
 
 DISTRIBUTE = """
 import sys
+from typing import get_args
 import tensorflow as tf
 import tfr_ops
 
@@ -89,3 +93,20 @@ def test_tf_distribute_gives_each_record_once_and_an_unfinished_loop_lets_python
     )
 
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize("graph", [False, True])
+def test_lists_of_every_dtype_are_padded_as_to_numpy_pads_them(project, graph):
+    features = {dtype: optional("tensor", dtype=dtype, shape=[None, 2]) for dtype in get_args(TensorDtype)}
+    columns = {dtype: [np.ones(4, dtype).tolist(), np.ones(2, dtype).tolist(), None, None] for dtype in features}
+    dataset = publish(project, features | {"id": "int64"}, columns | {"id": range(4)})
+    options = {"batch_size": 2, "masks": True, "drop_remainder": True}
+
+    loader = dataset.to_tf(graph=graph, **options)
+
+    assert loader.element_spec["uint16"].shape == (2, None, 2)
+    assert loader.element_spec["uint16_mask"].shape == (2, None)
+    for batch, expected in zip(loader, dataset.to_numpy(**options), strict=True):
+        assert batch.keys() == expected.keys()
+        for name, values in expected.items():
+            assert_same(batch[name], values, name)

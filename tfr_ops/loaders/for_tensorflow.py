@@ -2,6 +2,7 @@
 
 A call from TensorFlow into Python costs about as much as decoding a batch, so one call returns a stack of batches
 and tf.data unstacks it. Arrays whose shapes differ between batches are passed flattened, each with its shape.
+Everything is copied several times on the way, so lists are padded only when they have arrived.
 """
 
 import itertools
@@ -12,7 +13,7 @@ import numpy as np
 
 from tfr_ops.errors import UsageError
 from tfr_ops.extras import require
-from tfr_ops.loaders.columns import Batch, BatchField
+from tfr_ops.loaders.columns import MASK, Batch, BatchField, SequenceColumn
 from tfr_ops.loaders.keras_guard import guard
 from tfr_ops.loaders.pipeline import Batches
 from tfr_ops.loaders.ranks import framework_divides, refuse_second_division, require_rank
@@ -51,20 +52,37 @@ def _check_job(batches: Batches) -> None:
 
 
 def _python_dataset(tf: Any, batches: Batches) -> Any:
+    from tfr_ops.loaders.tf_padding import pad_lists
+
     options = batches.options
     rows = options.batch_size if options.drop_remainder else None
-    packers = {name: _FieldPacker(tf, field, rows) for name, field in batches.fields.items()}
+    to_pad = _columns_to_pad(batches)
+    sent = batches.decoded_by(batches.decoder.as_ragged()) if to_pad else batches
+    packers = {name: _FieldPacker(tf, field, rows) for name, field in sent.fields.items()}
     signature = {name: packer.signature() for name, packer in packers.items()}
 
     @tf.autograph.experimental.do_not_convert
     def unpack(stacks: dict[str, Any]) -> Any:
-        return batches.decoder.split_label({name: packer.unpack(stacks[name]) for name, packer in packers.items()})
+        batch = {name: packer.unpack(stacks[name]) for name, packer in packers.items()}
+        for column in to_pad:
+            padded, mask = pad_lists(column, batch[column.name])
+            batch[column.name] = tf.ensure_shape(padded, (rows, *column.field.shape))
+            if column.mask:
+                batch[column.name + MASK] = tf.ensure_shape(mask, (rows, *column.mask.shape))
+        return batches.decoder.split_label({name: batch[name] for name in batches.fields})
 
-    dataset = tf.data.Dataset.from_generator(_StackGenerator(batches, packers), output_signature=signature)
+    dataset = tf.data.Dataset.from_generator(_StackGenerator(sent, packers), output_signature=signature)
     # If nothing is flattened, unpacking only separates the label, and can be done once for a whole stack.
     if not any(packer.flat for packer in packers.values()):
         return dataset.map(unpack).unbatch()
     return dataset.unbatch().map(unpack)
+
+
+def _columns_to_pad(batches: Batches) -> list[SequenceColumn]:
+    """Return the lists that are padded to the longest of a batch, unless more is done with them once they are."""
+    if batches.options.transform or batches.options.ragged or batches.decoder.decodes_images:
+        return []
+    return [column for column in batches.decoder.columns if isinstance(column, SequenceColumn) and not column.length]
 
 
 class _FieldPacker:

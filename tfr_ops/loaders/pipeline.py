@@ -5,9 +5,10 @@ from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from copy import copy
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import loky
 import numpy as np
@@ -62,6 +63,13 @@ class Batches:
         plan = RankPlan(self.selections, self.quotas, earlier=(), layout=one_by_one, rank=0, seed=None)
         with closing(self._run(plan, range(1), self.options.epoch, 1)) as chunks:
             return self._transform.fields(next(chunks)[0])
+
+    def decoded_by(self, decoder: BatchDecoder) -> Self:
+        """Return the same records in another form. To the other ranks, the two are one loader."""
+        batches = copy(self)
+        batches.decoder = decoder
+        vars(batches).pop("fields", None)
+        return batches
 
     def layout(self, world_size: int) -> RankLayout:
         return RankLayout(world_size, self.options.batch_size, self.options.drop_remainder)

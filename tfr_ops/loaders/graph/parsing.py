@@ -13,6 +13,7 @@ from tfr_ops.loaders.columns import MASK, BatchColumn, SequenceColumn
 from tfr_ops.loaders.graph.pixels import decode_images
 from tfr_ops.loaders.images import ImageColumn
 from tfr_ops.loaders.padding import has_objects
+from tfr_ops.loaders.tf_padding import pad_lists
 from tfr_ops.media.boxes import COCO_IMAGE
 from tfr_ops.records.tf_spec import feature_spec
 from tfr_ops.spec.features import record_key
@@ -155,21 +156,14 @@ def _sequence(column: SequenceColumn, stored: Any, present: Any) -> tuple[Any, A
             values = rows.values
     lengths = counts // column.feature.size
     steps = tf.reshape(values, [-1, *column.feature.shape[1:]])
-    if column.field.ragged:
-        return tf.RaggedTensor.from_row_lengths(_one_hot(column, steps), lengths, validate=False), present
-    longest = tf.reduce_max(lengths)
     checks = []
     if column.length:
+        longest = tf.reduce_max(lengths)
         message = f"`{column.name}` is longer than pad_to, which is {column.length}. Raise pad_to to at least"
         checks = [tf.debugging.Assert(longest <= column.length, [message, longest])]
     with tf.control_dependencies(checks):
-        mask = tf.sequence_mask(lengths, column.length or longest)
-    # Padding is one more step, which each unused place gathers. A one-hot padding step is all zeros.
-    step_shape: Any = (1, *column.feature.shape[1:])
-    padding = np.full(step_shape, -1 if column.classes else column.padding, column.dtype)
-    places = tf.cumsum(lengths, exclusive=True)[:, None] + tf.range(tf.shape(mask, tf.int64)[1]) + 1
-    padded = tf.gather(tf.concat([_constant(padding), steps], axis=0), tf.where(mask, places, np.int64(0)))
-    return _one_hot(column, padded), mask
+        lists = tf.RaggedTensor.from_row_lengths(_one_hot(column, steps), lengths, validate=False)
+        return (lists, present) if column.field.ragged else pad_lists(column, lists)
 
 
 def _constant(values: np.ndarray) -> Any:
