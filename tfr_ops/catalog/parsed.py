@@ -3,6 +3,8 @@
 import threading
 from typing import Any, TypeVar, cast
 
+from cachetools import LRUCache
+
 from tfr_ops.document import Document, sha256
 
 D = TypeVar("D", bound=Document)
@@ -15,8 +17,7 @@ class ParsedDocuments:
     """They are kept by the hash of their bytes, so one that was replaced, as by `erase`, is never given again."""
 
     def __init__(self) -> None:
-        self._kept: dict[tuple[type[Document], str], Document] = {}
-        """The least recently used first."""
+        self._kept: LRUCache[tuple[type[Document], str], Document] = LRUCache(_MAX_KEPT)
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -25,9 +26,9 @@ class ParsedDocuments:
     def parse(self, kind: type[D], data: bytes, uri: str) -> D:
         """As `kind.from_bytes`."""
         key = kind, sha256(data)
-        document = self._kept.get(key) or kind.from_bytes(data, uri)
-        self._keep(key, document)
-        return cast(D, document)
+        with self._lock:
+            kept = self._kept.get(key)
+        return cast(D, kept or self._keep(key, kind.from_bytes(data, uri)))
 
     def to_bytes(self, document: Document) -> bytes:
         """As `document.to_bytes`. Parsing those bytes then gives this very document, so it must hold no more."""
@@ -35,9 +36,7 @@ class ParsedDocuments:
         self._keep((type(document), sha256(data)), document)
         return data
 
-    def _keep(self, key: tuple[type[Document], str], document: Document) -> None:
+    def _keep(self, key: tuple[type[Document], str], document: Document) -> Document:
         with self._lock:
-            self._kept.pop(key, None)
             self._kept[key] = document
-            if len(self._kept) > _MAX_KEPT:
-                del self._kept[next(iter(self._kept))]
+        return document

@@ -4,6 +4,8 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
+from cachetools import LRUCache
+
 T = TypeVar("T")
 
 _MAX_RUNS = 4
@@ -18,19 +20,16 @@ class Kept(Generic[T]):
     """
 
     def __init__(self) -> None:
-        self._values: dict[Hashable, T] = {}
-        """The most recently used comes last."""
+        self._values: LRUCache[Hashable, T] = LRUCache(_MAX_RUNS)
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
         with self._lock:
-            value = self._values.pop(key) if key in self._values else make()
-            self._values[key] = value
-            if len(self._values) > _MAX_RUNS:
-                del self._values[next(iter(self._values))]
+            if key not in self._values:
+                self._values[key] = make()
             self._restart_timer()
-            return value
+            return self._values[key]
 
     def _restart_timer(self) -> None:
         if self._timer:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import takewhile
 from operator import attrgetter
 
+from cachetools import LRUCache
+
 from tfr_ops.spill import Spilled, spilled_sort
 from tfr_ops.storage.base import ObjectInfo, Store
 
@@ -17,8 +19,8 @@ _key_of = attrgetter("key")
 class RememberedListings:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._listings: dict[str, Spilled[ObjectInfo]] = {}
-        """By prefix, the least recently used first. Each is sorted by key."""
+        self._listings: LRUCache[str, Spilled[ObjectInfo]] = LRUCache(_MAX_LISTINGS)
+        """By prefix. Each is sorted by key."""
 
     def list(self, prefix: str) -> Iterator[ObjectInfo]:
         """As `Store.list`, with the objects as they were when they were first listed."""
@@ -27,11 +29,7 @@ class RememberedListings:
         return takewhile(lambda info: info.key.startswith(prefix), listing.between(start, len(listing)))
 
     def _listing_that_covers(self, prefix: str) -> Spilled[ObjectInfo]:
-        known = next(filter(prefix.startswith, self._listings), None)
-        if known is None:
+        known = next(filter(prefix.startswith, self._listings), prefix)
+        if known not in self._listings:
             self._listings[prefix] = spilled_sort(self._store.list(prefix), _key_of)
-            if len(self._listings) > _MAX_LISTINGS:
-                del self._listings[next(iter(self._listings))]
-            return self._listings[prefix]
-        self._listings[known] = self._listings.pop(known)
         return self._listings[known]

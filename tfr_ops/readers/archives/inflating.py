@@ -5,6 +5,8 @@ import zlib
 from bisect import bisect_right
 from typing import Any, NamedTuple
 
+from cachetools import LRUCache
+
 from tfr_ops.errors import DataError
 from tfr_ops.limits import PastLimit, check_expansion
 from tfr_ops.readers.object_file import ReadRange
@@ -37,7 +39,7 @@ class Inflater:
         self._interval = _BLOCK_SIZE
         self._last = self._checkpoints[0]
         self._block = (0, b"")
-        self._blocks: dict[int, bytes] = {}
+        self._blocks: LRUCache[int, bytes] = LRUCache(_BLOCKS_KEPT)
 
     def read(self, start: int, end: int) -> bytes:
         """Raises ArchiveFault if nothing of the range lies before the damage."""
@@ -56,10 +58,8 @@ class Inflater:
 
     def _output(self, number: int) -> bytes:
         """The last blocks are kept, since members that are fetched in parallel are asked for out of order."""
-        start = number * _BLOCK_SIZE
-        self._blocks[number] = self._blocks.pop(number, b"") or self._inflate(start, start + _BLOCK_SIZE)
-        if len(self._blocks) > _BLOCKS_KEPT:
-            del self._blocks[next(iter(self._blocks))]
+        if number not in self._blocks:
+            self._blocks[number] = self._inflate(number * _BLOCK_SIZE, (number + 1) * _BLOCK_SIZE)
         return self._blocks[number]
 
     def _inflate(self, start: int, end: int) -> bytes:

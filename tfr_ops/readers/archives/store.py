@@ -11,6 +11,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import IO
 
+from cachetools import LRUCache
+
 from tfr_ops.errors import DataError
 from tfr_ops.readers.archives.index import Member
 from tfr_ops.readers.archives.inflating import DEFLATE, GZIP, ArchiveFault, Inflater
@@ -25,7 +27,7 @@ _BLOCK_SIZE = 4 * 2**20
 _USUAL_HEADER_SIZE = 1024
 _SMALL_MEMBER = 2**20
 _MAX_INFLATERS = 8
-_inflaters: dict[tuple[str, str, int], Inflater] = {}
+_inflaters: LRUCache[tuple[str, str, int], Inflater] = LRUCache(_MAX_INFLATERS)
 """The inflaters that were used last. They are kept between units, since a new one starts at the stream's start."""
 _lock = threading.Lock()
 
@@ -143,9 +145,8 @@ class ArchiveStore(Store):
 
 def _inflater(name: tuple[str, str, int], read: ReadRange, window_bits: int) -> Inflater:
     with _lock:
-        _inflaters[name] = _inflaters.pop(name) if name in _inflaters else Inflater(read, window_bits)
-        if len(_inflaters) > _MAX_INFLATERS:
-            del _inflaters[next(iter(_inflaters))]
+        if name not in _inflaters:
+            _inflaters[name] = Inflater(read, window_bits)
         return _inflaters[name]
 
 
