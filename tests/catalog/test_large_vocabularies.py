@@ -17,7 +17,7 @@ import tfr_ops
 from tests.support.project import Project
 from tests.support.stepping import Paused
 from tfr_ops import load_spec
-from tfr_ops.catalog.constants import blank_ids, files_of_constants
+from tfr_ops.catalog.constants import blank_ids
 from tfr_ops.catalog.holds import mark_for_deletion, name_of_file
 from tfr_ops.engine.context import Context
 from tfr_ops.storage.local import LocalStore
@@ -57,7 +57,7 @@ def stored(project):
 
 
 def needed(project):
-    return files_of_constants(project.catalog, project.catalog.latest().contract.constants)
+    return project.catalog.constants_format.files(project.catalog.latest().contract.constants)
 
 
 def format_version(project):
@@ -111,7 +111,7 @@ def test_the_path_and_the_number_of_pieces_do_not_depend_on_how_it_grew(project)
         grown = catalog.constants(path)[LABEL]["user"]["values"]
 
     assert path == catalog.put_constants(constants_of(users(0, 33_000)))
-    assert len(files_of_constants(catalog, path)) == 2
+    assert len(catalog.constants_format.files(path)) == 2
 
 
 def test_a_large_vocabulary_that_an_old_format_stored_whole_keeps_its_path_until_it_grows(project, monkeypatch):

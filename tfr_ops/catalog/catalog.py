@@ -211,6 +211,10 @@ class Catalog:
             raise DataError(f"{self.store.uri(key)} does not match the hash recorded for it. Restore it from a backup.")
         return self.parsed.parse(Manifest, data, self.store.uri(key))
 
+    def find_manifest(self, build: str) -> Manifest | None:
+        """None if the build is unfinished, or `gc` has removed it."""
+        return Manifest.find(self.store, Manifest.key(build))
+
     def find(self, kind: type[D], key: str) -> D | None:
         """As `kind.find`, for a document that is slow to parse and often read."""
         data = self.store.read_if_exists(key)

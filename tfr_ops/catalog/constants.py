@@ -1,4 +1,4 @@
-"""Stored constants: the objects that they need, and blanking ids in them."""
+"""Blanking ids in stored constants."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -6,11 +6,6 @@ from typing import Any
 from tfr_ops.catalog.catalog import Catalog
 from tfr_ops.plan.constants import PARENT, UNDONE, Constants, as_values, with_vocabularies
 from tfr_ops.plan.contract import Contract
-
-
-def files_of_constants(catalog: Catalog, path: str) -> list[str]:
-    """Every object that the constants at this path need, beginning with the path itself."""
-    return catalog.constants_format.files(path)
 
 
 def blank_ids(

@@ -19,12 +19,16 @@ import socket
 import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from typing import TypeVar
 
 from tfr_ops.document import Document, sha256
-from tfr_ops.errors import StoreError
-from tfr_ops.storage import Store, fetch_ahead
+from tfr_ops.errors import DataError, StoreError
+from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
+
+D = TypeVar("D", bound=Document)
 
 MARKS = "condemned/"
+_FEWEST_HASH_DIGITS = 16
 
 
 class CommitConflict(StoreError):
@@ -85,6 +89,19 @@ def path_by_hash(store: Store, folder: str, suffix: str, data: bytes) -> str:
     return f"{folder}/{current_generation(store, sha256(data)[:24])}{suffix}"
 
 
+def read_named_by_hash(store: Store, path: str) -> bytes:
+    """Read a file whose name holds the start of its hash. Raises a DataError if the two differ."""
+    data = store.read(path)
+    if sha256(data)[:_FEWEST_HASH_DIGITS] not in path.rpartition("/")[2]:
+        raise DataError(f"{store.uri(path)} does not match the hash in its name. Restore it from a backup.")
+    return data
+
+
+def build_of(verdict: str) -> str:
+    """The name of the build that a verdict is about, with which the verdict's key starts."""
+    return verdict.partition(".")[0]
+
+
 def key_of(name: str) -> str:
     """The part of a name before its first "-": a key without its generation, or the version that a draft began on."""
     return name.partition("-")[0]
@@ -105,10 +122,15 @@ def draft_name(rebuild: str) -> str:
     return f"draft-{rebuild}"
 
 
+def read_all(store: Store, kind: type[D], folder: str) -> list[tuple[ObjectInfo, D]]:
+    """The leases or the claims in a folder, without those that are released meanwhile."""
+    pairs = fetch_ahead(lambda info: (info, kind.find(store, info.key)), store.list(folder))
+    return [(info, document) for info, document in pairs if document is not None]
+
+
 def has_open_claim(store: Store, version_key: str) -> bool:
     """Whether a commit of this version has begun and not ended. If it was killed, only that version frees its build."""
-    claims = fetch_ahead(lambda info: Claim.find(store, info.key), store.list("claims/"))
-    return any(claim and claim.version_key == version_key for claim in claims)
+    return any(claim.version_key == version_key for _, claim in read_all(store, Claim, "claims/"))
 
 
 def take_lease(store: Store, lease: Lease) -> str:
@@ -120,8 +142,8 @@ def take_lease(store: Store, lease: Lease) -> str:
 
 def is_leased(store: Store, conversion: str, current_run: str | None) -> bool:
     """Whether a run that is still going on holds a lease on this conversion."""
-    leases = fetch_ahead(lambda info: Lease.find(store, info.key), store.list("leases/"))
-    return any(lease and lease.conversion == conversion and not lease.is_over(current_run) for lease in leases)
+    leases = read_all(store, Lease, "leases/")
+    return any(lease.conversion == conversion and not lease.is_over(current_run) for _, lease in leases)
 
 
 def release(store: Store, path: str) -> None:

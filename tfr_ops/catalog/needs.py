@@ -7,10 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tfr_ops.catalog.catalog import Catalog
-from tfr_ops.catalog.constants import files_of_constants
 from tfr_ops.catalog.constants_format import has_pieces
-from tfr_ops.catalog.documents import LastRun, Manifest, Partition, Verdict
-from tfr_ops.catalog.holds import name_of_file
+from tfr_ops.catalog.documents import LastRun, Partition, Verdict
+from tfr_ops.catalog.holds import build_of, name_of_file
 from tfr_ops.catalog.pages import distinct_entries
 from tfr_ops.catalog.version import Version
 from tfr_ops.errors import DataError
@@ -71,10 +70,7 @@ class Needs:
 
     def add_constants_of_builds(self) -> None:
         """Where ids grow, each build names the constants of its own time."""
-        store = self.catalog.store
-        keys = map(Manifest.key, self.builds)
-        manifests = fetch_ahead(lambda key: Manifest.find(store, key), keys)
-        for manifest in manifests:
+        for manifest in fetch_ahead(self.catalog.find_manifest, self.builds):
             if manifest and manifest.contract.constants:
                 self.files.add(manifest.contract.constants)
 
@@ -83,7 +79,7 @@ class Needs:
 
         def files(path: str) -> list[str]:
             with suppress(NotFound):
-                return files_of_constants(self.catalog, path)
+                return self.catalog.constants_format.files(path)
             return []
 
         unread = set(filter(has_pieces, self.files)) - self._read_constants
@@ -103,7 +99,7 @@ def judged_against_removed_data(catalog: Catalog, version: Version) -> list[str]
     return [
         verdict.partition
         for verdict in _verdicts(catalog, (entry.verdict for entry in version.partitions.values()))
-        if not builds.issuperset(key.partition(".")[0] for key in verdict.baseline.values())
+        if not builds.issuperset(map(build_of, verdict.baseline.values()))
     ]
 
 

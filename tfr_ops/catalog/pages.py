@@ -11,8 +11,8 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
+from tfr_ops.catalog.holds import read_named_by_hash
 from tfr_ops.document import Document, sha256
-from tfr_ops.errors import DataError
 from tfr_ops.storage import Store, fetch_ahead
 
 V = TypeVar("V")
@@ -49,13 +49,10 @@ class PageReader(Generic[V]):
 
     def read(self, path: str) -> Page[V]:
         if (page := self._cache.get(path)) is None:
-            data = self.store.read(path)
-            uri = self.store.uri(path)
-            if not path.endswith(_hash_suffix(data)):
-                raise DataError(f"{uri} does not match the hash in its name. Restore it from a backup.")
+            data = read_named_by_hash(self.store, path)
             if len(self._cache) >= _MAX_CACHED_PAGES:
                 self._cache.clear()
-            page = self.page_type.from_bytes(data, uri)
+            page = self.page_type.from_bytes(data, self.store.uri(path))
             self._cache[path] = page
         return page
 
@@ -207,8 +204,4 @@ def _page_for(name: str, first_names: list[str]) -> str:
 
 
 def page_path(prefix: str, data: bytes) -> str:
-    return prefix + _hash_suffix(data)
-
-
-def _hash_suffix(data: bytes) -> str:
-    return f"{sha256(data)[:24]}.json"
+    return f"{prefix}{sha256(data)[:24]}.json"

@@ -10,9 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tfr_ops.catalog.holds import current_generation, key_of, name_of_file, path_by_hash
-from tfr_ops.document import sha256
-from tfr_ops.errors import DataError
+from tfr_ops.catalog.holds import current_generation, key_of, name_of_file, path_by_hash, read_named_by_hash
 from tfr_ops.records.arrays import whole
 from tfr_ops.storage import Store, fetch_ahead
 from tfr_ops.transforms.vocabulary_values import Values, ValuesPiece
@@ -41,11 +39,7 @@ class _StoredPiece(ValuesPiece):
         return self._array
 
     def read(self) -> bytes:
-        data = self.store.read(self.path)
-        if not sha256(data).startswith(self.digest):
-            uri = self.store.uri(self.path)
-            raise DataError(f"{uri} does not match the hash in its name. Restore it from a backup.")
-        return data
+        return read_named_by_hash(self.store, self.path)
 
 
 class PieceStore:

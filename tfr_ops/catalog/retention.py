@@ -10,27 +10,22 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from tfr_ops.catalog.caches import unneeded_cache_files
 from tfr_ops.catalog.catalog import Catalog
-from tfr_ops.catalog.documents import LastRun, Manifest, Stamp
+from tfr_ops.catalog.documents import LastRun, Stamp
 from tfr_ops.catalog.erasures import count_erasures
-from tfr_ops.catalog.holds import Claim, Lease, draft_name, key_of, mark_for_deletion, name_of_file
+from tfr_ops.catalog.holds import Claim, Lease, build_of, draft_name, key_of, mark_for_deletion, name_of_file, read_all
 from tfr_ops.catalog.needs import Needs
 from tfr_ops.catalog.overtaken import can_be_taken_over
 from tfr_ops.catalog.standing import Standing, Standings
 from tfr_ops.catalog.version import page_version
-from tfr_ops.document import Document
 from tfr_ops.storage import ObjectInfo, Upload, fetch_ahead
+from tfr_ops.timeline import DAY, HOUR
 from tfr_ops.transforms.cache_files import CACHES
 
-D = TypeVar("D", bound=Document)
 Folders = dict[str, list[ObjectInfo]]
 """Stored objects, by the name under which they are marked and deleted together."""
-
-_SECONDS_PER_HOUR = 3600
-_SECONDS_PER_DAY = 86400
 
 
 @dataclass(frozen=True)
@@ -140,28 +135,23 @@ def _list_verdicts(catalog: Catalog) -> tuple[list[ObjectInfo], list[ObjectInfo]
 def _by_folder(objects: Iterable[ObjectInfo]) -> Folders:
     folders: Folders = defaultdict(list)
     for info in objects:
-        folders[info.key.split("/")[1].partition(".")[0]].append(info)  # A verdict's name starts with its build's.
+        folders[build_of(info.key.split("/")[1])].append(info)
     return folders
 
 
 def _cutoff(policy: RetentionPolicy) -> float:
     """The time before which unfinished work counts as abandoned."""
-    return time.time() - policy.grace_hours * _SECONDS_PER_HOUR
+    return time.time() - policy.grace_hours * HOUR
 
 
 def _old_versions(catalog: Catalog, policy: RetentionPolicy) -> list[int]:
     """The versions that neither `keep` nor `keep_days` keeps."""
     if policy.keep is None and policy.keep_days is None:
         return []
-    kept_since = time.time() - (policy.keep_days or 0) * _SECONDS_PER_DAY
+    kept_since = time.time() - (policy.keep_days or 0) * DAY
     made = [(version.version, version.created.timestamp() if version.created else 0) for version in catalog.history()]
     newest_kept = policy.keep or 1
     return [number for number, created in made[:-newest_kept] if policy.keep_days is None or created < kept_since]
-
-
-def _read_all(catalog: Catalog, kind: type[D], folder: str) -> list[tuple[ObjectInfo, D]]:
-    pairs = fetch_ahead(lambda info: (info, kind.find(catalog.store, info.key)), catalog.store.list(folder))
-    return [(info, document) for info, document in pairs if document is not None]
 
 
 def _without_what_is_needed(catalog: Catalog, policy: RetentionPolicy, garbage: Garbage) -> Garbage:
@@ -175,7 +165,7 @@ def _without_what_is_needed(catalog: Catalog, policy: RetentionPolicy, garbage: 
         return Garbage(held_back=HeldBack(erasures=len(unfinished)))
     needs = Needs(catalog)
     leases, expired_leases = _read_leases(catalog, policy)
-    claims = _read_all(catalog, Claim, "claims/")
+    claims = read_all(catalog.store, Claim, "claims/")
     blocked = waiting_runs(catalog)
     needs.add_blocked(blocked)
 
@@ -235,7 +225,7 @@ def _read_leases(catalog: Catalog, policy: RetentionPolicy) -> tuple[list[Lease]
     """The leases that still hold, and the objects of those that have expired."""
     leases = []
     expired = []
-    for info, lease in _read_all(catalog, Lease, "leases/"):
+    for info, lease in read_all(catalog.store, Lease, "leases/"):
         if info.modified < _cutoff(policy):
             expired.append(info)
         else:
@@ -261,7 +251,7 @@ def _draft_of(claim: Claim) -> str | None:
 
 def _builds_of_other_conversions(catalog: Catalog, builds: list[str], leased: set[str]) -> list[str]:
     """The builds that are known to come from no leased conversion. One without a manifest may still be written."""
-    manifests = fetch_ahead(lambda name: Manifest.find(catalog.store, Manifest.key(name)), builds)
+    manifests = fetch_ahead(catalog.find_manifest, builds)
     pairs = zip(builds, manifests, strict=True)
     return [name for name, manifest in pairs if manifest and manifest.conversion not in leased]
 
@@ -287,7 +277,7 @@ def _unneeded_by_products(garbage: Garbage, needs: Needs, policy: RetentionPolic
 
     def is_unneeded(name: str, objects: list[ObjectInfo]) -> bool:
         is_verdict = "." in name  # Its name starts with its build's.
-        goes_with_its_build = is_verdict and name.partition(".")[0] not in needs.builds
+        goes_with_its_build = is_verdict and build_of(name) not in needs.builds
         return not (name in needs.verdicts or objects[0].key in needs.files or goes_with_its_build)
 
     def unneeded() -> Folders:

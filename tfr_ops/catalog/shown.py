@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from tfr_ops.catalog.documents import Rejection
+from tfr_ops.catalog.holds import build_of
 from tfr_ops.findings import Finding
 from tfr_ops.spec import digest
 
@@ -12,8 +13,7 @@ def shown_key(verdict: str, findings: Iterable[Finding]) -> str:
 
     The verdict's own key would not do: each run judges a blocked build again, under a new one.
     """
-    build = verdict.partition(".")[0]
-    return digest(build, sorted(finding.model_dump_json() for finding in findings))
+    return digest(build_of(verdict), sorted(finding.model_dump_json() for finding in findings))
 
 
 def question_key(verdict: str, findings: Iterable[Finding], rejection: Rejection | None) -> str:

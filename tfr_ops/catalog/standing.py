@@ -8,7 +8,7 @@ from functools import cache, partial
 from typing import Literal
 
 from tfr_ops.catalog.catalog import Catalog
-from tfr_ops.catalog.documents import AcceptanceRecord, LastRun, Manifest, Partition, Rejection, Verdict
+from tfr_ops.catalog.documents import AcceptanceRecord, LastRun, Partition, Rejection, Verdict
 from tfr_ops.catalog.retired import has_retired_shards
 from tfr_ops.catalog.shown import shown_key
 from tfr_ops.catalog.version import Version
@@ -198,7 +198,7 @@ class Standings:
 
     def _content(self, run: LastRun) -> str | None:
         """None once `gc` has removed the build."""
-        manifest = Manifest.find(self.catalog.store, Manifest.key(run.build))
+        manifest = self.catalog.find_manifest(run.build)
         return manifest.content if manifest else None
 
     def _withdrawal(self, run: LastRun) -> Version | None:

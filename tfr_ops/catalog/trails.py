@@ -13,8 +13,8 @@ from typing import Self
 
 import numpy as np
 
+from tfr_ops.catalog.holds import read_named_by_hash
 from tfr_ops.document import Document, sha256
-from tfr_ops.errors import DataError
 from tfr_ops.spec import digest
 from tfr_ops.storage import Store, fetch_ahead
 from tfr_ops.timeline import natural_key
@@ -86,9 +86,7 @@ class Trail(Document):
         return self.path.rpartition("/")[2]
 
     def open(self, store: Store) -> "OpenTrail":
-        data = store.read(self.path)
-        if f"{trail_name(data)}.json" != self.name:
-            raise DataError(f"{store.uri(self.path)} does not match the hash in its name. Restore it from a backup.")
+        data = read_named_by_hash(store, self.path)
         return OpenTrail(self.path.rpartition("/")[0], TrailIndex.from_bytes(data, store.uri(self.path)))
 
     def copied(self, source: Store, target: Store, folder: str) -> Self:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from tfr_ops.catalog.catalog import Catalog
-from tfr_ops.catalog.constants import files_of_constants
 from tfr_ops.catalog.documents import Manifest, Shard
+from tfr_ops.catalog.holds import read_named_by_hash
 from tfr_ops.catalog.shards import audit_shard
 from tfr_ops.catalog.trails import Trail
 from tfr_ops.catalog.version import Version
-from tfr_ops.document import Document, sha256
+from tfr_ops.document import Document
 from tfr_ops.errors import DataError
 from tfr_ops.records.ipc import DamagedWork, from_ipc
 from tfr_ops.spec import digest
@@ -29,11 +29,11 @@ class Damage(Document):
 
 def verify_version(catalog: Catalog, version: Version) -> Iterator[Damage]:
     for path in filter(None, [version.contract.constants, version.tfdv_schema]):
-        if message := _attempt(partial(_check_named_by_hash, catalog.store, path)):
+        if message := _attempt(partial(read_named_by_hash, catalog.store, path)):
             yield Damage(message=message)
         elif path == version.contract.constants:
-            _, *pieces = files_of_constants(catalog, path)
-            checks = [partial(_check_named_by_hash, catalog.store, piece) for piece in pieces]
+            _, *pieces = catalog.constants_format.files(path)
+            checks = [partial(read_named_by_hash, catalog.store, piece) for piece in pieces]
             yield from (Damage(message=message) for message in fetch_ahead(_attempt, checks, _THREADS) if message)
     try:
         names = list(version.partitions)  # Listing them reads and checks every page.
@@ -51,8 +51,8 @@ def objects_key(store: Store, build: str) -> str:
 
 
 def verify_build(store: Store, manifest: Manifest) -> list[str]:
-    checks = [partial(_check_shard, store, shard) for shard in manifest.shards]
-    checks += [partial(_check_named_by_hash, store, file.path) for file in manifest.quarantine]
+    checks: list[Callable[[], object]] = [partial(_check_shard, store, shard) for shard in manifest.shards]
+    checks += [partial(read_named_by_hash, store, file.path) for file in manifest.quarantine]
     beside = [*(shard.orders for shard in manifest.shards), *(file.path for file in manifest.places or ())]
     checks += [partial(_check_table, store, path) for path in [*beside, *(manifest.fingerprints or ())] if path]
     checks += [partial(_check_trail, store, trail) for trail in (manifest.trails or {}).values()]
@@ -78,7 +78,7 @@ def _verify_partition(catalog: Catalog, version: Version, name: str) -> list[Dam
     return [Damage(partition=name or None, build=entry.build, message=message) for message in messages]
 
 
-def _attempt(check: Callable[[], None]) -> str | None:
+def _attempt(check: Callable[[], object]) -> str | None:
     """The message of the damage that the check finds, if any."""
     try:
         check()
@@ -100,9 +100,4 @@ def _check_table(store: Store, path: str) -> None:
 
 def _check_trail(store: Store, trail: Trail) -> None:
     for path in trail.open(store).paths:
-        _check_named_by_hash(store, path)
-
-
-def _check_named_by_hash(store: Store, path: str) -> None:
-    if sha256(store.read(path))[:16] not in path:
-        raise DataError(f"{store.uri(path)} does not match the hash in its name.")
+        read_named_by_hash(store, path)

@@ -1,6 +1,5 @@
 """The source files that differ between two versions, from the lists that their builds pinned."""
 
-import json
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -40,8 +39,7 @@ def _files(catalog: Catalog, version: Version, name: str) -> dict[str, _Pinned]:
     if name not in version.partitions:
         return {}
     files = {}
-    for line in catalog.store.read(catalog.manifest_of(version, name).inputs).splitlines():
-        pinned = json.loads(line)
+    for pinned in catalog.inputs(catalog.manifest_of(version, name)):
         label = f"{pinned['key']} (side of {pinned['side']})" if "side" in pinned else pinned["key"]
         files[label] = _Pinned(pinned["size"], pinned["etag"])
     return files

@@ -14,6 +14,7 @@ from tfr_ops.storage.access import GcsAccess
 from tfr_ops.storage.base import CONCURRENCY, Changed, NotFound, ObjectInfo, fetch_ahead
 from tfr_ops.storage.bucket import MAX_CONNECT_ATTEMPTS, BucketStore, EncodedObject, ReadRange, shared_client
 from tfr_ops.storage.content_encoding import StoredBytes, compression_of
+from tfr_ops.timeline import DAY
 
 SINGLE_REQUEST_SIZE = 8 * 2**20
 """Beyond this, the SDK makes a resumable upload."""
@@ -21,7 +22,6 @@ CHUNK_SIZE = 16 * 2**20
 FIRST_WAIT_SECONDS = 1.0
 _LONGEST_WAIT_SECONDS = 20
 RETRY_SECONDS = 180.0
-_SECONDS_IN_A_DAY = 86400
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _BINARY = "application/octet-stream"
 
@@ -101,7 +101,7 @@ class GcsStore(BucketStore):
             condition = {"daysSinceNoncurrentTime": 7, "matchesPrefix": [self.prefix]}
             return self._versioned_note({"action": {"type": "Delete"}, "condition": condition})
         if seconds := bucket.soft_delete_policy.retention_duration_seconds:
-            days = seconds / _SECONDS_IN_A_DAY
+            days = seconds / DAY
             return f'The bucket "{self.bucket}" has soft delete, so the space is freed after {days:g} days.'
         return None
 

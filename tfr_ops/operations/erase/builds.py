@@ -44,7 +44,8 @@ class BuildRewriter:
     """Its number."""
     _files: dict[str, bytes] = field(default_factory=dict)
     """The build's small files as they are to be, by their old paths, as far as they change."""
-    _bad_records: int = 0
+    quarantined: int = field(default=0, init=False)
+    """How many of their records are in the quarantine."""
 
     def __post_init__(self) -> None:
         self._store = self.catalog.store
@@ -61,12 +62,7 @@ class BuildRewriter:
 
     @property
     def has_their_records(self) -> bool:
-        return bool(self.found.rows or len(self.found.orders) or self.found.in_trails or self._bad_records)
-
-    @property
-    def quarantined(self) -> int:
-        """How many of their records are in the quarantine."""
-        return self._bad_records
+        return bool(self.found.rows or len(self.found.orders) or self.found.in_trails or self.quarantined)
 
     @property
     def is_needed(self) -> bool:
@@ -171,7 +167,7 @@ class BuildRewriter:
         columns = {self.target.feature, *self.target.columns}
         texts = set(self.target.texts)
         others = [reject for reject in rejects if texts.isdisjoint(texts_of(reject, columns))]
-        self._bad_records += len(rejects) - len(others)
+        self.quarantined += len(rejects) - len(others)
         left = [Reject.model_validate(self.scrubber.json(reject.model_dump())) for reject in others]
         return [] if left == rejects else [left]
 

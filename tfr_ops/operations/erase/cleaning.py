@@ -1,15 +1,16 @@
 """The end of an erasure: deleting what no version names any more, and scrubbing what stays."""
 
 from collections.abc import Collection, Iterable, Iterator
-from urllib.parse import quote
 
 from tfr_ops.catalog import Catalog, Manifest, Verdict
+from tfr_ops.catalog.holds import build_of
 from tfr_ops.catalog.needs import Needs
 from tfr_ops.catalog.retention import RetentionPolicy, collect, waiting_runs
 from tfr_ops.errors import StoreError
 from tfr_ops.operations.erase.contracts import Contracts
 from tfr_ops.operations.erase.scrubbing import Scrubber
 from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
+from tfr_ops.transforms.cache_files import CACHES, cache_folder
 
 _WITH_WORDS = "alerts/held/", "alerts/undelivered/", "rejections/", "acceptances/"
 
@@ -23,12 +24,12 @@ def clean_up(catalog: Catalog, scrubber: Scrubber, contracts: Contracts, cached:
     list(fetch_ahead(lambda key: _switch_schemas(catalog, key, contracts), needs.verdicts))
     garbage = collect(catalog, RetentionPolicy(grace_hours=0, ends_erasure=True))
     _delete_what_is_not_borrowed(catalog, needs)
-    caches = ["caches/"] if cached is None else [f"caches/partition={quote(name, safe='')}/" for name in cached]
+    caches = [CACHES] if cached is None else list(map(cache_folder, cached))
     store.delete([catalog.METRICS_TABLE, *(info.key for folder in caches for info in store.list(folder))])
 
     def scrub(info: ObjectInfo) -> None:
         data = store.read_if_exists(info.key) or b""
-        build = info.key.split("/")[1].partition(".")[0]
+        build = build_of(info.key.split("/")[1])
         is_of_replaced_build = info.key.startswith("verdicts/") and build not in needs.own_builds
         if (new := scrubber.file(info.key, data, is_of_their_records=is_of_replaced_build)) is not data:
             store.write(info.key, new)
@@ -59,7 +60,7 @@ def _delete_what_is_not_borrowed(catalog: Catalog, needs: Needs) -> None:
     store = catalog.store
     if not (lenders := needs.builds - needs.own_builds):
         return
-    manifests = fetch_ahead(lambda build: Manifest.find(store, Manifest.key(build)), needs.own_builds)
+    manifests = fetch_ahead(catalog.find_manifest, needs.own_builds)
     borrowed = set(_stems(store, (manifest for manifest in manifests if manifest and manifest.borrows)))
     files = (info.key for build in lenders for info in store.list(f"builds/{build}/"))
     store.delete([key for key in files if _stem(key) not in borrowed])

@@ -164,7 +164,7 @@ def _not_reached(catalog: Catalog, target: Target, replacements: Replacements, l
             f"What other records of {listed(unfinished)} have counted of these in their histories, which the steps "
             "after `history` keep from being worked out here. The next run builds them again from the source."
         )
-    if steps := [step.label for step in latest.contract.plan.steps if (step.options or {}) and _groups(step.options)]:
+    if steps := [step.label for step in latest.contract.plan.steps if _groups(step.options)]:
         yield f"What {listed(steps)} has put into other records of the same group. `tfr-ops run --rebuild` renews that."
 
 

@@ -73,7 +73,7 @@ class Replacements:
                     yield KeptBuild(with_recorded_rows(self._store, manifest), version.contract, version.version)
         for run in waiting_runs(self._catalog):
             is_due = not (run.build in seen or run.rebuild)
-            if is_due and (waiting := Manifest.find(self._store, Manifest.key(run.build))):
+            if is_due and (waiting := self._catalog.find_manifest(run.build)):
                 yield KeptBuild(waiting, waiting.contract, None)
 
     def write(self, erasure: int) -> None:

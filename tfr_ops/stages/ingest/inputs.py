@@ -103,7 +103,7 @@ def pin_inputs(context: Context, partition: str, *, force: bool = False, if_gone
 def _after_erasures(context: Context, partition: str, inputs: Inputs, erasures: int, *, may_stay: bool) -> Inputs:
     """No earlier conversion may be used. A published build of the same objects has been through them, and stands."""
     entry = context.dataset.version().partitions.get(partition) if may_stay else None
-    published = Manifest.find(context.store, Manifest.key(entry.build)) if entry else None
+    published = context.dataset.find_manifest(entry.build) if entry else None
     unforced = inputs.unforced or inputs.key
     stands = published is not None and (published.unforced or published.conversion) == unforced
     published_as = published.conversion if published and stands else None
