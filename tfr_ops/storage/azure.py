@@ -19,10 +19,10 @@ from tfr_ops.storage.bucket import (
     PARTS_AT_ONCE,
     BucketStore,
     EncodedObject,
-    ReadRange,
     shared_client,
 )
 from tfr_ops.storage.content_encoding import StoredBytes, compression_of
+from tfr_ops.storage.object_file import ReadRange
 
 BLOCK_SIZE = 16 * 2**20
 RETRIES = 7
@@ -179,10 +179,7 @@ class AzureStore(BucketStore):
         if status in (HTTPStatus.BAD_REQUEST, HTTPStatus.CONFLICT, HTTPStatus.PRECONDITION_FAILED):
             return UsageError(f"Cannot use {uri}: {message}.")
         if status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
-            return StoreError(
-                f"{uri}: requests are still throttled after every retry: {message}. "
-                "Run again with fewer workers or tasks at a time."
-            )
+            return self._throttled(key, message)
         return StoreError(f"{uri}: the store failed: {message}. Check the account and the network, then run again.")
 
 
@@ -203,7 +200,7 @@ def _create_in_blocks(blob: Any, size: int, read: ReadRange) -> None:
 
     def stage(start: int) -> str:
         block = f"{writer}{start // block_size:05d}"
-        blob.stage_block(block, read(start, block_size), validate_content=True)
+        blob.stage_block(block, read(start, start + block_size), validate_content=True)
         return block
 
     blocks = list(fetch_ahead(stage, range(0, size, block_size), ahead=PARTS_AT_ONCE))

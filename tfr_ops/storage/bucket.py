@@ -14,9 +14,11 @@ from functools import lru_cache
 from itertools import chain
 from typing import IO, Any, ClassVar
 
+from tfr_ops.errors import StoreError
 from tfr_ops.spill import writing_to_tmpdir
 from tfr_ops.storage.base import ObjectInfo, Store
 from tfr_ops.storage.content_encoding import StoredBytes, Undecodable
+from tfr_ops.storage.object_file import ReadRange
 
 MAX_CONNECT_ATTEMPTS = 4
 """The many attempts are for a busy store. A mistyped address should fail in seconds."""
@@ -31,9 +33,6 @@ _OF_CONTENT = "content of "
 """An ETag with this before it pins an object's content, and not its stored bytes."""
 _CONTENTS_KEPT = 4
 _SMALLEST_REQUEST = 2**16
-
-ReadRange = Callable[[int, int], bytes]
-"""Gives a part of the object that is being written, from its start and its length."""
 
 
 class EncodedObject(ObjectInfo):
@@ -119,7 +118,7 @@ class BucketStore(Store):
         return next(blocks, b"")[:size]
 
     def create(self, key: str, data: bytes | memoryview) -> bool:
-        return self._create(key, len(data), lambda start, size: bytes(data[start : start + size]))
+        return self._create(key, len(data), lambda start, end: bytes(data[start:end]))
 
     @contextmanager
     def spool(self, *, durable: bool = True) -> Iterator[IO[bytes]]:
@@ -129,7 +128,7 @@ class BucketStore(Store):
     def create_from(self, key: str, spool: IO[bytes]) -> bool:
         size = spool.seek(0, os.SEEK_END)
         spool.flush()
-        return self._create(key, size, lambda start, length: os.pread(spool.fileno(), length, start))
+        return self._create(key, size, lambda start, end: os.pread(spool.fileno(), end - start, start))
 
     @abstractmethod
     def _create(self, key: str, size: int, read: ReadRange) -> bool: ...
@@ -141,6 +140,12 @@ class BucketStore(Store):
         """Others wrote a source's keys. Under the prefix h/, the legal h//a.csv is /a.csv, and is inside it."""
         super()._checked(key.lstrip("/") if self._is_source else key)
         return key
+
+    def _throttled(self, key: str, message: str) -> StoreError:
+        return StoreError(
+            f"{self.uri(key)}: requests are still throttled after every retry: {message}. "
+            "Run again with fewer workers or tasks at a time."
+        )
 
     def _versioned_note(self, lifecycle_rule: dict[str, Any]) -> str:
         return (

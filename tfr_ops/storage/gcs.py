@@ -1,8 +1,6 @@
 """A prefix of a Google Cloud Storage bucket as a store. An object's generation stands for its ETag."""
 
-import io
 import json
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
@@ -12,8 +10,9 @@ from tfr_ops.errors import StoreError, TfrOpsError, UsageError
 from tfr_ops.extras import require
 from tfr_ops.storage.access import GcsAccess
 from tfr_ops.storage.base import CONCURRENCY, Changed, NotFound, ObjectInfo, fetch_ahead
-from tfr_ops.storage.bucket import MAX_CONNECT_ATTEMPTS, BucketStore, EncodedObject, ReadRange, shared_client
+from tfr_ops.storage.bucket import MAX_CONNECT_ATTEMPTS, BucketStore, EncodedObject, shared_client
 from tfr_ops.storage.content_encoding import StoredBytes, compression_of
+from tfr_ops.storage.object_file import RangeFile, ReadRange
 from tfr_ops.timeline import DAY
 
 SINGLE_REQUEST_SIZE = 8 * 2**20
@@ -63,7 +62,7 @@ class GcsStore(BucketStore):
             return False
         with suppress(Changed), self._bucket(key, names_an_object=False) as bucket:
             blob = bucket.blob(self._name(key), chunk_size=CHUNK_SIZE)
-            file = _UploadFile(read)
+            file = RangeFile(read, size)
             blob.upload_from_file(file, size=size, content_type=_BINARY, if_generation_match=0, retry=_retry())
             return True
         return False
@@ -151,31 +150,8 @@ class GcsStore(BucketStore):
         if status == HTTPStatus.BAD_REQUEST or refused_by_sdk:
             return UsageError(f"Cannot use {uri}: {message}. Check the address and the storage options.")
         if status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
-            return StoreError(
-                f"{uri}: requests are still throttled after every retry: {message}. "
-                "Run again with fewer workers or tasks at a time."
-            )
+            return self._throttled(key, message)
         return StoreError(f"{uri}: the store failed: {message}. Check the endpoint and the network, then run again.")
-
-
-class _UploadFile(io.RawIOBase):
-    """The file that the SDK wants to upload from."""
-
-    def __init__(self, read: ReadRange) -> None:
-        self._read = read
-        self._position = 0
-
-    def read(self, size: int = -1) -> bytes:
-        data = self._read(self._position, size)
-        self._position += len(data)
-        return data
-
-    def tell(self) -> int:
-        return self._position
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (self._position if whence == os.SEEK_CUR else 0)
-        return self._position
 
 
 def _status(error: Exception) -> int | None:

@@ -15,8 +15,9 @@ from tfr_ops.errors import StoreError, TfrOpsError, UsageError
 from tfr_ops.spill import batched
 from tfr_ops.storage.access import S3Access
 from tfr_ops.storage.base import NotFound, ObjectInfo, Upload, fetch_ahead
-from tfr_ops.storage.bucket import PARTS_AT_ONCE, BucketStore, ReadRange
+from tfr_ops.storage.bucket import PARTS_AT_ONCE, BucketStore
 from tfr_ops.storage.content_encoding import StoredBytes, compression_of
+from tfr_ops.storage.object_file import ReadRange
 from tfr_ops.storage.s3_client import DEFAULT_MAX_ATTEMPTS, borrow_client
 from tfr_ops.storage.s3_errors import (
     RESTORE,
@@ -138,7 +139,7 @@ class S3Store(BucketStore):
 
         def send(start: int) -> dict[str, Any]:
             number = start // part_size + 1
-            body = read(start, part_size)
+            body = read(start, start + part_size)
             reply = self._call(key, lambda s3: s3.upload_part(**upload, PartNumber=number, Body=body))
             return {"PartNumber": number, "ETag": reply["ETag"]}
 

@@ -16,9 +16,9 @@ from tfr_ops.readers.archives.tars import TAR_NAME, TarStream, is_plain_file
 from tfr_ops.readers.encodings import UTF_8, codec_of, undecodable
 from tfr_ops.readers.endings import COMPRESSIONS
 from tfr_ops.readers.listing.leftovers import is_clutter
-from tfr_ops.readers.object_file import open_ranges, ranges_of
 from tfr_ops.spill import Spilled, SpilledDict
 from tfr_ops.storage import ObjectInfo, Store
+from tfr_ops.storage.object_file import open_ranges, ranges_of
 
 ARCHIVE_NAME = re.compile(rf"\.zip$|{TAR_NAME.pattern}", re.I)
 _LOGS = ("_delta_log", "_spark_metadata", ".hoodie")

@@ -9,7 +9,7 @@ from cachetools import LRUCache
 
 from tfr_ops.errors import DataError
 from tfr_ops.limits import PastLimit, check_expansion
-from tfr_ops.readers.object_file import ReadRange
+from tfr_ops.storage.object_file import ReadRange
 
 GZIP = 31
 DEFLATE = -15

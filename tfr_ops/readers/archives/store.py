@@ -16,10 +16,10 @@ from cachetools import LRUCache
 from tfr_ops.errors import DataError
 from tfr_ops.readers.archives.index import Member
 from tfr_ops.readers.archives.inflating import DEFLATE, GZIP, ArchiveFault, Inflater
-from tfr_ops.readers.object_file import ReadRange, ranges_of
 from tfr_ops.spill import SpilledDict
 from tfr_ops.storage import ObjectInfo, Store
 from tfr_ops.storage.content_encoding import StoredBytes
+from tfr_ops.storage.object_file import ReadRange, ranges_of
 
 _MEMBER = "member "
 _ZIP_HEADER = struct.Struct("<4s22xHH")

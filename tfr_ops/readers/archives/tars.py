@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from tfr_ops.readers.archives.inflating import GZIP, ArchiveFault, Inflater
-from tfr_ops.readers.object_file import open_ranges, ranges_of
 from tfr_ops.storage import ObjectInfo, Store
+from tfr_ops.storage.object_file import open_ranges, ranges_of
 
 TAR_NAME = re.compile(r"\.(tar(\.(gz|bz2|xz|zst))?|tgz|tbz2|txz)$", re.I)
 _OTHER_COMPRESSIONS = re.compile(rb"BZh\d1AY&SY|\xfd7zXZ|\x28\xb5\x2f\xfd")

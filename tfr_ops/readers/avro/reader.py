@@ -14,9 +14,9 @@ from tfr_ops.readers.avro.values import AvroRecord, Decoder
 from tfr_ops.readers.base import Chunk, Piece, Reader
 from tfr_ops.readers.columns import folded, match_columns, parents_of, wanted
 from tfr_ops.readers.files import Unreadable, first_data_file, is_readme, unreadable
-from tfr_ops.readers.object_file import open_ranges, ranges_of
 from tfr_ops.readers.python_rows import columns_of
 from tfr_ops.storage import ObjectInfo, Store
+from tfr_ops.storage.object_file import open_ranges, ranges_of
 
 _CHUNK_RECORDS = 20_000
 

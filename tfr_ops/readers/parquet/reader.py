@@ -1,6 +1,5 @@
 """Parquet. The fields of a struct are columns with dotted names, and a large file is cut between row groups."""
 
-import io
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import partial
@@ -24,6 +23,7 @@ from tfr_ops.readers.parquet.row_limits import check_row_count, check_row_size
 from tfr_ops.readers.parquet.types import range_index
 from tfr_ops.records.arrays import from_numpy, is_valid, offsets_of, whole
 from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
+from tfr_ops.storage.object_file import RangeFile, ranges_of
 
 _DAY = 86_400 * 10**6
 _READ_ERRORS = (pa.ArrowException, OSError, UnicodeError)
@@ -111,7 +111,9 @@ class ParquetReader(Reader):
         return self.store.read(piece.key, etag=piece.etag) if piece.size <= SMALL_FILE else None
 
     def _source(self, piece: Piece, data: bytes | None) -> pa.NativeFile:
-        return pa.PythonFile(_RangeReader(self.store, piece), "r") if data is None else pa.BufferReader(data)
+        if data is not None:
+            return pa.BufferReader(data)
+        return pa.PythonFile(RangeFile(ranges_of(self.store, piece.key, piece.etag), piece.size), "r")
 
     def _open(self, piece: Piece, data: bytes | None, **options: Any) -> pq.ParquetFile:
         # Spark's int96 dates overflow as nanoseconds. With a buffer, a row group is streamed page by page.
@@ -223,27 +225,3 @@ def _merged(chunks: list[Chunk]) -> Chunk:
     files = pa.array([chunk.files for chunk in chunks]).take(owners)
     table = pa.concat_tables([chunk.table.replace_schema_metadata() for chunk in chunks])
     return Chunk(table, files, np.concatenate([chunk.positions for chunk in chunks]), unread=chunks[0].unread)
-
-
-class _RangeReader(io.RawIOBase):
-    """A pinned object as a file."""
-
-    def __init__(self, store: Store, piece: Piece) -> None:
-        self.store = store
-        self.piece = piece
-        self.at = 0
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self.at = offset + (0, self.at, self.piece.size)[whence]
-        return self.at
-
-    def readable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self.at
-
-    def read(self, size: Any = -1) -> bytes:
-        data = self.store.read(self.piece.key, self.at, self.at + size if size >= 0 else None, etag=self.piece.etag)
-        self.at += len(data)
-        return data

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import IO, Any
 
-from tfr_ops.storage import Store
+from tfr_ops.storage.base import Store
 
 ReadRange = Callable[[int, int], bytes]
 """Returns the bytes from a start up to an end, as far as they exist."""
@@ -16,10 +16,12 @@ def ranges_of(store: Store, key: str, etag: str) -> ReadRange:
 
 
 def open_ranges(read: ReadRange, size: int, buffer_size: int = 2**20) -> IO[bytes]:
-    return io.BufferedReader(_RangeFile(read, size), buffer_size)
+    return io.BufferedReader(RangeFile(read, size), buffer_size)
 
 
-class _RangeFile(io.RawIOBase):
+class RangeFile(io.RawIOBase):
+    """Without a buffer: each read asks for just its range."""
+
     def __init__(self, read: ReadRange, size: int) -> None:
         self._read = read
         self._size = size
@@ -35,8 +37,13 @@ class _RangeFile(io.RawIOBase):
         self._at = max(0, offset + (0, self._at, self._size)[whence])
         return self._at
 
-    def readinto(self, buffer: Any) -> int:
-        data = self._read(self._at, min(self._at + len(buffer), self._size)) if self._at < self._size else b""
-        buffer[: len(data)] = data
+    def read(self, size: int = -1) -> bytes:
+        end = self._size if size < 0 else min(self._at + size, self._size)
+        data = self._read(self._at, end) if self._at < end else b""
         self._at += len(data)
+        return data
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
         return len(data)
