@@ -38,7 +38,7 @@ def find_image_column(
     if 2 * len(paths) <= len(cells) or paths[0].lower().startswith(("http://", "https://")):
         return guess, None
     files = sample.files.take(from_numpy(rows)).to_pylist()
-    named = paths_by_file(files, cells)
+    named = paths_by_file(zip(files, cells, strict=True))
     source = reader.source
     for folder in [None] if source.images else [None, *_folders(reader, files[0], column)]:
         reader.source = source.model_copy(update={"images": folder}) if folder else source

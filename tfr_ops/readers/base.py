@@ -59,6 +59,15 @@ class Piece(BaseModel, frozen=True):
         return [*self.details["slice_files"]] if "slice_files" in self.details else [self.key]
 
 
+def piece_of(info: ObjectInfo, details: dict[str, Any] | None = None) -> Piece:
+    """The whole object as one piece."""
+    return Piece(key=info.key, size=info.size, etag=info.etag, details=details or {})
+
+
+def object_of(piece: Piece) -> ObjectInfo:
+    return ObjectInfo(piece.key, piece.size, piece.etag)
+
+
 class Extent(BaseModel, frozen=True):
     """What a reader covered of a text file that was cut. By these, convert checks its guesses and numbers lines."""
 
@@ -200,7 +209,7 @@ class Reader(ABC):
         Args:
             objects: The partition's source objects.
         """
-        return (Piece(key=info.key, size=info.size, etag=info.etag) for info in objects)
+        return map(piece_of, objects)
 
     @abstractmethod
     def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk | Extent]:

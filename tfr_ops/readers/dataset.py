@@ -15,7 +15,7 @@ from tfr_ops.catalog.notation import with_whole_notation
 from tfr_ops.catalog.shards import read_shard
 from tfr_ops.errors import DataError
 from tfr_ops.findings import Finding, Reject
-from tfr_ops.readers.base import Chunk, Piece, Reader
+from tfr_ops.readers.base import Chunk, Piece, Reader, piece_of
 from tfr_ops.readers.listing.files import ListedFiles, Listing
 from tfr_ops.records.codec import decode
 from tfr_ops.records.framing import payloads
@@ -84,7 +84,7 @@ class DatasetReader(Reader):
             assert isinstance(info, PublishedShard)
             features = {name: feature.settings() for name, feature in info.features.items()}
             details = {"shard": info.shard.model_dump(), "features": features}
-            yield Piece(key=info.key, size=info.size, etag=info.etag, details=details)
+            yield piece_of(info, details)
 
     def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk]:
         for piece in pieces:

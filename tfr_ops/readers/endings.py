@@ -1,4 +1,4 @@
-"""Which endings are those of tables."""
+"""Which endings are those of tables, and of archives."""
 
 import re
 
@@ -9,6 +9,7 @@ TABLE_ENDING = re.compile(
     rf"\.(?P<kind>{'|'.join(TABLE_KINDS)})(?P<shard>-\d[\w-]*)?(\.({'|'.join(COMPRESSIONS)}))?$", re.IGNORECASE
 )
 """TensorFlow and Beam write the shard after the kind, as in train.tfrecord-00000-of-00004."""
+ARCHIVE_ENDING = re.compile(r"\.(zip|tar|tar\.gz|tgz)$", re.IGNORECASE)
 
 
 def named_as_table(key: str) -> bool:

@@ -21,7 +21,15 @@ from tfr_ops.media.spans import Span
 from tfr_ops.readers.base import Chunk, Pin, Pins, Reader
 from tfr_ops.readers.encodings import WRONG_ENCODING, WrongEncoding, decode_file
 from tfr_ops.readers.file_cells import file_cells
-from tfr_ops.readers.image_column import Cell, animations, bit_depths, fetch_files, files_of, looks_by_image
+from tfr_ops.readers.image_column import (
+    Cell,
+    animations,
+    bit_depths,
+    fetch_files,
+    files_of,
+    looks_by_image,
+    paths_by_file,
+)
 from tfr_ops.readers.image_paths import find_images, image_store
 from tfr_ops.records.arrays import from_numpy, list_array
 from tfr_ops.records.codec import arrow_type
@@ -108,10 +116,7 @@ class FileColumns:
 
     def _fetch(self, files: list[str], rows: list[list[Cell] | None]) -> Iterator[bytes | BadMedia]:
         cells = [(file, cell) for file, row in zip(files, rows, strict=True) for cell in row or ()]
-        paths: dict[str, set[str]] = {}
-        for file, cell in cells:
-            if isinstance(cell, str):
-                paths.setdefault(file, set()).add(cell)
+        paths = paths_by_file(cells)
         if self.reader is None:
             fault = BadMedia("path in a request", "a request's text is never opened as a file. Give the file's bytes.")
             return (cell if isinstance(cell, bytes) else fault for _, cell in cells)

@@ -110,9 +110,10 @@ def files_of(chunk: Chunk) -> list[str]:
     return [chunk.files] * len(chunk.table) if isinstance(chunk.files, str) else chunk.files.to_pylist()
 
 
-def paths_by_file(files: list[str], cells: list[Cell]) -> dict[str, set[str]]:
+def paths_by_file(cells: Iterable[tuple[str, Cell]]) -> dict[str, set[str]]:
+    """Each cell comes with the file that it is in."""
     paths: dict[str, set[str]] = {}
-    for file, cell in zip(files, cells, strict=True):
+    for file, cell in cells:
         if isinstance(cell, str):
             paths.setdefault(file, set()).add(cell)
     return paths

@@ -15,7 +15,7 @@ from tfr_ops.spec import Source
 from tfr_ops.spill import Spilled, SpilledDict, spilled_set
 from tfr_ops.storage import ObjectInfo, Store, StoreAccess, fetch_ahead
 
-_ABSOLUTE = re.compile(r"/|[a-zA-Z][\w+.-]*:/")
+ABSOLUTE_PATH = re.compile(r"/|[a-zA-Z][\w+.-]*:/")
 # In bytes. Beyond these, S3 or a file system refuses the request.
 _LONGEST_PATH = 1000
 _LONGEST_NAME = 255
@@ -116,7 +116,7 @@ def find_images(
 def _key(root: str, start: str, path: str) -> str | None:
     """The key that a path leads to from `start`, or None if it leads outside the root."""
     path = path.replace("\\", "/").removeprefix("file://")
-    if _ABSOLUTE.match(path):
+    if ABSOLUTE_PATH.match(path):
         if "://" not in root:
             root = os.path.normpath(root)
             path = os.path.normpath(path)

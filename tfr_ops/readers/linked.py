@@ -64,7 +64,7 @@ class LinkedReader(Reader):
         for chunk in self.records(objects):
             pairs: set[tuple[str, str]] = set()
             for cells in self.cells(chunk):
-                for file, paths in paths_by_file(files_of(chunk), cells).items():
+                for file, paths in paths_by_file(zip(files_of(chunk), cells, strict=True)).items():
                     pairs.update((file, path) for path in paths)
             named.extend(sorted(pairs))
             print(json.dumps(FrozenChunk.of(chunk).to_json()), file=self._spool)

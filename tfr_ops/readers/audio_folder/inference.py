@@ -6,13 +6,13 @@ from contextlib import suppress
 
 from tfr_ops.media import BadMedia
 from tfr_ops.media.audio import normalise_audio
+from tfr_ops.readers.base import object_of
 from tfr_ops.readers.drafting.draft import FILES_SAMPLED, Draft, open_reader
 from tfr_ops.readers.drafting.guess import Guess, Settings
 from tfr_ops.readers.drafting.sample import spread
 from tfr_ops.readers.image_column import fetch_files
 from tfr_ops.readers.pictures.inference import note_errors
 from tfr_ops.spec.features import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
-from tfr_ops.storage import ObjectInfo
 
 
 def check_audio_folder(draft: Draft) -> None:
@@ -22,7 +22,7 @@ def check_audio_folder(draft: Draft) -> None:
     pieces = list(reader.plan(draft.layout.objects))
     note_errors(draft, pieces[0].details["notes"] if pieces else ())
     tried = spread(pieces, FILES_SAMPLED)
-    clips = fetch_files(reader.store, (ObjectInfo(piece.key, piece.size, piece.etag) for piece in tried))
+    clips = fetch_files(reader.store, map(object_of, tried))
     draft.features["audio"] = Guess(audio_settings([data for data in clips if isinstance(data, bytes)]))
     labelled = [bool(piece.details["label"]) for piece in pieces]
     if not any(labelled):

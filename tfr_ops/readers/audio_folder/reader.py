@@ -10,7 +10,7 @@ from tfr_ops.findings import Finding, Reject
 from tfr_ops.limits import in_chunks
 from tfr_ops.media import BadMedia, named_as_image
 from tfr_ops.media.audio import named_as_audio
-from tfr_ops.readers.base import Chunk, Piece
+from tfr_ops.readers.base import Chunk, Piece, object_of, piece_of
 from tfr_ops.readers.endings import named_as_table
 from tfr_ops.readers.files import is_readme
 from tfr_ops.readers.image_column import fetch_files
@@ -61,11 +61,11 @@ class AudioFolderReader(ListFollower):
         for info in clips:
             if place := place_of(info.key):
                 details = {"split": lists.split_of(info.key), "label": place.label, "notes": notes}
-                yield Piece(key=info.key, size=info.size, etag=info.etag, details=details)
+                yield piece_of(info, details)
                 notes = []
 
     def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk]:
-        contents = fetch_files(self.store, (ObjectInfo(piece.key, piece.size, piece.etag) for piece in pieces))
+        contents = fetch_files(self.store, map(object_of, pieces))
         for group in in_chunks(zip(pieces, contents, strict=True), lambda clip: clip[0].size, _CLIPS_PER_CHUNK):
             valid = [(piece, data) for piece, data in group if isinstance(data, bytes)]
             files = pa.array([piece.key for piece, _ in valid], pa.string())

@@ -18,6 +18,7 @@ from tfr_ops.readers.coco.boxes import box_and_outline, number
 from tfr_ops.readers.coco.scanning import CocoScanner
 from tfr_ops.readers.encodings import WrongEncoding, as_utf8, encoding_of, misread_utf8
 from tfr_ops.readers.listing.folders import split_name
+from tfr_ops.readers.pictures.detection import stated_size
 from tfr_ops.storage import ObjectInfo, Store
 
 BOX_FIELDS = 7
@@ -63,7 +64,7 @@ class CocoFile:
 
     def _image(self, item: dict[str, Any]) -> None:
         height, width = (number(item.get(key)) for key in ("height", "width"))
-        size = (round(height), round(width)) if 1 <= height < 2**31 and 1 <= width < 2**31 else (0, 0)
+        size = stated_size(height, width)
         self.images.append((_id(item.get("id")), item.get("file_name"), *size))
         if isinstance(split := item.get("split"), str) and split:
             self.splits[_id(item.get("id"))] = sys.intern(split_name(split))

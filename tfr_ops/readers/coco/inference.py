@@ -5,7 +5,7 @@ from collections import Counter
 
 from tfr_ops.findings import Reject, quoted
 from tfr_ops.readers.coco.file import first_file_names
-from tfr_ops.readers.coco.layout import annotation_files
+from tfr_ops.readers.coco.layout import annotation_files, subset_of
 from tfr_ops.readers.coco.reader import CocoReader, other_tasks_note
 from tfr_ops.readers.drafting.draft import IMAGES_SAMPLED, Draft, note_bad_records, open_reader
 from tfr_ops.readers.drafting.sample import spread
@@ -56,6 +56,5 @@ def _folders(draft: Draft, named: dict[str, list[str]]) -> list[str]:
         posixpath.dirname(info.key) for info in draft.layout.objects if posixpath.basename(info.key) in names
     )
     above = here.rpartition("/")[0]
-    subsets = [posixpath.basename(file)[: -len(".json")].rpartition("_")[2] for file in named]
-    beside = [f"{above}/{name}" for name in (*subsets, "images", "data")] if is_below_root(above) else []
+    beside = [f"{above}/{name}" for name in (*map(subset_of, named), "images", "data")] if is_below_root(above) else []
     return [store.uri(folder) for folder, _ in holders.most_common(1)] + beside

@@ -84,9 +84,14 @@ def locate(
     return pins
 
 
+def subset_of(file: str) -> str:
+    """The X of instances_X.json."""
+    return posixpath.basename(file)[: -len(".json")].rpartition("_")[2]
+
+
 def _usual_places(file: str) -> list[str]:
     """Beside the file, in images/, or where COCO's own archives unpack: annotations/instances_X.json and X/."""
-    subset = posixpath.basename(file)[: -len(".json")].rpartition("_")[2]
+    subset = subset_of(file)
     return ["", "images", subset, f"images/{subset}", "../images", f"../{subset}", f"../images/{subset}", ".."]
 
 

@@ -21,7 +21,7 @@ from tfr_ops.readers.coco.splits import ImageSplits
 from tfr_ops.readers.columns import wanted
 from tfr_ops.readers.encodings import WrongEncoding
 from tfr_ops.readers.frozen import FrozenChunk
-from tfr_ops.readers.image_column import Cell, fetch_images
+from tfr_ops.readers.image_column import Cell, fetch_images, paths_by_file
 from tfr_ops.readers.image_paths import image_store
 from tfr_ops.readers.linked import LinkedReader
 from tfr_ops.readers.pictures.detection import CAPTION, LABEL, Annotated, DetectionRecords, detection_features
@@ -72,10 +72,7 @@ class CocoReader(LinkedReader, ListFollower):
     def look_up(
         self, named: Iterable[tuple[str, str]], listed: Sequence[ObjectInfo], partition: str
     ) -> Iterable[ObjectInfo]:
-        by_file: dict[str, set[str]] = {}
-        for file, path in named:
-            by_file.setdefault(file, set()).add(path)
-        self._pins = self.locate(by_file, listed, partition)
+        self._pins = self.locate(paths_by_file(named), listed, partition)
         pins = (pin for by_path in self._pins.values() for pin in by_path.values())
         return {pin.key: pin for pin in pins if isinstance(pin, ObjectInfo)}.values()
 

@@ -15,7 +15,7 @@ from tfr_ops.limits import CHUNK_SIZE
 from tfr_ops.media import BadImage, BadMedia, StoredImage, named_as_image
 from tfr_ops.media.masks import StoredMask, normalise_mask
 from tfr_ops.readers.archives.index import ARCHIVE_NAME
-from tfr_ops.readers.base import Chunk, Piece
+from tfr_ops.readers.base import Chunk, Piece, object_of, piece_of
 from tfr_ops.readers.endings import named_as_table
 from tfr_ops.readers.file_columns import MASKS_TURNED
 from tfr_ops.readers.image_column import animations, bit_depths, fetch_files, fetch_images, looks_by_image
@@ -89,7 +89,7 @@ class ImageFolderReader(ListFollower):
                     details["mask"] = astuple(mask_of[info.key])[:3]
                     if table:
                         details["colours"] = [astuple(file)[:3] for file in table.sources]
-                yield Piece(key=info.key, size=info.size, etag=info.etag, details=details)
+                yield piece_of(info, details)
                 findings = []
 
     @property
@@ -101,7 +101,7 @@ class ImageFolderReader(ListFollower):
         return colour_table(self, [ObjectInfo(*file) for file in files])
 
     def read(self, pieces: Sequence[Piece]) -> Iterator[Chunk]:
-        images = fetch_images(self, self.store, (ObjectInfo(piece.key, piece.size, piece.etag) for piece in pieces))
+        images = fetch_images(self, self.store, map(object_of, pieces))
         needs_label = any(
             "label" in feature.columns(name) and not feature.optional for name, feature in self.features.items()
         )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from tfr_ops.readers.endings import ARCHIVE_ENDING
 from tfr_ops.spec import Source
 from tfr_ops.spill import spilled_set
 
@@ -27,7 +28,6 @@ KIND_FOLDERS = re.compile(
     re.I,
 )
 """What images/train/ and masks/train/ differ in, or train/ and train_labels/."""
-_ARCHIVE = re.compile(r"\.(zip|tar|tar\.gz|tgz)$", re.I)
 _LABEL_FILE = re.compile(r"\.(txt|json|xml|caption|cls|mat|npy|pts)$", re.I)
 _LABEL_LIST = re.compile(r"(?<![a-z])(annotations?|b?boxes|bbox|captions?)(?![a-z])[^/]*$", re.I)
 
@@ -45,7 +45,7 @@ def places(keys: Iterable[str], source: Source) -> Callable[[str], ImagePlace | 
 
     @lru_cache(1024)
     def folder_of(path: str) -> Folder:
-        return tuple(name for name in path.split("/")[skip:] if name and not _ARCHIVE.search(name))
+        return tuple(name for name in path.split("/")[skip:] if name and not ARCHIVE_ENDING.search(name))
 
     listed = {folder_of(key.rpartition("/")[0]) for key in keys}
     plain = _without_repeats(listed, source.partitioned)

@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from tfr_ops.media import named_as_media
-from tfr_ops.readers.endings import named_as_table
+from tfr_ops.readers.endings import ARCHIVE_ENDING, named_as_table
 
 _NAME = re.compile(
     r"(?P<before>.*?)(?<!\d)(?P<number>\d{1,6})(?P<of>[-_]?of[-_]?)(?P<count>\d{1,6})(?P<after>\D[^/]*|)"
@@ -17,7 +17,6 @@ _NAME = re.compile(
 _OWN_SUFFIX = re.compile(r"(?<=[-_])[0-9a-f][0-9a-f-]{5,}(?![^.])")
 """A hash or a time that each shard has for itself, as Hugging Face's do."""
 _WORD_FOR_A_SHARD = re.compile(r"(part|shard|chunk)[-_]?$", re.I)
-_ARCHIVE = re.compile(r"\.(tar|tgz|tar\.gz|zip)$", re.I)
 _USUAL_WIDTH = 5
 """That of Beam, TensorFlow and Hugging Face, which count from 0. People write fewer digits, and count from 1."""
 
@@ -76,6 +75,6 @@ def _is_a_shard(name: re.Match[str]) -> bool:
     has_one_width = len(name["number"]) == len(name["count"])
     if has_one_width and len(name["count"]) >= _USUAL_WIDTH:
         return not named_as_media(name.string)
-    holds_records = named_as_table(name.string) or _ARCHIVE.search(name.string) is not None
+    holds_records = named_as_table(name.string) or ARCHIVE_ENDING.search(name.string) is not None
     is_padded = has_one_width and name["count"].startswith("0")
     return holds_records and (is_padded or _WORD_FOR_A_SHARD.search(name["before"]) is not None)

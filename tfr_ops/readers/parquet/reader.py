@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from tfr_ops.errors import TfrOpsError
 from tfr_ops.features.base import filled
 from tfr_ops.limits import CHUNK_SIZE, PastLimit
-from tfr_ops.readers.base import Chunk, Piece, Reader
+from tfr_ops.readers.base import Chunk, Piece, Reader, piece_of
 from tfr_ops.readers.columns import declared_columns, folded, parents_of, wanted
 from tfr_ops.readers.files import SMALL_FILE, Unreadable, first_data_file, survey, unreadable, without_readmes
 from tfr_ops.readers.notation import UNKNOWN, Notation, needs_votes
@@ -44,7 +44,7 @@ class ParquetReader(Reader):
             yield from next(cuts) if info.size > self.source.unit_size else [self._entire(info)]
 
     def _entire(self, info: ObjectInfo) -> Piece:
-        return Piece(key=info.key, size=info.size, etag=info.etag)
+        return piece_of(info)
 
     def _empty_table(self, piece: Piece, file: pq.ParquetFile) -> pa.Table:
         """The columns that the file gives, before they are flattened."""
@@ -103,7 +103,7 @@ class ParquetReader(Reader):
     def schema(self, info: ObjectInfo) -> pa.Schema | None:
         """The file's schema, or None if it cannot be read."""
         try:
-            return self._open(Piece(key=info.key, size=info.size, etag=info.etag), None).schema_arrow
+            return self._open(piece_of(info), None).schema_arrow
         except _READ_ERRORS:
             return None
 

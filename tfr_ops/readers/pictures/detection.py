@@ -53,6 +53,11 @@ def detection_features() -> Features:
     return {name: Feature.model_validate(feature) for name, feature in declared.items()}
 
 
+def stated_size(height: float, width: float) -> tuple[int, int]:
+    """In whole pixels, or zeros if the annotations give no size that a picture could have."""
+    return (round(height), round(width)) if 1 <= height < 2**31 and 1 <= width < 2**31 else (0, 0)
+
+
 @dataclass
 class Annotated:
     """What the annotations say of one image. The lists have an item for each box, or are empty."""

@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tfr_ops.findings import SKIPPED, Finding, some_of
+from tfr_ops.readers.image_paths import ABSOLUTE_PATH
 from tfr_ops.readers.listing.folders import SPLIT_WORD
 from tfr_ops.readers.listing.splits import split_words
 from tfr_ops.readers.pictures.split_lists import MERGE, UNLISTED, split_error, unlisted_finding
 from tfr_ops.spill import SpilledDict, spilled_set
 
 _METADATA = re.compile(r"(^|/)metadata\.(csv|jsonl|parquet)$")
-_ABSOLUTE = re.compile(r"/|[a-zA-Z][\w+.-]*:/")
 _USUAL_CLASSES = {"train", "valid", "dev"}
 """One of these beside other folders is a class, as valid/ is beside invalid/."""
 
@@ -115,7 +115,7 @@ class PathSplits:
         `is_alone` says that no folder inside it is named for a split.
         """
         names = shared.split("/")[:-1]
-        if _ABSOLUTE.match(shared) and not self._setting:  # The outer folders are those of some machine.
+        if ABSOLUTE_PATH.match(shared) and not self._setting:  # The outer folders are those of some machine.
             names = names[-1:]
         word = _word_of(next(filter(_is_whole_word, names), ""))
         if word is None and self._setting and is_alone:

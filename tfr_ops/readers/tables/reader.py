@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tfr_ops.errors import DataError
-from tfr_ops.readers.base import Chunk, Piece, Reader
+from tfr_ops.readers.base import Chunk, Piece, Reader, piece_of
 from tfr_ops.readers.parquet.columns import ParquetColumns
 from tfr_ops.readers.parquet.reader import ParquetReader, int96_columns, with_int96_fixed
 from tfr_ops.readers.tables.data_file import TableFile
@@ -70,7 +70,7 @@ class _LiveFilesReader(ParquetReader):
 
     def _entire(self, info: ObjectInfo) -> Piece:
         assert isinstance(info, LiveFile)
-        return Piece(key=info.key, size=info.size, etag=info.etag, details={"layout": info.layout})
+        return piece_of(info, {"layout": info.layout})
 
     def _empty_table(self, piece: Piece, file: pq.ParquetFile) -> pa.Table:
         in_table = self._open_file(piece.details["layout"], file.schema_arrow)

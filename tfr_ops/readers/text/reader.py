@@ -9,24 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tfr_ops.features.base import is_ascii
-from tfr_ops.features.text import to_string
 from tfr_ops.findings import Finding, Reject
 from tfr_ops.limits import MAX_TEXT_RECORD_SIZE, shared_allowance
 from tfr_ops.readers.archives.store import growth_in_archive
-from tfr_ops.readers.base import Chunk, Extent, Piece, Reader
+from tfr_ops.readers.base import Chunk, Extent, Piece, Reader, piece_of
 from tfr_ops.readers.encodings import (
     SAMPLE_SIZE,
-    UTF_8,
-    WINDOWS_1252,
     WRONG_ENCODING,
     WrongEncoding,
-    codec_of,
     misread_utf8,
     undecodable,
 )
 from tfr_ops.readers.files import SMALL_FILE, Unreadable, survey, unreadable, without_readmes
 from tfr_ops.readers.notation import Notation
+from tfr_ops.readers.text.decoding import can_decode, check_encoding, decoded_cells
 from tfr_ops.readers.text.scanner import (
     DETAIL,
     END,
@@ -47,9 +43,8 @@ from tfr_ops.readers.text.stream import (
     open_text,
     past_line,
 )
-from tfr_ops.records.arrays import as_bytes, binary_array, from_numpy, is_valid, whole
+from tfr_ops.records.arrays import as_bytes, from_numpy
 from tfr_ops.spec import Features, Source
-from tfr_ops.spec.source import MIXED
 from tfr_ops.storage import ObjectInfo, Store, fetch_ahead
 from tfr_ops.storage.decompression import Growth
 
@@ -134,7 +129,7 @@ class TextReader(Reader):
         return round(info.size / self.source.unit_size)
 
     def _cut(self, info: ObjectInfo) -> list[Piece]:
-        entire = Piece(key=info.key, size=info.size, etag=info.etag)
+        entire = piece_of(info)
         with suppress(Unreadable):  # Reading reports it.
             file = self._open(entire, self._blocks(entire, 0))
             if file.text.as_stored and file.layout.line_by_line:
@@ -202,7 +197,7 @@ class TextReader(Reader):
         text = self.rewritten(text, layout)
         header = text.head[: layout.body]
         for number, line in enumerate(header.splitlines(), start=1):
-            if not _can_decode(line, text.encoding):
+            if not can_decode(line, text.encoding):
                 raise undecodable(text.encoding, f"line {number}", text.head)
         self.layouts[piece.key] = layout
         if misread := text.misread or misread_utf8(header, text.encoding):
@@ -320,7 +315,7 @@ class TextReader(Reader):
         faults = _malformed(scanner)
 
         for file, (first, stop) in zip(files, pairwise(np.cumsum([0, *counts]).tolist()), strict=True):
-            misread, undecoded = _check_encoding(data, records[first:stop], file.text.encoding)
+            misread, undecoded = check_encoding(data, records[first:stop], file.text.encoding)
             if misread:
                 findings.append(misread.finding(file.key))
             if undecoded:
@@ -339,7 +334,7 @@ class TextReader(Reader):
             findings += self.doubts(file.text, file.layout, place, stored, records[row, DETAIL])
 
         cells = scanner.table(data, rows)
-        table, invalid = _decoded(cells, files[0].text.encoding, are_as_stored=self.decodes_cells)
+        table, invalid = decoded_cells(cells, files[0].text.encoding, are_as_stored=self.decodes_cells)
         if invalid:
             faults |= {int(rows[at]): _HALF_A_LETTER._replace(column=column) for at, column in invalid.items()}
             kept = np.delete(np.arange(len(rows)), list(invalid))
@@ -365,70 +360,3 @@ def _malformed(scanner: Scanner) -> dict[int, _RecordFault]:
         state, detail = scanner.records[row, [STATE, DETAIL]].tolist()
         faults[row] = _TOO_LONG if state == TOO_LONG else _RecordFault(*scanner.fault(state, detail))
     return faults
-
-
-def _check_encoding(
-    data: np.ndarray, records: np.ndarray, encoding: str
-) -> tuple[WrongEncoding | None, dict[int, bytes]]:
-    """An error if these records of one file are UTF-8 and `encoding` is not, and those that cannot be decoded."""
-    if not len(records):
-        return None, {}
-    span = data[records[0, START] : records[-1, END]]
-    if encoding in (UTF_8, MIXED) and _is_utf8(span):
-        return None, {}
-    stored = span.tobytes()
-    misread = misread_utf8(stored, encoding)
-    # What Windows-1252 can decode, `mixed` can too, and its error handler is slow.
-    if _can_decode(stored, WINDOWS_1252 if encoding == MIXED else encoding):
-        return misread, {}
-    bounds = (records[:, [START, END]] - records[0, START]).tolist()
-    texts = (stored[start:end] for start, end in bounds)
-    return misread, {row: text for row, text in enumerate(texts) if not _can_decode(text, encoding)}
-
-
-def _is_utf8(data: np.ndarray) -> bool:
-    """Arrow checks the bytes where they lie, several times faster than Python decodes them."""
-    try:
-        binary_array(data, np.array([0, len(data)])).cast(pa.large_string())
-    except pa.ArrowInvalid:
-        return False
-    return True
-
-
-def _can_decode(data: bytes, encoding: str) -> bool:
-    try:
-        data.decode(*codec_of(encoding))
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _decoded(cells: pa.Table, encoding: str, *, are_as_stored: bool) -> tuple[pa.Table, dict[int, str]]:
-    """The cells of records that can be decoded, as strings, and by row a column that is no text all the same.
-
-    Only JSON has such cells, since its escapes can give what its stored bytes could not.
-    """
-    columns = []
-    invalid: dict[int, str] = {}
-    for name, column in zip(cells.column_names, map(whole, cells.columns), strict=True):
-        if are_as_stored:
-            text = _decoded_column(column, encoding)
-        else:
-            text, problems = to_string(column)
-            if problems:
-                invalid |= dict.fromkeys(np.flatnonzero(is_valid(column) & ~is_valid(text)).tolist(), name)
-        columns.append(text)
-    schema = pa.schema([field.with_type(pa.string()) for field in cells.schema])
-    return pa.table(columns, schema=schema), invalid
-
-
-def _decoded_column(cells: pa.Array, encoding: str) -> pa.Array:
-    if encoding == UTF_8 or is_ascii(cells):
-        return cells.view(pa.string())
-    if encoding == MIXED:
-        with suppress(pa.ArrowInvalid):
-            return cells.cast(pa.string())
-    codec = codec_of(encoding)
-    distinct = cells.dictionary_encode()
-    values = [value.decode(*codec) for value in distinct.dictionary.to_pylist()]
-    return pa.array(values, pa.string()).take(distinct.indices)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_ops.findings import Finding, Reject
-from tfr_ops.readers.base import Chunk, Piece, Reader
+from tfr_ops.readers.base import Chunk, Piece, Reader, piece_of
 from tfr_ops.readers.tfrecord.columns import Columns
 from tfr_ops.records.compression import detect_compression
 from tfr_ops.records.salvage import FileDamage, Frames, holds_records, salvage
@@ -41,7 +41,7 @@ class TfRecordReader(Reader):
         frames itself. That reads the file once more, which pays only where too few files would leave workers idle."""
         large = max(2 * self.source.unit_size, sum(info.size for info in objects) // _MIN_UNITS)
         for info in objects:
-            whole = Piece(key=info.key, size=info.size, etag=info.etag)
+            whole = piece_of(info)
             if info.size > large and detect_compression(self._range(whole, 0, _HEAD_SIZE)) == "none":
                 yield from self._cut(whole)
             else:

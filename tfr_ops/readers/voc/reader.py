@@ -20,7 +20,7 @@ from tfr_ops.readers.encodings import WrongEncoding
 from tfr_ops.readers.listing.folders import folder_split, has_class_folders
 from tfr_ops.readers.pictures.class_lists import require_agreement
 from tfr_ops.readers.pictures.colour_tables import ColourTable, colour_table
-from tfr_ops.readers.pictures.detection import Annotated
+from tfr_ops.readers.pictures.detection import Annotated, stated_size
 from tfr_ops.readers.pictures.found_lists import FoundLists
 from tfr_ops.readers.pictures.label_files import LabelFileReader, fetch_labels, only_file, orphan_rejects
 from tfr_ops.readers.pictures.pairing import Pairs, Samples, stem_of
@@ -179,7 +179,7 @@ class VocReader(LabelFileReader):
                 message = f"object {number} has the class {quoted(_class_of(item))}, which is not in options.names."
                 raise BadMedia("bad annotation", message)
         height, width = (_number(root, f"size/{side}") for side in ("height", "width"))
-        size = (round(height), round(width)) if 1 <= height < 2**31 and 1 <= width < 2**31 else (0, 0)
+        size = stated_size(height, width)
         names = [_class_of(item) for item in objects]
         return Annotated(
             posixpath.basename(stem_of(path)),

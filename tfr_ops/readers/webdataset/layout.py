@@ -5,7 +5,7 @@ from itertools import zip_longest
 from tarfile import TarInfo
 
 from tfr_ops.readers.archives.tars import TAR_NAME, TarStream, is_plain_file
-from tfr_ops.readers.base import Piece
+from tfr_ops.readers.base import Piece, piece_of
 from tfr_ops.readers.files import is_readme
 from tfr_ops.readers.listing.samples import is_document, is_metadata, split_name
 from tfr_ops.storage import ObjectInfo
@@ -18,7 +18,7 @@ def shard_pieces(shards: Sequence[ObjectInfo], has_markdown: bool) -> list[Piece
     pieces = []
     for info, following in zip_longest(shards, shards[1:]):
         details = {"has_markdown": has_markdown, "next": following and [following.key, following.size, following.etag]}
-        pieces.append(Piece(key=info.key, size=info.size, etag=info.etag, details=details))
+        pieces.append(piece_of(info, details))
     return pieces
 
 
