@@ -1,6 +1,6 @@
 """What a run reports about the data: counts, findings and quarantined records."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, model_serializer
@@ -194,6 +194,15 @@ class Reject(BaseModel):
     @property
     def kind(self) -> str:
         return f"{self.feature}: {self.reason}" if self.feature else self.reason
+
+
+def errors_among(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == "error"]
+
+
+def heading(check: str, feature: str | None) -> str:
+    """What a finding is about, as a message names it before its text."""
+    return f"{check}, {feature}" if feature else check
 
 
 def some_of(files: Sequence[str]) -> str:

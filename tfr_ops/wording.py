@@ -35,6 +35,13 @@ def percent(share: float) -> str:
     return f"{100 * share:.1f}".removesuffix(".0") + "%"
 
 
+def span(lowest: int, highest: int | None) -> str:
+    """A range of counts, which may have no upper end."""
+    if highest is None:
+        return f"{lowest:,} or more"
+    return f"{lowest:,}" if lowest == highest else f"{lowest:,} to {highest:,}"
+
+
 def printable(text: str) -> str:
     """The text with its control codes escaped, since data must not reach a terminal or a log as those."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

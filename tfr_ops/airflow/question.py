@@ -7,6 +7,7 @@ from typing import Any
 from airflow.sdk import Param
 
 from tfr_ops.alerts.links import Pages
+from tfr_ops.findings import heading
 from tfr_ops.operations.run.tasks import Choice, Question
 
 CHOICES: dict[str, Choice] = {"Accept once": "once", "Accept as the new normal": "new_normal", "Reject": "reject"}
@@ -71,7 +72,7 @@ def _about(question: Question, pages: Pages | None) -> list[str]:
         paragraphs.append(f"**{_as_text(rejection.who)} has rejected this data** on {when}: {_as_text(rejection.why)}")
     lines = []
     for finding in result.findings[:_MAX_FINDINGS]:
-        topic = ", ".join(filter(None, [finding.check, finding.feature]))
+        topic = heading(finding.check, finding.feature)
         lines.append(f"- **{finding.severity}** ({_as_text(topic)}): {_as_text(finding.message)}")
     if more := result.findings[_MAX_FINDINGS:]:
         lines.append(f"- and {len(more)} more")

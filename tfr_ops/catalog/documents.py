@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 from tfr_ops.catalog.trails import Reaches, Trail
 from tfr_ops.document import Document, sha256
-from tfr_ops.findings import Counts, Finding, Reject
+from tfr_ops.findings import Counts, Finding, Reject, errors_among
 from tfr_ops.plan.contract import Contract
 from tfr_ops.spec import digest
 from tfr_ops.storage import Store
@@ -228,7 +228,7 @@ class Verdict(Document):
 
     @property
     def passed(self) -> bool:
-        return all(finding.severity != "error" for finding in self.findings)
+        return not errors_among(self.findings)
 
 
 class Acceptance(Document):

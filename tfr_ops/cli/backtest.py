@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tfr_ops.cli.common import json_option, plural, print_findings, print_json, print_table
+from tfr_ops.cli.common import json_option, plural, print_findings, print_json, print_table, workers_option
 from tfr_ops.cli.progress import progress_bar
 from tfr_ops.engine.tuning import tune_process
 from tfr_ops.wording import listed, percent, printable
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @click.option(
     "--trials", type=click.IntRange(min=0), default=5, show_default=True, help="Partitions to plant faults in."
 )
-@click.option("--workers", type=click.IntRange(min=1), help="By default, one for each core.")
+@workers_option
 @json_option
 def backtest(spec: str, last: int | None, trials: int, workers: int | None, as_json: bool) -> None:
     """Show what the gate would say of each partition, and which faults it would catch.
@@ -83,7 +83,9 @@ def _print_faults(result: "Backtest") -> None:
 
 
 def _print_advice(advice: "Advice") -> None:
-    topic = ", ".join(filter(None, [advice.check, advice.feature]))
+    from tfr_ops.findings import heading
+
+    topic = heading(advice.check, advice.feature)
     lines = [f"{topic}: in {plural(len(advice.partitions), 'partition')} ({listed(advice.partitions)})."]
     if advice.lasting_from:
         lines.append(f"  It lasts from {advice.lasting_from}. If that is right, accept it with --new-normal.")

@@ -23,6 +23,13 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 version_option = click.option("--version", metavar="VERSION", help="A number or a tag. By default, the latest.")
 reason_option = click.option("--reason", help="Why. The version records it.")
 partition_option = click.option("--partition", help="Only this partition.")
+partitions_option = click.option(
+    "--partition", "partitions", multiple=True, help="Only this partition. May be repeated."
+)
+open_windows_option = click.option(
+    "--open-windows", is_flag=True, help="Also the partitions whose labels are still due."
+)
+workers_option = click.option("--workers", type=click.IntRange(min=1), help="By default, one for each core.")
 
 
 def open_catalog(dataset: str) -> "Catalog":
@@ -72,8 +79,10 @@ def _cell_text(cell: Any) -> str:
 
 
 def print_findings(findings: Iterable["Finding"], notes: Iterable[str] = ()) -> None:
+    from tfr_ops.findings import heading
+
     for finding in findings:
-        topic = f"{finding.check}, {finding.feature}" if finding.feature else finding.check
+        topic = heading(finding.check, finding.feature)
         _print_item(finding.severity, "red" if finding.severity == "error" else "yellow", f"{topic}: {finding.message}")
     for note in notes:
         _print_item("note", None, note)

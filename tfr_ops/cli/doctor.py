@@ -7,7 +7,7 @@ import click
 
 from tfr_ops.cli.common import json_option, plural, print_findings, print_json, print_table, size_text
 from tfr_ops.errors import DataError
-from tfr_ops.wording import printable
+from tfr_ops.wording import printable, span
 
 if TYPE_CHECKING:
     from tfr_ops.doctor import Diagnosis
@@ -77,19 +77,14 @@ def _print_repairs(diagnosis: "Diagnosis", given: tuple[str, ...]) -> None:
 
 
 def _row(feature: "FeatureReport") -> list[object]:
-    values = _span(feature.lengths)
+    values = span(*feature.lengths)
     if feature.steps:
-        values += f" in each of {_span(feature.steps)} steps"
+        values += f" in each of {span(*feature.steps)} steps"
     contents = _counted(feature.contents)
     if feature.sizes:
-        contents += f"; {_span(feature.sizes)} B"
+        contents += f"; {span(*feature.sizes)} B"
     name = feature.name if feature.name == feature.name.strip() else f'"{feature.name}"'
     return [name, _counted(feature.kinds), values, feature.present, contents]
-
-
-def _span(span: tuple[int, int]) -> str:
-    low, high = span
-    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
 
 
 def _counted(counts: dict[str, int]) -> str:

@@ -6,6 +6,8 @@ from tfr_ops.cli.common import (
     dataset_argument,
     json_option,
     open_catalog,
+    open_windows_option,
+    partitions_option,
     plural,
     print_findings,
     print_json,
@@ -18,8 +20,8 @@ from tfr_ops.cli.common import (
 @dataset_argument
 @click.argument("folder")
 @version_option
-@click.option("--partition", "partitions", multiple=True, help="Only this partition. May be repeated.")
-@click.option("--open-windows", is_flag=True, help="Also the partitions whose labels are still due.")
+@partitions_option
+@open_windows_option
 @json_option
 def export(
     dataset: str, folder: str, version: str | None, partitions: tuple[str, ...], open_windows: bool, as_json: bool

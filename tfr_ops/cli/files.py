@@ -4,7 +4,7 @@ import json
 
 import click
 
-from tfr_ops.cli.common import dataset_argument, open_catalog, version_option
+from tfr_ops.cli.common import dataset_argument, open_catalog, open_windows_option, partitions_option, version_option
 from tfr_ops.errors import UsageError
 
 
@@ -12,8 +12,8 @@ from tfr_ops.errors import UsageError
 @dataset_argument
 @click.option("--split", default="train", show_default=True, help="The split whose shards are listed.")
 @version_option
-@click.option("--partition", "partitions", multiple=True, help="Only this partition. May be repeated.")
-@click.option("--open-windows", is_flag=True, help="Also the partitions whose labels are still due.")
+@partitions_option
+@open_windows_option
 @click.option(
     "--format",
     "output_format",

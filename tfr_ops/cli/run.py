@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tfr_ops.cli.common import json_option, plural, print_error, print_findings, print_json
+from tfr_ops.cli.common import json_option, plural, print_error, print_findings, print_json, workers_option
 from tfr_ops.cli.progress import progress_bar, with_progress_bar
 from tfr_ops.engine.tuning import tune_process
 from tfr_ops.errors import DataError, TfrOpsError, UsageError
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("spec")
 @click.option("--partition", "partitions", multiple=True, help="May be repeated. By default, all that the source has.")
-@click.option("--workers", type=click.IntRange(min=1), help="By default, one for each core.")
+@workers_option
 @click.option("--scheduler", metavar="tcp://HOST:PORT", help="Run the units on this Dask cluster.")
 @click.option(
     "--rebuild", is_flag=True, help="After a change of the spec: fit anew, and switch all partitions in one commit."

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, get_args
 
-from tfr_ops.findings import Finding
+from tfr_ops.findings import Finding, errors_among
 from tfr_ops.gate.evidence import Evidence, LearnedLimits
 from tfr_ops.profiles.metrics import Metrics, UsedBands
 from tfr_ops.spec.validation import Measure
@@ -40,14 +40,14 @@ class Judgement:
 
     @property
     def passed(self) -> bool:
-        return all(finding.severity != "error" for finding in self.findings)
+        return not errors_among(self.findings)
 
     def drop_explained(self) -> None:
         """Where a feature breaks a stated rule, that names the cause, and a learned finding would only repeat it."""
         stated = [finding for finding in self.findings if finding not in self.evidence]
         topics = {finding.topic for finding in stated if finding.severity == "error" or finding.check in _MEASURES}
-        blocked = {finding.feature for finding in stated if finding.severity == "error" and finding.feature}
-        blocked_checks = {(finding.check, finding.feature) for finding in stated if finding.severity == "error"}
+        blocked = {finding.feature for finding in errors_among(stated) if finding.feature}
+        blocked_checks = {(finding.check, finding.feature) for finding in errors_among(stated)}
 
         def is_repeated(learned: Finding) -> bool:
             is_outweighed = learned.feature in blocked or (learned.check, learned.feature) in blocked_checks

@@ -3,6 +3,7 @@
 import re
 
 from tfr_ops.features.base import is_text
+from tfr_ops.findings import errors_among
 from tfr_ops.readers import reader_class
 from tfr_ops.readers.drafting.draft import Draft
 from tfr_ops.readers.drafting.sample import SourceSample
@@ -38,7 +39,7 @@ def show_splits(draft: Draft) -> None:
     files = [info.key for name in partitions for info in table_files(listing.store, listing.objects(name))]
     splits = source_splits(files, None)
     draft.notes += [finding.message for finding in splits.findings if finding.check == "source_splits"]
-    is_in_doubt = any(finding.severity == "error" for finding in splits.findings)  # `true` would confirm it unseen.
+    is_in_doubt = bool(errors_among(splits.findings))  # `true` would confirm it unseen.
     if splits.names and not is_in_doubt:
         draft.options["splits"] = (
             True,

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from tfr_ops.catalog import WHOLE
 from tfr_ops.errors import DataError
-from tfr_ops.findings import Reject
+from tfr_ops.findings import Reject, errors_among
 from tfr_ops.plan.route import Route
 from tfr_ops.readers.base import Chunk
 from tfr_ops.readers.columns import match_columns
@@ -44,7 +44,7 @@ def read_logs(spec: Spec, route: Route, hidden: frozenset[str]) -> Logs:
     records_read = 0
     pieces = inputs.reader.plan(inputs.data) if inputs.objects else ()
     for chunk in (item for piece in pieces for item in inputs.reader.read([piece]) if isinstance(item, Chunk)):
-        if errors := [finding for finding in chunk.findings if finding.severity == "error"]:
+        if errors := errors_among(chunk.findings):
             raise DataError(errors[0].message)
         rejects += hide_in_rejects(chunk.rejects, inputs.reader)
         for conformed in conform(chunk, inputs.reader):

@@ -13,6 +13,7 @@ from tfr_ops.catalog import WHOLE, Catalog
 from tfr_ops.catalog.standing import Standings
 from tfr_ops.engine.context import Context
 from tfr_ops.errors import DataError, UsageError
+from tfr_ops.findings import errors_among
 from tfr_ops.gate.inputs import absent_columns_of
 from tfr_ops.inference.remedies import Remedies, Remedy, Symptoms
 from tfr_ops.readers import declared_features
@@ -126,8 +127,8 @@ def _read(source: SourceFiles, partition: str) -> Symptoms:
     for chunk in inputs.reader.read(list(inputs.reader.plan(inputs.data))) if inputs.objects else ():
         if not isinstance(chunk, Chunk):
             continue
-        if errors := [finding.message for finding in chunk.findings if finding.severity == "error"]:
-            raise DataError(f"{errors[0]} The spec was not changed.")
+        if errors := errors_among(chunk.findings):
+            raise DataError(f"{errors[0].message} The spec was not changed.")
         symptoms.read += len(chunk.positions) + len(chunk.rejects)
         symptoms.add_rejects(chunk.rejects)
         for conformed in conform(chunk, inputs.reader):

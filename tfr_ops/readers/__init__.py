@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tfr_ops.catalog import WHOLE
 from tfr_ops.errors import DataError, UsageError, suggest
+from tfr_ops.findings import errors_among
 from tfr_ops.readers.archives.listing import ArchiveListing
 from tfr_ops.readers.base import Reader
 from tfr_ops.readers.columns import folded, wanted
@@ -96,9 +97,8 @@ def some_objects(listing: Listing, partitions: int = 60) -> Sequence[ObjectInfo]
     """All of a source's objects, or those of some partitions from all over it, the last among them."""
     if "{partition" not in listing.uri:
         objects, notes, _ = listing.files(WHOLE)
-        faults = [note.message for note in notes if note.severity == "error"]
-        if faults and not objects:
-            raise DataError(faults[0])
+        if not objects and (errors := errors_among(notes)):
+            raise DataError(errors[0].message)
         return objects
     names = listing.partitions()
     step = max(1, math.ceil(len(names) / partitions))

@@ -8,6 +8,7 @@ from functools import cached_property, reduce
 from itertools import islice
 
 from tfr_ops.errors import DataError
+from tfr_ops.findings import errors_among
 from tfr_ops.readers.archives.listing import ArchiveListing, split_uri
 from tfr_ops.readers.base import Pin, Pins, Reader
 from tfr_ops.readers.listing.files import Listing
@@ -53,8 +54,8 @@ class ImageFinder:
         self._listed = SpilledDict((info.key, info) for info in (() if images else listed))
         if images and isinstance(listing := _listing(reader.source), ArchiveListing):
             self._store = listing.store
-            if faults := [note.message for note in listing.files(partition).notes if note.severity == "error"]:
-                raise DataError(f"source.images: {faults[0]}")
+            if errors := errors_among(listing.files(partition).notes):
+                raise DataError(f"source.images: {errors[0].message}")
         self._root = self._store.uri()
         self.found = SpilledDict[ObjectInfo]()
         """The images that were found, by their keys."""

@@ -1,6 +1,7 @@
 """Filling in the report's template."""
 
 from tfr_ops.catalog import Verdict
+from tfr_ops.findings import errors_among
 from tfr_ops.gate import BuildProfile, History, Judgement
 from tfr_ops.profiles.stored import SUMMARY_FILE, Summary
 from tfr_ops.report.cards import feature_cards
@@ -47,7 +48,7 @@ def report_page(
         dataset=catalog.uri,
         verdict=verdict,
         manifest=manifest,
-        errors=[finding for finding in verdict.findings if finding.severity == "error"],
+        errors=errors_among(verdict.findings),
         accept=accept_command(catalog.uri, manifest.partition, verdict.key),
         cards=feature_cards(profile, history, verdict.findings, judgement.drift, names),
         history=history,

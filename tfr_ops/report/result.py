@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from tfr_ops import wording
 from tfr_ops.catalog import Catalog, Commit, Rejection, Shard, Verdict, Version
 from tfr_ops.errors import DataError
-from tfr_ops.findings import COULD_NOT_RUN, Counts, Finding
+from tfr_ops.findings import COULD_NOT_RUN, Counts, Finding, heading
 
 Status = Literal["published", "unchanged", "blocked", "passed"]
 """Only a dry run has `passed`."""
@@ -157,7 +157,7 @@ def finding_lines(findings: Sequence[Finding]) -> list[str]:
     """The first few, for an alert. A long one loses its middle, since its end says what to do."""
     lines = []
     for finding in findings[:_MAX_FINDINGS]:
-        topic = ", ".join(filter(None, [finding.check, finding.feature]))
+        topic = heading(finding.check, finding.feature)
         line = " ".join(f"- {finding.severity} ({topic}): {finding.message}".split())
         if len(line) > _START_KEPT + _END_KEPT:
             line = f"{line[:_START_KEPT]} ... {line[-_END_KEPT:]}"

@@ -13,7 +13,7 @@ from tfr_ops.doctor.profile import ObservedFeatures
 from tfr_ops.doctor.report import FaultReport
 from tfr_ops.engine.processes import cores
 from tfr_ops.errors import DataError, UsageError
-from tfr_ops.findings import Finding
+from tfr_ops.findings import Finding, errors_among
 from tfr_ops.gate import History
 from tfr_ops.gate.baseline import NO_BASELINE
 from tfr_ops.operations.check.drift import with_drift
@@ -92,7 +92,7 @@ def check(
         findings = _all_findings(assessment, checked, earlier)
         notes = assessment.judgement.notes if earlier else _notes_without_baseline(assessment)
         result = CheckResult(
-            status="blocked" if any(finding.severity == "error" for finding in findings) else "passed",
+            status="blocked" if errors_among(findings) else "passed",
             locations=locations,
             files=list(checked.files),
             records=build.manifest.counts.published,
@@ -177,7 +177,7 @@ def _history_of(baseline: ForeignFiles, checked: ForeignFiles, catalog: Catalog,
 def _all_findings(assessment: Assessment, checked: ForeignFiles, baseline: ForeignFiles | None) -> list[Finding]:
     """Damage comes first, since the other findings are about the records that are left."""
     findings = list(_fault_findings(checked.faults))
-    is_damaged = any(finding.severity == "error" for finding in findings)
+    is_damaged = bool(errors_among(findings))
     findings += [finding for finding in with_drift(assessment) if not (is_damaged and finding.check == "empty")]
     if baseline and checked.observed.records:
         topics = {finding.topic for finding in findings}

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfr_ops.errors import DataError
-from tfr_ops.findings import Finding, Reject, quoted
+from tfr_ops.findings import Finding, Reject, errors_among, quoted
 from tfr_ops.media import BadMedia, StoredImage, named_as_image
 from tfr_ops.readers.base import Piece
 from tfr_ops.readers.columns import wanted
@@ -168,7 +168,7 @@ class YoloReader(LabelFileReader):
         if not described.holds_out:
             splits = self._held_out_otherwise(folder, splits)
             lists |= folder.found_lists.files
-            findings += [finding for finding in folder.found_lists.findings if finding.severity == "error"]
+            findings += errors_among(folder.found_lists.findings)
         orphans = (info for info in _orphans(folder, lists) if posixpath.dirname(info.key) in used)
         return _Divided(splits, described.rejects + orphan_rejects(orphans), findings)
 

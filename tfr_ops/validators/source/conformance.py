@@ -16,7 +16,7 @@ from tfr_ops.validators.tfdv.anomalies import Anomaly, anomalies_proto
 from tfr_ops.validators.tfdv.conformance import Conformance
 from tfr_ops.validators.tfdv.edits import edit_sentence
 from tfr_ops.validators.tfdv.protos import protos, schema_type, to_text
-from tfr_ops.validators.tfdv.schema import AppliedSchema, team_schema
+from tfr_ops.validators.tfdv.schema import AppliedSchema, needs_baseline, team_schema
 from tfr_ops.validators.tfdv.statistics_file import statistics_text
 from tfr_ops.wording import listed
 
@@ -81,10 +81,8 @@ class SourceConformance:
 
     def _baseline(self, history: History) -> Profile:
         """The source's statistics in the partitions of the baseline, if the schema compares with any."""
-        proto = self._schema.proto
-        compares = proto.HasField("dataset_constraints") or any(it.HasField("drift_comparator") for it in proto.feature)
         version = self._build.version
-        if not (compares and version):
+        if not (version and needs_baseline(self._schema.proto)):
             return Profile()
         catalog = self._build.catalog
         names = (

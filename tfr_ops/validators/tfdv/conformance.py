@@ -20,11 +20,12 @@ from tfr_ops.validators.tfdv.schema import (
     extend_domain,
     follows_baseline,
     is_learned,
+    needs_baseline,
     remove_domain,
 )
 from tfr_ops.validators.tfdv.steps import add_steps, counts_steps, steps_of
 from tfr_ops.validators.tfdv.tallies import Tallies, groups_of
-from tfr_ops.wording import SHOWN, listed, number, percent
+from tfr_ops.wording import SHOWN, listed, number, percent, span
 
 _REST = "(all other values outside the domain)"
 _FLOAT32_MAX = 3.4e38
@@ -119,9 +120,7 @@ class Conformance:
 
     def _of_the_engine(self) -> list[Anomaly]:
         previous = None
-        compares_volume = self.applied.HasField("dataset_constraints")
-        compares_features = any(entry.HasField("drift_comparator") for entry in self.applied.feature)
-        if self.baseline.records and (compares_volume or compares_features):
+        if self.baseline.records and needs_baseline(self.applied):
             previous = statistics_proto(self.baseline, self.schema.features, self.schema.numbered())
         anomalies = find_anomalies(self.statistics, self._schema_for, previous)
         if not categorical_features(self.applied):
@@ -217,9 +216,9 @@ class Conformance:
         return _check_of(kind), f"{description}.", ()
 
     def _explain_steps(self, name: str) -> str:
-        counts, sizes = (_span(*span) for span in self.steps[name])
+        counts, sizes = (span(*ends) for ends in self.steps[name])
         allowed_counts, allowed_sizes = (
-            _span(level.min, level.max if level.HasField("max") else None)
+            span(level.min, level.max if level.HasField("max") else None)
             for level in self.entries[name].value_counts.value_count
         )
         return (
@@ -268,12 +267,6 @@ class Conformance:
             message = template.format(f"{extreme:,}", f"{exact_bound:,}")
         distinct = tuple(dict.fromkeys(map(number, beyond)))
         return message, distinct[:SHOWN]
-
-
-def _span(lowest: int, highest: int | None) -> str:
-    if highest is None:
-        return f"{lowest:,} or more"
-    return f"{lowest:,}" if lowest == highest else f"{lowest:,} to {highest:,}"
 
 
 def _check_of(kind: str) -> str:

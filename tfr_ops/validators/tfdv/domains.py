@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from tfr_ops.profiles.sketches import Categories
 from tfr_ops.records.arrays import whole
+from tfr_ops.validators.tfdv.tallies import present_values
 
 
 class OutOfDomain:
@@ -16,8 +17,7 @@ class OutOfDomain:
 
     def add(self, table: pa.Table) -> None:
         for name, domain in self._domains.items():
-            column = whole(table[name])
-            values = (column.flatten() if pa.types.is_list(column.type) else column).drop_null()
+            values = present_values(whole(table[name]))
             outside = values.filter(pc.invert(pc.is_in(values, value_set=domain)))
             self.add_counts({name: Categories.of(outside)})
 

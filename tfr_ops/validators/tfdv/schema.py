@@ -75,6 +75,12 @@ def follows_baseline(entry: Any) -> bool:
     return is_learned(entry) and _TOO_FEW in entry.annotation.tag
 
 
+def needs_baseline(schema: Any) -> bool:
+    """Whether it has a rule that may compare with earlier statistics."""
+    has_comparator = any(entry.HasField("drift_comparator") for entry in schema.feature)
+    return has_comparator or schema.HasField("dataset_constraints")
+
+
 def domain_of(schema: Any, entry: Any) -> Any:
     """The string domain of a feature, whether it is written inside the feature or by name. None if it has none."""
     if entry.HasField("string_domain"):

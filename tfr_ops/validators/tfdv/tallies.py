@@ -61,8 +61,13 @@ def _count_distinct(lowest: list[int]) -> int:
     return max(_HASHES_KEPT, (_HASHES_KEPT - 1) * _ALL_HASHES // lowest[-1])
 
 
+def present_values(column: pa.Array) -> pa.Array:
+    """Its values, or those of its lists, without the missing ones."""
+    return (column.flatten() if pa.types.is_list(column.type) else column).drop_null()
+
+
 def _lowest_hashes(column: pa.Array) -> list[int]:
-    values = (column.flatten() if pa.types.is_list(column.type) else column).drop_null()
+    values = present_values(column)
     return np.unique(hash_rows([values]))[:_HASHES_KEPT].tolist() if len(values) else []
 
 
