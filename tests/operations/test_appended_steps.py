@@ -2,151 +2,22 @@
 
 import json
 import random
-from collections import Counter
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import suppress
 
 import pytest
 
-from tests.support.events import FEATURES, HISTORY, as_csv, day, events
+from tests.support.appending import AT_RANDOM, BY_CONDITION, BY_ID, FROM_SHARDS, SECRET, STEPS, Days, manifests
+from tests.support.events import as_csv, day, events
 from tests.support.images import encoded, textured
-from tests.support.project import LIGHT, Project
 from tests.support.stepping import FailAt, shrink_units, watched_store
 from tests.support.tokens import TOKENIZE, json_lines, random_texts, write_tokenizer
 from tfr_ops import StoreError, load_spec
-from tfr_ops.catalog.origins import read_fingerprints
 from tfr_ops.engine.context import Context
 from tfr_ops.operations.run.performing import perform, run_tasks
 from tfr_ops.operations.run.runner import Runner
 from tfr_ops.operations.run.tasks import IngestTask, PlanTask, PublishTask, RunState, Started, ValidateTask, WorkTask
 from tfr_ops.stages.ingest import units
 from tfr_ops.validators.pictures import ShardLooks
-
-FROM_SHARDS = "The appended steps are applied to the published shards."
-SECRET = "someone@example.org"
-CODE = """
-import pyarrow as pa, pyarrow.compute as pc
-def double(table):
-    return table.append_column("twice", pc.multiply(table["id"], 2))
-def rank(table):
-    return table.append_column("rank", pa.array(range(len(table))))
-def repeat(table):
-    return pa.concat_tables([table, table])
-"""
-STEPS = {
-    "derive": {"derive": {"cents": "price * 100"}},
-    "filter": {"filter": "id % 5 > 0"},
-    "vocabulary": {"vocabulary": "user"},
-    "grow": {"vocabulary": {"features": ["item"], "grow": True}},
-    "standardize": {"standardize": "price"},
-    "hash": {"hash": {"features": ["user"], "buckets": 50}},
-    "python": {"python": {"function": "steps:double", "features": {"twice": "int64"}}},
-    "rank": {
-        "python": {"function": "steps:rank", "reads": ["id"], "group_by": ["item"], "features": {"rank": "int64"}}
-    },
-    "repeat": {"python": {"function": "steps:repeat", "reads": ["id"], "expands": True}},
-    "sample": {"sample": {"fraction": 0.8, "by": ["id"]}},
-    "deduplicate": {"deduplicate": {"by": ["user", "ts"], "keep": "last"}},
-    "across": {"deduplicate": {"by": ["user", "item"], "keep": "first", "across": "partitions"}},
-    "history": {"history": HISTORY},
-    "join": {"join": {"source": "side.csv", "by": ["id"], "features": {"shop": {"type": "string", "optional": True}}}},
-    "drop": {"drop": "user"},
-    "class": {"derive": {"kind": {"expression": "'k' || (id % 3)", "type": "class_label"}}},
-    "keyless sample": {"sample": 0.8},
-}
-FRACTIONS = {"train": 0.7, "test": 0.3}
-AT_RANDOM = {"splits": {"fractions": FRACTIONS}}
-BY_ID = {"splits": {"fractions": FRACTIONS, "by": ["id"]}}
-BY_CONDITION = {"splits": {"where": {"test": "id % 4 = 0"}}}
-
-
-class Days:
-    """A dataset of some days, each of two files with a bad record."""
-
-    def __init__(self, project, count=2, seed=0, **sections):
-        self.project = project
-        self.sections = {"bad_records": {"max_fraction": 0.5}} | sections
-        self.features = FEATURES
-        self.uri = "{partition}/"
-        (project.folder / "steps.py").write_text(CODE)
-        (project.folder / "side.csv").write_text(as_csv([{"id": id, "shop": f"s{id % 3}"} for id in range(30)]))
-        for number in range(count):
-            rows = events(number, 60, seed)
-            project.put(f"{day(number)}/a.csv", as_csv([*rows[:35], rows[0] | {"user": SECRET, "price": "free"}]))
-            project.put(f"{day(number)}/b.csv", as_csv(rows[35:]))
-
-    def spec(self, names, project=None):
-        steps = [STEPS[name] if isinstance(name, str) else name for name in names]
-        return (project or self.project).spec(self.features, uri=self.uri, transforms=steps, **self.sections)
-
-    def run(self, names, *options, project=None, exit_code=0):
-        result = self.project.cli("run", self.spec(names, project), "--workers", 1, *options)
-        assert result.exit_code == exit_code, result.output
-        return result.output
-
-    def from_source(self, names):
-        """A new dataset of the same source."""
-        fresh = Project(self.project.folder, f"{self.project.root}-fresh")
-        fresh.raw = self.project.raw
-        self.run(names, project=fresh)
-        return fresh
-
-    def assert_as_from_source(self, names):
-        fresh = self.from_source(names)
-        for ours, theirs in zip(described(self.project), described(fresh), strict=True):
-            for part in ours:
-                assert ours[part] == theirs[part], part
-
-    @contextmanager
-    def gone(self, *numbers):
-        """Moved away and back, a folder's files keep their ETags."""
-        folders = [Path(self.project.raw, day(number)) for number in numbers] or list(Path(self.project.raw).iterdir())
-        for folder in folders:
-            folder.rename(self.project.folder / folder.name)
-        yield
-        for folder in folders:
-            (self.project.folder / folder.name).rename(folder)
-
-    def append(self, names):
-        with self.gone():
-            assert FROM_SHARDS in self.run(names, "--rebuild")
-
-    def erase(self, key, project=None):
-        result = self.project.cli("erase", (project or self.project).dataset, "--key", key, "--reason", "asked")
-        assert result.exit_code == 0, result.output
-
-
-def manifests(project):
-    version = project.catalog.version()
-    return [project.catalog.manifest_of(version, name) for name in version.partitions]
-
-
-def described(project):
-    """All that its builds say, apart from paths."""
-    store = project.catalog.store
-    return [
-        {
-            "shards": manifest.shard_hashes,
-            "counts": manifest.counts,
-            "contract": manifest.contract.model_dump(),
-            "quarantine": Counter(
-                (reject.file, reject.line, reject.reason, reject.record)
-                for file in manifest.quarantine
-                for reject in file.read(store)
-            ),
-            "findings": {finding.topic for finding in manifest.findings},
-            "inputs": list(project.catalog.inputs(manifest)),
-            "places": [store.read(file.path) for file in manifest.places],
-            "fingerprints": {
-                name for _, found in read_fingerprints(store, manifest.fingerprints or ()) for name in found
-            },
-            "joins": [joined.model_dump(exclude={"rows"}) for joined in manifest.joins or ()],
-            "trails": {label: trail.name for label, trail in (manifest.trails or {}).items()},
-            "others": (manifest.reaches, manifest.short_histories, manifest.source_records),
-            "build": manifest.build,
-        }
-        for manifest in manifests(project)
-    ]
 
 
 @pytest.mark.parametrize(
@@ -285,32 +156,6 @@ def test_images_keep_what_was_measured_of_them_in_the_source(project):
     assert sum(len(looks.features["image"].rows) for _, looks in ours) == 18
 
 
-def test_a_source_that_changes_during_the_rebuild_is_not_taken_for_the_published_one(project):
-    days = Days(project)
-    days.run([])
-    with Runner(Context(load_spec(days.spec(["derive"]))), workers=1) as runner:
-        state = perform(runner, IngestTask(rebuild=True)).state
-        project.put(f"{day(0)}/b.csv", as_csv(events(9, 20)))
-        with pytest.raises(StoreError, match="changed during the rebuild"):
-            perform(runner, PlanTask(state=state, stage="transform"))
-
-    days.run(["derive"], "--rebuild")
-    days.assert_as_from_source(["derive"])
-
-
-def test_a_day_that_was_blocked_and_dropped_leaves_no_trace_in_later_histories(project):
-    days = Days(project, bad_records={"max_fraction": 0.1})
-    days.run(["history"])
-    names = ["history", {"derive": {"fails_on_the_first_day": "CAST(if(id < 100, 'x', '1') AS BIGINT)"}}]
-
-    assert FROM_SHARDS in days.run(names, "--rebuild", exit_code=3)
-    assert project.cli("drop", project.dataset, "--partition", day(0), "--reason", "bad").exit_code == 0
-
-    with days.gone(0):
-        assert "The source is read" in days.run(names, "--rebuild")
-        days.assert_as_from_source(names)
-
-
 def test_values_that_a_join_keeps_outlast_a_changed_side(project):
     days = Days(project, count=1)
     join = {"join": STEPS["join"]["join"] | {"changes": "keep"}}
@@ -323,50 +168,6 @@ def test_values_that_a_join_keeps_outlast_a_changed_side(project):
     days.run([join, "derive"], "--force")
 
     assert {row["id"]: row["shop"] for row in project.rows()} == shops
-
-
-def test_an_appended_join_reads_each_days_side_unless_its_window_could_be_closed(project):
-    days = Days(project)
-    days.run([])
-    names = [{"join": STEPS["join"]["join"] | {"source": "sides/{partition}.csv"}}]
-    (project.folder / "sides").mkdir()
-    (project.folder / f"sides/{day(0)}.csv").write_text("id,shop\n1,here\n")
-    with days.gone():
-        assert f"no longer holds {day(1)}. " in days.run(names, "--rebuild", exit_code=3)
-    (project.folder / f"sides/{day(1)}.csv").write_text("id,shop\n1000001,there\n")
-
-    days.append(names)
-
-    days.assert_as_from_source(names)
-
-
-def test_the_rules_on_the_source_judge_what_was_observed_of_it(project):
-    rule = {"type": "expect_column_values_to_be_between", "kwargs": {"column": "price", "max_value": 50}}
-    (project.folder / "raw.json").write_text(
-        json.dumps({"name": "raw", "expectations": [rule | {"severity": "warning"}]})
-    )
-    days = Days(project, count=1, validation=LIGHT | {"source": {"expectations": "raw.json"}})
-    days.run([])
-    cheap = {"filter": "price < 50"}
-
-    with days.gone():
-        assert "In the source" in days.run([cheap], "--rebuild")
-        assert "`validation.source` has to see" in days.run([cheap, "drop"], "--rebuild", exit_code=3)
-
-
-def test_a_changed_or_new_day_is_read_from_the_source_beside_those_that_are_gone(project):
-    days = Days(project)
-    days.run([])
-    for number in (1, 2):
-        project.put(f"{day(number)}/b.csv", as_csv(events(number + 5, 20)))
-
-    with days.gone(0):
-        output = days.run(["vocabulary"], "--rebuild", "--partition", day(2))
-
-    assert f"{FROM_SHARDS} The source is read for {day(1)} to {day(2)}, since its files" in output
-    days.assert_as_from_source(["vocabulary"])
-    project.put(f"{day(0)}/b.csv", as_csv(events(9, 20)))
-    assert days.run(["vocabulary"]).endswith("1 published, 2 unchanged\n")
 
 
 def test_erased_records_stay_out_and_others_can_still_be_erased(project):
@@ -426,51 +227,3 @@ def test_a_rebuild_that_the_store_has_stopped_is_finished_by_a_second_try(projec
 
     assert tries > 2
     days.assert_as_from_source(names)
-
-
-def test_the_days_whose_source_is_needed_and_gone_are_named_before_any_work(project):
-    days = Days(project, count=4)
-    days.run(["filter"])
-    stored = list(project.catalog.store.list(""))
-
-    with days.gone(0, 1, 3):
-        for names, options, reason in [
-            (["derive", "filter"], [], "the earlier steps, their code or the splits have changed"),
-            (["filter"], [], "no step was appended"),
-            (["filter", "keyless sample"], [], "transforms.1.sample has no `by`"),
-            (["filter", "derive"], ["--force"], "--force asks for that"),
-            (["filter", "derive"], ["--refit"], "--refit asks for that"),
-        ]:
-            output = days.run(names, "--rebuild", *options, exit_code=3)
-            assert f"no longer holds {day(0)} to {day(1)}, {day(3)}. The source is needed, since {reason}" in output
-        days.sections["source"] = {"missing": ["hot"]}
-        assert "the way that they are read" in days.run(["filter", "derive"], "--rebuild", exit_code=3)
-
-    assert list(project.catalog.store.list("")) == stored
-
-
-@pytest.mark.parametrize(
-    ("earlier", "appended", "sections", "reason"),
-    [
-        ("repeat", "derive", {}, "transforms.0.python adds or merges records"),
-        ("derive", "python", BY_CONDITION, "records are now split after transforms.1.python"),
-        ({"fill_missing": {"user": "nobody"}}, "hash", {}, '`erase` will need fingerprints of "user"'),
-        ({"vocabulary": {"features": ["user"], "grow": True, "min_count": 2}}, "derive", {}, "too rare at first"),
-    ],
-)
-def test_the_source_is_needed_where_the_shards_could_give_other_records(project, earlier, appended, sections, reason):
-    days = Days(project, **sections)
-    for number in range(2):
-        days.run([earlier], "--partition", day(number))
-
-    with days.gone(0):
-        assert reason in days.run([earlier, appended], "--rebuild", exit_code=3)
-
-
-def test_no_build_keeps_a_history_of_a_day_that_was_dropped(project):
-    days = Days(project)
-    days.run(["history"])
-    assert project.cli("drop", project.dataset, "--partition", day(0), "--reason", "bad").exit_code == 0
-
-    with days.gone():
-        assert "what it looks back on has changed" in days.run(["history", "derive"], "--rebuild", exit_code=3)

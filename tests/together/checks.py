@@ -8,11 +8,12 @@ import pytest
 
 import tfr_ops
 from tests.support.tokens import packed_pieces
+from tests.together.adding import JoinLabels, PythonByGroup
 from tests.together.looking_back import JoinAsOf, KeyHistory, values_in
 from tests.together.project import START, TICK
 from tests.together.reference import NAMED_CLASSES
+from tests.together.replacing import SharedVocabulary
 from tests.together.shards import read_examples
-from tests.together.steps import JoinLabels, PythonByGroup, SharedVocabulary
 from tests.together.texts import Pack
 
 EPOCH = datetime(1970, 1, 1)

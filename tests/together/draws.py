@@ -9,9 +9,10 @@ import math
 import random
 from dataclasses import replace
 
+from tests.together.choosing import Sample
 from tests.together.project import DAYS, WORDS, Project, make_row
 from tests.together.reference import Row
-from tests.together.steps import Sample, without
+from tests.together.steps import without
 
 OTHER_ROWS = 400
 MAX_DEVIATIONS = 5

@@ -9,9 +9,9 @@ import random
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
+from tests.together.adding import JoinLabels, JoinUsers
 from tests.together.looking_back import JoinAsOf
 from tests.together.project import DAYS, LABEL_DAYS, USERS, correction, first_delivery
-from tests.together.steps import JoinLabels, JoinUsers
 
 # What a run may end as. The manual leaves a few cases open; what is stored is checked in those too.
 PASSES = frozenset({"published", "unchanged"})

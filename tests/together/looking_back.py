@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from tests.together.steps import Column, Deduplicate, Step, float32
+from tests.together.choosing import Deduplicate
+from tests.together.steps import Column, Step, float32
 
 SPANS = {"6h": timedelta(hours=6), "1d": timedelta(days=1), "2d": timedelta(days=2), None: timedelta(days=9999)}
 

@@ -12,9 +12,9 @@ from click.testing import CliRunner
 from hypothesis import note
 
 import tfr_ops
+from tests.together.adding import JoinLabels, JoinUsers
 from tests.together.looking_back import Rate
 from tests.together.reference import Inputs, Row
-from tests.together.steps import JoinLabels, JoinUsers
 from tests.together.texts import TOKENIZER
 from tfr_ops.cli import main
 

@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
 
+from tests.together.adding import JoinLabels, JoinUsers
 from tests.together.looking_back import JoinAsOf, LooksBack
-from tests.together.steps import FITTED, Column, JoinLabels, JoinUsers, NothingToFitOn
+from tests.together.replacing import FITTED
+from tests.together.steps import Column, NothingToFitOn
 
 NAMED_CLASSES = ["c", "a", "b"]
 

@@ -8,7 +8,7 @@ from itertools import combinations, product
 from hypothesis import assume
 from hypothesis import strategies as st
 
-from tests.together import looking_back, steps, texts
+from tests.together import adding, choosing, looking_back, replacing, steps, texts
 from tests.together.history import TICKS
 from tests.together.project import DAYS, LABEL_DAYS, USERS
 from tests.together.reference import Recipe
@@ -70,17 +70,17 @@ def possible_steps(recipe):
         return [name for name in names if columns[name].type == "int64" or not columns[name].constants]
 
     def operation(name, kind):
-        earlier = [key for step in recipe.steps if isinstance(step, steps.FITTED) for key in step.keys]
+        earlier = [key for step in recipe.steps if isinstance(step, replacing.FITTED) for key in step.keys]
         count = sum(feature == name and operation.startswith(kind) for feature, operation in earlier)
         return f"{kind}_{count + 1}" if count else kind
 
     def shared(names, kind, *options):
-        kinds = [steps.ListVocabulary if columns[name].type in LISTS else kind for name in names]
+        kinds = [replacing.ListVocabulary if columns[name].type in LISTS else kind for name in names]
         parts = (kind(name, operation(name, "vocabulary"), *options) for name, kind in zip(names, kinds, strict=True))
-        return steps.SharedVocabulary(tuple(parts))
+        return replacing.SharedVocabulary(tuple(parts))
 
     expressions = [
-        (name, expression) for expression, (type_, *_) in steps.Derive.EXPRESSIONS.items() for name in to_read(type_)
+        (name, expression) for expression, (type_, *_) in adding.Derive.EXPRESSIONS.items() for name in to_read(type_)
     ]
     conditions = [
         *((name, condition) for name in to_read(*NUMBERS) for condition in ("{} > -0.6137", "{} < 5.137")),
@@ -93,7 +93,7 @@ def possible_steps(recipe):
     if newest := splits.get("newest"):  # A partition moves between these, so none can be thinned alone.
         split_names = [split for split in split_names if split not in ("train", *newest)]
     thinnings = [
-        steps.Thin(None, name, condition, split, has_weight)
+        choosing.Thin(None, name, condition, split, has_weight)
         for name, condition in conditions
         for split in split_names
         for has_weight in (True, False)
@@ -131,53 +131,57 @@ def possible_steps(recipe):
             if HAS_TOKENIZERS and not columns[name].optional
             for max_length in (None, 2)
         ],
-        "blank": [steps.Blank(name) for name in times],
-        "standardize": [steps.Standardize(name, operation(name, "standardize")) for name in to_change(*NUMBERS)],
+        "blank": [adding.Blank(name) for name in times],
+        "standardize": [replacing.Standardize(name, operation(name, "standardize")) for name in to_change(*NUMBERS)],
         "growing vocabulary": [
-            steps.GrowingVocabulary(name, operation(name, "vocabulary")) for name in to_change("string", "int64")
+            replacing.GrowingVocabulary(name, operation(name, "vocabulary")) for name in to_change("string", "int64")
         ],
         "vocabulary": [
-            steps.Vocabulary(name, operation(name, "vocabulary"), size, oov_id)
+            replacing.Vocabulary(name, operation(name, "vocabulary"), size, oov_id)
             for name in to_change("string", "int64")
             for size, oov_id in [(100, 0), (2, 0), (100, -1), (3, 1)]
         ],
-        "min_max": [steps.MinMax(name, operation(name, "min_max")) for name in to_change(*NUMBERS)],
+        "min_max": [replacing.MinMax(name, operation(name, "min_max")) for name in to_change(*NUMBERS)],
         "shared vocabulary": [
-            *(shared(pair, steps.GrowingVocabulary) for pair in pairs),
-            *(shared(pair, steps.Vocabulary, size, oov_id) for pair in pairs for size, oov_id in [(100, 0), (3, 1)]),
-            *(shared(pair, steps.Vocabulary, 100, 0) for pair in product(to_change("int64"), lists)),
+            *(shared(pair, replacing.GrowingVocabulary) for pair in pairs),
+            *(
+                shared(pair, replacing.Vocabulary, size, oov_id)
+                for pair in pairs
+                for size, oov_id in [(100, 0), (3, 1)]
+            ),
+            *(shared(pair, replacing.Vocabulary, 100, 0) for pair in product(to_change("int64"), lists)),
         ],
-        "filter": [steps.Filter(name, condition) for name, condition in conditions],
-        "derive": [steps.Derive(name, expression, output) for name, expression in expressions],
+        "filter": [choosing.Filter(name, condition) for name, condition in conditions],
+        "derive": [adding.Derive(name, expression, output) for name, expression in expressions],
         "derive in place": [
-            steps.Derive(name, expression, name) for name, expression in expressions if name in to_hide(movable)
+            adding.Derive(name, expression, name) for name, expression in expressions if name in to_hide(movable)
         ],
-        "copy": [steps.Copy(name, output) for name in movable],
-        "rename": [steps.Rename(name, output) for name in movable],
-        "drop": [steps.Drop(name) for name in to_hide(movable)],
+        "copy": [adding.Copy(name, output) for name in movable],
+        "rename": [adding.Rename(name, output) for name in movable],
+        "drop": [adding.Drop(name) for name in to_hide(movable)],
         "cast": [
-            *(steps.Cast(name, "float32") for name in to_change("int64")),
-            *(steps.Cast(name, "string") for name in to_change("int64")),
-            *(steps.Cast(name, "int64") for name in exact(to_change("float32"))),
-            *(steps.Cast(name, "class_label") for name in to_change("string")),
+            *(replacing.Cast(name, "float32") for name in to_change("int64")),
+            *(replacing.Cast(name, "string") for name in to_change("int64")),
+            *(replacing.Cast(name, "int64") for name in exact(to_change("float32"))),
+            *(replacing.Cast(name, "class_label") for name in to_change("string")),
         ],
         "fill_missing": [
-            steps.FillMissing(name, fillers[columns[name].type])
+            adding.FillMissing(name, fillers[columns[name].type])
             for name in to_change(*fillers)
             if columns[name].optional
         ],
         "deduplicate": [
-            steps.Deduplicate(by, keep)
+            choosing.Deduplicate(by, keep)
             for name in keys
             for by in [(name,), tuple(dict.fromkeys(["user", name]))]
             for keep in ("first", "last")
         ],
-        "sample": [] if recipe.step(steps.Sample) else [steps.Sample(None), steps.Sample(5)],
-        "thinning": [] if recipe.step(steps.Sample) else thinnings,
-        "bucketize": [steps.Bucketize(name) for name in exact(to_change(*NUMBERS))],
-        "hash": [steps.Hash(name) for name in to_hide(to_change("string", "int64"))],
-        "python": [steps.Python(name, output, named) for name in to_read(*NUMBERS) for named in (False, True)],
-        "python by group": [steps.PythonByGroup(name, output) for name in keys],
+        "sample": [] if recipe.step(choosing.Sample) else [choosing.Sample(None), choosing.Sample(5)],
+        "thinning": [] if recipe.step(choosing.Sample) else thinnings,
+        "bucketize": [replacing.Bucketize(name) for name in exact(to_change(*NUMBERS))],
+        "hash": [replacing.Hash(name) for name in to_hide(to_change("string", "int64"))],
+        "python": [adding.Python(name, output, named) for name in to_read(*NUMBERS) for named in (False, True)],
+        "python by group": [adding.PythonByGroup(name, output) for name in keys],
     }
 
 
@@ -201,8 +205,8 @@ def history_parts(recipe, without):
 
 JOINS = (
     st.none()
-    | st.just(steps.JoinLabels())
-    | st.builds(steps.JoinUsers, st.sampled_from([None, "keep", "apply"]), st.booleans())
+    | st.just(adding.JoinLabels())
+    | st.builds(adding.JoinUsers, st.sampled_from([None, "keep", "apply"]), st.booleans())
 )
 
 
@@ -248,7 +252,7 @@ def packing(draw, recipe):
 
 
 def keeps_joined_values(recipe):
-    return isinstance(recipe.join, steps.JoinUsers) and recipe.join.changes == "keep"
+    return isinstance(recipe.join, adding.JoinUsers) and recipe.join.changes == "keep"
 
 
 def reads_a_result(step, recipe):
@@ -263,9 +267,9 @@ def episodes(draw, recipe):
     day = draw(st.sampled_from(DAYS))
     number = draw(st.integers(0, 3))
     changes = [("deliver", day, number), ("reorder", day, number % 2 + 1)]
-    if isinstance(recipe.join, steps.JoinLabels):
+    if isinstance(recipe.join, adding.JoinLabels):
         changes += [("deliver_labels", label_day, number) for label_day in LABEL_DAYS[1:]]
-    if isinstance(recipe.join, steps.JoinUsers):
+    if isinstance(recipe.join, adding.JoinUsers):
         changes += [("change_user", user, number) for user in range(0, USERS - 1, 2)]
     if recipe.step(looking_back.JoinAsOf):
         changes += [("change_rates", tick, number) for tick in TICKS[::4]]
