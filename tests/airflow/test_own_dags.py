@@ -153,6 +153,7 @@ def test_the_check_stops_the_dag_at_a_damaged_file_in_a_bucket(airflow, s3_proje
     body = f"""
     CheckOperator(
         files="{s3_project.raw}/{{{{ ds }}}}/",
+        baseline="{s3_project.raw}/the-day-before-the-first/",
         report="{s3_project.root}/{{{{ ds }}}}.html",
         aws_conn_id="lake",
         alerts=[{webhook.url!r}],
@@ -168,6 +169,7 @@ def test_the_check_stops_the_dag_at_a_damaged_file_in_a_bucket(airflow, s3_proje
     [alert] = webhook.received
     for text in (notified, alert["message"], run.log):
         assert "a.tfrecord, record 0" in text
+        assert "so drift was not judged" in text
         assert f"Report: {s3_project.root}/{DAY}.html" in text
         assert f"Run: http://localhost:8080/dags/{name}/runs/" in text
     assert "token-secret" not in run.stored

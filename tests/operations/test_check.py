@@ -271,6 +271,18 @@ def test_the_schemas_drift_comparator_gets_the_baseline(check):
     assert found(check(trips(0), schema, baseline=trips(0))) == []
 
 
+def test_a_baseline_without_files_is_refused_or_else_warned_of(check, project):
+    check(trips(0), baseline=trips(1))
+    files, baseline, absent = (f"{project.raw}/{name}" for name in ("files", "baseline", "absent/"))
+
+    with pytest.raises(tfr_ops.UsageError, match="There is no file at"):
+        tfr_ops.check(files, baseline=absent)
+    for places, outcome in [([absent], "drift was not judged"), ([absent, baseline], "against the rest")]:
+        result = tfr_ops.check(files, baseline=places, allow_missing_baseline=True)
+        assert (result.status, found(result)) == ("passed", [("baseline", None, "warning")])
+        assert absent in result.findings[0].message and outcome in result.findings[0].message
+
+
 def test_findings_are_sent_to_the_alerts_and_raised_on_request(check):
     with webhook_server() as webhook:
         check(trips(), alerts=webhook.url).raise_for_status()

@@ -25,13 +25,16 @@ _MAX_ERROR_LENGTH = 2000
 class CheckOperator(BaseOperator):
     """Puts TFRecord files from any writer through the gate, and fails, with no retry, if a finding is an error.
 
-    It returns what `tfr-ops check --json` prints. The first five arguments are templates.
+    It returns what `tfr-ops check --json` prints. `files`, `schema`, `expectations`, `baseline` and `report` are
+    templates.
 
     Args:
         files: One or more files, folders or globs, on disk or in a bucket.
         schema: A TFDV schema, as text.
         expectations: A Great Expectations suite as JSON, or a list of expectations as in a spec.
         baseline: Files like `files`, against which drift is judged.
+        allow_missing_baseline: Whether a baseline that has no files, as on a feed's first day, gives only a warning.
+            With False it fails the task.
         report: Where to write the HTML report, on disk or in a bucket.
         alerts: Apprise URLs, which are sent any findings.
         notifiers: Airflow notifiers. Each is called if there are findings, with `alert.title` and `alert.body` in its
@@ -52,6 +55,7 @@ class CheckOperator(BaseOperator):
         schema: str | os.PathLike[str] | None = None,
         expectations: str | os.PathLike[str] | Sequence[Mapping[str, Any]] | None = None,
         baseline: Any = None,
+        allow_missing_baseline: bool = True,
         report: str | os.PathLike[str] | None = None,
         alerts: str | Sequence[str] = (),
         notifiers: Sequence[Notifier] = (),
@@ -67,6 +71,7 @@ class CheckOperator(BaseOperator):
         self.expectations = _as_text(expectations)
         self.baseline = _as_text(baseline)
         self.report = _as_text(report)
+        self._allow_missing_baseline = allow_missing_baseline
         self._alerts = _as_list(alerts)
         self._notifiers = notifiers
         self._connections = Airflow(aws_conn_id=aws_conn_id, gcp_conn_id=gcp_conn_id, azure_conn_id=azure_conn_id)
@@ -102,6 +107,8 @@ class CheckOperator(BaseOperator):
             options += [("baseline", location) for location in _as_list(self.baseline)]
             given = {f"--{name}={value}": str(value) for name, value in options if value}
             command = [sys.executable, "-P", "-m", "tfr_ops", "check", "--json", f"--link={link}"]
+            if self._allow_missing_baseline:
+                command.append("--allow-missing-baseline")
             command += [*given, "--", *files]
             environment = os.environ | files_environment([*files, *given.values()], self._connections)
             environment |= {"TFR_OPS_ALERTS": " ".join(self._alerts), "TMPDIR": str(folder)}

@@ -13,6 +13,9 @@ from tfr_ops.wording import printable
 @click.option("--schema", metavar="FILE", help="A TFDV schema, as text.")
 @click.option("--expectations", metavar="FILE", help="A Great Expectations suite, as JSON.")
 @click.option("--baseline", metavar="FILES", multiple=True, help="Judge drift against these. Quote a glob.")
+@click.option(
+    "--allow-missing-baseline", is_flag=True, help="Only warn if the baseline has no files, as on a first day."
+)
 @click.option("-o", "--output", metavar="FILE", help="Write the HTML report here, or to a bucket.")
 @click.option(
     "--alert",
@@ -29,6 +32,7 @@ def check(
     schema: str | None,
     expectations: str | None,
     baseline: tuple[str, ...],
+    allow_missing_baseline: bool,
     output: str | None,
     alerts: tuple[str, ...],
     link: str | None,
@@ -42,7 +46,14 @@ def check(
     from tfr_ops.operations.check.checking import check as check_files
 
     result = check_files(
-        files, schema=schema, expectations=expectations, baseline=baseline, report=output, alerts=alerts, link=link
+        files,
+        schema=schema,
+        expectations=expectations,
+        baseline=baseline,
+        allow_missing_baseline=allow_missing_baseline,
+        report=output,
+        alerts=alerts,
+        link=link,
     )
     if as_json:
         print_json(result)

@@ -9,6 +9,7 @@ from tfr_ops.doctor.report import FileReport
 from tfr_ops.errors import UsageError
 from tfr_ops.readers.dataset import PublishedShard
 from tfr_ops.readers.listing.companions import split_companions
+from tfr_ops.readers.listing.files import Listing
 from tfr_ops.readers.opening import open_listing
 from tfr_ops.readers.tfrecord.reader import is_companion
 from tfr_ops.records.compression import compress, detect_compression
@@ -36,12 +37,7 @@ def find_files(uris: Sequence[str]) -> list[RecordFile]:
     """List the files at these URIs, each of which is a file, a folder, a glob or a dataset."""
     files: dict[str, RecordFile] = {}
     for uri in uris:
-        if not uri:
-            raise UsageError("A file's name is empty. For the current folder, give a dot.")
-        if "{partition" in uri:
-            raise UsageError(f"{uri}: write the partition's name, or *, in place of the braces.")
-        location = uri if "://" in uri else os.path.abspath(os.path.expanduser(uri))
-        listing = open_listing(location, None, StoreAccess.from_environment("source"))
+        listing = _listing(uri)
         store = listing.store
         objects = listing.objects(WHOLE)
         companions = {info.key for info in split_companions(store, objects)[1]}
@@ -57,6 +53,19 @@ def find_files(uris: Sequence[str]) -> list[RecordFile]:
     if not files:
         raise UsageError("Name at least one file.")
     return list(files.values())
+
+
+def has_files(uri: str) -> bool:
+    return bool(_listing(uri).objects(WHOLE))
+
+
+def _listing(uri: str) -> Listing:
+    if not uri:
+        raise UsageError("A file's name is empty. For the current folder, give a dot.")
+    if "{partition" in uri:
+        raise UsageError(f"{uri}: write the partition's name, or *, in place of the braces.")
+    location = uri if "://" in uri else os.path.abspath(os.path.expanduser(uri))
+    return open_listing(location, None, StoreAccess.from_environment("source"))
 
 
 class RepairWriter:

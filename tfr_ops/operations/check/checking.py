@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from tfr_ops.alerts.delivery import check_alerts, send_alert
 from tfr_ops.catalog import Catalog, Shard, Verdict
+from tfr_ops.doctor.files import has_files
 from tfr_ops.doctor.profile import ObservedFeatures
 from tfr_ops.doctor.report import FaultReport
 from tfr_ops.engine.processes import cores
@@ -53,6 +54,7 @@ def check(
     schema: Location | None = None,
     expectations: Location | Sequence[Mapping[str, Any]] | None = None,
     baseline: Locations | None = None,
+    allow_missing_baseline: bool = False,
     report: Location | None = None,
     alerts: str | Sequence[str] = (),
     link: str | None = None,
@@ -64,6 +66,7 @@ def check(
         schema: A TFDV schema, as text.
         expectations: A Great Expectations suite as JSON, or a list of expectations as in a spec.
         baseline: Files like `files`, against which drift is judged.
+        allow_missing_baseline: Whether a place of the baseline that has no files gives a warning, and not a UsageError.
         report: Where to write the HTML report, on disk or in a bucket.
         alerts: Apprise URLs, which are sent any findings.
         link: An address for those alerts, such as that of the job which checks.
@@ -75,6 +78,8 @@ def check(
     check_alerts(spec)
     kinds = _kinds_in_schema(spec) if schema is not None else {}
     checked = ForeignFiles(locations)
+    missing = [place for place in baselines if allow_missing_baseline and not has_files(place)]
+    baselines = [place for place in baselines if place not in missing]
     earlier = ForeignFiles(baselines) if baselines else None
     checks = CheckSet(spec)
     for enabled in checks.enabled:
@@ -90,7 +95,11 @@ def check(
         build, audits = _audit(checks, FilesInput.of(spec, catalog, checked, features))
         assessment = assess(checks, build, audits, lambda _: history)
         findings = _all_findings(assessment, checked, earlier)
-        notes = assessment.judgement.notes if earlier else _notes_without_baseline(assessment)
+        notes = [note for note in assessment.judgement.notes if earlier or note != NO_BASELINE]
+        if missing:
+            findings.append(_missing_baseline(missing, has_others=bool(earlier)))
+        elif not earlier:
+            notes.append("No baseline was given, so drift was not judged.")
         result = CheckResult(
             status="blocked" if errors_among(findings) else "passed",
             locations=locations,
@@ -197,9 +206,12 @@ def _fault_findings(faults: Sequence[FaultReport]) -> Iterator[Finding]:
         yield Finding(check="faults", severity=more[0].severity, message=message)
 
 
-def _notes_without_baseline(assessment: Assessment) -> list[str]:
-    notes = [note for note in assessment.judgement.notes if note != NO_BASELINE]
-    return [*notes, "No baseline was given, so drift was not judged."]
+def _missing_baseline(places: Sequence[str], *, has_others: bool) -> Finding:
+    outcome = "drift was judged against the rest of the baseline" if has_others else "drift was not judged"
+    message = (
+        f"There is no file at {listed(places)}, so {outcome}. Unless the feed is new or had a gap, check the path."
+    )
+    return Finding(check="baseline", severity="warning", message=message)
 
 
 def _page(build: FilesInput, assessment: Assessment, result: CheckResult, baseline: list[str]) -> bytes:
