@@ -1,6 +1,5 @@
 """What an Airflow connection gives to the stores, and what happens while it cannot be read."""
 
-import ipaddress
 import json
 import os
 import ssl
@@ -11,6 +10,7 @@ from unittest.mock import patch
 import pytest
 
 from tests.support import emulators
+from tests.support.certificates import write_certificates
 from tests.support.scripted import scripted_server
 from tfr_ops import StoreError, UsageError, load_spec
 from tfr_ops.storage import StoreAccess, open_store
@@ -147,31 +147,11 @@ def test_an_outage_behind_the_api_server_sends_nothing_elsewhere(airflow, projec
     assert (tried, message in alert) == (steps, True), alert
 
 
-def self_signed(folder):
-    from cryptography import x509
-    from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ec
-
-    key, name, now = (
-        ec.generate_private_key(ec.SECP256R1()),
-        x509.Name.from_rfc4514_string("CN=test"),
-        datetime.now(UTC),
-    )
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    pem = serialization.Encoding.PEM
-    (folder / "ca.pem").write_bytes(builder.add_extension(address, False).sign(key, hashes.SHA256()).public_bytes(pem))
-    (folder / "key").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(folder / "ca.pem", folder / "key")
-    return context
-
-
 def test_the_connections_ca_bundle_is_trusted(store_of, tmp_path, monkeypatch):
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
-    with scripted_server(self_signed(tmp_path)) as server:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*write_certificates(tmp_path))
+    with scripted_server(context) as server:
         server.reply, extra = lambda _: (200, "data"), {"endpoint_url": server.url}
         with pytest.raises(UsageError, match=r"is not trusted.*`verify`"):
             store_of("s3://bucket", "aws_conn_id", LAKE | {"extra": extra}).read("key")

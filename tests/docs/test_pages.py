@@ -52,4 +52,5 @@ def code_of(page):
 def test_specs_and_their_fragments_load(page):
     frame = {"name": "data", "source": "data.csv", "destination": "datasets", "features": {"x": "int64"}}
     for block in blocks(page, "yaml"):
-        assert tfr_ops.load_spec(frame | yaml.safe_load(block)).name
+        if not block.startswith("distributed:"):  # Those are the settings of Dask.
+            assert tfr_ops.load_spec(frame | yaml.safe_load(block)).name

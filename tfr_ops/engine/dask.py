@@ -4,7 +4,7 @@ import asyncio
 import re
 import sys
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tfr_ops.errors import StoreError, UsageError
 from tfr_ops.extras import require
@@ -14,26 +14,32 @@ if TYPE_CHECKING:
 
 _ADDRESS = re.compile(r"(tcp|tls)://[^/@\s]+:\d{1,5}/?")
 _CONNECT_SECONDS = 5
+_TLS_SETTINGS = "distributed.comm.tls in Dask's settings"
 
 
 def connect(address: str) -> "Client":
     if not _ADDRESS.fullmatch(address):  # Given no address, Dask would start a cluster here.
         raise UsageError("Write the scheduler's address as tcp://HOST:PORT or tls://HOST:PORT, as in its log.")
     distributed = require("distributed")
-    if address.startswith("tls://") and not distributed.Security().tls_ca_file:
-        raise UsageError("tls:// needs certificates. Name them in Dask's settings, under distributed.comm.tls.")
-    if not asyncio.run(_is_scheduler(address)):
+    try:
+        security = distributed.Security().get_connection_args("client")
+    except OSError as error:
+        raise UsageError(f"A certificate or a key under {_TLS_SETTINGS} cannot be loaded: {error}") from None
+    is_tls = address.startswith("tls://")
+    if is_tls and security["ssl_context"] is None:
+        raise UsageError(f"tls:// needs certificates. Give `ca-file` and `client` under {_TLS_SETTINGS}.")
+    if not asyncio.run(_is_scheduler(address, security)):
+        cause = "one authority has signed its certificate and this machine's" if is_tls else "it does not need tls://"
         raise StoreError(
-            f"No Dask scheduler answers at {address}. Check that it runs, and that this is its own port, usually "
-            "8786, and not that of its dashboard."
+            f"No Dask scheduler answers at {address}. Check that it runs, that this is its own port (usually 8786, "
+            f"and not that of its dashboard), and that {cause}."
         )
     return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
 
 
-async def _is_scheduler(address: str) -> bool:
+async def _is_scheduler(address: str, security: dict[str, Any]) -> bool:
     """A `Client` would wait for ever for a server that accepts the connection and says nothing."""
     distributed = require("distributed")
-    security = distributed.Security().get_connection_args("client")
     try:
         async with asyncio.timeout(_CONNECT_SECONDS), distributed.rpc(address, connection_args=security) as server:
             return (await server.identity())["type"] == "Scheduler"
