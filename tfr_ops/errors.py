@@ -34,6 +34,12 @@ class DataError(TfrOpsError):
     exit_code = 3
 
 
+def error_of_process(exit_code: int, message: str) -> TfrOpsError:
+    """The error with which another process of ours has ended."""
+    kinds = {kind.exit_code: kind for kind in (UsageError, DataError)}
+    return kinds.get(exit_code, StoreError)(message)
+
+
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """The known name that `name` is most likely a misspelling of."""
     folded = {candidate.casefold().strip(): candidate for candidate in known}

@@ -14,7 +14,7 @@ from tfr_ops.airflow.alerting import Notifier, call_notifiers
 from tfr_ops.airflow.connections import files_environment
 from tfr_ops.airflow.failing import fail_for_good
 from tfr_ops.airflow.links import run_link
-from tfr_ops.errors import DataError, StoreError, UsageError
+from tfr_ops.errors import DataError, UsageError, error_of_process
 from tfr_ops.operations.check.result import CheckResult, check_alert
 from tfr_ops.scratch import scratch_folder
 from tfr_ops.spec.airflow import Airflow
@@ -116,8 +116,7 @@ class CheckOperator(BaseOperator):
         if ended.returncode in (0, DataError.exit_code) and ended.stdout:
             return CheckResult.model_validate_json(ended.stdout.splitlines()[-1])
         message = ended.stderr.strip()[-_MAX_ERROR_LENGTH:] or f"The check ended with exit code {ended.returncode}."
-        error_types = {UsageError.exit_code: UsageError, DataError.exit_code: DataError}
-        raise error_types.get(ended.returncode, StoreError)(message)
+        raise error_of_process(ended.returncode, message)
 
     def _suite(self, folder: Path) -> Any:
         """The path of the expectations, which are written to this folder if they are a list."""

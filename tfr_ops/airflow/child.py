@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import cast
 
 from tfr_ops.airflow.connections import dataset_environment, source_environment
-from tfr_ops.errors import DataError, StoreError, UsageError
+from tfr_ops.errors import StoreError, error_of_process
 from tfr_ops.operations.run.request import TaskRequest
 from tfr_ops.operations.run.tasks import Reply, Task
 from tfr_ops.scratch import scratch_folder, sweep
@@ -44,8 +44,7 @@ def run_task(spec: Spec, task: Task[Reply]) -> Reply:
         return cast(Reply, task.reply.model_validate_json(answer))
     if "(ExpiredToken)" in answer:  # Keys expire only if renewing them has failed for a while. A retry gets new ones.
         raise StoreError(answer)
-    error_types = {UsageError.exit_code: UsageError, DataError.exit_code: DataError}
-    raise error_types.get(code, StoreError)(answer)
+    raise error_of_process(code, answer)
 
 
 def _call(command: list[str], environment: dict[str, str], request: bytes) -> int:
