@@ -241,3 +241,17 @@ def test_the_layer_takes_the_history_as_inputs(project):
 
     assert (result["n"][0], result["seen"][0].numpy().tolist()) == (stored["n"], stored["seen"])
     assert float(result["spent"][0]) == pytest.approx(stored["spent"])
+
+
+def test_a_key_with_a_few_events_and_one_with_hundreds_have_their_own_sums(project):
+    users = ["rare" if number % 50 == 0 else "hot" for number in range(400)]
+    lines = [f"{number},{user},{START + timedelta(seconds=number)},{number % 7}" for number, user in enumerate(users)]
+    project.put("events.csv", "\n".join(["id,user,ts,price", *lines]))
+    features = {"id": "int64", "user": "string", "ts": "timestamp", "price": "int64"}
+    spent = {"expression": "coalesce(sum(price), 0) + count(*)", "over": "200s"}
+    project.spec(features, transforms=[history(spent=spent)])
+    project.run()
+
+    for row in project.rows():
+        earlier = [number for number in range(max(row["id"] - 200, 0), row["id"]) if users[number] == row["user"]]
+        assert row["spent"] == sum(number % 7 + 1 for number in earlier)

@@ -34,7 +34,7 @@ def test_the_child_finds_the_same_faults_as_this_process():
         ({"x": Feature(type="image")}, records_of({"x": [b"no JPEG"]}, files)),
     ]
     child = ChildProcess("TensorFlow")
-    replies = [child.ask(read_back._COMMAND, Request.of(*case).model_dump_json(exclude_none=True)) for case in cases]
+    replies = [read_back._ask(child, Request.of(features, records), records) for features, records in cases]
     child.close()
 
     sound, wrong_type, broken = faults = [Parser(features).first_fault(records) for features, records in cases]

@@ -42,6 +42,10 @@ def _use_kernels(folder: Path) -> None:
     _publish(folder, "jsonl", str(folder / "rows.jsonl"), transforms=[{"hash": {"features": ["city"], "buckets": 9}}])
     _publish(folder, "tfrecord", table.files("train")[0])
     _use_kernels_of_sequences(folder)
+    (folder / "events.jsonl").write_text('{"user": 1, "time": "2024-01-31T00:00:00"}\n')
+    history = {"by": ["user"], "time": "time", "features": {"earlier": {"expression": "count(*)"}}}
+    events = {"user": "int64", "time": "timestamp"}
+    _publish(folder, "events", str(folder / "events.jsonl"), features=events, transforms=[{"history": history}])
     (folder / "vectors.jsonl").write_text('{"single": [1, 2], "double": 1}\n')
     floats = {"single": {"type": "float32", "shape": [2]}, "double": "float64"}
     _publish(folder, "vectors", str(folder / "vectors.jsonl"), features=floats)

@@ -25,7 +25,7 @@ def mix(values: np.ndarray, seed: int | np.ndarray = 0) -> np.ndarray:
 
 
 @inline
-def _scrambled(value: np.uint64) -> np.uint64:
+def scrambled(value: np.uint64) -> np.uint64:
     bits = value + _GOLDEN
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -36,7 +36,7 @@ def _scrambled(value: np.uint64) -> np.uint64:
 def _scramble(values: np.ndarray) -> np.ndarray:
     """Scramble the bits of each value in place, and return the array."""
     for at in range(len(values)):
-        values[at] = _scrambled(values[at])
+        values[at] = scrambled(values[at])
     return values
 
 
@@ -46,13 +46,13 @@ def _sum_by_place(bits: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     sums = np.zeros(len(offsets) - 1, np.uint64)
     longest = np.diff(offsets).max() if len(sums) else 0
     places = _scramble(np.arange(longest).astype(np.uint64))
-    seed = _scrambled(np.uint64(0))
+    seed = scrambled(np.uint64(0))
     for row in range(len(sums)):
         elements = bits[offsets[row] : offsets[row + 1]]
         total = np.uint64(0)
         for place in range(len(elements)):
-            element_hash = _scrambled(elements[place] ^ seed)  # As `mix` gives it, without an array of all.
-            total += _scrambled(element_hash ^ places[place])
+            element_hash = scrambled(elements[place] ^ seed)  # As `mix` gives it, without an array of all.
+            total += scrambled(element_hash ^ places[place])
         sums[row] = total
     return sums
 

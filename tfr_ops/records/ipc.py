@@ -1,8 +1,7 @@
 """Arrow tables as bytes, for work files and for what lies beside the shards."""
 
-import zlib
-
 import pyarrow as pa
+from zlib_ng.zlib_ng import crc32  # The same as zlib's, and four times as fast.
 
 from tfr_ops.errors import StoreError
 
@@ -28,7 +27,7 @@ def ipc_pieces(table: pa.Table, *, compress: bool) -> tuple[bytes, pa.Buffer]:
         writer.write_table(table)
     body = sink.getvalue()
     length = body.size.to_bytes(_FIELD_BYTES, "little")
-    checksum = zlib.crc32(body).to_bytes(_FIELD_BYTES, "little")
+    checksum = crc32(body).to_bytes(_FIELD_BYTES, "little")
     return length + checksum, body
 
 
@@ -42,7 +41,7 @@ def from_ipc(data: bytes) -> pa.Table:
         checksum = int.from_bytes(rest[_FIELD_BYTES:_HEADER_BYTES], "little")
         end = _HEADER_BYTES + length
         body = rest[_HEADER_BYTES:end]
-        if zlib.crc32(body) != checksum:
+        if crc32(body) != checksum:
             raise DamagedWork("A work file does not match its checksum.")
         tables.append(pa.ipc.open_stream(pa.py_buffer(body), options=options).read_all())
         rest = rest[end:]

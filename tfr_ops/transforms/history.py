@@ -21,7 +21,7 @@ from tfr_ops.transforms.context import TransformContext
 from tfr_ops.transforms.derive import DerivedFeature, Formula
 from tfr_ops.transforms.lineage import Lineage
 from tfr_ops.transforms.options import Declaration, NewName, SomeNameSet, Span, in_microseconds
-from tfr_ops.transforms.timelines import KEY_TYPES, NO_KEY, Timelines, keys_of, microseconds, numbers_among
+from tfr_ops.transforms.timelines import KEY_TYPES, NO_KEY, KeyNumbers, Timelines, keys_of, microseconds
 
 _MAX_LAST = 1000
 """A unit holds this many values for each of its records at once."""
@@ -111,10 +111,10 @@ class KeyHistory(LooksBack):
     def values_for(self, records: pa.Table, trails: Iterable[pa.Table]) -> dict[str, tuple[pa.Array, list[Fault]]]:
         """Each feature for these keys and times. The trails come in the order of their partitions."""
         keys = keys_of(records, self.key)
-        distinct = pc.unique(keys)
-        numbers = np.where(is_valid(whole(records[self.time])), numbers_among(keys, distinct), NO_KEY)
+        known = KeyNumbers(keys)
+        numbers = np.where(is_valid(whole(records[self.time])), known.of(keys), NO_KEY)
         times = microseconds(records[self.time])
-        events, event_keys = self._events_of(distinct, trails)
+        events, event_keys = self._events_of(known, trails)
         timelines = Timelines(event_keys, microseconds(events[self.time]))
         ranges = {span: timelines.ranges(numbers, times, span) for span in set(self.spans.values())}
         return {
@@ -122,13 +122,13 @@ class KeyHistory(LooksBack):
             for name, output in self.outputs.items()
         }
 
-    def _events_of(self, distinct: pa.Array, trails: Iterable[pa.Table]) -> tuple[pa.Table, np.ndarray]:
+    def _events_of(self, known: KeyNumbers, trails: Iterable[pa.Table]) -> tuple[pa.Table, np.ndarray]:
         """The records that have one of these keys, with its number."""
         columns = sorted({self.time}.union(*(output.reads for output in self.outputs.values())))
         tables = [self.trail_schema.empty_table().select(columns)]
         numbers = [np.zeros(0, np.int64)]
         for trail in trails:
-            found = numbers_among(keys_of(trail, self.key), distinct)
+            found = known.of(keys_of(trail, self.key))
             is_wanted = found != NO_KEY
             tables.append(trail.select(columns).filter(from_numpy(is_wanted)))
             numbers.append(found[is_wanted])

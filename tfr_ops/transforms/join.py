@@ -20,7 +20,7 @@ from tfr_ops.transforms.context import TransformContext
 from tfr_ops.transforms.joined_rows import KEY_HASH, MATCHED, compare
 from tfr_ops.transforms.lineage import Lineage
 from tfr_ops.transforms.options import ShortForm, SomeNames, Span, in_microseconds
-from tfr_ops.transforms.timelines import KEY_TYPES, NO_KEY, Timelines, keys_of, microseconds, numbers_among
+from tfr_ops.transforms.timelines import KEY_TYPES, NO_KEY, KeyNumbers, Timelines, keys_of, microseconds
 
 _MAX_QUOTED_KEYS = 5
 
@@ -200,10 +200,10 @@ class Join(Grouped):
     def _latest_rows(self, table: pa.Table) -> pa.Array:
         """For each record, the side's last row of its key at or before its time."""
         side_keys = keys_of(self._side, self.key)
-        distinct = pc.unique(side_keys)
-        timelines = Timelines(numbers_among(side_keys, distinct), microseconds(self._side[self.time]))
+        known = KeyNumbers(side_keys)
+        timelines = Timelines(known.of(side_keys), microseconds(self._side[self.time]))
         has_time = is_valid(whole(table[self.time]))
-        keys = np.where(has_time, numbers_among(keys_of(table, self.key), distinct), NO_KEY)
+        keys = np.where(has_time, known.of(keys_of(table, self.key)), NO_KEY)
         # Unlike in a history, the record's own microsecond counts.
         starts, stops = timelines.ranges(keys, microseconds(table[self.time]) + 1, self.span and self.span + 1)
         return from_numpy(timelines.order).take(from_numpy(stops - 1, valid=stops > starts))

@@ -16,7 +16,7 @@ class ChildProcess:
 
     def __init__(self, library: str) -> None:
         self.library = library
-        self.process: subprocess.Popen[str] | None = None
+        self.process: subprocess.Popen[bytes] | None = None
         self._owner = 0
         self._lock = threading.RLock()
         atexit.register(self.close)
@@ -26,24 +26,24 @@ class ChildProcess:
         """Whether it runs for this process. A forked process must start one of its own."""
         return self.process is not None and self._owner == os.getpid() and self.process.poll() is None
 
-    def start(self, command: list[str]) -> subprocess.Popen[str]:
+    def start(self, command: list[str]) -> subprocess.Popen[bytes]:
         with self._lock:
             if self.process is None or not self.is_running or self.process.args != command:
                 self.close()
-                self.process = subprocess.Popen(
-                    command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8"
-                )
+                self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
                 self._owner = os.getpid()
             return self.process
 
-    def ask(self, command: list[str], request: str) -> Any:
+    def ask(self, command: list[str], request: str, *attached: Any) -> Any:
+        """The attached buffers follow the line as they are, so the request has to give their sizes."""
         with self._lock:
             process = self.start(command)
-            line = ""
+            line = b""
             assert process.stdin and process.stdout
             try:
                 with suppress(BrokenPipeError):
-                    print(request, file=process.stdin, flush=True)
+                    process.stdin.writelines([f"{request}\n".encode(), *attached])
+                    process.stdin.flush()
                     line = process.stdout.readline()
             finally:
                 if not line:  # After an interrupt, too, or the next request would get this one's reply.

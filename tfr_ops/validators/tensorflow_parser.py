@@ -1,16 +1,16 @@
 """Records through TensorFlow's parser and decoders: in the calling process or, run as a module, in one of its own.
 
-That process reads one request a line, and answers `{"fault": ...}` or `{"error": "..."}`. It imports little else.
+That process reads a request as a line and its records, and answers `{"fault": ...}` or `{"error": "..."}`.
+It imports little else.
 """
 
-import base64
 import json
 import os
 import signal
 import sys
 from collections.abc import Collection
 from contextlib import suppress
-from typing import Any, NamedTuple, Self
+from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from tfr_ops.extras import import_for_checks_only, require
 from tfr_ops.records.tf_spec import feature_spec, sequence_feature_spec
 from tfr_ops.spec import Feature, Features
 from tfr_ops.spec.features import record_key
+
+_INT64_BYTES = 8
 
 
 class Records(NamedTuple):
@@ -31,27 +33,23 @@ class Records(NamedTuple):
 
 
 class Request(Document):
+    """The records' `data`, `starts` and `lengths` follow it, the last two as int64."""
+
     features: dict[str, Feature]
     loose: list[str]
-    data: str
-    starts: list[int]
-    lengths: list[int]
+    size: int
+    count: int
     first: int
 
     @classmethod
     def of(cls, features: Features, records: Records, loose: Collection[str] = ()) -> Self:
-        return cls(
-            features=features,
-            loose=list(loose),
-            data=base64.b64encode(records.data).decode(),
-            starts=records.starts.tolist(),
-            lengths=records.lengths.tolist(),
-            first=records.first,
-        )
+        count = len(records.starts)
+        return cls(features=features, loose=list(loose), size=len(records.data), count=count, first=records.first)
 
-    def records(self) -> Records:
-        spans = np.array(self.starts, np.int64), np.array(self.lengths, np.int64)
-        return Records(base64.b64decode(self.data), *spans, self.first)
+    def read_records(self, stream: IO[bytes]) -> Records:
+        data = stream.read(self.size)
+        starts, lengths = np.frombuffer(stream.read(2 * self.count * _INT64_BYTES), np.int64).reshape(2, -1)
+        return Records(data, starts, lengths, self.first)
 
 
 class Parser:
@@ -106,9 +104,10 @@ def serve() -> None:
     with suppress(Exception):  # Each request meets the same failure, and reports it.
         require("tensorflow").constant(0)  # This starts its run time.
     for line in sys.stdin.buffer:
+        request = Request.model_validate_json(line)
+        records = request.read_records(sys.stdin.buffer)
         try:
-            request = Request.model_validate_json(line)
-            reply = {"fault": Parser(request.features, request.loose).first_fault(request.records())}
+            reply = {"fault": Parser(request.features, request.loose).first_fault(records)}
         except Exception as error:
             reply = {"error": str(error) if isinstance(error, TfrOpsError) else f"{type(error).__name__}: {error}"}
         print(json.dumps(reply), file=replies, flush=True)

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.util import find_spec
+from typing import Any
 
 from tfr_ops.catalog import Shard
 from tfr_ops.errors import TfrOpsError
@@ -62,7 +63,7 @@ class ReadBack(Check):
 
     def _ask_child(self, records: Records) -> str | None:
         request = Request.of(self.build.features, records, self._loose())
-        reply = _child.ask(_COMMAND, request.model_dump_json(exclude_none=True))
+        reply = _ask(_child, request, records)
         if "error" in reply:
             raise TfrOpsError(reply["error"])
         return reply["fault"]
@@ -72,6 +73,11 @@ class ReadBack(Check):
             if fault:
                 message = f"TensorFlow cannot read {self.build.uri(shard)}: {fault}"
                 yield Finding(check=self.name, severity="error", message=message, acceptable=False)
+
+
+def _ask(child: ChildProcess, request: Request, records: Records) -> dict[str, Any]:
+    line = request.model_dump_json(exclude_none=True)
+    return child.ask(_COMMAND, line, records.data, records.starts, records.lengths)
 
 
 class _FirstFault(Observer):
