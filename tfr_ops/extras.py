@@ -9,7 +9,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from tfr_ops.errors import UsageError
@@ -50,6 +50,12 @@ def import_for_checks_only() -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # The parser has no use for it, and it announces itself.
     _UNWANTED["tensorflow"] = "keras.src.optimizers", "jax", "scipy", "h5py"
     _UNWANTED["great_expectations"] = "pyathena", "sqlalchemy", "psycopg2", "boto3", "azure", "google.cloud"
+
+
+def import_numba_without_scipy() -> None:
+    """Before its first kernel, Numba would load SciPy's linear algebra only to see that it is there."""
+    with suppress(ImportError), _importing_quickly(), _hidden(["scipy"]):
+        importlib.import_module("numba.np.arraymath")
 
 
 def on_first_use(package: str, needs: str | None = None, **homes: str) -> Callable[[str], Any]:

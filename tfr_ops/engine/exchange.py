@@ -18,7 +18,6 @@ from tfr_ops.records.arrays import ChunkedSpans, from_numpy, offsets_of, stable_
 from tfr_ops.records.ipc import from_ipc, ipc_pieces, to_ipc
 from tfr_ops.spill import batched
 from tfr_ops.storage import Store, fetch_ahead
-from tfr_ops.storage.local import LocalStore
 from tfr_ops.transforms.batches import FRAME
 
 KEY = "__key"
@@ -118,7 +117,7 @@ def write_run(store: Store, folder: str, records: SortedRecords, *, compress: bo
 def is_worth_compressing(store: Store, block: pa.Table) -> bool:
     """Narrow records repeat their features' names, and shrink to a quarter. Pictures and vectors do not shrink."""
     ratio = len(to_ipc(block, compress=False)) / len(to_ipc(block))
-    return ratio >= (_MIN_RATIO_ON_DISK if isinstance(store, LocalStore) else _MIN_RATIO_IN_BUCKET)
+    return ratio >= (_MIN_RATIO_ON_DISK if store.is_local else _MIN_RATIO_IN_BUCKET)
 
 
 def read_range(store: Store, wanted: KeyRange) -> SortedRecords:

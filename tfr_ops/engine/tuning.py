@@ -7,7 +7,7 @@ import os
 import platform
 import sys
 
-from tfr_ops.extras import import_for_checks_only
+from tfr_ops.extras import import_for_checks_only, import_numba_without_scipy
 
 # The numbers of mallopt's parameters, from malloc.h.
 _M_TRIM_THRESHOLD = -1
@@ -30,3 +30,4 @@ def tune_process() -> None:
         import pyarrow as pa
 
         pa.set_memory_pool(pa.system_memory_pool())
+    import_numba_without_scipy()

@@ -8,6 +8,7 @@ import pyarrow as pa
 from tfr_ops.compiled import inline, kernel
 
 _LONG_RUN = 100
+"""Keys that rise for this long on average are in order enough for NumPy's stable sort, which merges such runs."""
 
 
 class Spans(NamedTuple):

@@ -15,6 +15,7 @@ from tfr_ops.compiled import inline, kernel
 from tfr_ops.errors import DataError
 from tfr_ops.limits import MAX_RECORD_SIZE
 from tfr_ops.records.arrays import Spans, as_bytes, binary_array, copy_bytes, offsets_of, spans_of, value_offsets
+from tfr_ops.records.words import read_word
 
 HEADER = 12
 FOOTER = 4
@@ -46,9 +47,9 @@ _TABLES = _crc_tables()
 
 
 @inline
-def _read_uint(data: np.ndarray, at: int, size: int) -> np.uint64:
+def _stored_crc(data: np.ndarray, at: int) -> np.uint64:
     value = np.uint64(0)
-    for i in range(size):
+    for i in range(FOOTER):
         value |= np.uint64(data[np.uint64(at + i)]) << np.uint64(8 * i)
     return value
 
@@ -84,7 +85,7 @@ def _add_word(_: Any, crc: Any, word: Any) -> Any:
 def _masked_crc(data: np.ndarray, start: int, end: int) -> int:
     crc = np.uint64(0xFFFFFFFF)
     while start + 8 <= end:
-        crc = _add_word(crc, _read_uint(data, start, 8))
+        crc = _add_word(crc, read_word(data, start))
         start += 8
     for at in range(start, end):
         crc = np.uint64(_TABLES[0, (crc ^ np.uint64(data[at])) & np.uint64(0xFF)]) ^ (crc >> np.uint64(8))
@@ -95,7 +96,7 @@ def _masked_crc(data: np.ndarray, start: int, end: int) -> int:
 @inline
 def _matches(data: np.ndarray, start: int, end: int) -> bool:
     """Return whether the checksum at `end` matches data[start:end]."""
-    return _masked_crc(data, start, end) == np.int64(_read_uint(data, end, 4))
+    return _masked_crc(data, start, end) == np.int64(_stored_crc(data, end))
 
 
 @kernel
@@ -117,7 +118,7 @@ def _scan(data: np.ndarray, offsets: np.ndarray, valid: np.ndarray) -> tuple[int
     while at + HEADER <= len(data):
         if not _matches(data, at, at + 8):
             return count, _BAD_LENGTH
-        length = _read_uint(data, at, 8)
+        length = read_word(data, at)
         if length > MAX_RECORD_SIZE:
             return count, _TOO_LARGE
         end = at + HEADER + int(np.int64(length))
@@ -133,7 +134,7 @@ def _scan(data: np.ndarray, offsets: np.ndarray, valid: np.ndarray) -> tuple[int
 @kernel
 def _find_header(data: np.ndarray, start: int) -> int:
     for at in range(start, len(data) - HEADER + 1):
-        if _read_uint(data, at, 8) <= MAX_RECORD_SIZE and _matches(data, at, at + 8):
+        if read_word(data, at) <= MAX_RECORD_SIZE and _matches(data, at, at + 8):
             return at
     return -1
 

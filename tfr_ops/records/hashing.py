@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_ops.compiled import inline, kernel
-from tfr_ops.records.arrays import is_valid, offsets_of, read_only, spans_of, to_numpy, value_offsets, whole
+from tfr_ops.records.arrays import Spans, is_valid, offsets_of, read_only, spans_of, to_numpy, value_offsets, whole
 
 _NULL = np.uint64(0x8F0F1A1F38FBC112)
 """The bits that stand for a missing value."""
@@ -14,6 +14,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FNV_OFFSET_BASIS = np.uint64(0xCBF29CE484222325)
 _FNV_PRIME = np.uint64(0x100000001B3)
 _FLOAT64_PRECISION = 53
+_LONG_STRING = 256  # In bytes.
 
 
 def mix(values: np.ndarray, seed: int | np.ndarray = 0) -> np.ndarray:
@@ -92,6 +93,17 @@ def _fnv1a(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray
     return out
 
 
+def _bits_of_strings(strings: Spans) -> np.ndarray:
+    """Long ones are taken by length, so that those which go side by side end together."""
+    data, starts, ends = strings
+    if len(starts) == 0 or ends[-1] - starts[0] < _LONG_STRING * len(starts):
+        return _fnv1a(data, starts, ends)
+    by_length = np.argsort(ends - starts)
+    bits = np.empty(len(starts), np.uint64)
+    bits[by_length] = _fnv1a(data, starts[by_length], ends[by_length])
+    return bits
+
+
 @kernel
 def _float_bits(numbers: np.ndarray) -> np.ndarray:
     """Those of each as a float64. -0.0 hashes as 0.0, and all NaNs hash alike."""
@@ -115,7 +127,7 @@ def _bits_of(array: pa.Array) -> np.ndarray:
         offsets = offsets_of(np.diff(value_offsets(array)) * is_valid(array))
         bits = _sum_by_place(read_only(_bits_of(array.flatten())), offsets)
     elif array.type in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary()):
-        bits = _fnv1a(*spans_of(array))
+        bits = _bits_of_strings(spans_of(array))
     elif pa.types.is_floating(array.type):
         numbers = to_numpy(array)
         bits = _float_bits(read_only(numbers.astype(np.float32) if numbers.dtype == np.float16 else numbers))

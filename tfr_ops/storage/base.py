@@ -64,6 +64,8 @@ class Store(ABC):
     """What `storage_options` may give a plug-in."""
     how_to_restore: str = "Restore it, and run again when that has finished."
     """The advice in the error about an archived object."""
+    is_local: ClassVar[bool] = False
+    """Whether its objects are files of this machine, which are too quick to write for most compression to pay."""
 
     @abstractmethod
     def uri(self, key: str = "") -> str:

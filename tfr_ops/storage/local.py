@@ -40,6 +40,8 @@ def _start_writing(file: IO[bytes], start: int, size: int) -> None:
 
 
 class LocalStore(Store):
+    is_local = True
+
     def __init__(self, root: Path) -> None:
         self.root = root
 

@@ -57,7 +57,7 @@ class Parser:
         """The features in `loose` may have any number of values in a record, or in a step."""
         self.tf = require("tensorflow")
         self.features = features
-        self.description = feature_spec(features)
+        self.description = {name: self._prepared(config) for name, config in feature_spec(features).items()}
         self.lists = sequence_feature_spec(features)
         for name in loose:
             described = self.lists if features[name].feature_list else self.description
@@ -65,6 +65,13 @@ class Parser:
             described[key] = self.tf.io.VarLenFeature(described[key].dtype)
         decoders = {"image": self.tf.io.decode_jpeg, "mask": self.tf.io.decode_png, "audio": self.tf.audio.decode_wav}
         self.decoders = {name: decoders[feature.type] for name, feature in features.items() if feature.is_media}
+
+    def _prepared(self, config: Any) -> Any:
+        """With its default as a tensor, which TensorFlow would otherwise make for each batch."""
+        if getattr(config, "default_value", None) is None:
+            return config
+        with self.tf.device("CPU"):
+            return config._replace(default_value=self.tf.constant(config.default_value, config.dtype))
 
     def first_fault(self, records: Records) -> str | None:
         tf = self.tf
