@@ -86,6 +86,21 @@ def write_reviews(folder, count):
     return write_parquet(folder, columns)
 
 
+def write_tracks(folder, count):
+    random = np.random.default_rng(count)
+    offsets = np.append(0, np.cumsum(random.integers(20, 200, count))).astype(np.int32)
+    columns = {"rider": random.integers(5000, size=count)}
+    for name in ("speed", "slope"):
+        columns[name] = pa.ListArray.from_arrays(offsets, random.standard_normal(offsets[-1], np.float32))
+    return write_parquet(folder, columns)
+
+
+def write_scans(folder, count):
+    random = np.random.default_rng(count)
+    pixels = pa.FixedSizeListArray.from_arrays(random.integers(256, size=count * 784, dtype=np.uint8), 784)
+    return write_parquet(folder, {"pixels": pixels, "digit": random.integers(10, size=count)})
+
+
 COUNTERS = [f"counter{number}" for number in range(13)]
 CODES = [f"code{number}" for number in range(26)]
 MOODS = ["angry", "calm", "glad"]
@@ -147,5 +162,23 @@ KINDS = {
             },
             "transforms": [{"derive": {"text": "lower(text)", "letters": "length(text)", "day": "isodow(posted)"}}],
         },
+    ),
+    "tracks": Kind(
+        50_000,
+        write_tracks,
+        {
+            "features": {
+                "rider": "int64",
+                "speed": {"type": "float32", "shape": [None]},
+                "slope": {"type": "float32", "shape": [None]},
+            },
+            "transforms": [{"standardize": "speed"}],
+            "shards": {"record": "sequence_example"},
+        },
+    ),
+    "scans": Kind(
+        50_000,
+        write_scans,
+        {"features": {"pixels": {"type": "tensor", "dtype": "uint8", "shape": [784]}, "digit": "int64"}},
     ),
 }
