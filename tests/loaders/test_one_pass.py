@@ -24,12 +24,16 @@ FEATURES = {
     for kind in ELEMENTS
     for suffix, shape in (("", ()), ("s", (3,)), ("é" * 70, (None,)))
 }
+FEATURES |= {f"{kind} steps": Feature(type=kind, shape=(None,), optional=True, feature_list=True) for kind in ELEMENTS}
+FEATURES["raw"] = Feature(type="tensor", dtype="int64", shape=(None,), optional=True)
+FEATURES["raws"] = Feature(type="tensor", dtype="float32", shape=(3,))
 
 
 def values(feature):
-    element = ELEMENTS[feature.type]
+    element = ELEMENTS[feature.dtype or feature.type]
     shortest = 0 if feature.variable else feature.size
-    return st.none() | (st.lists(element, min_size=shortest, max_size=3) if feature.shape else element)
+    value = st.lists(element, min_size=shortest, max_size=3) if feature.shape else element
+    return st.none() | value if feature.optional else value
 
 
 ROWS = st.fixed_dictionaries({name: values(feature) for name, feature in FEATURES.items()})
@@ -58,7 +62,7 @@ def test_one_pass_reads_everything_that_the_encoder_writes(rows, wanted):
 
 
 def test_altered_bytes_are_rejected_or_read_as_the_general_decoder_reads_them():
-    row = {"int64": -5, "int64s": [1, 300, 2], "float32": 1.5, "float64s": [1, 2, 3], "bytes": b"ab"}
+    row = {"int64": -5, "int64s": [1, 300, 2], "float32": 1.5, "float64s": [1, 2, 3], "bytes": b"ab", "raws": [1, 2, 3]}
     row |= {name: [b"a", b""] if "bytes" in name else [1, 300] for name in FEATURES if FEATURES[name].variable}
     record = encoded([row])[0].as_py()
     reader = OnePass(FEATURES, FEATURES)
@@ -67,12 +71,12 @@ def test_altered_bytes_are_rejected_or_read_as_the_general_decoder_reads_them():
         for altered in [record[:at], *(record[:at] + bytes([byte]) + record[at + 1 :] for byte in (0, 0x12, 0xFF))]:
             spans = spans_of(pa.array([altered], pa.large_binary()))
             found = reader.decode(spans)
-            outcomes.add(bool(found))
+            outcomes.add(len(found))
             if found:
-                general = decode(spans, FEATURES).to_pydict()
-                np.testing.assert_equal({name: as_lists(found[name], FEATURES[name]) for name in FEATURES}, general)
+                general = decode(spans, {name: FEATURES[name] for name in found}).to_pydict()
+                np.testing.assert_equal({name: as_lists(found[name], FEATURES[name]) for name in found}, general)
 
-    assert outcomes == {True, False}
+    assert outcomes >= {0, len(FEATURES) - 1, len(FEATURES)}
 
 
 @pytest.mark.parametrize(
@@ -82,6 +86,8 @@ def test_altered_bytes_are_rejected_or_read_as_the_general_decoder_reads_them():
         (Feature(type="bytes", shape=(None, 2)), "does not have the shape"),
         (Feature(type="float64", shape=(None,)), "is not of type float64"),
         (Feature(type="int64", shape=(None,)), "is not an int64_list"),
+        (Feature(type="tensor", dtype="int16", shape=(None,)), "is not raw int16 values"),
+        (Feature(type="tensor", dtype="uint8", shape=(2,)), "does not have the shape"),
     ],
 )
 def test_a_list_that_does_not_fit_its_feature_is_left_for_the_general_decoder_to_explain(read_as, fault):

@@ -8,9 +8,10 @@ All three read through one pipeline, which is why their values are equal. It div
     window    the few blocks of a share whose records are shuffled together
     chunk     the few batches that one thread decodes together
 
-`shares` divides the records among ranks, `pieces`, `epoch` and `plan` order them, `block_fetcher`, `cache` and
-`shard_file` fetch them, `batches` and `columns` shape them, and `pipeline` drives these. `graph/` does the same with
-TensorFlow's ops alone. `ranks` and `same_version` refuse a job whose processes would not read each record once.
+`partitions` lists the shards, `shares` divides their records among ranks, `pieces`, `epoch` and `plan` order them,
+`block_fetcher`, `cache` and `shard_file` fetch them, `one_pass` parses them, `batches` and `columns` shape them, and
+`pipeline` drives these. `graph/` does the same with TensorFlow's ops alone. `ranks` and `same_version` refuse a job
+whose processes would not read each record once.
 `record_numbers` and `traced_shards` lead from a record back to the source.
 """
 
