@@ -4,15 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
-import numpy as np
-
 from tfr_ops.catalog import Shard
-from tfr_ops.catalog.shards import read_shard
+from tfr_ops.catalog.shards import audit_shard
 from tfr_ops.errors import DataError, StoreError
 from tfr_ops.loaders.traced_shards import with_origin
-from tfr_ops.records.arrays import value_offsets
 from tfr_ops.records.framing import FrameError
-from tfr_ops.records.index import format_index
 from tfr_ops.storage import NotFound, Store
 
 
@@ -35,10 +31,7 @@ def shard_errors(store: Store, shard: Shard) -> Iterator[None]:
 
 def raise_damaged(store: Store, shard: Shard) -> NoReturn:
     """Read the whole shard, so that the error names the damaged record and byte."""
-    sizes = []
     with shard_errors(store, shard):
-        for frames in read_shard(store, shard):
-            sizes.append(np.diff(value_offsets(frames)))
-        if store.read(shard.index) != format_index(np.concatenate(sizes)):
-            raise DataError(f"{store.uri(shard.index)} does not match its shard.")
+        for _ in audit_shard(store, shard):
+            pass
     raise StoreError(f"{store.uri(shard.path)} changed while it was being read. Run again.")

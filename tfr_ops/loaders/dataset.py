@@ -247,7 +247,7 @@ class Dataset(Loadable):
             cache: Whether to fetch whole shards from a bucket into the cache. Otherwise only the records are fetched.
         """
         options = LoaderOptions.of_locals(locals())
-        decoder = BatchDecoder(self._sized_features.for_batches(options), options, self.uri)
+        decoder = self._decoder(options)
         return RecordSource(split, self._selection(split, options), decoder, cache=cache)
 
     @explains_unknown_keywords
@@ -343,8 +343,11 @@ class Dataset(Loadable):
 
         return Requests(ServedVersion.of(self._catalog, self._contract, self._spec, self._chosen.entries))
 
+    def _decoder(self, options: LoaderOptions) -> BatchDecoder:
+        return BatchDecoder(self._sized_features.for_batches(options), options, self.uri)
+
     def _batches(self, split: str, options: LoaderOptions) -> Batches:
-        decoder = BatchDecoder(self._sized_features.for_batches(options), options, self.uri)
+        decoder = self._decoder(options)
         selection = self._selection(split, options)
         return Batches(split, [selection], [selection.records], decoder)
 

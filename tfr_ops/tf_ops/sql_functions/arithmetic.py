@@ -20,7 +20,8 @@ def _arithmetic(operation: Callable[[Any, Any], Any]) -> Function:
         if any(is_time(argument.kind) for argument in arguments):
             return time_arithmetic(operation, arguments, kind)
         if len(arguments) == 1:
-            return _negated(arguments[0].value, kind) if operation is operator.sub else arguments[0].value
+            value = arguments[0].value
+            return _signed(value, operator.neg, kind) if operation is operator.sub else value
         if (scale := scale_of(kind)) is not None:
             return _decimal_arithmetic(operation, arguments, kind, scale)
         left, right = (argument.to(kind) for argument in arguments)
@@ -37,8 +38,9 @@ def _arithmetic(operation: Callable[[Any, Any], Any]) -> Function:
     return apply
 
 
-def _negated(value: Value, kind: str) -> Value:
-    result = value.with_data(-value.data)
+def _signed(value: Value, operation: Callable[[Any], Any], kind: str) -> Value:
+    """Negation or `abs`, which overflow for the smallest integer."""
+    result = value.with_data(operation(value.data))
     return with_overflow(result, value.data == smallest(kind), kind) if is_integer(kind) else result
 
 
@@ -95,9 +97,7 @@ def _float_division(dividend: Value, divisor: Value, kind: str, *, is_remainder:
 
 
 def _abs(arguments: list[Typed], kind: str) -> Value:
-    value = arguments[0].value
-    result = value.with_data(tf.abs(value.data))
-    return with_overflow(result, value.data == smallest(kind), kind) if is_integer(kind) else result
+    return _signed(arguments[0].value, tf.abs, kind)
 
 
 FUNCTIONS: dict[str, Function] = {
