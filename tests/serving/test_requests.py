@@ -160,3 +160,18 @@ def test_the_layer_keeps_the_colours_of_pngs_of_few_bits(project):
     served = dataset.preprocessing_layer(["image"])({"image": [row["image"] for row in kept]})["image"].numpy()
 
     assert np.abs(served.astype(int) - stored(dataset)["image"]).mean() < 2
+
+
+@pytest.mark.tensorflow
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_the_layer_gives_jpegs_and_transparent_pngs_the_channels_of_their_feature(project, channels):
+    transparent = photo(2).convert("RGBA")
+    transparent.putalpha(128)
+    rows = [{"image": encoded(photo(1), "JPEG")}, {"image": encoded(transparent, "PNG")}]
+    resize = {"size": [16, 16], "format": "png", "channels": channels}
+    dataset, kept = publish(project, {"image": "image"}, rows, [{"resize": resize}])
+
+    served = dataset.preprocessing_layer(["image"])({"image": [row["image"] for row in kept]})["image"].numpy()
+
+    assert served.shape == (2, 16, 16, channels)
+    assert np.abs(served.astype(int) - stored(dataset)["image"]).mean() < 2

@@ -33,18 +33,22 @@ def pixels(encoded: Any, null: Any, resizers: Sequence[Resizer], feature: Featur
 
 
 def _decoded(data: Any, resizers: Sequence[Resizer], channels: int) -> Any:
-    def jpeg_with_alpha() -> Any:
-        colours = tf.io.decode_jpeg(data, 3, dct_method="INTEGER_ACCURATE")
-        return tf.pad(colours, [[0, 0], [0, 0], [0, 1]], constant_values=255)
+    def jpeg() -> tuple[Any, Any]:
+        """One alpha stands for that of all pixels."""
+        return tf.io.decode_jpeg(data, 3, dct_method="INTEGER_ACCURATE"), tf.constant([[[255]]], tf.uint8)
 
-    def other_format() -> Any:
-        return _opaque_if_filled(tf.io.decode_image(data, 4, expand_animations=False))
+    def other_format() -> tuple[Any, Any]:
+        image = _opaque_if_filled(tf.io.decode_image(data, 4, expand_animations=False))
+        return image[..., :3], image[..., 3:]
 
-    image = tf.cond(tf.io.is_jpeg(data), jpeg_with_alpha, other_format)
-    image = tf.cast(_upright(tf.ensure_shape(image, [None, None, 4]), data), tf.float32)
-    if resizers and channels != 4:  # On white, as `resize` does it.
-        image = 255 - (255 - image) * image[..., 3:] / 255
-    image = tf.image.rgb_to_grayscale(image[..., :3]) if channels == 1 else image[..., :channels]
+    image, alpha = (tf.cast(part, tf.float32) for part in tf.cond(tf.io.is_jpeg(data), jpeg, other_format))
+    if channels == 4:
+        image = tf.concat([image, tf.broadcast_to(alpha, tf.shape(image[..., :1]))], -1)
+    elif resizers:  # On white, as `resize` does it.
+        image = 255 - (255 - image) * alpha / 255
+    image = _upright(tf.ensure_shape(image, [None, None, max(channels, 3)]), data)
+    if channels == 1:
+        image = tf.image.rgb_to_grayscale(image)
     for resizer in resizers:
         if resizer.size:
             image = _resized(image, resizer)
@@ -63,7 +67,7 @@ def _upright(image: Any, data: Any) -> Any:
     is_transposed = both(orientation >= 5, orientation <= 8)
     image = tf.cond(is_transposed, lambda: tf.transpose(image, [1, 0, 2]), lambda: image)
     flips = [tf.reduce_any(orientation == tf.constant(cases)) for cases in (_FLIPPED_ROWS, _FLIPPED_COLUMNS)]
-    return tf.reverse(image, tf.boolean_mask([0, 1], flips))
+    return tf.cond(tf.reduce_any(flips), lambda: tf.reverse(image, tf.boolean_mask([0, 1], flips)), lambda: image)
 
 
 def _resized(image: Any, resizer: Resizer) -> Any:
