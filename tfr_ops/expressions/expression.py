@@ -307,7 +307,7 @@ def _failure_reason(sql: str, record: pa.Table) -> str:
 
 
 def _sql_type(feature: Feature) -> str:
-    element = feature.dtype or feature.type
+    element = feature.element
     sql_type = _SQL_TYPES.get(element, _integer_type(element))
     return f"{sql_type}[]" if feature.shape else sql_type
 

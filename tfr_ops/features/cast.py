@@ -57,8 +57,12 @@ def cast_column(column: pa.Array | pa.ChunkedArray, feature: Feature) -> tuple[p
     else:
         array, faults = _cast_scalars(to_json(values) if feature.format == "json" else values, feature)
     if not feature.optional and array.null_count > len(faults):
-        faults += [Fault(row, "missing", _MISSING) for row in np.flatnonzero(~is_valid(array)).tolist()]
+        faults += faults_where(~is_valid(array), "missing", _MISSING)
     return array, first_of_each_row(faults)
+
+
+def faults_where(flags: np.ndarray, reason: str, message: str) -> list[Fault]:
+    return [Fault(row, reason, message) for row in np.flatnonzero(flags).tolist()]
 
 
 def first_of_each_row(faults: list[Fault]) -> list[Fault]:
@@ -137,7 +141,7 @@ def _elements_of(values: pa.Array, feature: Feature) -> tuple[FlatLists, np.ndar
 
 
 def _cast_elements(values: pa.Array, feature: Feature) -> Cast:
-    kind = feature.dtype or feature.type
+    kind = feature.element
     if values.null_count == len(values):
         return pa.nulls(len(values), element_type(feature)), []
     match kind:

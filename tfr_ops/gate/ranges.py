@@ -17,7 +17,7 @@ def check(profile: BuildProfile, history: History, policy: Policy) -> Iterator[F
     for name, rules in policy.ranges.items():
         if numbers := profile.statistics.features[name].numbers():
             feature = profile.features[name]
-            for kind, message in _violations(rules, numbers, (feature.dtype or feature.type) == "float32"):
+            for kind, message in _violations(rules, numbers, feature.element == "float32"):
                 metrics = (MovedMetric(name, NOT_FINITE.stat),) if kind == "nan" else ()
                 yield Finding(check=kind, feature=name, severity="error", message=message, metrics=metrics)
 

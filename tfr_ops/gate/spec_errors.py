@@ -3,7 +3,7 @@
 from typing import get_args
 
 from tfr_ops.errors import suggest
-from tfr_ops.gate.inputs import Policy
+from tfr_ops.gate.inputs import RANGE_KEYS, Policy
 from tfr_ops.spec import Feature, Features, Spec
 from tfr_ops.spec.validation import Check
 
@@ -36,7 +36,6 @@ def check_policy(spec: Spec, features: Features) -> None:
 
 
 def _range_keys(feature: Feature) -> tuple[str, ...]:
-    element = feature.dtype or feature.type
-    if element.startswith("float"):
-        return "min", "max", "allow_nan"
-    return ("min", "max") if element.startswith(("int", "uint", "bool")) else ()
+    if feature.element.startswith("float"):
+        return RANGE_KEYS
+    return ("min", "max") if feature.element.startswith(("int", "uint", "bool")) else ()

@@ -242,7 +242,7 @@ def short(stats: Mapping[str, float]) -> dict[str, float]:
 
 def _decimal_points(stored: list[float], feature: Feature) -> np.ndarray:
     points = np.clip(stored, -_LARGEST, _LARGEST)
-    if (feature.dtype or feature.type) == "float32":  # As it was written: 0.1, not 0.10000000149.
+    if feature.element == "float32":  # As it was written: 0.1, not 0.10000000149.
         written = from_numpy(np.clip(points, -_LARGEST_FLOAT32, _LARGEST_FLOAT32).astype(np.float32)).cast(pa.string())
         return to_numpy(written.cast(pa.float64()))
     return points / 1e6 if feature.type == "timestamp" else points

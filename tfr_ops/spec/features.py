@@ -188,6 +188,11 @@ class Feature(Section):
             raise ValueError("`file: true` is for single bytes, a single string, or the numbers of a .npy file")
 
     @property
+    def element(self) -> str:
+        """The type of each value: a tensor's `dtype`, or else the `type`."""
+        return self.dtype or self.type
+
+    @property
     def is_media(self) -> bool:
         return self.type in MEDIA
 
@@ -251,7 +256,7 @@ class Feature(Section):
         return [self._stored(value) for value in values]
 
     def _stored(self, value: Any) -> Any:
-        element = self.dtype or self.type
+        element = self.element
         if element in ("string", "bytes") and isinstance(value, str):
             return value.encode()
         if element == "class_label" and self.names and str(value) in self.names:  # Before its place, as in a source.
@@ -280,8 +285,7 @@ class Feature(Section):
 
     def describe_type(self) -> str:
         """The type with its shape, as in `float32 [null, 3]`."""
-        element = self.dtype or self.type
-        return f"{element} {self.describe_shape()}" if self.shape else element
+        return f"{self.element} {self.describe_shape()}" if self.shape else self.element
 
     def describe_shape(self) -> str:
         """The shape as a spec writes it."""

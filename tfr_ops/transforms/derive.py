@@ -10,7 +10,7 @@ from pydantic import Field, RootModel
 
 from tfr_ops.expressions import sql_tree
 from tfr_ops.expressions.expression import Expression, Sql
-from tfr_ops.features.cast import Fault, cast_column
+from tfr_ops.features.cast import Fault, cast_column, faults_where
 from tfr_ops.findings import Finding
 from tfr_ops.records.arrays import is_valid, to_numpy, whole
 from tfr_ops.spec import Feature
@@ -196,11 +196,11 @@ class Formula:
         values, faults = self.expression.evaluate(table, self.template)
         if not self.feature.optional and values.null_count:
             fix = "If that is expected, use coalesce, or write {expression: ..., optional: true}."
-            faults += _faults(~is_valid(values), "missing", f"`{text}` is NULL. {fix}")
+            faults += faults_where(~is_valid(values), "missing", f"`{text}` is NULL. {fix}")
         if (not_finite := _not_finite(values)).any():
             for name in self.expression.reads:
                 not_finite &= ~_not_finite(whole(table[name]))
-            faults += _faults(
+            faults += faults_where(
                 not_finite,
                 "not finite",
                 f"`{text}` is infinite or NaN, as from dividing by 0 or from ln(-1). Guard it with CASE.",
@@ -231,7 +231,3 @@ def _not_finite(values: pa.Array) -> np.ndarray:
     elif pa.types.is_floating(values.type):
         flags = ~np.isfinite(to_numpy(values)) & is_valid(values)
     return flags
-
-
-def _faults(rows: np.ndarray, reason: str, message: str) -> list[Fault]:
-    return [Fault(row, reason, message) for row in np.flatnonzero(rows).tolist()]

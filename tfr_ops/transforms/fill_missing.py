@@ -76,7 +76,7 @@ def _value(feature: Feature, given: Any, context: TransformContext) -> Any:
 
 
 def _misfit_message(feature: Feature, given: Any) -> str:
-    kind: str = feature.dtype or feature.type
+    kind = feature.element
     if feature.shape:
         kind += f" and shape {feature.describe_shape()}"
     message = f"{given!r} is not a value of type {kind}."
@@ -88,7 +88,6 @@ def _misfit_message(feature: Feature, given: Any) -> str:
 
 
 def _element(feature: Feature, value: Any) -> Any:
-    element = feature.dtype or feature.type
-    if element == "class_label" and not isinstance(value, str):
+    if feature.element == "class_label" and not isinstance(value, str):
         raise ValueError
-    return bool(value) if element == "bool" else value
+    return bool(value) if feature.element == "bool" else value

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from tfr_ops.features.cast import Fault
+from tfr_ops.features.cast import Fault, faults_where
 from tfr_ops.media.boxes import COCO_EDGES, COCO_KEYPOINTS
 from tfr_ops.media.resizing import Axis
 from tfr_ops.records.arrays import from_numpy, is_valid, list_array, offsets_of, to_numpy, value_offsets, whole
@@ -231,4 +231,4 @@ def _equal_counts(columns: list[_FlatColumn]) -> np.ndarray:
 
 def _faults(valid: np.ndarray) -> list[Fault]:
     message = "its boxes do not have four values each, so they cannot be resized with the image."
-    return [Fault(row, "incomplete box", message) for row in np.flatnonzero(~valid).tolist()]
+    return faults_where(~valid, "incomplete box", message)

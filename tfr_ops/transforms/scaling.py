@@ -57,7 +57,7 @@ class Scaling(ByFeature):
         offset, spread = self.offset_and_spread(constants) if constants else (0, 1)
         with np.errstate(over="ignore", invalid="ignore"):
             scaled = (to_numpy(values).astype(np.float64) - offset) / (spread or 1)
-            return from_numpy(scaled.astype(feature.dtype or feature.type), is_valid(values))
+            return from_numpy(scaled.astype(feature.element), is_valid(values))
 
     def scales(self, summary: Any) -> dict[str, tuple[float, float]]:
         return {name: self.offset_and_spread(constants) for name, constants in self.fit(summary).items() if constants}
@@ -82,7 +82,7 @@ class Scaling(ByFeature):
 def _unscale(offset: float, spread: float, feature: Feature, values: pa.Array) -> pa.Array:
     """Undo the scaling. Digits beyond what a float32 holds are rounded away, so that a zero is a zero again."""
     spread = spread or 1
-    is_integer = "int" in (feature.dtype or feature.type)
+    is_integer = "int" in feature.element
     decimals = 0 if is_integer else min(_FLOAT32_DIGITS - math.ceil(math.log10(spread)), _MAX_DECIMALS)
     with np.errstate(all="ignore"):
         restored = (to_numpy(values).astype(np.float64) * spread + offset).round(decimals)

@@ -147,7 +147,7 @@ class Conformance:
         for name, checks in self.schema.validation.features.items():
             feature = self.schema.features[name]
             numbers = self.profile.features[name].numbers()
-            element = feature.dtype or feature.type
+            element = feature.element
             if numbers and numbers.count and element in ("int64", "uint64", "float64"):
                 kind = "FLOAT_TYPE_{}_FLOAT" if element == "float64" else "INT_TYPE_{}_INT"
                 if checks.min is not None and numbers.min < checks.min:

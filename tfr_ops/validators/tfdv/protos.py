@@ -44,12 +44,11 @@ def serialised(statistics: Any) -> bytes:
 
 def value_type(feature: Feature) -> str:
     """TFDV's type for the decoded values, so a float64 is a number and a class_label its name."""
-    element = feature.dtype or feature.type
-    if element in ("string", "class_label"):
+    if feature.element in ("string", "class_label"):
         return "STRING"
-    if element == "bytes" or feature.is_media:
+    if feature.element == "bytes" or feature.is_media:
         return "BYTES"
-    return "FLOAT" if element.startswith("float") else "INT"
+    return "FLOAT" if feature.element.startswith("float") else "INT"
 
 
 def schema_type(feature: Feature) -> str:
