@@ -95,18 +95,18 @@ class Finding(BaseModel):
         return {name: value for name, value in serialise(self).items() if value or name != "metrics"}
 
     @classmethod
-    def counted(cls, check: str, what: str, count: int) -> list[Self]:
+    def counted(cls, check: str, what: str, count: int, feature: str | None = None) -> list[Self]:
         """A warning that reads "<what>: <count>.", in a list that is empty if the count is 0."""
         if not count:
             return []
-        return [cls(check=check, severity="warning", message=f"{what}: {count:,}.", count=count)]
+        return [cls(check=check, feature=feature, severity="warning", message=f"{what}: {count:,}.", count=count)]
 
     @classmethod
     def skipped(cls, what: str, files: Sequence[str]) -> list[Self]:
         """A note that names the first few of these files, in a list that is empty if there are none."""
         return cls.counted(SKIPPED, f"{what}, which are skipped, such as {some_of(files)}", len(files))
 
-    def add_to(self, findings: "dict[tuple[str, str | None, str], Finding]") -> None:
+    def add_to(self, findings: "FindingsByTopic") -> None:
         """Add this to findings by topic. The first on each topic is kept, with the files or the counts of all."""
         first = findings.setdefault(self.topic, self)
         if first is self or first.is_about_files != self.is_about_files:
@@ -115,8 +115,8 @@ class Finding(BaseModel):
             findings[self.topic] = first._with_files_of(self)
         elif first.count and self.count:
             what, _, _ = first.message.rpartition(":")
-            [total] = self.counted(self.check, what, first.count + self.count)
-            findings[self.topic] = total.model_copy(update={"severity": self.severity, "feature": self.feature})
+            [total] = self.counted(self.check, what, first.count + self.count, self.feature)
+            findings[self.topic] = total.model_copy(update={"severity": self.severity})
 
     def about(self, file: str) -> Self:
         """This finding with the file's name, if it is an error in the file as a whole, so that all such are named."""
@@ -161,6 +161,9 @@ class Finding(BaseModel):
     def topic(self) -> tuple[str, str | None, str]:
         """What findings on the same fault have in common. A build keeps one finding on each topic."""
         return self.check, self.feature, self.severity
+
+
+FindingsByTopic = dict[tuple[str, str | None, str], Finding]
 
 
 class Reject(BaseModel):

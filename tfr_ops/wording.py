@@ -35,6 +35,11 @@ def percent(share: float) -> str:
     return f"{100 * share:.1f}".removesuffix(".0") + "%"
 
 
+def plural(count: int, noun: str) -> str:
+    """The count with its noun, as "1 record" or "1,200 records"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def span(lowest: int, highest: int | None) -> str:
     """A range of counts, which may have no upper end."""
     if highest is None:

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tfr_ops.cli.common import json_option, plural, print_findings, print_json, print_table, workers_option
+from tfr_ops.cli.common import json_option, print_findings, print_json, print_table, workers_option
 from tfr_ops.cli.progress import progress_bar
 from tfr_ops.engine.tuning import tune_process
-from tfr_ops.wording import listed, percent, printable
+from tfr_ops.wording import listed, percent, plural, printable
 
 if TYPE_CHECKING:
     from tfr_ops.gate.advice import Advice

@@ -2,10 +2,10 @@
 
 import click
 
-from tfr_ops.cli.common import json_option, plural, print_findings, print_json
+from tfr_ops.cli.common import json_option, print_findings, print_json
 from tfr_ops.engine.tuning import tune_process
 from tfr_ops.errors import DataError
-from tfr_ops.wording import printable
+from tfr_ops.wording import plural, printable
 
 
 @click.command()

@@ -107,10 +107,6 @@ def size_text(size: float) -> str:
     return f"{size:.1f} TiB"
 
 
-def plural(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def print_outdated(catalog: "Catalog") -> None:
     """After a command that has no spec, and so cannot build the partitions that look back on what it has changed."""
     from tfr_ops.catalog.outdated import outdated_partitions

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tfr_ops.cli.common import json_option, plural, print_findings, print_json, print_table, size_text
+from tfr_ops.cli.common import json_option, print_findings, print_json, print_table, size_text
 from tfr_ops.errors import DataError
-from tfr_ops.wording import printable, span
+from tfr_ops.wording import plural, printable, span
 
 if TYPE_CHECKING:
     from tfr_ops.doctor import Diagnosis

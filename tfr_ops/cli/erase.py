@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, TextIO
 
 import click
 
-from tfr_ops.cli.common import dataset_argument, json_option, open_catalog, plural, print_json
+from tfr_ops.cli.common import dataset_argument, json_option, open_catalog, print_json
 from tfr_ops.errors import UsageError
-from tfr_ops.wording import listed, printable
+from tfr_ops.wording import listed, plural, printable
 
 if TYPE_CHECKING:
     from tfr_ops.operations.erase import EraseResult

@@ -8,12 +8,12 @@ from tfr_ops.cli.common import (
     open_catalog,
     open_windows_option,
     partitions_option,
-    plural,
     print_findings,
     print_json,
     size_text,
     version_option,
 )
+from tfr_ops.wording import plural
 
 
 @click.command()

@@ -14,13 +14,13 @@ from tfr_ops.cli.common import (
     json_option,
     open_catalog,
     partition_option,
-    plural,
     print_json,
     print_table,
     size_text,
     version_option,
 )
 from tfr_ops.errors import UsageError, require_known
+from tfr_ops.wording import plural
 
 if TYPE_CHECKING:
     from tfr_ops.catalog import Catalog, Manifest, Shard, Version

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from tfr_ops.cli.common import plural
-from tfr_ops.wording import listed
+from tfr_ops.wording import listed, plural
 
 if TYPE_CHECKING:
     from tfr_ops.catalog.retention import HeldBack

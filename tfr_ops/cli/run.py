@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tfr_ops.cli.common import json_option, plural, print_error, print_findings, print_json, workers_option
+from tfr_ops.cli.common import json_option, print_error, print_findings, print_json, workers_option
 from tfr_ops.cli.progress import progress_bar, with_progress_bar
 from tfr_ops.engine.tuning import tune_process
 from tfr_ops.errors import DataError, TfrOpsError, UsageError
+from tfr_ops.wording import plural
 
 if TYPE_CHECKING:
     from tfr_ops.engine.context import Context

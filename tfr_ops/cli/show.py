@@ -9,7 +9,6 @@ from tfr_ops.cli.common import (
     json_option,
     open_catalog,
     partition_option,
-    plural,
     print_findings,
     print_json,
     print_table,
@@ -17,7 +16,7 @@ from tfr_ops.cli.common import (
     version_option,
 )
 from tfr_ops.cli.subject import Subject, choose_subject
-from tfr_ops.wording import listed, printable
+from tfr_ops.wording import listed, plural, printable
 
 if TYPE_CHECKING:
     from tfr_ops.catalog import Catalog, Version

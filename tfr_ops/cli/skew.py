@@ -8,12 +8,12 @@ from tfr_ops.cli.common import (
     dataset_argument,
     json_option,
     open_catalog,
-    plural,
     print_findings,
     print_json,
     version_option,
 )
 from tfr_ops.errors import DataError
+from tfr_ops.wording import plural
 
 
 @click.command()

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tfr_ops.cli.common import dataset_argument, json_option, open_catalog, plural, print_json
+from tfr_ops.cli.common import dataset_argument, json_option, open_catalog, print_json
 from tfr_ops.errors import DataError, UsageError
-from tfr_ops.wording import duration, listed, printable
+from tfr_ops.wording import duration, listed, plural, printable
 
 if TYPE_CHECKING:
     from tfr_ops.report.health import Health

@@ -20,6 +20,7 @@ from tfr_ops.findings import Severity, quoted
 from tfr_ops.readers.columns import folded
 from tfr_ops.records.survey import LIST_NAMES
 from tfr_ops.records.writing import BYTES, NO_KIND
+from tfr_ops.wording import plural
 
 _RUN_HINT = "`tfr-ops run` reads it as it is."
 _NOT_AN_IMAGE_FIXES = {
@@ -188,8 +189,7 @@ def length_mismatch(
     shortest, longest = profile.lengths.span
     needs = f"a multiple of {expected.size}" if expected.variable else f"{expected.size}"
     subject = "a step" if profile.key.in_list else "it"
-    values = "value" if count == 1 else "values"
-    text = f"{subject} has {count:,} {values}, but the shape {json.dumps(expected.shape)} needs {needs}."
+    text = f"{subject} has {plural(count, 'value')}, but the shape {json.dumps(expected.shape)} needs {needs}."
     declared = f"Give it `shape: [{longest if shortest == longest else 'null'}]`."
     fix = declared if expected.from_spec else f"Read it as {description(profile, profiles)}."
     if shortest != longest:

@@ -20,6 +20,7 @@ from tfr_ops.records.arrays import value_offsets
 from tfr_ops.records.parsing import ABSENT, MALFORMED, MIXED, Examples, Shape
 from tfr_ops.records.survey import LIST_NAMES, ExampleBatch
 from tfr_ops.records.writing import BYTES, INT64, NO_KIND
+from tfr_ops.wording import plural
 
 _BASE64_IMAGES = tuple(f"base64 {kind}" for kind in content.IMAGES)
 _BYTES_QUOTED = 40
@@ -150,8 +151,7 @@ class BatchChecker:
 
 
 def _other_kind(profile: ObservedFeature, odd: int, usual: int) -> str:
-    count = profile.kinds[usual]
-    others = "1 other record" if count == 1 else f"{count:,} other records"
+    others = plural(profile.kinds[usual], "other record")
     fix = "Write all as one kind, or leave these records out."
     if {odd, usual} == {*NUMBER_KINDS}:
         fix += " In a spec, `format: int_or_float` reads both."

@@ -7,6 +7,7 @@ from tfr_ops.features.base import among, is_text, matches
 from tfr_ops.inference.types import infer_feature
 from tfr_ops.readers.conform import null_missing_words
 from tfr_ops.readers.drafting.guess import SampledColumn
+from tfr_ops.wording import plural
 
 _DATABASE_NULL = "\\N"
 _NAN = "NaN"
@@ -31,8 +32,7 @@ def find_missing_words(
         place = f'Column "{names[0]}"'
         if len(names) > 1:
             place += f" and {len(names) - 1:,} more"
-        count = sum(counts[name][word] for name in names)
-        times = "1 time" if count == 1 else f"{count:,} times"
+        times = plural(sum(counts[name][word] for name in names), "time")
         advice = "If it means missing, list it under source.missing"
         if word in certain:
             advice = "source.missing makes it missing"

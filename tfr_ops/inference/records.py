@@ -3,7 +3,7 @@
 from functools import partial
 
 from tfr_ops.errors import DataError
-from tfr_ops.findings import SKIPPED
+from tfr_ops.findings import SKIPPED, errors_among
 from tfr_ops.inference.encoding import find_encoding
 from tfr_ops.inference.evidence import is_label, may_be_required, may_have_blanks_later
 from tfr_ops.inference.files import find_file_column
@@ -23,6 +23,7 @@ from tfr_ops.readers.listing.companions import table_files
 from tfr_ops.readers.listing.samples import split_name
 from tfr_ops.spec import Feature
 from tfr_ops.spec.features import INT_OR_FLOAT, MEDIA
+from tfr_ops.wording import plural
 
 BLANKS_LATER = " Later partitions may have blanks; remove `optional` to quarantine those."
 _SAMPLES_READ = 500
@@ -46,7 +47,7 @@ def from_records(draft: Draft) -> SourceSample:
     sample = find_encoding(draft, _read)
     if find_options := _FINDERS_OF_OPTIONS.get(draft.layout.format):
         sample = find_options(draft, sample, partial(find_encoding, read=_read))
-    errors = [finding.message for finding in sample.findings if finding.severity == "error"]
+    errors = [finding.message for finding in errors_among(sample.findings)]
     if not sample.columns:
         faults = errors + [reject.describe() for reject in sample.rejects]
         raise DataError(faults[0] if faults else f"{draft.layout.uri} holds no records to infer features from.")
@@ -57,7 +58,7 @@ def from_records(draft: Draft) -> SourceSample:
             finding.message for finding in sample.findings if (finding.check, finding.severity) == (check, "warning")
         ][:1]
     note_bad_records(draft, sample.rejects, read)
-    records = "1 record" if read == 1 else f"{read:,} records"
+    records = plural(read, "record")
     draft.basis = f"Inferred from {'the whole source,' if sample.complete else 'a sample of'} {records}."
     if not sample.complete:
         draft.basis += " The others may have missing values, or values of a wider type."

@@ -9,7 +9,7 @@ from typing import Self
 
 from tfr_ops.catalog import WHOLE
 from tfr_ops.errors import DataError, UsageError
-from tfr_ops.findings import Finding
+from tfr_ops.findings import Finding, errors_among
 from tfr_ops.media import named_as_media
 from tfr_ops.plan.keys import conversion_key
 from tfr_ops.readers import READERS, detect_format, reader_class
@@ -176,7 +176,7 @@ class PinnedInputs:
 
     def require_intact(self) -> Self:
         """Raise a DataError if the listing has found a fault. It is for inputs whose findings no gate sees."""
-        if faults := [note.message for note in self._listing_notes if note.severity == "error"]:
+        if faults := [note.message for note in errors_among(self._listing_notes)]:
             raise DataError(faults[0])
         return self
 

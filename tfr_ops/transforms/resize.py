@@ -183,7 +183,7 @@ class Resize(Transform):
             "images that were resized with `nearest`, and whose values became 8-bit colours"
         )
         count = sum(any(map(holds_ids, _files(value))) for value in before[self.name])
-        return [finding.model_copy(update={"feature": self.name}) for finding in Finding.counted("mask", what, count)]
+        return Finding.counted("mask", what, count, feature=self.name)
 
     def _mask(self, data: bytes, image: Resized | None) -> bytes:
         """Resize a mask with its image. If that is optional and missing, the mask is resized as it would have been."""

@@ -148,8 +148,8 @@ class Vocabulary(ByFeature):
                 Finding(check=UNKNOWN_VALUES, feature=name, severity="warning", message=advice, values=examples)
             )
             if self._is_full(name) and not is_cut_on_purpose:
-                [full] = Finding.counted("vocabulary", f"{advice} Values of {name} that got no id", len(unknown))
-                findings.append(full.model_copy(update={"feature": name}))
+                what = f"{advice} Values of {name} that got no id"
+                findings += Finding.counted("vocabulary", what, len(unknown), feature=name)
         return findings
 
     def _is_full(self, name: str) -> bool:

@@ -6,7 +6,7 @@ from tfr_ops.catalog import WHOLE, Acceptance, Catalog, Contract, Manifest, Verd
 from tfr_ops.catalog.holds import key_of
 from tfr_ops.engine.context import Context
 from tfr_ops.engine.job import Job
-from tfr_ops.findings import Finding
+from tfr_ops.findings import Finding, errors_among
 from tfr_ops.operations.accept import accept
 from tfr_ops.operations.run.runner import Runner
 from tfr_ops.plan.recipes import recipe_for
@@ -82,7 +82,7 @@ def _has_only_accepted_errors(context: Context, accepted: Verdict, verdict: Verd
     Its figures may differ even so, since a draft has another history than the dataset had.
     """
     topics = {finding.topic for finding in accepted.findings}
-    errors = [finding for finding in verdict.findings if finding.severity == "error"]
+    errors = errors_among(verdict.findings)
     return all(
         error in accepted.findings or (error.topic in topics and _has_same_values(context, accepted, verdict, error))
         for error in errors

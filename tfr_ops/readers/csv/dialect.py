@@ -118,8 +118,7 @@ class Sniffer:
                 f"{key}, line {skipped[0].lines} is taken for no record. If it is the header, under a title, give its "
                 "line as source.header and remove source.skip_after_header. Rows skipped under the header"
             )
-            [note] = Finding.counted(SKIPPED, what, len(skipped))
-            findings += (note.model_copy(update={"feature": "header"}),)
+            findings += tuple(Finding.counted(SKIPPED, what, len(skipped), feature="header"))
         return Layout(dialect, last.end, last.lines, findings=findings, lines_under_header=last.lines - header.lines)
 
     def _may_be_skipped(self, row: _Row) -> bool:

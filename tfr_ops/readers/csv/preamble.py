@@ -61,8 +61,8 @@ def _are_the_names(row: Sequence[str], names: Sequence[str]) -> bool:
 
 
 def _skipped(key: str, count: int, what: str) -> Preamble:
-    [note] = Finding.counted(SKIPPED, f"{key} begins with {what}. Rows skipped above the first record", count)
-    return Preamble(count, (note.model_copy(update={"feature": "title"}),))
+    note = f"{key} begins with {what}. Rows skipped above the first record"
+    return Preamble(count, tuple(Finding.counted(SKIPPED, note, count, feature="title")))
 
 
 def _doubtful(key: str, count: int, what: str) -> Preamble:

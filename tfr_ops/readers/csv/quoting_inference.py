@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfr_ops.features.base import is_text
+from tfr_ops.findings import errors_among
 from tfr_ops.readers.csv.quoting import RARELY_QUOTED, escapes_in, quotes_are_text
 from tfr_ops.readers.csv.tokens import Dialect
 from tfr_ops.readers.drafting.draft import Draft
@@ -72,7 +73,7 @@ def _has_stray_quotes(sample: SourceSample, dialects: list[Dialect]) -> bool:
 
 def _faults(sample: SourceSample) -> list[str]:
     """The text of malformed rows, and a quote for each finding on rows that quotes may have joined."""
-    joined = ['"' for finding in sample.findings if finding.check == "quoting" and finding.severity == "error"]
+    joined = ['"' for finding in errors_among(sample.findings) if finding.check == "quoting"]
     return [reject.record or "" for reject in sample.rejects if reject.reason in _MALFORMED] + joined
 
 

@@ -168,7 +168,7 @@ def divide(claims: Sequence[SplitClaim], fix: str = MERGE) -> Division:
     by_sample.update((key, "train") for key in rest if key not in by_sample)
     findings = [split_error(f"{claim.file} {claim.unclear[0]}", fix) for claim in claims if claim.unclear]
     what = "Samples that several splits list, which are held out unless that would leave none to train on"
-    notes = [note.model_copy(update={"feature": "splits"}) for note in Finding.counted(SKIPPED, what, shared)]
+    notes = Finding.counted(SKIPPED, what, shared, feature="splits")
     return Division(by_sample, findings + notes, shared)
 
 

@@ -12,7 +12,7 @@ from tfr_ops.engine.conversion import ConvertedPart, first_order, to_transform, 
 from tfr_ops.engine.job import Job
 from tfr_ops.engine.sorting import Sorter, in_batches
 from tfr_ops.engine.unit_result import UnitResult
-from tfr_ops.findings import Finding, Reject
+from tfr_ops.findings import Finding, FindingsByTopic, Reject
 from tfr_ops.media.resizing import EarlyResizer
 from tfr_ops.storage import Store
 from tfr_ops.transforms.batches import FRAME
@@ -33,7 +33,7 @@ class PartWriter:
         self.parts: list[ConvertedPart] = []
         self.sorted: list[UnitResult] = []
         self.quarantine: list[Quarantine] = []
-        self.findings: dict[tuple[str, str | None, str], Finding] = {}
+        self.findings: FindingsByTopic = {}
         self.resizers: dict[str, EarlyResizer] = {}
         """What the reader may resize each image feature with."""
         self._tables: list[pa.Table] = []

@@ -24,7 +24,7 @@ from tfr_ops.stages.ingest.constants import changed_by_parent, first_constants, 
 from tfr_ops.stages.ingest.inputs import Inputs, pin_inputs
 from tfr_ops.stages.ingest.published import is_published
 from tfr_ops.stages.ingest.units import ToRead, is_small, source_units
-from tfr_ops.wording import listed
+from tfr_ops.wording import listed, plural
 
 
 def ingest(
@@ -205,7 +205,7 @@ def _can_inherit(context: Context, version: Version, partition: str, parent: Par
         differences.append(f"the dataset that is its source now has other transforms or constants for {names}")
     others = len(version.partitions) - (partition in version.partitions)
     if differences and others:
-        partitions = "1 other partition" if others == 1 else f"{others:,} other partitions"
+        partitions = plural(others, "other partition")
         raise UsageError(
             f"The spec no longer fits {context.spec.dataset}, which has {partitions}: {'; '.join(differences)}. "
             "Undo the change, or switch all partitions at once with `tfr-ops run --rebuild`."

@@ -15,7 +15,7 @@ from tfr_ops.engine.job import Appended
 from tfr_ops.engine.reaches import Surroundings
 from tfr_ops.engine.schedule import Schedule
 from tfr_ops.features.hiding import NOT_SHOWN, without_values
-from tfr_ops.findings import HIDDEN, Counts, Finding, Reject, quoted
+from tfr_ops.findings import HIDDEN, Counts, Finding, FindingsByTopic, Reject, quoted
 from tfr_ops.plan.graph import descendants
 from tfr_ops.plan.privacy import hidden_inputs, hide_in_findings
 from tfr_ops.readers.columns import match_columns
@@ -67,7 +67,7 @@ class CarriedOver:
         """`new` is the manifest of the appended steps alone."""
         earlier = self._earlier
         folder = f"builds/{new.build}"
-        findings: dict[tuple[str, str | None, str], Finding] = {}
+        findings: FindingsByTopic = {}
         for finding in (*map(self._finding, earlier.findings), *new.findings):
             finding.add_to(findings)
         quarantine = fetch_ahead(lambda file: self._quarantine(file, folder), earlier.quarantine, ahead=4)

@@ -13,7 +13,7 @@ from tfr_ops.engine.job import Job
 from tfr_ops.engine.libraries import library_versions
 from tfr_ops.engine.schedule import Schedule
 from tfr_ops.engine.unit_result import UnitResult
-from tfr_ops.findings import Counts, Finding, Reject
+from tfr_ops.findings import Counts, Finding, FindingsByTopic, Reject
 from tfr_ops.plan.contract import MAIN_SOURCE, FittedOn
 from tfr_ops.plan.graph import descendants
 from tfr_ops.plan.keys import fit_key
@@ -42,7 +42,7 @@ class _Totals:
         self.fingerprints: list[str] = []
         self.shards: list[Shard] = []
         self.quarantine: list[Quarantine] = []
-        self.findings: dict[tuple[str, str | None, str], Finding] = {}
+        self.findings: FindingsByTopic = {}
         self.revised: dict[str, list[str]] = {}
         self.filtered = sum(unit.erased for unit in schedule.conversion.units_of())
         self.cache_files: set[str] = set()

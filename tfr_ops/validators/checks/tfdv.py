@@ -7,7 +7,7 @@ from typing import Any
 
 from tfr_ops.catalog import Shard
 from tfr_ops.document import Document
-from tfr_ops.findings import IN_SOURCE, Finding
+from tfr_ops.findings import IN_SOURCE, Finding, errors_among
 from tfr_ops.gate import BuildProfile, History
 from tfr_ops.profiles.profile import Profile
 from tfr_ops.profiles.sketches import Categories
@@ -106,10 +106,9 @@ class Tfdv(Check):
         applied = stored_schema(conformance.applied, features)
         files["anomalies.pbtxt"] = to_text(anomalies_proto(applied, on_shards, kinds, few_records))
         # A build that passes changes nothing that was learned. Only one that someone has to accept can.
-        is_blocked = any(finding.severity == "error" for finding in findings)
-        schema = (
-            self.schema.widened(conformance.statistics, conformance.out_of_domain) if is_blocked else self.schema.proto
-        )
+        schema = self.schema.proto
+        if errors_among(findings):
+            schema = self.schema.widened(conformance.statistics, conformance.out_of_domain)
         of_source = self._source.next_schema() if self._source else None
         return Attachments(files, self.schema.next_text(schema, profile.statistics, conformance.statistics, of_source))
 
