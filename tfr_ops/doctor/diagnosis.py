@@ -16,7 +16,7 @@ from tfr_ops.doctor.profile import FeatureKey, ObservedFeatures
 from tfr_ops.doctor.report import Diagnosis, FaultCollector, FaultReport
 from tfr_ops.findings import quoted
 from tfr_ops.records.arrays import from_numpy, joined
-from tfr_ops.records.framing import payloads
+from tfr_ops.records.framing import FOOTER, HEADER, payloads
 from tfr_ops.records.salvage import FileDamage
 from tfr_ops.records.survey import Survey
 
@@ -30,8 +30,6 @@ _FIXES = {
 _MENDED_BY_THE_DESCRIPTION = ("missing", "length", "shape", "text", "empty")
 """The checks whose faults the printed feature description reads all the same. For any other, it skips the record."""
 _BYTES_QUOTED = 24
-_FRAME_HEADER = 12
-_FRAME_FOOTER = 4
 
 
 def diagnose(
@@ -106,7 +104,7 @@ def profile_file(file: RecordFile, profiles: ObservedFeatures, faults: FaultColl
             file.report.sound += len(indexes) - len(batch.faults)
             for row, fault in sorted(batch.faults.items()):
                 frame = item.frames[batch.rows.start + row].as_py()
-                start = quoted(frame[_FRAME_HEADER:-_FRAME_FOOTER], _BYTES_QUOTED)
+                start = quoted(frame[HEADER:-FOOTER], _BYTES_QUOTED)
                 faults.add(uri, [indexes[row]], None, "not an Example", f"{fault}. It begins with {start}.")
     if not file.report.records and not damaged:
         message = "the file holds no records. If that is unexpected, its writer may not have been closed."

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from tfr_ops.document import Document
 from tfr_ops.records.arrays import from_numpy, to_numpy, value_offsets
+from tfr_ops.transforms.weighted_points import summed, thinned
 
 MAX_POINTS = 256
 MAX_EXACT_POINTS = 5000
@@ -88,12 +89,12 @@ class Numbers(Document):
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
-        points, weights = _summed([(part.points, part.weights) for part in parts])
+        points, weights = summed([(part.points, part.weights) for part in parts])
         exactness = {}
         if all(part.is_exact for part in parts):
             exactness = _exactness(points, weights, MAX_EXACT_POINTS)
         elif all(part.is_exact or part.tally for part in parts):
-            exactness = _exactness(*_summed([part.finest() for part in parts]), MAX_EXACT_POINTS)
+            exactness = _exactness(*summed([part.finest() for part in parts]), MAX_EXACT_POINTS)
         means, counts, deviations = np.array([(part.mean, part.count, part.deviation) for part in parts], np.float64).T
         tallies = "count", "zeros", "nan", "minus_infinity", "plus_infinity"
         return cls.model_validate(
@@ -148,13 +149,6 @@ def _exactness(points: np.ndarray, weights: np.ndarray, max_tally: int) -> dict[
     return {"tally": packed_tally(points, weights)} if len(points) <= max_tally else {}
 
 
-def _summed(distributions: Sequence[tuple[Any, Any]]) -> tuple[np.ndarray, np.ndarray]:
-    """The points of all, in order, each with the sum of its weights."""
-    all_points, all_weights = zip(*distributions, strict=True)
-    points, places = np.unique(np.concatenate(all_points), return_inverse=True)
-    return points, np.bincount(places, np.concatenate(all_weights))
-
-
 def _tally_of_finite(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, dict[str, int]]:
     """The finite values in order with their counts, and the counts of the others by their field of `Numbers`."""
     distinct, counts = _tally(values.view(np.uint8) if values.dtype == bool else values)
@@ -181,13 +175,8 @@ def _tally(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _distribution(points: np.ndarray, weights: np.ndarray) -> dict[str, object]:
-    if len(points) > MAX_POINTS:
-        ranks = np.cumsum(weights)
-        step = ranks[-1] / MAX_POINTS
-        kept, times = np.unique(np.searchsorted(ranks, (np.arange(MAX_POINTS) + 0.5) * step), return_counts=True)
-        points = points[kept]
-        weights = times * step
-    return {"points": points.tolist(), "weights": weights.tolist()}
+    kept_points, kept_weights = thinned(points, weights, MAX_POINTS)
+    return {"points": kept_points, "weights": kept_weights}
 
 
 def _moments(means: np.ndarray, counts: np.ndarray, deviations: np.ndarray | float) -> dict[str, object]:

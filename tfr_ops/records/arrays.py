@@ -85,6 +85,12 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
     return offsets
 
 
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Return the numbers of these ranges, end to end."""
+    offsets = offsets_of(lengths)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+
+
 def stable_order(keys: np.ndarray) -> np.ndarray:
     """As a stable `np.argsort` of uint64, which is quick only where most keys are in order already.
 

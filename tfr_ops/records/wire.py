@@ -5,7 +5,7 @@ import numpy as np
 from tfr_ops.compiled import inline, kernel
 from tfr_ops.records.arrays import Spans, copy_bytes
 from tfr_ops.records.words import WORD, count_marks, marks_of_low_bytes, read_word
-from tfr_ops.records.writing import BYTES, FLOAT, INT64, NO_KIND
+from tfr_ops.records.writing import BYTES, DELIMITED, FIELD_1, FIELD_2, FLOAT, INT64, NO_KIND
 
 INVALID = -1
 MALFORMED = -2
@@ -13,22 +13,16 @@ MIXED = -3
 
 _VARINT = 0
 _FIXED64 = 1
-_DELIMITED = 2
 _FIXED32 = 5
 _MAX_VARINT_BITS = 70
 
-# A tag is a field's number, followed by three bits for its wire type.
-_FIELD_1 = 1 << 3 | _DELIMITED
-"""A map's entry, an entry's key, a feature list's step, a string, or a list's packed numbers."""
-_FIELD_2 = 2 << 3 | _DELIMITED
-"""An entry's value."""
 _ENTRY_OVERHEAD = 6
 """In a short entry, the tags and sizes of the entry, its key and its value take one byte each."""
 _UNPACKED_FLOAT = 1 << 3 | _FIXED32
 _UNPACKED_INT64 = 1 << 3 | _VARINT
-_BYTES_LIST = BYTES << 3 | _DELIMITED
-_FLOAT_LIST = FLOAT << 3 | _DELIMITED
-_INT64_LIST = INT64 << 3 | _DELIMITED
+_BYTES_LIST = BYTES << 3 | DELIMITED
+_FLOAT_LIST = FLOAT << 3 | DELIMITED
+_INT64_LIST = INT64 << 3 | DELIMITED
 
 
 @inline
@@ -63,7 +57,7 @@ def _field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
         return 0, 0, INVALID
     wire_type = tag & 7
     size = -1
-    if wire_type == _DELIMITED:
+    if wire_type == DELIMITED:
         size, start = _varint(data, start, end)
     elif wire_type == _VARINT:
         size = _varint(data, start, end)[1] - start
@@ -112,12 +106,12 @@ def _entry(data: np.ndarray, at: int, end: int) -> tuple[int, int, int, int]:
     while at < end:
         tag, start, at = _field(data, at, end)
         # protobuf would merge two values in one entry. No writer produces them, and TensorFlow rejects them too.
-        if at == INVALID or (tag == _FIELD_2 and value_end):
+        if at == INVALID or (tag == FIELD_2 and value_end):
             return 0, 0, 0, INVALID
-        if tag == _FIELD_1:
+        if tag == FIELD_1:
             key_start = start
             key_end = at
-        elif tag == _FIELD_2:
+        elif tag == FIELD_2:
             value_start = start
             value_end = at
     return key_start, key_end, value_start, value_end
@@ -130,11 +124,11 @@ def _expected_entry(data: np.ndarray, at: int, end: int, names: np.ndarray, firs
         return INVALID
     length = _byte(data, at + 1)
     # The bytes are: tag, length, the key's tag, its size, the key, the value's tag, its size. XOR avoids branches.
-    mismatch = _byte(data, at) ^ _FIELD_1
+    mismatch = _byte(data, at) ^ FIELD_1
     mismatch |= length & 0x80
-    mismatch |= _byte(data, at + 2) ^ _FIELD_1
+    mismatch |= _byte(data, at + 2) ^ FIELD_1
     mismatch |= _byte(data, at + 3) ^ size
-    mismatch |= _byte(data, at + size + 4) ^ _FIELD_2
+    mismatch |= _byte(data, at + size + 4) ^ FIELD_2
     mismatch |= _byte(data, at + size + 5) ^ (length - size - 4)
     if size < 8:
         for i in range(size):
@@ -161,7 +155,7 @@ def locate_features(
     """Fill in `locations` and `malformed`. Store the spans of other names in `unknown`, and return their count."""
     data = records.data
     unknown_count = 0
-    map_tag = map_field << 3 | _DELIMITED
+    map_tag = map_field << 3 | DELIMITED
     successor = np.zeros(len(name_offsets), np.int64)  # Most writers repeat one order of keys.
     for row in range(len(records.starts)):
         at = records.starts[row]
@@ -182,10 +176,10 @@ def locate_features(
                         continue
                 entry_tag, entry_start, inner = _field(data, inner, at)
                 key_start, key_end, value_start, value_end = _entry(data, entry_start, inner)
-                if inner == INVALID or (entry_tag == _FIELD_1 and value_end == INVALID):
+                if inner == INVALID or (entry_tag == FIELD_1 and value_end == INVALID):
                     at = INVALID
                     break
-                if entry_tag != _FIELD_1:
+                if entry_tag != FIELD_1:
                     continue
                 slot = _slot(data, key_start, key_end, names, name_offsets, guess)
                 if slot != INVALID:
@@ -247,7 +241,7 @@ def _read_list(data: np.ndarray, at: int, end: int, kind: int, out: np.ndarray, 
         tag, start, at = _field(data, at, end)
         if at == INVALID:
             return INVALID
-        packed = tag == _FIELD_1
+        packed = tag == FIELD_1
         if kind == BYTES and packed:
             if count < capacity:
                 out[2 * count] = start
@@ -280,7 +274,7 @@ def _read_feature(data: np.ndarray, at: int, end: int, wanted: int, out: np.ndar
     while at < end:
         tag, start, at = _field(data, at, end)
         field = tag >> 3
-        is_list = tag & 7 == _DELIMITED and field <= INT64
+        is_list = tag & 7 == DELIMITED and field <= INT64
         if at != INVALID and is_list:
             capacity = len(out) // 2 if wanted == BYTES else len(out)
             if field != wanted:  # Another kind must store nothing: `out` is laid out for the wanted one.
@@ -303,7 +297,7 @@ def _read_steps(data: np.ndarray, at: int, end: int, wanted: int, out: np.ndarra
         tag, start, at = _field(data, at, end)
         if at == INVALID:
             return MALFORMED, first
-        if tag == _FIELD_1:
+        if tag == FIELD_1:
             step_kind, count = _read_feature(data, start, at, wanted, out, count)
             if step_kind == MALFORMED:
                 return MALFORMED, first
@@ -324,12 +318,12 @@ def _single(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     if not 4 <= size < 2 + 128 or _byte(data, at + 1) != size - 2 or _byte(data, at + 3) != size - 4:
         return INVALID, 0
     tags = _byte(data, at) << 8 | _byte(data, at + 2)
-    if tags == (_BYTES_LIST << 8 | _FIELD_1):
+    if tags == (_BYTES_LIST << 8 | FIELD_1):
         return BYTES, at + 4
-    if tags == (_FLOAT_LIST << 8 | _FIELD_1) and size == 8:
+    if tags == (_FLOAT_LIST << 8 | FIELD_1) and size == 8:
         return FLOAT, _float_bits(data, at + 4)
     value, after = _varint(data, at + 4, end)
-    is_one_integer = tags == (_INT64_LIST << 8 | _FIELD_1) and after == end
+    is_one_integer = tags == (_INT64_LIST << 8 | FIELD_1) and after == end
     return (INT64 if is_one_integer else INVALID), value
 
 
@@ -389,7 +383,7 @@ def count_step_values(data: np.ndarray, locations: np.ndarray, out: np.ndarray) 
         end = locations[row, 1]
         while 0 <= at < end:
             tag, start, at = _field(data, at, end)
-            if tag == _FIELD_1 and step < len(out):
+            if tag == FIELD_1 and step < len(out):
                 out[step] = _read_feature(data, start, at, NO_KIND, no_output, 0)[1]
                 step += 1
 
@@ -403,7 +397,7 @@ def measure_steps(data: np.ndarray, locations: np.ndarray, out: np.ndarray) -> N
         end = locations[row, 1]
         while 0 <= at < end:
             tag, start, at = _field(data, at, end)
-            if tag == _FIELD_1:
+            if tag == FIELD_1:
                 width = _read_feature(data, start, at, NO_KIND, no_output, 0)[1]
                 out[1, row] = min(out[1, row], width) if out[0, row] else width
                 out[2, row] = max(out[2, row], width)

@@ -27,10 +27,14 @@ FLOAT = 2
 INT64 = 3
 KINDS = {"bytes": BYTES, "float": FLOAT, "int64": INT64}
 
+# A tag is a field's number, followed by three bits for its wire type.
+DELIMITED = 2
+FIELD_1 = 1 << 3 | DELIMITED
+"""A map's entry, an entry's key, a feature list's step, a string, or a list's packed numbers."""
+FIELD_2 = 2 << 3 | DELIMITED
+"""An entry's value."""
+
 _BLOCK_SIZE = 1024  # Records are visited once for each column, so a block should fit in the CPU cache.
-_DELIMITED = 2
-_FIELD_1 = 1 << 3 | _DELIMITED
-_FIELD_2 = 2 << 3 | _DELIMITED
 _SHORT_HEADERS = 8
 """Inside a short entry, the key, the Feature, its list and the value each have one byte of tag and one of size."""
 _ONE_BYTE_SIZES = 128
@@ -100,7 +104,7 @@ def _put_varints(out: np.ndarray, at: int, end: int, numbers: np.ndarray, first:
 
 @inline
 def _put_header(out: np.ndarray, at: int, field: int, size: int) -> int:
-    out[np.uint64(at)] = field << 3 | _DELIMITED
+    out[np.uint64(at)] = field << 3 | DELIMITED
     return _put_varint(out, at + 1, size)
 
 
@@ -232,12 +236,12 @@ def _write(
             at = cursors[row]
             size = short - 1
             # The headers of the entry and its key.
-            for i, byte in enumerate((_FIELD_1, len(name) + size + _SHORT_HEADERS, _FIELD_1, len(name))):
+            for i, byte in enumerate((FIELD_1, len(name) + size + _SHORT_HEADERS, FIELD_1, len(name))):
                 out[np.uint64(at + i)] = byte
             _copy_name(name, out, at + 4)
             at += 4 + len(name)
             # The headers of the Feature, its list and the value.
-            for i, byte in enumerate((_FIELD_2, size + 4, kind << 3 | _DELIMITED, size + 2, _FIELD_1, size)):
+            for i, byte in enumerate((FIELD_2, size + 4, kind << 3 | DELIMITED, size + 2, FIELD_1, size)):
                 out[np.uint64(at + i)] = byte
             at += 6
             cursors[row] = at + size

@@ -17,6 +17,7 @@ from tfr_ops.transforms.context import TransformContext
 from tfr_ops.transforms.lineage import in_place
 from tfr_ops.transforms.options import SomeNameSet
 from tfr_ops.transforms.source_units import SourceUnits, ids_as_words
+from tfr_ops.transforms.weighted_points import summed, thinned
 from tfr_ops.wording import number, percent
 
 if TYPE_CHECKING:
@@ -65,13 +66,10 @@ class Bucketize(ByFeature):
     def summarise(self, values: pa.Array) -> Summary | None:
         numbers = to_numpy(values).astype(np.float64)
         points, weights = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
-        return _thinned(points, weights) if len(points) else None
+        return list(thinned(points, weights, _MAX_POINTS)) if len(points) else None
 
     def combine(self, first: Summary, second: Summary) -> Summary:
-        first_points, first_weights = first
-        second_points, second_weights = second
-        points, places = np.unique(first_points + second_points, return_inverse=True)
-        return _thinned(points, np.bincount(places, first_weights + second_weights))
+        return list(thinned(*summed([first, second]), _MAX_POINTS))
 
     def constants_of(self, summary: Summary) -> dict[str, Any]:
         points, weights = summary
@@ -133,15 +131,3 @@ def boundaries_for(boundaries: list[float], is_float32: bool) -> np.ndarray:
 
 def _constants(boundaries: list[float]) -> dict[str, Any]:
     return {"boundaries": boundaries, "num_buckets": len(boundaries) + 1}
-
-
-def _thinned(points: np.ndarray, weights: np.ndarray) -> Summary:
-    """The summary of these points. Too many are replaced by their quantiles, each with an equal part of the weight."""
-    if len(points) > _MAX_POINTS:
-        ranks = np.cumsum(weights)
-        weight_each = ranks[-1] / _MAX_POINTS
-        quantiles = np.searchsorted(ranks, (np.arange(_MAX_POINTS) + 0.5) * weight_each)
-        kept, repeats = np.unique(quantiles, return_counts=True)
-        points = points[kept]
-        weights = repeats * weight_each
-    return [points.tolist(), weights.tolist()]

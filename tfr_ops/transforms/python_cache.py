@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfr_ops.records.arrays import from_numpy, is_valid, joined, offsets_of, to_numpy, value_offsets, whole
+from tfr_ops.records.arrays import from_numpy, is_valid, joined, offsets_of, ranges, to_numpy, value_offsets, whole
 from tfr_ops.spec import Feature, Features
 from tfr_ops.transforms import cache_privacy
 from tfr_ops.transforms.batches import with_column
@@ -88,7 +88,7 @@ class ResultCache:
         """The entries of these inputs."""
         sizes = inputs.sizes(numbers)
         edges = offsets_of(sizes)
-        records = inputs.records.take(from_numpy(_ranges(inputs.edges[numbers], sizes)))
+        records = inputs.records.take(from_numpy(ranges(inputs.edges[numbers], sizes)))
         results = compute(records, edges.tolist())
         given = records.select(list(self._returned)).take(results[ROW])
         results = cache_privacy.without_unchanged(results, given, self._returned)
@@ -166,11 +166,5 @@ def _for_each_input(entries: pa.Table, inputs: _BatchInputs) -> pa.Table:
     firsts = to_numpy(pc.index_in(inputs.digests, inputs.digests))
     starts = np.searchsorted(owners[order], firsts)
     counts = np.searchsorted(owners[order], firsts, "right") - starts
-    results = entries.drop_columns([DIGEST]).take(from_numpy(order[_ranges(starts, counts)]))
+    results = entries.drop_columns([DIGEST]).take(from_numpy(order[ranges(starts, counts)]))
     return with_column(results, ROW, from_numpy(to_numpy(results[ROW]) + np.repeat(inputs.edges[:-1], counts)))
-
-
-def _ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The numbers of these ranges, end to end."""
-    offsets = offsets_of(lengths)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)

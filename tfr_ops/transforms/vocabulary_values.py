@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfr_ops.records.arrays import from_numpy, is_valid, to_numpy
+from tfr_ops.records.arrays import from_numpy, is_valid, ranges, to_numpy
 from tfr_ops.records.hashing import hash_column
 from tfr_ops.storage import fetch_ahead
 
@@ -150,7 +150,7 @@ class Values(Sequence[Any]):
         order = order[np.argsort(hashes[order])]  # Keys in order are found in nearby memory.
         firsts = np.searchsorted(self._index, hashes[order])
         counts = np.searchsorted(self._index, hashes[order] | _PLACE_MASK, side="right") - firsts
-        entries = np.repeat(firsts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+        entries = ranges(firsts, counts)
         return np.repeat(order, counts), (self._index[entries] & _PLACE_MASK).astype(np.int64)
 
     @cached_property
