@@ -34,6 +34,11 @@ def natural_key(name: str) -> tuple[str | int, ...]:
     return tuple(int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]{1,30})", name)))
 
 
+def oldest_first(partitions: Iterable[str | None]) -> list[str | None]:
+    """None stands for a source without partitions."""
+    return sorted(partitions, key=lambda name: natural_key(name or ""))
+
+
 def season_of(name: str) -> list[str]:
     """The names that partitions would have a year earlier, or for hours on earlier days."""
     return _days_before(name, daily=range(361, 369), hourly=[3, 4, 5, 6, 7, 14])

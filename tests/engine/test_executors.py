@@ -178,9 +178,9 @@ def test_audits_go_to_other_processes_once_those_repay_their_imports(
     audited_here = []
     audit = validate.audit
 
-    def watched(checks, build, held_out, shard, **options):
+    def watched(checks, build, held_out, shard):
         audited_here.append(shard)
-        return audit(checks, build, held_out, shard, **options)
+        return audit(checks, build, held_out, shard)
 
     monkeypatch.setattr(validate, "audit", watched)
 

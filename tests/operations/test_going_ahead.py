@@ -163,8 +163,8 @@ def test_a_shard_that_is_replaced_after_its_early_audit_is_audited_again(project
     daily(project, DAYS)
     audit = early.audit
 
-    def audit_and_damage(checks, build, held_out, shard, **options):
-        result = audit(checks, build, held_out, shard, **options)
+    def audit_and_damage(checks, build, held_out, shard):
+        result = audit(checks, build, held_out, shard)
         if build.manifest.partition == "2024-01-03":
             build.catalog.store.write(shard.path, b"damaged")
         return result

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from tfr_ops.catalog.trails import Reaches, Trail
 from tfr_ops.document import Document, sha256
 from tfr_ops.findings import Counts, Finding, Reject, errors_among
-from tfr_ops.plan.contract import Contract
+from tfr_ops.plan.contract import Contract, FittedOn
 from tfr_ops.spec import digest
 from tfr_ops.storage import Store
 
@@ -104,6 +104,17 @@ class Joined(Document):
     """A digest of the keys of those rows."""
 
 
+class FirstConstants(Document):
+    """The constants that were fitted beforehand, on all the partitions of a first run or of a rebuild."""
+
+    path: str | None = None
+    fitted_on: FittedOn | None = None
+
+    @staticmethod
+    def key(draft: str) -> str:
+        return f"rebuilds/{draft}/constants.json"
+
+
 class Manifest(Document):
     """A build: one partition as shards."""
 
@@ -185,6 +196,11 @@ class Manifest(Document):
     def has_open_window(self) -> bool:
         """Whether a join still waits for the last partition of its window."""
         return not all(join.is_complete for join in self.joins or ())
+
+    @property
+    def has_unknown_classes(self) -> bool:
+        """Whether records were set aside for a class that had no number."""
+        return any(reason.endswith("unknown class") for reason in self.reasons)
 
     @property
     def reasons(self) -> Counter[str]:

@@ -107,6 +107,11 @@ def key_of(name: str) -> str:
     return name.partition("-")[0]
 
 
+def is_erased_copy(build: str) -> bool:
+    """Whether `erase` has written this build. It puts "-e" and a digest after the key."""
+    return "-e" in build
+
+
 def name_of_file(path: str) -> str:
     """The name by which constants or a schema are marked and claimed: their hash, with its generation."""
     file_name = path.rpartition("/")[2]

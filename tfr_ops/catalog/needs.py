@@ -1,6 +1,5 @@
 """What versions and blocked runs still need, apart from their shards. All of it can hold values of the data."""
 
-import json
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
@@ -8,7 +7,7 @@ from dataclasses import dataclass, field
 
 from tfr_ops.catalog.catalog import Catalog
 from tfr_ops.catalog.constants_format import has_pieces
-from tfr_ops.catalog.documents import LastRun, Partition, Verdict
+from tfr_ops.catalog.documents import FirstConstants, LastRun, Partition, Verdict
 from tfr_ops.catalog.holds import build_of, name_of_file
 from tfr_ops.catalog.pages import distinct_entries
 from tfr_ops.catalog.version import Version
@@ -64,9 +63,9 @@ class Needs:
     def add_draft(self, rebuild: str) -> None:
         if draft := Catalog(self.catalog.store, rebuild).latest():
             self.add_versions([draft])
-        first_constants = self.catalog.store.read_if_exists(f"rebuilds/{rebuild}/constants.json")
-        if first_constants and (path := json.loads(first_constants).get("path")):
-            self.files.add(path)
+        first_constants = FirstConstants.find(self.catalog.store, FirstConstants.key(rebuild))
+        if first_constants and first_constants.path:
+            self.files.add(first_constants.path)
 
     def add_constants_of_builds(self) -> None:
         """Where ids grow, each build names the constants of its own time."""

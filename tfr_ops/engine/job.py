@@ -1,7 +1,8 @@
 """What the stages hand on to each other. It is small, and holds references only."""
 
 from tfr_ops.catalog import LastRun
-from tfr_ops.catalog.documents import JoinedRows
+from tfr_ops.catalog.documents import FirstConstants, JoinedRows
+from tfr_ops.catalog.holds import key_of
 from tfr_ops.catalog.trails import Trail
 from tfr_ops.document import Document
 from tfr_ops.findings import Finding
@@ -17,17 +18,6 @@ class EarlierJoin(Document):
     """What it joined each key with. None if it has not recorded that."""
     names: dict[str, str]
     """For each feature that the published join had too, the name that it had there."""
-
-
-class FirstConstants(Document):
-    """The constants that were fitted beforehand, on all the partitions of a first run or of a rebuild."""
-
-    path: str | None = None
-    fitted_on: FittedOn | None = None
-
-    @staticmethod
-    def key(draft: str) -> str:
-        return f"rebuilds/{draft}/constants.json"
 
 
 class Appended(Document):
@@ -113,3 +103,8 @@ class Job(Document):
     """The Airflow run, if any."""
     dry_run: bool = False
     """Its verdict is stored, but nothing waits for it: it is neither published, announced, nor open to `accept`."""
+
+    @property
+    def dataset_base(self) -> int:
+        """The dataset's version that it began on. In a rebuild, `base` is a version of the draft instead."""
+        return int(key_of(self.rebuild)) if self.rebuild else self.base

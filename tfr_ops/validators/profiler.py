@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
+from tfr_ops.catalog.documents import Shard
 from tfr_ops.profiles.measuring import Measurer
 from tfr_ops.profiles.profile import Profile, ProfileMerger
 from tfr_ops.validators.base import Batch, CheckInput, Observations, Observer
@@ -24,8 +25,8 @@ class Profiler(Observer):
 
 
 class MeasuresObserver(Observer):
-    def __init__(self, build: CheckInput, sampled: bool) -> None:
-        self.measurer = Measurer(build.view, build.spec.validation.slices, sampled=sampled)
+    def __init__(self, build: CheckInput, shard: Shard) -> None:
+        self.measurer = Measurer(build.view, build.spec.validation.slices, sampled=shard == build.sampled_shard)
 
     def add(self, batch: Batch) -> None:
         self.measurer.add(batch.table)

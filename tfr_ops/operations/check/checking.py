@@ -151,7 +151,7 @@ def _audit(checks: CheckSet, build: FilesInput) -> tuple[FilesInput, Audits]:
     """Read each file back. Returns the build without the records that turned out to be invalid, and its audits."""
 
     def audit_file(shard: Shard) -> Audit:
-        return audit(checks, build, None, shard, sampled=shard == build.sampled_shard)
+        return audit(checks, build, None, shard)
 
     with ThreadPoolExecutor(cores()) as threads:
         paths = (shard.path for shard in build.manifest.shards)

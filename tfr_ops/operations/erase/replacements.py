@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 
 from tfr_ops.catalog import Catalog, LastRun, Manifest, Partition, Verdict
+from tfr_ops.catalog.holds import is_erased_copy
 from tfr_ops.catalog.pages import distinct_entries
 from tfr_ops.catalog.retention import waiting_runs
 from tfr_ops.catalog.trails import Reaches, StepTrails, Trail
@@ -190,7 +191,7 @@ class Replacements:
         if any(not holding.isdisjoint(lineage.inputs) for lineage in lineages):
             return None
         # A build's name says that it was written again, also in an earlier try.
-        rewritten = {build.manifest.partition for name, (build, _) in self.searched.items() if "-e" in name}
+        rewritten = {build.manifest.partition for name, (build, _) in self.searched.items() if is_erased_copy(name)}
         return rewritten | {manifest.partition for manifest in self._manifests.values()}
 
     def is_in_a_spec(self) -> bool:

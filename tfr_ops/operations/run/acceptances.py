@@ -15,7 +15,7 @@ from tfr_ops.profiles.window import NEAREST
 from tfr_ops.report.result import RunResult
 from tfr_ops.spec import digest
 from tfr_ops.stages.publish import end_job
-from tfr_ops.timeline import natural_key
+from tfr_ops.timeline import oldest_first
 
 
 def publish_or_accept_again(runner: Runner, job: Job, verdict: str | None) -> RunResult:
@@ -52,7 +52,7 @@ def _standing_acceptance(context: Context, job: Job, key: str) -> Acceptance | N
 def leading_to_new_normals(context: Context, partitions: Sequence[str | None]) -> list[str | None]:
     """The partitions that were accepted as a new normal, each after those that it is compared with."""
     latest = context.dataset.latest()
-    ordered = sorted(partitions, key=lambda name: natural_key(name or WHOLE))
+    ordered = oldest_first(partitions)
     chosen = []
     for place, name in enumerate(ordered):
         entry = latest.partitions.get(name or WHOLE) if latest else None

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tfr_ops.catalog import WHOLE, Manifest, Version
-from tfr_ops.catalog.holds import is_marked_for_deletion
+from tfr_ops.catalog.holds import is_erased_copy, is_marked_for_deletion
 from tfr_ops.catalog.outdated import is_outdated
 from tfr_ops.engine.context import Context
 from tfr_ops.engine.job import Appended
@@ -124,10 +124,10 @@ class _Appending:
             raise NeedsSource("it was built by a release that kept no origins")
         if build.contract.plan.growing != before.plan.growing:
             raise NeedsSource("`grow` has changed")
-        if any(reason.endswith("unknown class") for reason in build.reasons):
+        if build.has_unknown_classes:
             raise NeedsSource("records were set aside for a class that would now get a number")
         # `erase` mends histories, but brings back no record that another has displaced.
-        if self.steps.displaces and "-e" in build.build:
+        if self.steps.displaces and is_erased_copy(build.build):
             raise NeedsSource("records were erased that the steps have compared with others")
         inputs = pin_inputs(before, name, if_gone=build)
         is_same = (inputs.unforced or inputs.key) == (build.unforced or build.conversion)

@@ -8,14 +8,14 @@ from tfr_ops.catalog.standing import Standings
 from tfr_ops.engine.context import Context
 from tfr_ops.engine.reaches import Surroundings
 from tfr_ops.operations.run.tasks import RunState
-from tfr_ops.timeline import natural_key
+from tfr_ops.timeline import natural_key, oldest_first
 
 
 def in_order_of_runs(context: Context, partitions: Iterable[str | None]) -> list[str | None]:
     """The oldest first where they look back on each other, so that each is built only once."""
     if not context.plan.trail_steps:
         return list(partitions)
-    return sorted(partitions, key=lambda name: natural_key(name or WHOLE))
+    return oldest_first(partitions)
 
 
 def due_partitions(context: Context, catalog: Catalog) -> Iterator[str]:

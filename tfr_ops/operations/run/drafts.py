@@ -9,13 +9,13 @@ from typing import Any
 
 from tfr_ops.catalog import WHOLE, Catalog, Commit, Version
 from tfr_ops.catalog.commit import Proposal, RetiredData, commit_builds
+from tfr_ops.catalog.documents import FirstConstants
 from tfr_ops.catalog.history import author
 from tfr_ops.catalog.holds import draft_name, has_open_claim, is_file_marked, is_marked_for_deletion, key_of
 from tfr_ops.catalog.needs import judged_against_removed_data, quotes_other_values
 from tfr_ops.catalog.overtaken import end_of_draft
 from tfr_ops.catalog.standing import Standing, Standings
 from tfr_ops.engine.context import Context
-from tfr_ops.engine.job import FirstConstants
 from tfr_ops.errors import DataError
 from tfr_ops.readers.dataset import DatasetListing
 from tfr_ops.spec import digest

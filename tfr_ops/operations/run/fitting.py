@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from tfr_ops.catalog import WHOLE, Catalog
+from tfr_ops.catalog import Catalog
 from tfr_ops.catalog.commit import incompatibilities
+from tfr_ops.catalog.documents import FirstConstants
 from tfr_ops.catalog.holds import Lease, release, take_lease
 from tfr_ops.catalog.trails import Trail, Trails
 from tfr_ops.engine.context import Context
-from tfr_ops.engine.job import FirstConstants, Job
+from tfr_ops.engine.job import Job
 from tfr_ops.engine.reaches import Surroundings
 from tfr_ops.engine.schedule import with_fitted
 from tfr_ops.errors import DataError
@@ -24,7 +25,7 @@ from tfr_ops.readers.listing.files import PartitionNameError
 from tfr_ops.spill import Spilled
 from tfr_ops.stages import publish, transform
 from tfr_ops.stages.ingest.constants import known_constants
-from tfr_ops.timeline import natural_key
+from tfr_ops.timeline import oldest_first
 
 _MAX_REHEARSALS = 3
 """Other constants can change a verdict, as when a value leaves the vocabulary."""
@@ -144,10 +145,10 @@ class Fitting:
 
     def _newest_first(self, partitions: Sequence[str | None], constants: FirstConstants) -> Iterable[Summaries]:
         """Where a step looks back, they have to be made in the other order, and all of them."""
-        oldest_first = sorted(partitions, key=lambda name: natural_key(name or WHOLE))
+        ordered = oldest_first(partitions)
         if self.context.plan.trail_steps:
-            return reversed(Spilled(self._summaries(oldest_first, constants), page_size=1))
-        return self._summaries(oldest_first[::-1], constants)
+            return reversed(Spilled(self._summaries(ordered, constants), page_size=1))
+        return self._summaries(ordered[::-1], constants)
 
     def _summaries(self, partitions: Sequence[str | None], constants: FirstConstants) -> Iterator[Summaries]:
         """The summaries of each partition that can be read. The others are skipped, and their own runs say why."""

@@ -8,12 +8,12 @@ import time
 from collections.abc import Iterator, Sequence
 
 from tfr_ops.catalog import Version
+from tfr_ops.catalog.documents import FirstConstants
 from tfr_ops.catalog.holds import CommitConflict, key_of
 from tfr_ops.catalog.ids import with_given_ids
 from tfr_ops.catalog.overtaken import can_be_taken_over
 from tfr_ops.catalog.version import Change
 from tfr_ops.engine.context import Context
-from tfr_ops.engine.job import FirstConstants
 from tfr_ops.operations.run.drafts import key_on_version
 from tfr_ops.plan.constants import Constants
 from tfr_ops.stages.ingest.constants import known_constants

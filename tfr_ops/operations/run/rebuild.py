@@ -9,9 +9,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 
 from tfr_ops.catalog import WHOLE
+from tfr_ops.catalog.documents import FirstConstants
 from tfr_ops.catalog.holds import key_of
 from tfr_ops.engine.builds import find_build
-from tfr_ops.engine.job import FirstConstants, Job
+from tfr_ops.engine.job import Job
 from tfr_ops.operations.run import drafts
 from tfr_ops.operations.run.acceptances import leading_to_new_normals, publish_or_accept_again
 from tfr_ops.operations.run.ahead import in_turn

@@ -7,9 +7,10 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Protocol, Self
 
+from tfr_ops.catalog.documents import FirstConstants
 from tfr_ops.catalog.holds import CommitConflict, release
 from tfr_ops.engine.context import Context
-from tfr_ops.engine.job import Appended, FirstConstants, Job
+from tfr_ops.engine.job import Appended, Job
 from tfr_ops.engine.passes import PendingUnits
 from tfr_ops.engine.workers import Workers
 from tfr_ops.errors import DataError, UsageError

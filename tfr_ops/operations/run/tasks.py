@@ -16,8 +16,9 @@ from pydantic import Field
 
 from tfr_ops.alerts.links import Pages
 from tfr_ops.catalog import WHOLE
+from tfr_ops.catalog.documents import FirstConstants
 from tfr_ops.document import Document
-from tfr_ops.engine.job import Appended, FirstConstants, Job
+from tfr_ops.engine.job import Appended, Job
 from tfr_ops.report.result import RunResult
 
 StageName = Literal["convert", "transform", "validate"]

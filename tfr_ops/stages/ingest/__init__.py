@@ -8,13 +8,14 @@ from collections.abc import Callable
 from tfr_ops.alerts.delivery import check_alerts
 from tfr_ops.catalog import WHOLE, LastRun, Version
 from tfr_ops.catalog.commit import incompatibilities
+from tfr_ops.catalog.documents import FirstConstants
 from tfr_ops.catalog.erasures import erased_by_feature, load_erasures
-from tfr_ops.catalog.holds import Lease, current_generation, key_of, take_lease
+from tfr_ops.catalog.holds import Lease, current_generation, take_lease
 from tfr_ops.catalog.trails import Trails
 from tfr_ops.engine.builds import earlier_build
 from tfr_ops.engine.context import Context
 from tfr_ops.engine.conversion import Workspace, conversion_pass
-from tfr_ops.engine.job import Appended, FirstConstants, Job
+from tfr_ops.engine.job import Appended, Job
 from tfr_ops.engine.reaches import Surroundings
 from tfr_ops.errors import UsageError
 from tfr_ops.plan.constants import PARENT
@@ -119,9 +120,12 @@ def _names_nothing(context: Context, partition: str, inputs: Inputs) -> bool:
 def _with_work_planned(context: Context, job: Job, inputs: Inputs, to_read: ToRead) -> Job:
     """Take the lease that keeps `gc` away, and store the list of the objects and the units that convert them."""
     store = context.store
-    base = int(key_of(job.rebuild)) if job.rebuild else job.base
     holder = Lease(
-        conversion=job.conversion, base=base, run_id=job.run_id, host=socket.gethostname(), process=os.getpid()
+        conversion=job.conversion,
+        base=job.dataset_base,
+        run_id=job.run_id,
+        host=socket.gethostname(),
+        process=os.getpid(),
     )
     lease = take_lease(store, holder)
     folder = f"conversions/{current_generation(store, job.conversion)}"

@@ -4,10 +4,11 @@ from functools import cache
 from typing import Any
 
 from tfr_ops.catalog import Catalog, Contract, Manifest, Version
+from tfr_ops.catalog.documents import FirstConstants
 from tfr_ops.catalog.holds import key_of
 from tfr_ops.catalog.ids import Subject, by_subject, find, growing_ids, grows, subjects, tables_by_subject
 from tfr_ops.engine.context import Context
-from tfr_ops.engine.job import Appended, FirstConstants, Job
+from tfr_ops.engine.job import Appended, Job
 from tfr_ops.plan.constants import PARENT, Constants, FittedTable, conflict_among, longest
 from tfr_ops.plan.parent import Parent
 from tfr_ops.readers.columns import match_columns

@@ -52,5 +52,5 @@ def _was_built_with_fewer_ids(context: Context, job: Job, entry: Partition, conv
         then = manifest.contract
         growing = then.plan.growing if then.plan.key else {}  # In formats 1 and 2, that is part of the recipe.
         key = build_key(conversion, then.recipe, growing, then.constants, context.spec.shards, past)
-        return key == key_of(entry.build) and not any(reason.endswith("unknown class") for reason in manifest.reasons)
+        return key == key_of(entry.build) and not manifest.has_unknown_classes
     return False

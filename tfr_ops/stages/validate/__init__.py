@@ -57,7 +57,7 @@ def run_unit(context: Context, job: Job, folder: str, number: int) -> None:
 def _audit(context: Context, job: Job, folder: str, shard: Shard) -> Audit:
     build = _build(context, job, folder)
     held_out = context.cached("held out", (job, folder), lambda: HeldOutSample.of(build))
-    return audit(context.checks, build, held_out, shard, sampled=shard == build.sampled_shard)
+    return audit(context.checks, build, held_out, shard)
 
 
 def bytes_per_unit(context: Context, job: Job, folder: str) -> int:

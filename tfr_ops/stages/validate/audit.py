@@ -33,9 +33,9 @@ class Audit(Document):
     failures: list[Finding]
 
 
-def audit(checks: CheckSet, build: CheckInput, held_out: HeldOutSample | None, shard: Shard, *, sampled: bool) -> Audit:
+def audit(checks: CheckSet, build: CheckInput, held_out: HeldOutSample | None, shard: Shard) -> Audit:
     failures: list[Finding] = []
-    observers: dict[str, Observer] = {STATISTICS: Profiler(), MEASURES: MeasuresObserver(build, sampled)}
+    observers: dict[str, Observer] = {STATISTICS: Profiler(), MEASURES: MeasuresObserver(build, shard)}
     if images_of(build.features):
         observers[PICTURES] = PicturesObserver(build, shard)
     if held_out:

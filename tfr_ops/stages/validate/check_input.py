@@ -1,7 +1,7 @@
 """What the checks are told about a job's build."""
 
 from tfr_ops.catalog import Partition, Version
-from tfr_ops.catalog.holds import CommitConflict, key_of
+from tfr_ops.catalog.holds import CommitConflict
 from tfr_ops.catalog.retired import Retired
 from tfr_ops.engine.builds import find_build
 from tfr_ops.engine.context import Context
@@ -15,9 +15,8 @@ def check_input(context: Context, job: Job) -> CheckInput:
     if manifest is None:
         raise CommitConflict(f"The build of {context.spec.dataset} is no longer there. Run again from the first stage.")
     base = context.base(job)
-    number = int(key_of(job.rebuild)) if job.rebuild else job.base
     # It is not `base` in a rebuild, or where a changed spec replaces all its data.
-    published = base if base and not job.rebuild else _published(context, number)
+    published = base if base and not job.rebuild else _published(context, job.dataset_base)
     is_retired = bool(published and Retired(context.dataset).includes(published, manifest))
     units = context.fitted(manifest.contract.constants).source_units
     replaced = _replaced(published, job.partition)

@@ -28,7 +28,7 @@ def audit_early(context: Context, job: Job, number: int) -> EarlyAudit:
     build = check_input(context, job)
     basis = basis_of(context, build)  # Before the shard is read, so that any later change of it shows.
     shard = build.manifest.shards[number]
-    result = audit(context.checks, build, HeldOutSample.of(build), shard, sampled=shard == build.sampled_shard)
+    result = audit(context.checks, build, HeldOutSample.of(build), shard)
     return EarlyAudit(number, basis, result.to_bytes())
 
 
