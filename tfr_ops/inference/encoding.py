@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import pyarrow.compute as pc
 
-from tfr_ops.features.base import is_text
 from tfr_ops.findings import quoted
 from tfr_ops.readers.drafting.draft import Draft
 from tfr_ops.readers.drafting.sample import SourceSample
@@ -56,6 +55,5 @@ def _shown(word: bytes, encoding: str) -> str:
 
 def _has_accents(sample: SourceSample) -> bool:
     """Whether any of what could be decoded is beyond ASCII."""
-    texts = [values for values in sample.columns.values() if is_text(values.type)]
-    has_values = any(pc.all(pc.string_is_ascii(values)).as_py() is False for values in texts)
+    has_values = any(pc.all(pc.string_is_ascii(values)).as_py() is False for values in sample.texts.values())
     return has_values or not all(name.isascii() for name in sample.columns)

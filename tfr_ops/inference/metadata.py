@@ -45,7 +45,7 @@ def apply_metadata(draft: Draft, sample: SourceSample) -> None:
         elif hint.note:
             parts = [guess for name, guess in draft.features.items() if name.startswith((f"{column}.", f"{column}/"))]
             if parts and not any(guess.settings["type"] in MEDIA for guess in parts):
-                draft.notes.append(f'Column "{column}": {hint.note}')
+                draft.note_on(column, hint.note)
 
 
 def _column(name: str, guess: Guess) -> str:
@@ -87,17 +87,13 @@ def _apply(draft: Draft, name: str, values: pa.Array, hint: Hint) -> None:
         else:
             note = f"{note} {more}".strip()
             if "type" in hint.settings or guess.settings.get("format") == "json":
-                _forget_notes(draft, name)
+                draft.forget_notes_on(name)
                 guess = Guess(settings)
             guess = guess._replace(settings=settings)
     if note:
-        draft.notes.append(f'Column "{name}": {note}')
+        draft.note_on(name, note)
         guess = Guess(guess.settings, f"{note} {guess.comment}".strip(), needs_review=True)
     draft.features[name] = guess
-
-
-def _forget_notes(draft: Draft, column: str) -> None:
-    draft.notes[:] = [note for note in draft.notes if not note.startswith(f'Column "{column}":')]
 
 
 def _fitted(hinted: Settings, guessed: Settings, values: pa.Array, source_format: str) -> tuple[Settings, str]:
@@ -176,4 +172,4 @@ def _join_image(draft: Draft, column: str, sample: SourceSample) -> None:
     image = Guess({"type": kinds[0]} | ({} if present.all() else {"optional": True}))
     draft.merge_features(parts, column, image)
     for part in parts:
-        _forget_notes(draft, part)
+        draft.forget_notes_on(part)

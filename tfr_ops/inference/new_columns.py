@@ -37,19 +37,10 @@ class PartitionSample:
     def columns(self) -> dict[str, SampledColumn]:
         sample, format = self._read
         notation, _, _ = find_notation(sample)
+        options = self._source.options
         return {
-            name: SampledColumn(
-                name,
-                null_missing_words(values, self._source.options.missing),
-                untyped=name in sample.untyped,
-                notation=notation,
-                marks=sample.marks,
-                in_examples=format == "tfrecord",
-                step_sizes=sample.step_sizes.get(name),
-                mixed=name in sample.mixed,
-                partitions=int(self._source.options.partitioned),
-            )
-            for name, values in sample.columns.items()
+            column.name: column._replace(values=null_missing_words(column.values, options.missing))
+            for column in sample.sampled_columns(notation, format, partitions=int(options.partitioned))
         }
 
     def guess(self, name: str) -> Settings:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfr_ops.features.base import is_text, tidied
+from tfr_ops.features.base import tidied
 from tfr_ops.features.times import YEAR_LAST
 from tfr_ops.readers.csv.inference import shared_dialect
 from tfr_ops.readers.drafting.sample import SourceSample, spread
@@ -48,7 +48,7 @@ class FoundNotation(NamedTuple):
 def find_notation(sample: SourceSample) -> FoundNotation:
     """Where files differ, the sample is rewritten with decimal points, and with the year first in dates."""
     notes = _respell_dates_by_file(sample)
-    texts = {name: values for name, values in sample.columns.items() if is_text(values.type)}
+    texts = sample.texts
     numbers = {name: text for name, text in texts.items() if is_number_text(tidied(text[:5000], "nan").drop_null())}
     votes = Votes(sample.marks)
     votes.add([(pa.chunked_array([values]), _NUMBER) for values in numbers.values()])
@@ -74,7 +74,7 @@ def find_notation(sample: SourceSample) -> FoundNotation:
 
 def _respell_dates_by_file(sample: SourceSample) -> list[str]:
     """A note, if some files have the day first and others the month."""
-    texts = {name: values for name, values in sample.columns.items() if is_text(values.type)}
+    texts = sample.texts
     encoded = pc.dictionary_encode(sample.files)
     if len(encoded.dictionary) < 2:
         return []

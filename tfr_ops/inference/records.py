@@ -70,20 +70,7 @@ def from_records(draft: Draft) -> SourceSample:
         key: (value, "") for key, value in (shared_dialect(sample) | marks).items() if key not in draft.options
     }
     draft.notes += notes
-    columns = [
-        SampledColumn(
-            name,
-            values,
-            untyped=name in sample.untyped,
-            notation=notation,
-            marks=sample.marks,
-            in_examples=draft.layout.format == "tfrecord",
-            step_sizes=sample.step_sizes.get(name),
-            mixed=name in sample.mixed,
-            partitions=partitions,
-        )
-        for name, values in sample.columns.items()
-    ]
+    columns = sample.sampled_columns(notation, draft.layout.format, partitions)
     if draft.layout.format in ("csv", "jsonl"):
         columns, missing, notes = find_missing_words(columns, sample.bare_nans)
         draft.options |= {"missing": (missing, "")} if missing else {}
@@ -153,10 +140,10 @@ def _across_files(column: SampledColumn, guess: Guess, sample: SourceSample) -> 
 def _add(draft: Draft, column: SampledColumn, guess: Guess, sample: SourceSample) -> None:
     name = column.name
     if guess.needs_review:
-        draft.notes.append(f'Column "{name}": {guess.comment}')
+        draft.note_on(name, guess.comment)
     if is_label(name) and guess.settings.get("optional") and "shape" not in guess.settings:
         fix = "If it is the label, remove `optional`, and those go to quarantine; training would stop at them."
-        draft.notes.append(f'Column "{name}": some records have no value. {fix}')
+        draft.note_on(name, f"some records have no value. {fix}")
     if not guess.settings:
         draft.options["ignore"] = (
             [*draft.options.get("ignore", ([], ""))[0], *column.former_names, name],

@@ -91,13 +91,13 @@ def _follow_entry(draft: Draft, name: str, entry: Any, *, is_list: bool) -> None
     is_retyped = settings["type"] != guess.settings["type"]
     comment = "" if is_retyped else guess.comment
     if is_retyped:
-        draft.notes = [note for note in draft.notes if not note.startswith(f'Column "{name}":')]
+        draft.forget_notes_on(name)
     if guess.settings["type"] == "timestamp" and not is_retyped:
         comment = "It is stored as microseconds since 1970. For another unit, `derive` it."
-        draft.notes.append(f'Column "{name}": {comment}')
+        draft.note_on(name, comment)
     if settings["type"] == "class_label":
         comment = "The schema has it as a number, which is its place in `names`. Give them in your order."
-        draft.notes.append(f'Column "{name}": {comment}')
+        draft.note_on(name, comment)
     draft.features[name] = Guess({key: value for key, value in settings.items() if value}, comment)
 
 

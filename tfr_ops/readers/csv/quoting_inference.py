@@ -6,7 +6,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfr_ops.features.base import is_text
 from tfr_ops.findings import errors_among
 from tfr_ops.readers.csv.quoting import RARELY_QUOTED, escapes_in, quotes_are_text
 from tfr_ops.readers.csv.tokens import Dialect
@@ -78,8 +77,7 @@ def _faults(sample: SourceSample) -> list[str]:
 
 
 def _cells_with(character: str, sample: SourceSample) -> list[bytes]:
-    texts = [values for values in sample.columns.values() if is_text(values.type)]
-    cells = (text.filter(pc.match_substring(text, character))[:_CELLS_SAMPLED] for text in texts)
+    cells = (text.filter(pc.match_substring(text, character))[:_CELLS_SAMPLED] for text in sample.texts.values())
     return [cell for column in cells for cell in column.cast(pa.binary()).to_pylist()]
 
 

@@ -59,6 +59,12 @@ class Draft:
     def encoding(self) -> str | None:
         return self.options["encoding"][0] if "encoding" in self.options else None
 
+    def note_on(self, column: str, note: str) -> None:
+        self.notes.append(f'Column "{column}": {note}')
+
+    def forget_notes_on(self, column: str) -> None:
+        self.notes[:] = [note for note in self.notes if not note.startswith(f'Column "{column}":')]
+
     def merge_features(self, parts: Sequence[str], name: str, merged: Guess) -> None:
         """Puts one feature in the place of the first of these, and removes the others."""
         features = {}

@@ -10,13 +10,14 @@ import numpy as np
 import pyarrow as pa
 from pydantic import ByteSize
 
-from tfr_ops.features.base import is_list, plain
+from tfr_ops.features.base import is_list, is_text, plain
 from tfr_ops.features.text import to_json, to_string
 from tfr_ops.findings import Finding, Reject
 from tfr_ops.readers.base import Chunk, Piece, Reader
 from tfr_ops.readers.columns import folded
 from tfr_ops.readers.conform import with_folders
-from tfr_ops.readers.notation import Marks
+from tfr_ops.readers.drafting.guess import SampledColumn
+from tfr_ops.readers.notation import Marks, Notation
 from tfr_ops.readers.text.reader import TextReader
 from tfr_ops.readers.text.scanner import BARE_NANS, QUOTED, Layout
 from tfr_ops.records.arrays import is_valid, whole
@@ -55,6 +56,27 @@ class SourceSample:
     """The layout of each text file."""
     undecoded: list[bytes] = field(default_factory=list)
     """Some of the text that could not be decoded."""
+
+    @property
+    def texts(self) -> dict[str, pa.Array]:
+        """The columns of text."""
+        return {name: values for name, values in self.columns.items() if is_text(values.type)}
+
+    def sampled_columns(self, notation: Notation, source_format: str, partitions: int) -> list[SampledColumn]:
+        return [
+            SampledColumn(
+                name,
+                values,
+                untyped=name in self.untyped,
+                notation=notation,
+                marks=self.marks,
+                in_examples=source_format == "tfrecord",
+                step_sizes=self.step_sizes.get(name),
+                mixed=name in self.mixed,
+                partitions=partitions,
+            )
+            for name, values in self.columns.items()
+        ]
 
 
 def take_sample(
