@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from airflow.sdk import DAG
@@ -58,7 +59,7 @@ class TaskAlerts:
         if failures := send_alert(self.spec, alert.title, alert.body, delivered=reached.append):
             log.error("%s", " ".join(failures))
             backfill.hold_for_another_try(alert, reached)
-        self.notify(context, {"title": alert.title, "body": alert.body})
+        self.notify(context, alert.title, alert.body)
 
     def _alert(self, context: Any, what: str, message: str) -> HeldAlert:
         run_id = context["run_id"]
@@ -88,8 +89,8 @@ class TaskAlerts:
         pages = self.pages(context)
         return alert_text(self.spec.name, result, pages.report(result.verdict) if pages else None)
 
-    def notify(self, context: Any, alert: dict[str, str]) -> None:
-        call_notifiers(self.notifiers, context, alert)
+    def notify(self, context: Any, title: str, body: str) -> None:
+        call_notifiers(self.notifiers, context, title, body)
 
     def holds(self, context: Any) -> bool:
         """Whether this run holds its alerts for a digest."""
@@ -102,18 +103,16 @@ class TaskAlerts:
     def end_run(self, context: Any, *, at_once: bool = False) -> None:
         """Send what a backfill has held, or what was not delivered, unless more runs are to come."""
 
-        def notify(title: str, body: str) -> None:
-            self.notify(context, {"title": title, "body": body})
-
         if self.has_listeners:
-            BackfillAlerts(self.spec, context).end(notify if self.notifiers else None, at_once=at_once)
+            notify = partial(self.notify, context) if self.notifiers else None
+            BackfillAlerts(self.spec, context).end(notify, at_once=at_once)
 
     def notify_once(self, context: Any, title: str, body: str) -> None:
         """Tell the notifiers of findings. The step itself has sent those to the spec's URLs."""
         if self.notifiers and not self.holds(context):
             with once(context, digest(title)) as is_first_time:
                 if is_first_time:
-                    self.notify(context, {"title": title, "body": body})
+                    self.notify(context, title, body)
 
     @contextmanager
     def reporting(self, context: Any) -> Iterator[None]:
@@ -170,7 +169,8 @@ class TaskAlerts:
             self.alert(context, "did not run", message)
 
 
-def call_notifiers(notifiers: Sequence[Notifier], context: Any, alert: dict[str, str]) -> None:
+def call_notifiers(notifiers: Sequence[Notifier], context: Any, title: str, body: str) -> None:
+    alert = {"title": title, "body": body}
     for notifier in notifiers:
         try:  # On a copy, since a notifier overwrites its templates with what they gave.
             copy.deepcopy(notifier)({**context, "dag": _parsed_dag(context), "alert": alert})

@@ -89,7 +89,7 @@ class CheckOperator(BaseOperator):
             fail_for_good(context, str(error))
         title, body = check_alert(result, link)
         if result.findings:
-            call_notifiers(self._notifiers, context, {"title": title, "body": body})
+            call_notifiers(self._notifiers, context, title, body)
         for note in result.notes:
             self.log.info("Note: %s", note)
         if result.status == "blocked":

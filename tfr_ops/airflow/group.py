@@ -119,16 +119,13 @@ class TaskGraph:
         last = self._mapped("convert", "convert", ingest)
         passes = most_passes(spec) + spec.airflow.extra_passes
         for number in range(1, passes + 1):
-            planner, units = (
-                ("plan_transform", "transform") if number == 1 else (f"plan_pass{number}", f"transform_pass{number}")
-            )
-            after = [ingest, last] if number == 1 else [last]
-            last = self._mapped(
-                units, "transform", self._planner(planner, "transform", number, number == passes, after)
-            )
-        last = self._mapped(
-            "validate_shards", "validate", self._planner("plan_validate", "validate", 1, True, [ingest, last])
-        )
+            is_first = number == 1
+            planner_id = "plan_transform" if is_first else f"plan_pass{number}"
+            after = [ingest, last] if is_first else [last]
+            planner = self._planner(planner_id, "transform", number, after, is_final=number == passes)
+            last = self._mapped("transform" if is_first else f"transform_pass{number}", "transform", planner)
+        planner = self._planner("plan_validate", "validate", 1, [ingest, last], is_final=True)
+        last = self._mapped("validate_shards", "validate", planner)
         validate = [ingest, last] >> Validate(task_id="validate", trigger_rule=_AFTER_SKIPS, **self.of("validate"))
         publish = validate >> Publish(
             task_id="publish",
@@ -170,7 +167,7 @@ class TaskGraph:
         )
         return units.expand(share=planner.output)
 
-    def _planner(self, task_id: str, stage: StageName, number: int, is_final: bool, after: list[Any]) -> Any:
+    def _planner(self, task_id: str, stage: StageName, number: int, after: list[Any], *, is_final: bool) -> Any:
         rule = _AFTER_SKIPS if number == 1 else "all_success"
         return after >> PlanUnits(
             task_id=task_id, stage=stage, number=number, is_final=is_final, trigger_rule=rule, **self.of(stage)

@@ -97,9 +97,8 @@ def _ascii_content(value: bytes) -> str:
     if match := _BASE64.fullmatch(value):
         if kind := _image_label(from_base64(match[1][:_BASE64_HEAD])):
             return f"base64 {kind}"
-        if len(value) >= _SHORTEST_BASE64 and all(
-            re.search(pattern, value) for pattern in (rb"[a-z]", rb"[A-Z]", rb"\d")
-        ):
+        is_mixed = all(re.search(pattern, value) for pattern in (rb"[a-z]", rb"[A-Z]", rb"\d"))
+        if is_mixed and len(value) >= _SHORTEST_BASE64:
             return BASE64
     return TEXT
 

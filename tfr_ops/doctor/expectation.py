@@ -56,7 +56,8 @@ def read_expectation(
     if isinstance(expect, str | Path | Spec):
         for name, feature in _spec_features(expect, files).items():
             is_measured = name.endswith(STEP_LENGTHS) and not feature.feature_list  # A source does not store it.
-            expectations += [] if is_measured else _from_feature(name, feature)
+            if not is_measured:
+                expectations += _from_feature(name, feature)
     elif isinstance(expect, Mapping):
         for name, description in expect.items():
             expectations += _described(name, description, in_list=False)

@@ -86,11 +86,8 @@ def _numbers(change: Callable[[np.ndarray, Delivery], np.ndarray]) -> Callable[[
     def apply(column: pa.Array, delivery: Delivery) -> pa.Array:
         with np.errstate(all="ignore"):
             values = change(to_numpy(column).astype(np.float64), delivery)
-            values = (
-                np.nan_to_num(values).round().clip(-_LARGEST_INT, _LARGEST_INT)
-                if pa.types.is_integer(column.type)
-                else values
-            )
+            if pa.types.is_integer(column.type):
+                values = np.nan_to_num(values).round().clip(-_LARGEST_INT, _LARGEST_INT)
         return from_numpy(values, is_valid(column)).cast(column.type, safe=False)
 
     return _in_one(_NUMBERS, apply)

@@ -52,8 +52,7 @@ def _words_in(column: SampledColumn) -> dict[str, int]:
     if settings.get("type") not in ("string", "class_label") or "shape" in settings:
         return {}
     counts = {item["values"]: item["counts"] for item in pc.value_counts(text.filter(pa.array(flags))).to_pylist()}
-    if (
-        matches(text.drop_null(), r"[A-Z]{2,5}|\\N").mean() > _NEARLY_ALL
-    ):  # Among codes, NA is Namibia or North America.
+    are_codes = matches(text.drop_null(), r"[A-Z]{2,5}|\\N").mean() > _NEARLY_ALL
+    if are_codes:  # Among codes, NA is Namibia or North America.
         counts.pop("NA", None)
     return counts

@@ -73,7 +73,8 @@ def from_records(draft: Draft) -> SourceSample:
     columns = sample.sampled_columns(notation, draft.layout.format, partitions)
     if draft.layout.format in ("csv", "jsonl"):
         columns, missing, notes = find_missing_words(columns, sample.bare_nans)
-        draft.options |= {"missing": (missing, "")} if missing else {}
+        if missing:
+            draft.options["missing"] = missing, ""
         draft.notes += notes
     columns, notes = follow_renames(columns, sample.files)
     draft.notes += notes

@@ -27,7 +27,7 @@ def follow_renames(columns: list[SampledColumn], files: pa.Array) -> tuple[list[
     spans = {column.name: span for column in columns if (span := _span(column, places))}
     for name in sorted(spans, key=lambda name: spans[name]):
         old = by_name[name]
-        (_, last) = spans[name]
+        _, last = spans[name]
         if (places > last).sum() < _MIN_RECORDS:
             continue
         beginning_next = [by_name[new] for new in by_name if new in spans and spans[new][0] == last + 1]

@@ -116,8 +116,8 @@ def _agreement(key: np.ndarray, ranks: np.ndarray, is_text: np.ndarray) -> np.nd
         return np.nansum(np.where(is_text[:, None], np.abs(np.sign(gaps)), gaps**2), axis=1) / counts, counts
 
     members = np.union1d(order[same], order[same + 1])
-    (within, counts) = difference(order[same], order[same + 1])
-    (overall, _) = difference(members[1:], members[:-1])
+    within, counts = difference(order[same], order[same + 1])
+    overall, _ = difference(members[1:], members[:-1])
     is_grouping = 2 * len(members) >= np.count_nonzero(~np.isnan(key))  # Or they are a few that are equal by chance.
     return np.where(is_grouping & (counts >= 2 * _MIN_PAIRS), 1 - within / overall, np.nan)
 

@@ -96,9 +96,8 @@ def _earlier_versions(catalog: Catalog, latest: Version) -> dict[str, Neighbour]
         if not version.contract.differences(latest.contract):
             by_build[entry.build] = Neighbour.of(entry).model_copy(update={"version": version.version})
     neighbours = list(by_build.values())
-    if (
-        not neighbours
-    ):  # `gc` has removed them, but the verdict of data that was accepted once still names its baseline.
+    if not neighbours:
+        # `gc` has removed them, but the verdict of data that was accepted once still names its baseline.
         baseline = catalog.verdict(latest_entry.verdict).baseline
         neighbours = [Neighbour(verdict=key, version=0) for key in baseline.values()]
     return {f"version {neighbour.version:08d}": neighbour for neighbour in neighbours}

@@ -185,10 +185,10 @@ class Python(Grouped):
             raised = with_faults(raised, ((None, fault._replace(row=row)) for row, fault in enumerate(faults)))
             results = pa.concat_tables([results, raised], promote_options="default")
         # A cache gives records in the order of the input, and later steps must see the same with and without one.
-        is_reordered = (
-            self.reads is not None and not self.needs_exchange and (np.diff(to_numpy(results[ROW])) < 0).any()
-        )
-        return results.sort_by(ROW) if is_reordered else results
+        keeps_order = self.reads is not None and not self.needs_exchange
+        if keeps_order and (np.diff(to_numpy(results[ROW])) < 0).any():
+            return results.sort_by(ROW)
+        return results
 
     def review(self, before: pa.Table, after: pa.Table) -> list[Finding]:
         """A function that merges a group's records may have been meant to get all of them."""

@@ -63,6 +63,7 @@ class Vocabulary(ByFeature):
     def __init__(self, context: TransformContext) -> None:
         self.options = context.parse(VocabularyOptions)
         self.size = self.options.size or (_MAX_SIZE if self.options.grow else _DEFAULT_SIZE)
+        self._first_id = self.options.oov_id + self.options.oov_buckets
         self._values: dict[int, Values] = {}
         super().__init__(context, self.options.features)
         self.growing = tuple(self.names) if self.options.grow else ()
@@ -136,10 +137,9 @@ class Vocabulary(ByFeature):
 
     def review(self, before: pa.Table, after: pa.Table) -> list[Finding]:
         findings = []
-        first_id = self.options.oov_id + self.options.oov_buckets
         is_cut_on_purpose = not self.growing and self.options.size not in (None, _MAX_SIZE)
         for name in self.names:
-            unknown = self._elements(before, name).filter(pc.less(self._elements(after, name), first_id))
+            unknown = self._elements(before, name).filter(pc.less(self._elements(after, name), self._first_id))
             if not len(unknown):
                 continue
             examples = tuple(map(quoted, pc.unique(unknown[:_EXAMPLE_POOL])[:_EXAMPLES].to_pylist()))
@@ -169,7 +169,7 @@ class Vocabulary(ByFeature):
 
     def misfit(self, name: str, values: np.ndarray, weights: np.ndarray) -> str | None:
         is_limited = self.options.min_count > 1 or self._is_full(name)
-        unknown = float(np.average(values < self.options.oov_id + self.options.oov_buckets, weights=weights))
+        unknown = float(np.average(values < self._first_id, weights=weights))
         if self.growing or is_limited or unknown <= _MAX_UNKNOWN:
             return None
         return f"has {percent(unknown)} of its values outside the vocabulary"

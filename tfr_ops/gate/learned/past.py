@@ -261,9 +261,9 @@ class Track:
         edge = band.high if value > band.high else band.low
 
         def is_alike(earlier: float | None) -> bool:
-            if earlier is None or direction * (earlier - band.centre) < Routine.ALIKE * direction * (
-                edge - band.centre
-            ):
+            if earlier is None:
+                return False
+            if direction * (earlier - band.centre) < Routine.ALIKE * direction * (edge - band.centre):
                 return False
             return direction * (value - earlier) <= max(least, Routine.ALIKE * abs(earlier - band.centre))
 

@@ -129,13 +129,14 @@ def _outage(track: Track, share: float, change: MetricChange | None) -> MetricCh
     latest = track.nearest[:SHORT_HISTORY]
     is_gone = min(share, latest[0]) >= Presence.GONE
     has_settled = len(latest) == SHORT_HISTORY and np.abs(latest - share).max() <= Presence.SETTLED_WITHIN * share
+    is_familiar = bool(is_gone or has_settled)
     if change:
-        return replace(change, familiar=bool(is_gone or has_settled))
+        return replace(change, familiar=is_familiar)
     # The share is inside the learned band, so the band is cut to show why it is an outage.
     track = track.vetted(Presence.OUTAGE)
     band = track.band()
     high = max(min(band.high, track.median + Presence.OUTAGE, Presence.GONE * share), track.median)
-    return MetricChange(track, share, Band(band.low, high, track.median, band.usual), bool(is_gone or has_settled))
+    return MetricChange(track, share, Band(band.low, high, track.median, band.usual), is_familiar)
 
 
 def _is_gross(change: MetricChange) -> bool:

@@ -74,9 +74,8 @@ def find_shape(
         is_one_of_many = not is_cut and bool(head[end:].strip())
         if not document or (is_one_of_many and not _has_paging(document)):
             return None
-        return _FirstObject(is_alone and not is_one_of_many, is_one_of_many, is_cut, wanted, lists).shape(
-            document, [], []
-        )
+        first_object = _FirstObject(is_alone and not is_one_of_many, is_one_of_many, is_cut, wanted, lists)
+        return first_object.shape(document, path=[], beside=[])
     if not is_cut and b"\n" not in first and _ARRAY_IN_NEXT_LINE.match(head, end):
         lines = [_parsed(line) for line in head[begin:].splitlines()[:MAX_FIELDS]]
         arrays = [line for line in lines if isinstance(line, list)]
@@ -85,9 +84,8 @@ def find_shape(
         return FileShape("an array of turns, which is a conversation", {"orient": "documents"}, True)
     if start[2] == b"[":
         return FileShape("an array of arrays", {"orient": "records"}, True, _whole(_parsed(first) or [], is_cut))
-    if (
-        start[2] == b"{" and value_end(as_bytes(head), start.start(2)) != UNFINISHED
-    ):  # The objects may be the pages of a response.
+    # The objects may be the pages of a response.
+    if start[2] == b"{" and value_end(as_bytes(head), start.start(2)) != UNFINISHED:
         return find_shape(head[start.start(2) :], is_alone=False, wanted=wanted)
     return None
 

@@ -77,4 +77,4 @@ def _aligned(context: Context, job: Job, units: Pass[SourceUnit, Converted]) -> 
         yield result.model_copy(update={"lines_before": lines})
         if result.extent:
             ended = result.extent.ended
-            lines = lines + result.extent.lines
+            lines += result.extent.lines

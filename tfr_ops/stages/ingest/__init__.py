@@ -151,7 +151,8 @@ def _on_latest_version(context: Context, job: Job, parent: Parent | None) -> Job
         first = FirstConstants(path=latest.contract.constants, fitted_on=latest.contract.fitted_on)
         unchanged = _is_held(context, job, latest, parent)
     else:
-        inherits = unchanged = False
+        inherits = False
+        unchanged = False
         first = first_constants(context, job)
     update = {
         "base": latest.version if latest else 0,

@@ -142,7 +142,8 @@ def _derive(build: CheckInput, verdict: Verdict) -> Metrics:
             for other in filter(None, [profiler, observer]):
                 other.add(batch)
         measures.append((shard.split, measurer.result()))
-        pictures += [(shard, observer.result() | {"limit": min(first, observer.limit)})] if observer else []
+        if observer:
+            pictures.append((shard, observer.result() | {"limit": min(first, observer.limit)}))
     read = profiler.merger.result()
     metrics = combine(
         view, load_profile(catalog, verdict.key) or read, measures, merge_pictures(build.features, pictures)

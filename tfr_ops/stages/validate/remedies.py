@@ -87,10 +87,8 @@ def _edit(remedy: Remedy) -> str:
     given = " and ".join(f"`{entry(key, value)}`" for key, value in remedy.settings.items())
     if remedy.cause == "lost":
         ignore = f"set `validation.presence.ignore: {scalar([name])}`"
-        return (
-            f"If it is gone for good, give the feature {given}, and {ignore}."
-            if given
-            else f"If it is gone for good, {ignore}."
-        )
+        if given:
+            return f"If it is gone for good, give the feature {given}, and {ignore}."
+        return f"If it is gone for good, {ignore}."
     what = "has fractions" if remedy.cause == "fractions" else "has blanks"
     return f"If {name} {what} from now on, give the feature {given}."

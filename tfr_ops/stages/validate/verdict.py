@@ -53,7 +53,9 @@ def make_verdict(context: Context, build: CheckInput, window: Window, key: str, 
     files = attachments.files | report_files(
         build, verdict, assessment.profile, assessment.history, judgement, attachments
     )
-    files |= {PROFILE_FILE: compressed(assessment.stored.statistics)} if assessment.stored.splits else {}
-    files |= {METRICS_FILE: compressed(judgement.metrics)} if judgement.metrics else {}
+    if assessment.stored.splits:
+        files[PROFILE_FILE] = compressed(assessment.stored.statistics)
+    if judgement.metrics:
+        files[METRICS_FILE] = compressed(judgement.metrics)
     catalog.store.create_all({Catalog.verdict_key(key, name): data for name, data in files.items()})
     return verdict

@@ -72,9 +72,8 @@ class Expectations(Check):
             return
         with LOCK:
             rules = load_rules(build.spec, under_all_names(build.manifest.contract.declared), RulesFor.SOURCE)
-        for rule, result in zip(
-            rules, SourceAudit.of(build.spec, build.catalog, build.manifest).expectations, strict=True
-        ):
+        results = SourceAudit.of(build.spec, build.catalog, build.manifest).expectations
+        for rule, result in zip(rules, results, strict=True):
             title = IN_SOURCE + _title(rule)
             yield title, *_judge(rule, title, result)
 
@@ -98,10 +97,9 @@ class Expectations(Check):
 
     def _advice(self, rule: CompiledExpectation) -> str | None:
         contract = self.build.manifest.contract
-        if advice := next(
-            filter(None, (advice_to_move(contract, name, "expectations") for name in rule.subjects)), None
-        ):
-            return advice
+        for name in rule.subjects:
+            if advice := advice_to_move(contract, name, "expectations"):
+                return advice
         if rule.wants_text and self.build.has_dataset:
             return f"The shards do not hold the values as they were written. {move_to_source('expectations')}"
         return None
@@ -117,7 +115,8 @@ def _judge(
     if outcome.failure:
         severity = "error"
         message = f"{title} could not be evaluated: {outcome.failure[:_MAX_FAILURE_LENGTH].strip().rstrip('.')}"
-        message += "" if message.endswith("?") else "."
+        if not message.endswith("?"):
+            message += "."
     elif not outcome.considered and rule.written.kwargs.get("row_condition"):
         return "not applied", f"{title} applied to no record."
     elif not outcome.considered:
