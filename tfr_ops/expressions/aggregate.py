@@ -160,8 +160,7 @@ class Aggregate(Expression):
         try:
             return run_on(table, statement)
         except duckdb.Error as error:
-            may_quote = self._context.hidden.isdisjoint(self.reads) and self.written == self.text
-            reason = first_line(error) if may_quote else f"it raised {type(error).__name__}"
+            reason = self._cause(error)
             raise DataError(f"`{self.written}` fails: {reason}. Guard what it aggregates with CASE or TRY.") from None
 
 

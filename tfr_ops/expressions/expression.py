@@ -214,23 +214,30 @@ class Expression:
         sql = template.replace("{}", self._sql)
         if len(table) == 1 and (value := self._evaluate_one(table, sql)) is not None:
             return value, []
-        # DuckDB's messages quote values, which may be made from a variable.
-        may_quote = self._context.hidden.isdisjoint(self.reads) and self.written == self.text
         try:
             # The struct distinguishes a failure from a NULL.
             structs = _run(f"TRY(struct_pack(value := {sql}))", table)
         except duckdb.OutOfMemoryException as error:
             raise DataError(f"`{self.written}` ran out of memory: {first_line(error)}.") from None
         except duckdb.Error as error:
-            raise self.error(first_line(error) if may_quote else f"it raised {type(error).__name__}") from None
+            raise self.error(self._cause(error)) from None
         self._result_types[sql] = structs.type[0].type
         failed = np.flatnonzero(~is_valid(structs)).tolist()
-        reasons = {row: _failure_reason(sql, table.slice(row, 1)) for row in failed[:_MAX_EXPLAINED] if may_quote}
+        explained = failed[:_MAX_EXPLAINED] if self._may_quote else []
+        reasons = {row: _failure_reason(sql, table.slice(row, 1)) for row in explained}
         faults = [
             Fault(row, "expression failed", f"`{self.written}` fails{reasons.get(row, '')}. Guard it with CASE or TRY.")
             for row in failed
         ]
         return structs.flatten()[0], faults
+
+    @property
+    def _may_quote(self) -> bool:
+        """DuckDB's messages quote values, which may be hidden or made from a variable."""
+        return self._context.hidden.isdisjoint(self.reads) and self.written == self.text
+
+    def _cause(self, error: Exception) -> str:
+        return first_line(error) if self._may_quote else f"it raised {type(error).__name__}"
 
     def _evaluate_one(self, record: pa.Table, sql: str) -> pa.Array | None:
         """For a request: a prepared statement takes a tenth of the time of an Arrow scan. None if it needs the scan."""

@@ -1,14 +1,13 @@
 """CSV and TSV, as programs, people and spreadsheets save them."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import pyarrow as pa
 
 from tfr_ops.features.base import among, only
 from tfr_ops.findings import Finding
 from tfr_ops.readers.base import Chunk
-from tfr_ops.readers.columns import distinct, folded, wanted
+from tfr_ops.readers.columns import distinct
 from tfr_ops.readers.csv.ending import cut_number_note
 from tfr_ops.readers.csv.quoting import detect_layout, rows_in_quotes
 from tfr_ops.readers.csv.tokens import CUT_NUMBER, HIVE_DELIMITER, CsvScanner, Dialect
@@ -28,10 +27,6 @@ class CsvReader(TextReader):
     def recognises(cls, store: Store, objects: Sequence[ObjectInfo]) -> bool:
         """CSV is the last format tried. Reading reports a file that is not text."""
         return True
-
-    @cached_property
-    def _wanted(self) -> frozenset[str]:
-        return frozenset(map(folded, wanted(self.features)))
 
     def layout(self, key: str, text: Text) -> Layout:
         return detect_layout(key, text, self.source, self._wanted)

@@ -70,10 +70,6 @@ class JsonReader(TextReader):
         return _BEGINNING.match(head.replace(b"\0", b"")) is not None  # UTF-16 has a NUL beside each ASCII letter.
 
     @cached_property
-    def _wanted(self) -> frozenset[str]:
-        return frozenset(map(folded, wanted(self.features)))
-
-    @cached_property
     def _lists(self) -> frozenset[str]:
         return frozenset(map(folded, list_columns(self.features)))
 

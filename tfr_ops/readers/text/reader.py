@@ -13,6 +13,7 @@ from tfr_ops.findings import Finding, Reject
 from tfr_ops.limits import MAX_TEXT_RECORD_SIZE, shared_allowance
 from tfr_ops.readers.archives.store import growth_in_archive
 from tfr_ops.readers.base import Chunk, Extent, Piece, Reader, piece_of
+from tfr_ops.readers.columns import folded, wanted
 from tfr_ops.readers.encodings import (
     SAMPLE_SIZE,
     WRONG_ENCODING,
@@ -95,6 +96,7 @@ class TextReader(Reader):
 
     def __init__(self, store: Store, source: Source, features: Features) -> None:
         super().__init__(store, source, features)
+        self._wanted = frozenset(map(folded, wanted(features)))
         self.layouts: dict[str, Layout] = {}
         """The layout of each file that was opened, for `init`."""
         self.undecoded: list[bytes] = []
