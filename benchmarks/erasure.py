@@ -42,7 +42,7 @@ def erasure(folder, scale):
         return measured
 
     erased = median_of(erase)
-    rebuilt = measure("-m", "tfr_ops", "run", spec, "--rebuild", "--force")
+    rebuilt = median_of(measure, "-m", "tfr_ops", "run", spec, "--rebuild", "--force")
     print(f"  erase: {erased}\n  rebuild: {rebuilt}")
     at_most("erasing a customer of one day, against a rebuild", erased.seconds / rebuilt.seconds, 0.1)
 

@@ -8,6 +8,8 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,13 +78,17 @@ def _cpu_of_children():
 
 def median_of(work, *arguments, **options):
     """The middle one of RUNS measurements."""
-    return sorted(work(*arguments, **options) for _ in range(RUNS))[RUNS // 2]
+    [median] = in_turns(partial(work, *arguments, **options))
+    return median
 
 
-def in_turns(*works):
-    """The median of each. They take turns, so that a slow minute of the machine does not fall on one alone."""
+def in_turns(*works, by=None):
+    """The median of each, by its seconds or `by` another field of `Measured`.
+
+    They take turns, so that a slow minute of the machine does not fall on one alone.
+    """
     rounds = [[work() for work in works] for _ in range(RUNS)]
-    return [sorted(own)[RUNS // 2] for own in zip(*rounds, strict=True)]
+    return [sorted(runs, key=by and attrgetter(by))[RUNS // 2] for runs in zip(*rounds, strict=True)]
 
 
 def _memory_of_tree(pid):

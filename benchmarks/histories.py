@@ -4,6 +4,7 @@ import math
 import os
 import shutil
 from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 import tfr_ops
-from benchmarks.harness import RUNS, at_most, measure, write_spec
+from benchmarks.harness import at_most, in_turns, measure, write_spec
 
 EVENTS_A_DAY = 100_000
 USERS = 100_000
@@ -57,11 +58,17 @@ def run(spec, *numbers):
     return measure("-m", "tfr_ops", "run", spec, "--workers", 1, *named)
 
 
+def run_anew(spec):
+    shutil.rmtree(spec.parent / "out" / spec.stem, ignore_errors=True)
+    return run(spec)
+
+
 def histories(folder, scale):
     write_days(folder, range(30), int(EVENTS_A_DAY * scale), int(USERS * scale))
-    without = run(spec_of(folder, "plain", []))
-    ours = run(spec_of(folder, "events", [{"history": HISTORY}]))
-    theirs = measure(Path(__file__).parent / "baselines/duckdb_histories.py", folder / "raw").result
+    specs = spec_of(folder, "plain", []), spec_of(folder, "events", [{"history": HISTORY}])
+    duckdb = partial(measure, Path(__file__).parent / "baselines/duckdb_histories.py", folder / "raw")
+    without, ours, query = in_turns(*(partial(run_anew, spec) for spec in specs), duckdb, by="cpu_seconds")
+    theirs = query.result
     table = tfr_ops.open_dataset(folder / "out/events").to_arrow(features=list(HISTORY["features"])).read_all()
     sums = [pc.sum(column).as_py() for column in (table["n7"], table["spent"], pc.list_value_length(table["seen"]))]
     assert all(math.isclose(*pair, rel_tol=1e-6) for pair in zip(sums, theirs["sums"], strict=True)), sums
@@ -70,17 +77,19 @@ def histories(folder, scale):
     at_most("the CPU that the three features add, against DuckDB alone", added / theirs["cpu_seconds"], 2)
 
 
-def last_day(folder, spec, number):
+def last_day(folder, spec, number, by="cpu_seconds"):
     """The middle one of several runs of a day that is new."""
     dataset = folder / "out/events"
     shutil.copytree(dataset, folder / "before", copy_function=os.link)
-    runs = []
-    for _ in range(RUNS):
+
+    def run_again():
         shutil.rmtree(dataset)
         shutil.copytree(folder / "before", dataset, copy_function=os.link)
-        runs.append(run(spec, number))
+        return run(spec, number)
+
+    [median] = in_turns(run_again, by=by)
     shutil.rmtree(folder / "before")
-    return sorted(runs, key=lambda measured: measured.cpu_seconds)[RUNS // 2]
+    return median
 
 
 def day_300(folder, scale):
@@ -103,7 +112,7 @@ def ten_times_events(folder, scale):
         write_days(folder, range(30), int(EVENTS_A_DAY * scale * times), int(USERS * scale * times), hot)
         spec = spec_of(folder, "events", steps, validation=quiet)
         run(spec, *range(29))
-        peaks[times, hot] = run(spec, 29)
+        peaks[times, hot] = last_day(folder, spec, 29, by="together")
         print(f"  {times} times, {hot:.0%} on one key: {peaks[times, hot]}")
         for name in ("raw", "out"):
             shutil.rmtree(folder / name)

@@ -1,9 +1,11 @@
 """The memory of the two steps that see a whole partition: ingest with its listing, and the planner with its index."""
 
 import io
+import shutil
 import tarfile
+from functools import partial
 
-from benchmarks.harness import at_most, measure, write_spec
+from benchmarks.harness import at_most, in_turns, measure, write_spec
 
 INGEST = """
 import sys
@@ -29,6 +31,7 @@ print(sum(1 for _ in runs.cut([1] * (count // 4))))
 
 def compare(what, small, large):
     print(f"  once: {small}\n  ten times: {large}")
+    at_most(f"ten times the {what}: time", large.seconds / small.seconds, 11)
     at_most(f"ten times the {what}: peak memory", large.largest / small.largest, 1.3)
 
 
@@ -81,21 +84,27 @@ def photos_in_a_tar(source, count):
     return {}
 
 
+def ingest_anew(spec):
+    shutil.rmtree(spec.parent / "out", ignore_errors=True)
+    return measure("-c", INGEST, spec)
+
+
 def ten_times_files(folder, scale):
     kinds = csv_files, files_named_for_splits, photos_in_folders, photos_named_by_a_table, photos_with_label_files
     for write in (*kinds, photos_in_a_tar):
-        measured = []
-        for count in (int(50_000 * scale), int(500_000 * scale)):
-            source = folder / f"{write.__name__}-{count}"
-            spec = write_spec(folder, source.name, source=source.name, **write(source, count))
-            measured.append(measure("-c", INGEST, spec))
-            assert measured[-1].result >= 4 * count
+        counts = int(20_000 * scale), int(200_000 * scale)
+        sources = {count: folder / f"{write.__name__}-{count}" for count in counts}
+        specs = [
+            write_spec(folder, path.name, source=path.name, **write(path, count)) for count, path in sources.items()
+        ]
+        measured = in_turns(*(partial(ingest_anew, spec) for spec in specs))
+        assert all(run.result >= 4 * count for run, count in zip(measured, counts, strict=True))
         compare(f"{write.__name__.replace('_', ' ')}, in ingest", *measured)
 
 
 def ten_times_runs(folder, scale):
     """Made-up block tables, for 0.4 and 4 TB of records."""
     counts = int(12_000 * scale), int(120_000 * scale)
-    measured = [measure("-c", PLAN, count) for count in counts]
+    measured = in_turns(*(partial(measure, "-c", PLAN, count) for count in counts))
     assert [own.result for own in measured] == [count // 4 for count in counts]
     compare("sorted runs, in the planner", *measured)

@@ -1,9 +1,11 @@
-"""`tokenize` and `pack`, with the default checks, beside `datasets.map` with the same tokenizer and best fit.
+"""`tokenize` and `pack`, beside `datasets.map` with the same tokenizer and best fit.
 
     python -m benchmarks.packing [--megabytes N] [--tokenizer tokenizer.json]
 
 The texts are the functions and classes of the Python files that are installed here. Both sides are whole processes
 that begin with one JSON Lines file. `datasets` gets an environment of its own, with our release of tokenizers.
+
+It checks nothing, so the goal is for our run up to its shuffled shards. The whole run, with all checks, is given too.
 """
 
 import argparse
@@ -83,6 +85,7 @@ def main():
     options = parser.parse_args()
     tokenizer = str(options.tokenizer.absolute()) if options.tokenizer else gpt2_tokenizer()
     python = their_python()
+    cores = len(os.sched_getaffinity(0))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         source = folder / "texts.jsonl"
@@ -96,17 +99,22 @@ def main():
 
         def map_anew():
             shutil.rmtree(folder / "cache", ignore_errors=True)
-            arguments = source, tokenizer, END_TOKEN, LENGTH, len(os.sched_getaffinity(0)), folder / "cache"
+            arguments = source, tokenizer, END_TOKEN, LENGTH, cores, folder / "cache"
             return measure(BASELINE, *arguments, python=python, environment={"HF_HUB_OFFLINE": "1"})
 
-        ours, theirs = in_turns(lambda: publish_anew(spec), map_anew)
+        def write_shards_anew():
+            shutil.rmtree(folder / "out", ignore_errors=True)
+            return measure("-m", "benchmarks.stages", spec, cores, "convert", "transform")
+
+        ours, published, theirs = in_turns(write_shards_anew, lambda: publish_anew(spec), map_anew)
         our_totals = totals_of(folder / "out/ours")
     their_totals = theirs.result
     assert all(our_totals[key] == their_totals[key] for key in ("tokens", "checksum")), (our_totals, their_totals)
     print(f"  {size / 10**6:.0f} MB, {our_totals['tokens']:,} tokens")
-    print(f"  tfr-ops: {ours}, {padding(our_totals)}\n  datasets.map: {theirs}, {padding(their_totals)}")
-    print(f"  by CPU: {theirs.cpu_seconds / ours.cpu_seconds:.2f} times")
+    print(f"  tfr-ops, up to its shards: {ours}, {padding(our_totals)}\n  and on to a published version: {published}")
+    print(f"  datasets.map: {theirs}, {padding(their_totals)}")
     at_least("tokenize and pack", theirs.seconds / ours.seconds, 2)
+    print(f"with all checks: {theirs.seconds / published.seconds:.2f} times")
 
 
 if __name__ == "__main__":

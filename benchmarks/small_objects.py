@@ -2,8 +2,9 @@
 
 import json
 import os
+from functools import partial
 
-from benchmarks.harness import at_least, measure, publish, write_spec
+from benchmarks.harness import at_least, in_turns, measure, publish_anew, write_spec
 from tests.support.proxy import proxy
 from tests.support.s3_server import CREDENTIALS, s3_server
 from tfr_ops import open_dataset
@@ -28,9 +29,11 @@ def small_objects(folder, scale):
         features, no_gate = {"id": "int64", "text": "string"}, {"tensorflow": False, "tfdv": False}
         spec = write_spec(folder, "small", source="s3://raw/", features=features, validation=no_gate)
         os.environ["AWS_ENDPOINT_URL"] = delayed.endpoint
-        ours, result = publish(spec)
         # A tenth is enough, as its time is the same for each object. Its start-up is not counted.
-        serial = json.loads(measure("-m", "benchmarks.baselines.one_at_a_time", "raw", count // 10).output)
+        baseline = partial(measure, "-m", "benchmarks.baselines.one_at_a_time", "raw", count // 10)
+        ours, one_at_a_time = in_turns(partial(publish_anew, spec), baseline)
+    result = ours.result
+    serial = one_at_a_time.result
     ids = sorted(value for batch in open_dataset(result["dataset"]).to_numpy(batch_size=count) for value in batch["id"])
     assert ids == list(range(count)) and serial["ids"] == ids[: count // 10]
     print(f"  tfr-ops, {count:,} objects: {ours}\n  one at a time: {10 * serial['seconds']:.0f} s, from a tenth")

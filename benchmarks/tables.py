@@ -125,7 +125,9 @@ def stage_seconds(spec, workers, *stages):
 def convert_alone(folder, scale):
     spec = taxi_spec(folder, "convert", 3_000_000 * scale, validation=NO_GATE)
     rows = write_taxi(data_folder(), folder / "tenth.csv", 300_000 * scale)
-    loop = float(measure("-m", "benchmarks.baselines.example_loop", folder / "tenth.csv", folder / "loop").output)
+    loop = float(
+        median_of(measure, "-m", "benchmarks.baselines.example_loop", folder / "tenth.csv", folder / "loop").output
+    )
     seconds = median_of(stage_seconds, spec, 1, "convert")
     count, total = fingerprint((folder / "out").rglob("*.tfrecord"))
     assert total == fingerprint([folder / "loop"])[1] * (count // rows) % 2**64
