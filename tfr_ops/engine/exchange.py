@@ -17,7 +17,7 @@ from tfr_ops.document import Document
 from tfr_ops.records.arrays import ChunkedSpans, from_numpy, offsets_of, stable_order, to_numpy, value_offsets, whole
 from tfr_ops.records.ipc import from_ipc, ipc_pieces, to_ipc
 from tfr_ops.spill import batched
-from tfr_ops.storage import Store, fetch_ahead
+from tfr_ops.storage import Store
 from tfr_ops.transforms.batches import FRAME
 
 KEY = "__key"
@@ -131,7 +131,7 @@ def stream_range(store: Store, wanted: KeyRange) -> Iterator[pa.Table]:
 
 
 def _read_slices(store: Store, wanted: KeyRange) -> Iterator[pa.Table]:
-    return fetch_ahead(lambda where: from_ipc(store.read(*where)), wanted.slices, ahead=8)
+    return store.fetch_ahead(lambda where: from_ipc(store.read(*where)), wanted.slices, ahead=8)
 
 
 def _is_within(table: pa.Table, wanted: KeyRange) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from tfr_ops.document import Document
 from tfr_ops.spill import batched
-from tfr_ops.storage import Store, fetch_ahead
+from tfr_ops.storage import Store
 
 U = TypeVar("U", bound=Document)
 R = TypeVar("R", bound=Document)
@@ -51,7 +51,7 @@ class Pass(Generic[U, R]):
         if plan is None:
             lines = (unit.model_dump_json(exclude_none=True) for unit in units())
             pages = enumerate(batched(lines, _PAGE))
-            count = sum(fetch_ahead(self._write_page, pages, _PAGES_WRITTEN))
+            count = sum(self.store.fetch_ahead(self._write_page, pages, _PAGES_WRITTEN))
             plan = _PassPlan(units=count).create_or_load(self.store, f"{self.folder}/plan.json")
         self._count = plan.units
 
@@ -73,7 +73,7 @@ class Pass(Generic[U, R]):
 
     def units(self) -> Iterator[U]:
         pages = math.ceil(len(self) / _PAGE)
-        for page in fetch_ahead(self._read_page, range(pages), _PAGES_READ):
+        for page in self.store.fetch_ahead(self._read_page, range(pages), _PAGES_READ):
             yield from map(self._unit.model_validate_json, page)
 
     def pending(self) -> PendingUnits | None:
@@ -92,7 +92,7 @@ class Pass(Generic[U, R]):
         return self._result.load(self.output_store, self._result_key(number))
 
     def results(self) -> Iterator[R]:
-        return fetch_ahead(self.result, range(len(self)))
+        return self.output_store.fetch_ahead(self.result, range(len(self)))
 
     def _result_key(self, number: int) -> str:
         return f"{self.output_folder}/done/{number:06d}.json"

@@ -21,7 +21,6 @@ from tfr_ops.engine.unit_result import Observed, UnitResult, merged
 from tfr_ops.engine.units import TransformUnit, run_transform_unit
 from tfr_ops.plan.passes import Stretch
 from tfr_ops.spill import Spilled
-from tfr_ops.storage import fetch_ahead
 from tfr_ops.transforms.base import Grouped
 from tfr_ops.transforms.batches import SPREAD
 
@@ -168,7 +167,7 @@ class Schedule:
         held = sum(other.size for other in earlier) if step.reads_own_trail else 0
 
         def shares() -> Iterator[dict[str, Any]]:
-            opened = list(fetch_ahead(lambda other: other.open(self.context.store), earlier))
+            opened = self.context.store.fetch_few(lambda other: other.open(self.context.store), earlier)
             own = trail.open(self.workspace.scratch)
             for keys in _unit_ranges(groups, held):
                 hashes = keys.low & ~SPREAD, keys.high - 1

@@ -13,7 +13,7 @@ from tfr_ops.engine import exchange
 from tfr_ops.errors import DataError, StoreError
 from tfr_ops.records.arrays import from_numpy, offsets_of, stable_order, to_numpy, whole
 from tfr_ops.records.ipc import DamagedWork, from_ipc, to_ipc
-from tfr_ops.storage import NotFound, Store, fetch_ahead
+from tfr_ops.storage import NotFound, Store
 from tfr_ops.transforms.base import LooksBack
 from tfr_ops.transforms.batches import ORDER, without_spread
 
@@ -58,7 +58,7 @@ def read_published(store: Store, slices: Iterable[Slice]) -> Iterator[pa.Table]:
                 f"{store.uri(where[0])}, which a later partition looks back on, is damaged or lost. {fix}"
             ) from None
 
-    return fetch_ahead(read, slices, ahead=8)
+    return store.fetch_ahead(read, slices, ahead=8)
 
 
 def in_units(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -94,14 +94,15 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 def stable_order(keys: np.ndarray) -> np.ndarray:
     """As a stable `np.argsort` of uint64, which is quick only where most keys are in order already.
 
-    So hashes are first put almost in order, by NumPy's vectorised sort of their high bits with their places below.
+    So others are first put almost in order, by NumPy's vectorised sort of their high bits with their places below.
     """
     descents = np.count_nonzero(keys[1:] < keys[:-1])
     if descents <= len(keys) // _LONG_RUN:
         return np.argsort(keys, kind="stable")
     low_bits = np.uint64(2 ** len(keys).bit_length() - 1)
     places = np.arange(len(keys), dtype=np.uint64)
-    almost = (np.sort(keys.astype(np.uint64, copy=False) & ~low_bits | places) & low_bits).view(np.int64)
+    high_bits = keys.astype(np.uint64, copy=False) << np.uint64(64 - int(keys.max()).bit_length())
+    almost = (np.sort(high_bits & ~low_bits | places) & low_bits).view(np.int64)
     return almost[np.argsort(keys[almost], kind="stable")]
 
 

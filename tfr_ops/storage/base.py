@@ -65,7 +65,7 @@ class Store(ABC):
     how_to_restore: str = "Restore it, and run again when that has finished."
     """The advice in the error about an archived object."""
     is_local: ClassVar[bool] = False
-    """Whether its objects are files of this machine, which are too quick to write for most compression to pay."""
+    """Whether its objects are files of this machine, for which neither threads nor most compression pay."""
 
     @abstractmethod
     def uri(self, key: str = "") -> str:
@@ -182,7 +182,17 @@ class Store(ABC):
             function: Makes the requests for one item.
             items: What it is called with.
         """
-        return [*fetch_ahead(function, items)]
+        return [*self.fetch_ahead(function, items)]
+
+    def fetch_ahead(self, function: Callable[[T], R], items: Iterable[T], ahead: int = CONCURRENCY) -> Iterator[R]:
+        """As `fetch_few`, for any number of requests.
+
+        Args:
+            function: Makes the requests for one item.
+            items: What it is called with.
+            ahead: How many results are held at most.
+        """
+        return map(function, items) if self.is_local else fetch_ahead(function, items, ahead)
 
     def read_if_exists(self, key: str) -> bytes | None:
         """Read a whole object, or return None if there is none.

@@ -6,14 +6,14 @@ import os
 import posixpath
 import stat
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from tfr_ops.errors import StoreError, UsageError
 from tfr_ops.spill import Spilled
-from tfr_ops.storage.base import NotFound, ObjectInfo, R, Store, T, Upload
+from tfr_ops.storage.base import NotFound, ObjectInfo, Store, Upload
 
 SPOOL = ".spool"
 """Files are written here and then linked into place, so that no key ever shows half an object."""
@@ -64,7 +64,7 @@ class LocalStore(Store):
             self._move_into_place({key: file}, replace=True)
 
     def create(self, key: str, data: bytes | memoryview) -> bool:
-        if self._is_taken(key):  # To find that out by linking would cost a sync.
+        if os.path.isfile(self._path(key)):  # To find that out by linking would cost a sync.
             return False
         with self.spool() as file:
             file.write(data)
@@ -79,9 +79,6 @@ class LocalStore(Store):
                 file.flush()
                 _start_writing(file, 0, len(objects[key]))
             self._move_into_place(files, replace=False)
-
-    def _is_taken(self, key: str) -> bool:
-        return os.path.isfile(self._path(key))
 
     @contextmanager
     def spool(self, *, durable: bool = True) -> Iterator[IO[bytes]]:
@@ -176,9 +173,6 @@ class LocalStore(Store):
                 for folder in Path(key).parents[:-1]:
                     if folder.name != SPOOL:
                         (self.root / folder).rmdir()
-
-    def fetch_few(self, function: Callable[[T], R], items: Iterable[T]) -> Sequence[R]:
-        return [function(item) for item in items]  # A thread takes longer to start than a small file to read.
 
     def unfinished_uploads(self) -> Iterator[Upload]:
         return (Upload(info.key, "", info.modified) for info in self.list(f"{SPOOL}/"))

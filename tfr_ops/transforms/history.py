@@ -25,6 +25,8 @@ from tfr_ops.transforms.timelines import KEY_TYPES, NO_KEY, KeyNumbers, Timeline
 
 _MAX_LAST = 1000
 """A unit holds this many values for each of its records at once."""
+_MIN_WANTED_SHARE = 0.5
+"""Where a trail has more of the wanted keys than this, leaving the others out costs more time than it saves memory."""
 
 
 class HistoryFeature(Declaration):
@@ -123,15 +125,19 @@ class KeyHistory(LooksBack):
         }
 
     def _events_of(self, known: KeyNumbers, trails: Iterable[pa.Table]) -> tuple[pa.Table, np.ndarray]:
-        """The records that have one of these keys, with its number."""
+        """The records that have one of these keys, with its number. Some others remain, with NO_KEY."""
         columns = sorted({self.time}.union(*(output.reads for output in self.outputs.values())))
         tables = [self.trail_schema.empty_table().select(columns)]
         numbers = [np.zeros(0, np.int64)]
         for trail in trails:
             found = known.of(keys_of(trail, self.key))
+            events = trail.select(columns)
             is_wanted = found != NO_KEY
-            tables.append(trail.select(columns).filter(from_numpy(is_wanted)))
-            numbers.append(found[is_wanted])
+            if np.count_nonzero(is_wanted) < _MIN_WANTED_SHARE * len(trail):
+                events = events.filter(from_numpy(is_wanted))
+                found = found[is_wanted]
+            tables.append(events)
+            numbers.append(found)
         return pa.concat_tables(tables).combine_chunks(), np.concatenate(numbers)
 
     def findings(self) -> list[Finding]:

@@ -12,9 +12,6 @@ from tfr_ops.spec import Features
 
 KEY_TYPES = "string", "int64", "bool", "timestamp", "class_label", "bytes"
 NO_KEY = -1
-_KEY = 0
-_NUMBER = 1
-"""The two columns of a hash table."""
 _SLOTS_PER_KEY = 4
 
 
@@ -33,22 +30,23 @@ class KeyNumbers:
     def __init__(self, keys: pa.Array) -> None:
         self._distinct = pc.unique(keys).drop_null()
         self._slots = None
-        if keys.type == pa.int64():  # Arrow would build its table anew for each lookup, and takes four times as long.
+        if keys.type == pa.int64() and len(self._distinct):  # Arrow's own lookup takes three times as long.
             self._slots = _slots_of(read_only(to_numpy(self._distinct)))
 
     def of(self, keys: pa.Array) -> np.ndarray:
         """NO_KEY for one that is missing or not among them."""
         if self._slots is None or keys.null_count:
             return to_numpy(pc.index_in(keys, self._distinct).fill_null(NO_KEY)).astype(np.int64)
-        return _look_up(read_only(to_numpy(keys)), self._slots)
+        return _look_up(read_only(to_numpy(keys)), read_only(to_numpy(self._distinct)), self._slots)
 
 
 @inline
-def _slot_of(key: int, slots: np.ndarray) -> int:
-    """Where the key is in a hash table, or else the empty slot in which it belongs."""
+def _slot_of(key: int, distinct: np.ndarray, slots: np.ndarray) -> int:
+    """Where a hash table has the key's number, or else the empty slot in which that belongs."""
     last = np.uint64(len(slots) - 1)
     slot = scrambled(np.uint64(key)) & last
-    while slots[slot, _NUMBER] != NO_KEY and slots[slot, _KEY] != key:
+    # With `and`, the CPU would have to guess whether each key is there.
+    while (slots[slot] != NO_KEY) & (distinct[slots[slot]] != key):
         slot = (slot + np.uint64(1)) & last
     return slot  # type: ignore[return-value]
 
@@ -58,19 +56,17 @@ def _slots_of(distinct: np.ndarray) -> np.ndarray:
     size = 1
     while size < _SLOTS_PER_KEY * len(distinct):
         size *= 2
-    slots = np.full((size, 2), NO_KEY, np.int64)
+    slots = np.full(size, NO_KEY, np.int32)
     for number, key in enumerate(distinct):
-        slot = _slot_of(key, slots)
-        slots[slot, _KEY] = key
-        slots[slot, _NUMBER] = number
+        slots[_slot_of(key, distinct, slots)] = number
     return slots
 
 
 @kernel
-def _look_up(keys: np.ndarray, slots: np.ndarray) -> np.ndarray:
+def _look_up(keys: np.ndarray, distinct: np.ndarray, slots: np.ndarray) -> np.ndarray:
     numbers = np.empty(len(keys), np.int64)
     for row, key in enumerate(keys):
-        numbers[row] = slots[_slot_of(key, slots), _NUMBER]
+        numbers[row] = slots[_slot_of(key, distinct, slots)]
     return numbers
 
 
