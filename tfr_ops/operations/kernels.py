@@ -60,6 +60,7 @@ def _use_kernels_of_sequences(folder: Path) -> None:
     integers = {"type": "int64", "shape": [None]}
     shards = {"record": "sequence_example"}
     written = _publish(folder, "steps", str(folder / "steps.jsonl"), features={"clicks": integers}, shards=shards)
+    list(written.to_numpy("train", rank=0, world_size=1))
     packing = [{"pack": {"features": ["clicks"], "length": 4}}]
     _publish(folder, "packed", str(folder / "steps.jsonl"), features={"clicks": integers}, transforms=packing)
     with_lengths = {"clicks": integers, "clicks" + STEP_LENGTHS: integers}
