@@ -19,6 +19,7 @@ from tests.support.feed import name_of, orders
 from tests.support.photos import jpeg, photo
 from tests.support.requests import assert_same, exported, publish, stored
 from tfr_ops import DataError, UsageError
+from tfr_ops.expressions import expression
 from tfr_ops.spec import digest
 
 FEATURES = {
@@ -308,3 +309,24 @@ def test_skew_applies_the_comparators_and_environments_of_a_teams_schema(project
     assert skew(project, orders(20, 2000)) == (0, [])
     assert skew(project, orders(20).drop(columns="tip")) == (3, [("schema", "tip")])
     assert ("skew", "miles") in skew(project, orders(20, miles=lambda own: own.miles + 3))[1]
+
+
+def test_formulas_that_do_not_read_each_other_share_a_query(project, monkeypatch):
+    formulas = {"price": "price * 2", "code": "if(city = 'x', city, '1')::INT", "next": "price + 1", "copy": "city"}
+    dataset = start(project, [{"derive": formulas}])
+    rows = [{"price": 1.5, "city": "Oslo"}, {"price": 2.5, "city": "Lima"}]
+    queries = []
+    run = expression._run
+    monkeypatch.setattr(expression, "_run", lambda *arguments: queries.append(arguments) or run(*arguments))
+
+    batch = dataset.preprocess(rows, formulas)
+
+    assert {name: values.tolist() for name, values in batch.items()} == {
+        "price": [3, 5],
+        "code": [1, 1],
+        "next": [4, 6],
+        "copy": [b"Oslo", b"Lima"],
+    }
+    assert len(queries) == 2
+    with pytest.raises(DataError, match=r"Record 1, feature \"code\": .* fails: .*'x'"):
+        dataset.preprocess([rows[0], {"price": 1, "city": "x"}, rows[1]], formulas)

@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from collections.abc import Set
+from collections.abc import Iterable, Sequence, Set
 from contextlib import suppress
 from typing import Annotated, Any, Protocol
 
@@ -206,17 +206,21 @@ class Expression:
                 return f" Write the feature's name in double quotes, as {_identifier(name)}."
         return ""
 
-    def evaluate(self, table: pa.Table, template: str = "{}") -> tuple[pa.Array, list[Fault]]:
-        """Return a value for each record, with a null and a fault where DuckDB fails. `template` wraps the SQL."""
+    def evaluate(
+        self, table: pa.Table, template: str = "{}", outcomes: pa.Array | None = None
+    ) -> tuple[pa.Array, list[Fault]]:
+        """Return a value for each record, with a null and a fault where DuckDB fails.
+
+        `template` wraps the SQL. `outcomes` are those that `outcomes_together` has found for these records, if any.
+        """
         import duckdb
 
-        table = pa.table({name: table[name] for name in self.inputs} | {_FILLER: pa.nulls(len(table), pa.int8())})
+        table = _scanned(table, self.inputs)
         sql = template.replace("{}", self._sql)
         if len(table) == 1 and (value := self._evaluate_one(table, sql)) is not None:
             return value, []
         try:
-            # The struct distinguishes a failure from a NULL.
-            structs = _run(f"TRY(struct_pack(value := {sql}))", table)
+            structs = _run(_outcome(sql), table) if outcomes is None else outcomes
         except duckdb.OutOfMemoryException as error:
             raise DataError(f"`{self.written}` ran out of memory: {first_line(error)}.") from None
         except duckdb.Error as error:
@@ -255,7 +259,7 @@ class Expression:
             f"{literal}::{_sql_type(feature)}" for literal, feature in zip(literals, self.inputs.values(), strict=True)
         )
         with suppress(duckdb.Error):
-            name = _prepared(f"SELECT TRY(struct_pack(value := {sql})) FROM {self._records('?')}")
+            name = _prepared(f"SELECT {_outcome(sql)} FROM {self._records('?')}")
             [(result,)] = _connection().execute(f"EXECUTE {name}({values})").fetchall()
             return pa.array([result["value"]], kind) if result else None
         return None
@@ -287,6 +291,31 @@ class Condition(Expression):
         As in WHERE, NULL is not true, and `x > 0 AND ln(x) > 1` does not evaluate the logarithm of 0.
         """
         return self.evaluate(table, "CASE WHEN {} THEN true ELSE false END")
+
+
+def outcomes_together(table: pa.Table, expressions: Sequence[tuple[Expression, str]]) -> Sequence[pa.Array | None]:
+    """Run expressions, each with its template, in one query. On a small batch, a query costs more than its records.
+
+    If it fails, each gets None, and `evaluate` finds the one at fault.
+    """
+    import duckdb
+
+    inputs = dict.fromkeys(name for expression, _ in expressions for name in expression.inputs)
+    texts = (template.replace("{}", expression._sql) for expression, template in expressions)
+    fields = ", ".join(f"part_{number} := {_outcome(sql)}" for number, sql in enumerate(texts))
+    try:
+        return _run(f"struct_pack({fields})", _scanned(table, inputs)).flatten()
+    except duckdb.Error:
+        return [None] * len(expressions)
+
+
+def _outcome(sql: str) -> str:
+    """The struct distinguishes a failure from a NULL."""
+    return f"TRY(struct_pack(value := {sql}))"
+
+
+def _scanned(table: pa.Table, inputs: Iterable[str]) -> pa.Table:
+    return pa.table({name: table[name] for name in inputs} | {_FILLER: pa.nulls(len(table), pa.int8())})
 
 
 def _run(sql: str, table: pa.Table) -> pa.Array:

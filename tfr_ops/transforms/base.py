@@ -169,8 +169,9 @@ class Transform(ABC):
 
     def with_absent_inputs(self, table: pa.Table) -> pa.Table:
         """The table with a column of missing values for each feature that it reads and the table lacks."""
+        present = set(table.column_names)
         for name, feature in self.context.features.items():
-            if name not in table.column_names and (self.reads is None or name in self.reads):
+            if name not in present and (self.reads is None or name in self.reads):
                 table = table.append_column(name, pa.nulls(len(table), arrow_type(feature)))
         return table
 

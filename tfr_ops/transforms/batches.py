@@ -100,9 +100,8 @@ def with_column(table: pa.Table, name: str, values: pa.Array | pa.ChunkedArray) 
         name: The column's name.
         values: One for each record.
     """
-    if name in table.column_names:
-        return table.set_column(table.column_names.index(name), name, values)
-    return table.append_column(name, values)
+    index = table.schema.get_field_index(name)
+    return table.append_column(name, values) if index < 0 else table.set_column(index, name, values)
 
 
 def elements_of(table: pa.Table, name: str, feature: Feature) -> pa.Array:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pydantic import Field, RootModel
 
 from tfr_ops.expressions import sql_tree
-from tfr_ops.expressions.expression import Expression, Sql
+from tfr_ops.expressions.expression import Expression, Sql, outcomes_together
 from tfr_ops.features.cast import Fault, cast_column, faults_where
 from tfr_ops.findings import Finding
 from tfr_ops.records.arrays import is_valid, to_numpy, whole
@@ -77,8 +77,12 @@ class Derive(Transform):
 
     def apply_to_requests(self, table: pa.Table, bad: list[BadRecord], needed: Set[str], useful: Set[str]) -> pa.Table:
         required = self._formulas_for(needed)
-        for name, formula in self._formulas_for(needed | useful).items():
-            values, faults = formula.evaluate(table)
+        formulas = self._formulas_for(needed | useful)
+        count = len(table)
+        outcomes = _outcomes_of_independent(formulas, table)
+        for name, formula in formulas.items():
+            has_same_records = len(table) == count
+            values, faults = formula.evaluate(table, outcomes.get(name) if has_same_records else None)
             table = with_column(table, name, values)
             if name in required:
                 table = quarantine_rows(table, name, faults, bad)
@@ -190,10 +194,10 @@ class Formula:
             "optional": "default" in given or sql_tree.can_be_missing(tree, optional),
         }
 
-    def evaluate(self, table: pa.Table) -> tuple[pa.Array, list[Fault]]:
+    def evaluate(self, table: pa.Table, outcomes: pa.Array | None = None) -> tuple[pa.Array, list[Fault]]:
         """Return the values and the faults. If a row has several faults, the first is the cause."""
         text = self.expression.written
-        values, faults = self.expression.evaluate(table, self.template)
+        values, faults = self.expression.evaluate(table, self.template, outcomes)
         if not self.feature.optional and values.null_count:
             fix = "If that is expected, use coalesce, or write {expression: ..., optional: true}."
             faults += faults_where(~is_valid(values), "missing", f"`{text}` is NULL. {fix}")
@@ -212,6 +216,19 @@ class Formula:
         from tfr_ops.tf_ops.formulas import derived
 
         return derived(name, self.expression, self.feature, columns, is_time=self.type == "timestamp")
+
+
+def _outcomes_of_independent(formulas: dict[str, Formula], table: pa.Table) -> dict[str, pa.Array | None]:
+    """Run in one query the formulas that read none above them. For a single record, each has a quicker way."""
+    independent = {}
+    above: set[str] = set()
+    for name, formula in formulas.items():
+        if above.isdisjoint(formula.expression.reads):
+            independent[name] = formula.expression, formula.template
+        above.add(name)
+    if len(table) <= 1 or len(independent) <= 1:
+        return {}
+    return dict(zip(independent, outcomes_together(table, list(independent.values())), strict=True))
 
 
 def _feature_type(sql_type: str) -> tuple[str | None, str | None]:
