@@ -8,6 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.harness import in_new_process, median_of
+
 DAGS = Path(__file__).parent.parent / "dags"
 
 
@@ -21,10 +23,8 @@ def write_dags(folder, specs):
     return folder
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--specs", type=int, default=100)
-    count = parser.parse_args().specs
+def parse(count):
+    """The seconds that the specs take, by the clock and of CPU, and those of Airflow's import."""
     with tempfile.TemporaryDirectory() as home:
         flights = (DAGS / "specs/flights.yaml").read_text()
         specs = [flights.replace("name: flights", f"name: flights-{number}") for number in range(count)]
@@ -41,8 +41,16 @@ def main():
         bag = DagBag(folder)
         parsed, cpu = time.perf_counter(), time.process_time() - cpu
     assert (len(bag.dags), bag.import_errors, calls) == (count, {}, [])
-    print(f"Airflow's import: {imported - start:.2f} s")
-    print(f"{count} specs with S3 stores: {parsed - imported:.2f} s ({cpu:.2f} s of CPU), with no network call")
+    return parsed - imported, cpu, imported - start
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--specs", type=int, default=100)
+    count = parser.parse_args().specs
+    seconds, cpu, importing = median_of(in_new_process, parse, count)
+    print(f"Airflow's import: {importing:.2f} s")
+    print(f"{count} specs with S3 stores: {seconds:.2f} s ({cpu:.2f} s of CPU), with no network call")
 
 
 if __name__ == "__main__":

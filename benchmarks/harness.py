@@ -7,8 +7,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
+from multiprocessing import get_context
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -71,6 +73,11 @@ def measure(*arguments, environment=None, python=sys.executable, folder=None, ex
         return Measured(seconds, max(peaks) / 1024, together / 1024, output.read(), _cpu_of_children() - cpu_before)
 
 
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
 def _cpu_of_children():
     times = os.times()
     return times.children_user + times.children_system
@@ -113,10 +120,10 @@ def publish(spec, *options):
     return measured, measured.result
 
 
-def publish_anew(spec):
+def publish_anew(spec, *options):
     """Into an empty dataset."""
     shutil.rmtree(spec.parent / "out" / spec.stem, ignore_errors=True)
-    return publish(spec)[0]
+    return publish(spec, *options)[0]
 
 
 def report(work, figure, goal, met):

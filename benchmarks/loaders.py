@@ -1,26 +1,23 @@
 """Our loaders against tf.data pipelines written by hand and against PyPI's `tfrecord`, on the taxi trips.
 
-python -m benchmarks.loaders [--copies 40] [--batch-size 256] [--rounds 3]
+python -m benchmarks.loaders [--copies 40] [--batch-size 256]
 """
 
 import argparse
-import multiprocessing
 import os
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 import tfr_ops
-from benchmarks.harness import data_folder, write_spec
+from benchmarks.harness import RUNS, data_folder, in_new_process, write_spec
 from benchmarks.images import photo_spec
 from benchmarks.taxi import FEATURES, ROWS, TYPES, write_taxi
 from tfr_ops.extras import require
 
-SPAWN = multiprocessing.get_context("spawn")
 TEXT = [name for name, kind in TYPES.items() if kind == "string"]
 
 
@@ -93,18 +90,17 @@ def seconds(batches):
 
 def measure(make, uri, arguments):
     dataset = tfr_ops.open_dataset(uri)
-    records, expected, best = dataset.num_records(), contents(dataset.to_numpy(batch_size=4096)), {}
+    records, expected, times = dataset.num_records(), contents(dataset.to_numpy(batch_size=4096)), {}
     for name, batches in make(dataset, arguments.batch_size).items():
-        began, found = time.perf_counter(), contents(batches)  # This pass also warms it up.
-        rounds = arguments.rounds if time.perf_counter() - began < 5 else 1
+        found = contents(batches)  # This pass also warms it up.
         if found.keys() != expected.keys() or not all(np.array_equal(found[name], expected[name]) for name in found):
             sys.exit(f"{name} gives other values than to_numpy.")
-        best[name] = clock, cpu = np.min([seconds(batches) for _ in range(rounds)], axis=0)
+        times[name] = clock, cpu = np.median([seconds(batches) for _ in range(RUNS)], axis=0)
         print(f"{name:28} {records / clock:>11,.0f} records/s {cpu / records * 1e6:>7.2f} CPU-µs a record")
-    return best
+    return times
 
 
-def photos(uri, rounds):
+def photos(uri):
     """graph=True against decoding each record in a parallel map, with the same accurate DCT."""
     tf, dataset = require("tensorflow"), tfr_ops.open_dataset(uri)
 
@@ -117,7 +113,7 @@ def photos(uri, rounds):
     ours = dataset.to_tf(batch_size=64, features=["image"], graph=True)
     if not all(np.array_equal(one["image"], other["image"]) for one, other in zip(ours, tuned, strict=True)):
         sys.exit("graph=True gives other pixels than the hand-tuned pipeline.")
-    own, other = np.min([[seconds(ours), seconds(tuned)] for _ in range(rounds)], axis=0)
+    own, other = np.median([[seconds(ours), seconds(tuned)] for _ in range(RUNS)], axis=0)
     return other / own
 
 
@@ -125,24 +121,25 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--copies", type=int, default=40, help="of the 15,002 trips")
     parser.add_argument("--batch-size", type=int, default=256)
-    parser.add_argument("--rounds", type=int, default=3, help="the best counts; a slow loader gets one")
     arguments = parser.parse_args()
-    best = {}
+    times = {}
     # `tfrecord` and TensorFlow cannot share a process, and the former is too slow for the whole table.
     for make, copies in ((tensorflow_loaders, arguments.copies), (torch_loaders, max(1, arguments.copies // 10))):
-        with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, SPAWN) as process:
+        with tempfile.TemporaryDirectory() as folder:
             dataset = publish(Path(folder), copies)
             print(f"{dataset.num_records():,} records in {len(dataset.files())} shards", flush=True)
-            best |= process.submit(measure, make, dataset.uri, arguments).result()
+            times |= in_new_process(measure, make, dataset.uri, arguments)
     print("All gave the same values. Each ratio takes the faster form of both sides.")
     pairs = [("to_tf", "parse_single_example"), ("to_tf", "hand-tuned"), ("graph=True", "hand-tuned")]
     for ours, theirs in [*pairs, ("to_torch", "tfrecord")]:
-        own, other = (np.min([best[name] for name in best if name.startswith(side)], axis=0) for side in (ours, theirs))
+        own, other = (
+            np.min([times[name] for name in times if name.startswith(side)], axis=0) for side in (ours, theirs)
+        )
         by_clock, by_cpu = other / own
         print(f"{ours} is {by_clock:.2f} times as fast as {theirs}, and {by_cpu:.2f} times by CPU time")
-    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, SPAWN) as process:
+    with tempfile.TemporaryDirectory() as folder:
         spec = photo_spec(Path(folder), "photos", 2000, validation={"tensorflow": False, "tfdv": False})
-        by_clock, by_cpu = process.submit(photos, tfr_ops.run(spec).dataset, arguments.rounds).result()
+        by_clock, by_cpu = in_new_process(photos, tfr_ops.run(spec).dataset)
     print(f"On photos, graph=True is {by_clock:.2f} times as fast as hand-tuned, and {by_cpu:.2f} times by CPU time")
 
 

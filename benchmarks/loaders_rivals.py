@@ -16,15 +16,13 @@ import os
 import pickle
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 import tfr_ops
-from benchmarks.harness import data_folder, write_spec
+from benchmarks.harness import data_folder, in_new_process, median_of, write_spec
 from benchmarks.images import photo_spec
 from benchmarks.taxi import FEATURES, ROWS, TYPES, write_taxi
 from tests.support.proxy import proxy
@@ -168,9 +166,8 @@ def compare(kind, folder, expected, uploads):
         print(f"{kind}, {expected[0]:,} records, from {place}")
         times = {}
         for name in LOADERS:
-            with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                arguments = name, f"{root}/{name}", str(folder / name), kind, expected[0]
-                found, cpu, clock, resume = process.submit(measure, *arguments).result()
+            arguments = name, f"{root}/{name}", str(folder / name), kind, expected[0]
+            found, cpu, clock, resume = median_of(in_new_process, measure, *arguments)
             assert found == expected, f"{name} gave other records"
             times[name] = cpu, clock
             resumed = f"first resumed batch after {resume:.2f} s" if resume else "cannot resume"

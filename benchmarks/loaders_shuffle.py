@@ -10,8 +10,6 @@ import argparse
 import os
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import tfr_ops
-from benchmarks.harness import write_spec
+from benchmarks.harness import in_new_process, median_of, write_spec
 from tests.support.project import LIGHT
 from tests.support.proxy import proxy
 from tests.support.s3_server import CREDENTIALS, s3_server
@@ -70,7 +68,7 @@ def one_pass(uri, warm_up, graph):
     records = dataset.num_records()
     assert id_sum == records * (records - 1) // 2
     [peak] = [line.split()[1] for line in Path("/proc/self/status").read_text().splitlines() if "VmHWM" in line]
-    return (
+    return cpu, (
         f"{records / seconds:>10,.0f} records/s, {cpu / records * 1e6:.2f} CPU-µs a record, "
         f"first batch after {first:.2f} s, peak {int(peak) // 1024} MiB, "
         f"{sum(one_day)} of {len(one_day)} batches hold one day"
@@ -102,8 +100,7 @@ def main():
             for path in filter(Path.is_file, local.rglob("*")):
                 client.upload_file(str(path), BUCKET, f"{compression}/{path.relative_to(local)}")
             for place, uri in (("disk", local), ("S3", f"s3://{BUCKET}/{compression}")):
-                with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                    result = process.submit(one_pass, uri, warm_up, arguments.graph).result()
+                _, result = median_of(in_new_process, one_pass, uri, warm_up, arguments.graph)
                 print(f"{compression:5}{place:5}{result}", flush=True)
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.harness import at_most
+from benchmarks.harness import RUNS, at_most
 from demo import embedded
 from tests.airflow import site
 from tests.support.browser import chromium_page
@@ -110,9 +110,10 @@ def main():
         site.register(project.path)
         add_runs(days)
         with signed_in_browser() as (page, url):
-            found = dict(open_pages(page, url, "data"))
+            rounds = [dict(open_pages(page, url, "data")) for _ in range(RUNS)]
     os.dup2(terminal, 1)
-    for name, (seconds, cpu) in found.items():
+    for name in rounds[0]:
+        seconds, cpu = sorted(found[name] for found in rounds)[RUNS // 2]
         at_most(f"{name} ({cpu:.2f} s of CPU)", seconds, 2, "s")
 
 

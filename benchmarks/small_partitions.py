@@ -18,7 +18,7 @@ import psutil
 
 import tfr_ops
 from benchmarks import loaders_shuffle
-from benchmarks.harness import at_most, data_folder, median_of, write_spec
+from benchmarks.harness import at_most, data_folder, in_new_process, median_of, write_spec
 from benchmarks.history import command
 from benchmarks.taxi import FEATURES
 from tests.support.project import LIGHT
@@ -40,8 +40,7 @@ LOADER = {"batch_size": 256, "shuffle": True}
 def small_partitions(folder, scale):
     days = write_days(folder, max(round(PARTITIONS * scale), WINDOW + TIMED_DAYS + 1))
     for columns in (FEW_COLUMNS, list(FEATURES)):
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            seconds = process.submit(backfill, folder, days, columns).result()
+        seconds = in_new_process(backfill, folder, days, columns)
         at_most(f"a day of {ROWS} rows and {len(columns)} columns, all checks", seconds * 1000, 54, "CPU-ms")
 
     spec = spec_of(folder, "many", ["fare", "trip_seconds"], validation=LIGHT)

@@ -9,10 +9,10 @@ TensorFlow Transform gets an environment of its own.
 
 import argparse
 import os
-import resource
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ import pandas as pd
 import yaml
 
 import tfr_ops
+from benchmarks.harness import in_turns, measure, publish_anew
 from tfr_ops.records.codec import decode
 from tfr_ops.records.framing import payloads, read_frames
 
@@ -60,14 +61,6 @@ def their_python():
     return python
 
 
-def cpu_seconds(*command):
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    finished = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-    assert finished.returncode == 0, finished.stderr[-3000:]
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--times", type=int, default=67, help="how often the 15,002 rows are repeated")
@@ -77,15 +70,20 @@ def main():
         return
     taxi = pd.concat([pd.read_csv(Path(data, "taxi/taxi.csv")).fillna({"company": "none"})] * times)
     with tempfile.TemporaryDirectory() as folder:
-        source, spec = Path(folder, "taxi.csv"), Path(folder, "spec.yaml")
+        source, spec = Path(folder, "taxi.csv"), Path(folder, "ours.yaml")
         taxi.assign(row=range(len(taxi)))[list(FEATURES)].to_csv(source, index=False)
-        settings = {"name": "ours", "source": str(source), "destination": folder, "features": FEATURES}
+        settings = {"name": "ours", "source": str(source), "destination": f"{folder}/out", "features": FEATURES}
         spec.write_text(
             yaml.safe_dump(settings | {"transforms": TRANSFORMS, "validation": {"tensorflow": False, "tfdv": False}})
         )
-        ours = cpu_seconds(sys.executable, "-m", "tfr_ops", "run", spec, "--workers", 1)
-        theirs = cpu_seconds(their_python(), Path(__file__).with_name("transform_with_tft.py"), source, folder)
-        dataset = tfr_ops.open_dataset(Path(folder, "ours"))
+        script = Path(__file__).with_name("transform_with_tft.py")
+        runs = in_turns(
+            partial(publish_anew, spec, "--workers", 1),
+            partial(measure, script, source, folder, python=their_python()),
+            by="cpu_seconds",
+        )
+        ours, theirs = (run.cpu_seconds for run in runs)
+        dataset = tfr_ops.open_dataset(Path(folder, "out/ours"))
         our_rows = pd.DataFrame(next(iter(dataset.to_numpy(batch_size=len(taxi))))).set_index("row").sort_index()
         frames = read_frames([Path(folder, "theirs").read_bytes()], "theirs")
         their_rows = (

@@ -25,7 +25,7 @@ def record_use(store: Store, manifest: Manifest, files: Iterable[str]) -> None:
 
 
 def clear_cache(store: Store, partition: str) -> None:
-    store.delete([info.key for info in store.list(cache_folder(partition))])
+    store.delete_under(cache_folder(partition))
 
 
 def unneeded_cache_files(candidates: list[ObjectInfo], needs: Needs, cutoff: float) -> list[ObjectInfo]:

@@ -16,7 +16,7 @@ from tfr_ops.loaders.one_pass_kernels import (
     INVALID,
     LOCATION,
     SKIP,
-    Slots,
+    Destinations,
     count_lists,
     read_lists,
     read_records,
@@ -72,7 +72,7 @@ class OnePass:
             offsets.append(offsets[-1] + values * _NUMBERS_PER_VALUE[encoding])
             if encoding != SKIP:
                 self._wanted.append(_Wanted(name, feature, encoding, slot, offsets[-2], offsets[-1]))
-        self._slots = Slots(
+        self._slots = Destinations(
             keys=np.frombuffer(bytearray().join(keys[name] for name in names), np.uint8),
             key_offsets=offsets_of(np.array([len(keys[name]) for name in names], np.int64)),
             encodings=np.array(encodings, np.int64),

@@ -6,20 +6,17 @@ import numpy as np
 
 from tfr_ops.compiled import inline, kernel
 from tfr_ops.records.arrays import Spans
+from tfr_ops.records.wire import INVALID, float_bits, read_varint
 from tfr_ops.records.words import read_word
-from tfr_ops.records.writing import BYTES, FLOAT, INT64
+from tfr_ops.records.writing import BYTES, DELIMITED, FLOAT, INT64
 
 SKIP = 0
 FLOAT64 = 4
 LOCATION = 5
 """A list of variable length is only located in the pass, since the room for its values is not yet known."""
-INVALID = -1
-
-_LENGTH_DELIMITED = 2
-_MAX_VARINT_BITS = 70
 
 
-class Slots(NamedTuple):
+class Destinations(NamedTuple):
     """The features that a record may have, in the order in which it has them: its context, then its feature lists."""
 
     keys: np.ndarray
@@ -31,27 +28,14 @@ class Slots(NamedTuple):
 
 
 @inline
-def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
-    value = shift = 0
-    while at < end and shift < _MAX_VARINT_BITS:
-        byte = int(np.int64(data[np.uint64(at)]))
-        value |= (byte & 0x7F) << shift
-        at += 1
-        shift += 7
-        if byte < 0x80:
-            return value, at
-    return 0, INVALID
-
-
-@inline
 def _enter(data: np.ndarray, at: int, end: int, field: int) -> tuple[int, int]:
     """Return the start and end of the field at `at`. Both are INVALID if it is another field or `at` is INVALID."""
-    if at < 0 or at + 2 > end or data[np.uint64(at)] != (field << 3 | _LENGTH_DELIMITED):
+    if at < 0 or at + 2 > end or data[np.uint64(at)] != (field << 3 | DELIMITED):
         return INVALID, INVALID
     size = int(np.int64(data[np.uint64(at + 1)]))
     start = at + 2
     if size >= 0x80:
-        size, start = _varint(data, at + 1, end)
+        size, start = read_varint(data, at + 1, end)
     if start < 0 or size < 0 or size > end - start:
         return INVALID, INVALID
     return start, start + size
@@ -65,14 +49,6 @@ def _equal(data: np.ndarray, start: int, end: int, names: np.ndarray, first: int
     for i in range(end - start):
         difference |= data[np.uint64(start + i)] ^ names[np.uint64(first + i)]
     return difference == 0
-
-
-@inline
-def _float_bits(data: np.ndarray, at: int) -> int:
-    value = 0
-    for i in range(4):
-        value |= int(np.int64(data[np.uint64(at + i)])) << (8 * i)
-    return value
 
 
 @inline
@@ -110,9 +86,9 @@ def _read_values(data: np.ndarray, at: int, end: int, encoding: int, out: np.nda
         return False
     while first < last and at >= 0:
         if encoding == INT64:
-            out[np.uint64(first)], at = _varint(data, at, end)
+            out[np.uint64(first)], at = read_varint(data, at, end)
         elif encoding == FLOAT:
-            out[np.uint64(first)] = _float_bits(data, at)
+            out[np.uint64(first)] = float_bits(data, at)
             at += 4
         else:
             start, at = _enter(data, at, end, 1)
@@ -133,7 +109,7 @@ def _read_map(
     data: np.ndarray,
     at: int,
     end: int,
-    slots: Slots,
+    slots: Destinations,
     slot: int,
     stop: int,
     row: int,
@@ -164,7 +140,7 @@ def _read_map(
 
 
 @kernel
-def read_records(records: Spans, slots: Slots, out: np.ndarray, present: np.ndarray) -> bool:
+def read_records(records: Spans, slots: Destinations, out: np.ndarray, present: np.ndarray) -> bool:
     """Fill `out`, feature by feature, and `present`. Return False if a record does not have our own layout."""
     data = records.data
     count = len(slots.encodings)

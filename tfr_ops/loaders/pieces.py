@@ -9,7 +9,7 @@ import numpy as np
 from tfr_ops.loaders.blocks import blocks_of
 from tfr_ops.loaders.orders import Seed, hashes, permutation
 from tfr_ops.loaders.selection import RecordSelection
-from tfr_ops.records.arrays import offsets_of
+from tfr_ops.records.arrays import ranges
 from tfr_ops.records.hashing import to_fraction
 
 MIXED = 32
@@ -89,5 +89,4 @@ class Pieces:
 
 def _numbers_within(sizes: np.ndarray) -> np.ndarray:
     """Number the members of each of these groups from 0: sizes [2, 3] give [0, 1, 0, 1, 2]."""
-    offsets = offsets_of(sizes)
-    return np.arange(offsets[-1]) - np.repeat(offsets[:-1], sizes)
+    return ranges(np.zeros_like(sizes), sizes)

@@ -133,7 +133,7 @@ def fills(features: Features) -> dict[str, bytes]:
 
 def _tfds_missing_value(feature: Feature) -> Any:
     """Return the value that TFDS itself uses for a missing value."""
-    element = feature.dtype or feature.type
+    element = feature.element
     if element.startswith("float"):
         return float(np.finfo(element).min)
     return int(np.iinfo(element).min) if "int" in element else feature.fill_value()

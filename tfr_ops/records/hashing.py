@@ -10,7 +10,7 @@ from tfr_ops.records.arrays import Spans, is_valid, offsets_of, read_only, spans
 
 _NULL = np.uint64(0x8F0F1A1F38FBC112)
 """The bits that stand for a missing value."""
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FNV_OFFSET_BASIS = np.uint64(0xCBF29CE484222325)
 _FNV_PRIME = np.uint64(0x100000001B3)
 _FLOAT64_PRECISION = 53
@@ -26,8 +26,8 @@ def mix(values: np.ndarray, seed: int | np.ndarray = 0) -> np.ndarray:
 
 
 @inline
-def scrambled(value: np.uint64) -> np.uint64:
-    bits = value + _GOLDEN
+def _scrambled(value: np.uint64) -> np.uint64:
+    bits = value + GOLDEN
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
@@ -37,7 +37,7 @@ def scrambled(value: np.uint64) -> np.uint64:
 def _scramble(values: np.ndarray) -> np.ndarray:
     """Scramble the bits of each value in place, and return the array."""
     for at in range(len(values)):
-        values[at] = scrambled(values[at])
+        values[at] = _scrambled(values[at])
     return values
 
 
@@ -47,13 +47,13 @@ def _sum_by_place(bits: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     sums = np.zeros(len(offsets) - 1, np.uint64)
     longest = np.diff(offsets).max() if len(sums) else 0
     places = _scramble(np.arange(longest).astype(np.uint64))
-    seed = scrambled(np.uint64(0))
+    seed = _scrambled(np.uint64(0))
     for row in range(len(sums)):
         elements = bits[offsets[row] : offsets[row + 1]]
         total = np.uint64(0)
         for place in range(len(elements)):
-            element_hash = scrambled(elements[place] ^ seed)  # As `mix` gives it, without an array of all.
-            total += scrambled(element_hash ^ places[place])
+            element_hash = _scrambled(elements[place] ^ seed)  # As `mix` gives it, without an array of all.
+            total += _scrambled(element_hash ^ places[place])
         sums[row] = total
     return sums
 

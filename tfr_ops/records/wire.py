@@ -31,12 +31,12 @@ def _byte(data: np.ndarray, at: int) -> int:
 
 
 @inline
-def _float_bits(data: np.ndarray, at: int) -> int:
+def float_bits(data: np.ndarray, at: int) -> int:
     return _byte(data, at) | _byte(data, at + 1) << 8 | _byte(data, at + 2) << 16 | _byte(data, at + 3) << 24
 
 
 @inline
-def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
+def read_varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     """Return the value of the varint at `at` and its end offset, which is INVALID if it is not terminated."""
     value = shift = 0
     while at < end and shift < _MAX_VARINT_BITS:
@@ -52,15 +52,15 @@ def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
 @inline
 def _field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
     """Return the tag of the field at `at`, and the start and end of its value. The end is INVALID if malformed."""
-    tag, start = _varint(data, at, end)
+    tag, start = read_varint(data, at, end)
     if start == INVALID or not 8 <= tag < 2**32:
         return 0, 0, INVALID
     wire_type = tag & 7
     size = -1
     if wire_type == DELIMITED:
-        size, start = _varint(data, start, end)
+        size, start = read_varint(data, start, end)
     elif wire_type == _VARINT:
-        size = _varint(data, start, end)[1] - start
+        size = read_varint(data, start, end)[1] - start
     elif wire_type == _FIXED32:
         size = 4
     elif wire_type == _FIXED64:
@@ -197,7 +197,7 @@ def locate_features(
 
 @inline
 def _count_varints(data: np.ndarray, start: int, end: int) -> int:
-    """Return how many fill this span, or INVALID as `_varint` would."""
+    """Return how many fill this span, or INVALID as `read_varint` would."""
     count = 0
     at = start
     while at + WORD <= end:
@@ -252,7 +252,7 @@ def _read_list(data: np.ndarray, at: int, end: int, kind: int, out: np.ndarray, 
                 return INVALID
             floats = (at - start) // 4
             for i in range(min(floats, capacity - count)):
-                out[np.uint64(count + i)] = _float_bits(data, start + 4 * i)
+                out[np.uint64(count + i)] = float_bits(data, start + 4 * i)
             count += floats
         elif kind == INT64 and (packed or tag == _UNPACKED_INT64):
             varints = _count_varints(data, start, at)
@@ -321,8 +321,8 @@ def _single(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     if tags == (_BYTES_LIST << 8 | FIELD_1):
         return BYTES, at + 4
     if tags == (_FLOAT_LIST << 8 | FIELD_1) and size == 8:
-        return FLOAT, _float_bits(data, at + 4)
-    value, after = _varint(data, at + 4, end)
+        return FLOAT, float_bits(data, at + 4)
+    value, after = read_varint(data, at + 4, end)
     is_one_integer = tags == (_INT64_LIST << 8 | FIELD_1) and after == end
     return (INT64 if is_one_integer else INVALID), value
 

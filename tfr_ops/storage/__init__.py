@@ -25,6 +25,7 @@ __all__ = [
     "StoreAccess",
     "Upload",
     "fetch_ahead",
+    "open_folder_of",
     "open_store",
 ]
 
@@ -59,6 +60,12 @@ def open_store(
     if scheme == "az":
         return AzureStore(bucket, prefix, access.azure.with_options(options, uri), is_source=is_source)
     return S3Store(bucket, prefix, access.s3.with_options(options, uri), is_source=is_source)
+
+
+def open_folder_of(uri: str) -> tuple[Store, str]:
+    """The store that holds one file, with the destination's credentials, and the file's key in it."""
+    folder, _, name = uri.rpartition("/")
+    return open_store(folder or "/", StoreAccess.from_environment("destination")), name
 
 
 def _open_plugin(scheme: str, uri: str, options: Mapping[str, Any]) -> Store:

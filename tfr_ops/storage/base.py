@@ -153,6 +153,14 @@ class Store(ABC):
             keys: The objects. Those that do not exist are skipped.
         """
 
+    def delete_under(self, prefix: str) -> None:
+        """Delete all objects whose keys start alike.
+
+        Args:
+            prefix: As for `list`.
+        """
+        self.delete([info.key for info in self.list(prefix)])
+
     def unfinished_uploads(self) -> Iterator[Upload]:
         """The uploads that were begun and not finished, for `gc`."""
         return iter(())

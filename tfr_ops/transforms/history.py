@@ -12,7 +12,7 @@ from tfr_ops.expressions.aggregate import Aggregate
 from tfr_ops.expressions.expression import Sql
 from tfr_ops.features.cast import Fault, cast_column
 from tfr_ops.findings import Finding
-from tfr_ops.records.arrays import from_numpy, is_valid, list_array, offsets_of, to_numpy, whole
+from tfr_ops.records.arrays import from_numpy, is_valid, list_array, offsets_of, ranges, to_numpy, whole
 from tfr_ops.records.codec import arrow_schema
 from tfr_ops.spec.base import Section
 from tfr_ops.transforms.base import LooksBack
@@ -118,9 +118,9 @@ class KeyHistory(LooksBack):
         times = microseconds(records[self.time])
         events, event_keys = self._events_of(known, trails)
         timelines = Timelines(event_keys, microseconds(events[self.time]))
-        ranges = {span: timelines.ranges(numbers, times, span) for span in set(self.spans.values())}
+        by_span = {span: timelines.ranges(numbers, times, span) for span in set(self.spans.values())}
         return {
-            name: output.over(events, timelines.order, *ranges[self.spans[name]])
+            name: output.over(events, timelines.order, *by_span[self.spans[name]])
             for name, output in self.outputs.items()
         }
 
@@ -196,6 +196,5 @@ class _LastValues:
             starts = np.searchsorted(present, starts)
             stops = np.searchsorted(present, stops)
         lengths = np.minimum(stops - starts, self._last)
-        offsets = offsets_of(lengths)
-        places = np.repeat(stops - offsets[1:], lengths) + np.arange(offsets[-1])
-        return list_array(values.take(from_numpy(order[places])), offsets), []
+        rows = order[ranges(stops - lengths, lengths)]
+        return list_array(values.take(from_numpy(rows)), offsets_of(lengths)), []

@@ -7,12 +7,13 @@ import pyarrow.compute as pc
 from tfr_ops.compiled import inline, kernel
 from tfr_ops.records.arrays import from_numpy, is_valid, offsets_of, read_only, to_numpy, whole
 from tfr_ops.records.codec import encode
-from tfr_ops.records.hashing import scrambled
+from tfr_ops.records.hashing import GOLDEN
 from tfr_ops.spec import Features
 
 KEY_TYPES = "string", "int64", "bool", "timestamp", "class_label", "bytes"
 NO_KEY = -1
 _SLOTS_PER_KEY = 4
+_HALF = np.uint64(32)  # Of the bits of a hash.
 
 
 def keys_of(table: pa.Table, key: Features) -> pa.Array:
@@ -30,7 +31,7 @@ class KeyNumbers:
     def __init__(self, keys: pa.Array) -> None:
         self._distinct = pc.unique(keys).drop_null()
         self._slots = None
-        if keys.type == pa.int64() and len(self._distinct):  # Arrow's own lookup takes three times as long.
+        if keys.type == pa.int64() and len(self._distinct):  # Arrow's own lookup takes twice as long.
             self._slots = _slots_of(read_only(to_numpy(self._distinct)))
 
     def of(self, keys: pa.Array) -> np.ndarray:
@@ -44,7 +45,7 @@ class KeyNumbers:
 def _slot_of(key: int, distinct: np.ndarray, slots: np.ndarray) -> int:
     """Where a hash table has the key's number, or else the empty slot in which that belongs."""
     last = np.uint64(len(slots) - 1)
-    slot = scrambled(np.uint64(key)) & last
+    slot = ((np.uint64(key) * GOLDEN) >> _HALF) * np.uint64(len(slots)) >> _HALF  # Consecutive ids spread evenly.
     # With `and`, the CPU would have to guess whether each key is there.
     while (slots[slot] != NO_KEY) & (distinct[slots[slot]] != key):
         slot = (slot + np.uint64(1)) & last

@@ -13,7 +13,7 @@ from tfr_ops.errors import NotInGraph, UsageError
 from tfr_ops.features.cast import Fault
 from tfr_ops.records.arrays import from_numpy, is_valid, list_array, offsets_of, whole
 from tfr_ops.spec.base import Location, Section
-from tfr_ops.storage import StoreAccess, open_store
+from tfr_ops.storage import open_folder_of
 from tfr_ops.transforms.base import Fitted
 from tfr_ops.transforms.batches import BadRecord, quarantine_rows, with_column
 from tfr_ops.transforms.context import TransformContext
@@ -143,8 +143,7 @@ class Tokenize(Fitted):
         if self.has_constants:
             return self.context.constants[self.output]["tokenizer"]
         uri = self.options.tokenizer
-        folder, _, name = uri.rpartition("/")
-        store = open_store(folder or "/", StoreAccess.from_environment("destination"))
+        store, name = open_folder_of(uri)
         if not name or store.stat(name) is None:
             advice = "Name a tokenizer.json, by a URI or by a path that starts at the spec. None is downloaded by name"
             raise self.context.at("tokenizer").error(f"there is no file {uri}. {advice}")

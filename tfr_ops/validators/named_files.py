@@ -5,7 +5,7 @@ from enum import Enum
 from tfr_ops.errors import UsageError
 from tfr_ops.spec import Spec
 from tfr_ops.spec.validation import TeamRules
-from tfr_ops.storage import StoreAccess, open_store
+from tfr_ops.storage import open_folder_of
 
 
 class RulesFor(Enum):
@@ -24,8 +24,7 @@ class RulesFor(Enum):
         """The text of the file at `uri`. `key` is the one that names it, for errors."""
         if spec.origin.texts and uri in spec.origin.texts:
             return spec.origin.texts[uri]
-        folder, _, name = uri.rpartition("/")
-        store = open_store(folder or "/", StoreAccess.from_environment("destination"))
+        store, name = open_folder_of(uri)
         if not name or store.stat(name) is None:
             where = ". A relative path starts at the spec" if spec.origin.path else ""
             raise self.error(spec, (key,), f"there is no file {uri}{where}")

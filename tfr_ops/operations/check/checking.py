@@ -28,7 +28,7 @@ from tfr_ops.spec import Spec
 from tfr_ops.spec.origin import Origin
 from tfr_ops.stages.validate.assessment import Assessment, Audits, assess, profile_audits
 from tfr_ops.stages.validate.audit import Audit, audit
-from tfr_ops.storage import StoreAccess, open_store
+from tfr_ops.storage import open_folder_of, open_store
 from tfr_ops.validators.enabled import CheckSet
 from tfr_ops.validators.expectations.suite import load_rules
 from tfr_ops.validators.named_files import RulesFor
@@ -224,8 +224,7 @@ def _page(build: FilesInput, assessment: Assessment, result: CheckResult, baseli
 
 
 def _write(location: str, page: bytes) -> str:
-    folder, _, name = (location if "://" in location else os.path.abspath(location)).rpartition("/")
-    store = open_store(folder or "/", StoreAccess.from_environment("destination"))
+    store, name = open_folder_of(location if "://" in location else os.path.abspath(location))
     store.write(name, page)
     store.tidy()
     return store.uri(name)

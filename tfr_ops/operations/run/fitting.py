@@ -181,7 +181,7 @@ class Fitting:
             with suppress(PartitionNameError, DataError), self._job(partition, constants) as job:
                 if publish.rehearse(self.context, job, self.runner.judge(job)):
                     passed.add(partition)
-        store.delete([info.key for info in store.list(f"rebuilds/{self._rehearsal}/")])
+        store.delete_under(f"rebuilds/{self._rehearsal}/")
         self._rehearsal = self._new_draft()
         return passed
 

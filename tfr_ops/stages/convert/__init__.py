@@ -57,7 +57,7 @@ def remove_hidden_values(context: Context, job: Job) -> None:
         if not is_leased(store, job.conversion, job.run_id):
             # The results go first, so that no run takes a unit for finished whose parts are gone.
             for prefix in ("aligned/", "done/", "part-", "summaries/", "work/", "fused/", "plan.json", "plan/"):
-                store.delete([info.key for info in store.list(f"{job.folder}/{prefix}")])
+                store.delete_under(f"{job.folder}/{prefix}")
 
 
 def _aligned(context: Context, job: Job, units: Pass[SourceUnit, Converted]) -> Iterator[Converted]:

@@ -85,7 +85,7 @@ def _build(context: Context, job: Job, workspace: Workspace) -> Walk[None]:
     write_manifest(schedule, build, carried)
     record_build(context, job, key)
     # The manifest is there, and any run that misses a work file looks for it.
-    workspace.scratch.delete([info.key for info in workspace.scratch.list(f"{schedule.folder}/")])
+    workspace.scratch.delete_under(f"{schedule.folder}/")
 
 
 @contextmanager

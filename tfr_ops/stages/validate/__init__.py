@@ -120,7 +120,7 @@ def _conclude(context: Context, job: Job, attempt: _Attempt, audits: Audits) -> 
             verdict = make_verdict(context, attempt.build, attempt.window, attempt.key, audits)
             verdict = verdict.create_or_load(context.store, path)
     verdict = verdict or Verdict.load(context.store, path)
-    context.store.delete([info.key for info in context.store.list(f"{_audits(context, attempt.folder).folder}/")])
+    context.store.delete_under(f"{_audits(context, attempt.folder).folder}/")
     _record_run(context, job, verdict, attempt.build.manifest.reaches)
     if any(finding.check == "integrity" for finding in verdict.findings):
         mark_for_deletion(context.store, verdict.build)  # So the next run writes it again.
