@@ -13,6 +13,10 @@ import os, signal
 def kill(table):
     os.kill(os.getpid(), signal.SIGKILL)
 """
+HOLD_NOTHING_IN_MEMORY = """
+from tfr_ops.storage import scratch
+scratch._MAX_HELD = 0
+"""
 
 
 @pytest.fixture
@@ -24,7 +28,7 @@ def tmpdir_of_runs(tmp_path, monkeypatch):
 
 
 def test_the_records_of_a_killed_run_are_private_and_the_next_run_sweeps_them(project, tmpdir_of_runs):
-    (project.folder / "steps.py").write_text(KILL)
+    (project.folder / "steps.py").write_text(KILL + HOLD_NOTHING_IN_MEMORY)
     project.put("a.csv", "x\n1\n")
     project.spec({"x": "int64"}, transforms=[{"deduplicate": "x"}, {"python": "steps:kill"}])
     command = [sys.executable, "-m", "tfr_ops", "run", project.path, "--workers", "1"]
