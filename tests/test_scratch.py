@@ -13,9 +13,11 @@ import os, signal
 def kill(table):
     os.kill(os.getpid(), signal.SIGKILL)
 """
-HOLD_NOTHING_IN_MEMORY = """
+RUN_WITH_WORK_ON_DISK = """
+import sys, tfr_ops
 from tfr_ops.storage import scratch
 scratch._MAX_HELD = 0
+tfr_ops.run(sys.argv[1], workers=1)
 """
 
 
@@ -28,10 +30,10 @@ def tmpdir_of_runs(tmp_path, monkeypatch):
 
 
 def test_the_records_of_a_killed_run_are_private_and_the_next_run_sweeps_them(project, tmpdir_of_runs):
-    (project.folder / "steps.py").write_text(KILL + HOLD_NOTHING_IN_MEMORY)
+    (project.folder / "steps.py").write_text(KILL)
     project.put("a.csv", "x\n1\n")
     project.spec({"x": "int64"}, transforms=[{"deduplicate": "x"}, {"python": "steps:kill"}])
-    command = [sys.executable, "-m", "tfr_ops", "run", project.path, "--workers", "1"]
+    command = [sys.executable, "-c", RUN_WITH_WORK_ON_DISK, project.path]
 
     killed = subprocess.run(command, env=os.environ | {"TMPDIR": str(tmpdir_of_runs)}, umask=0o022)
 
