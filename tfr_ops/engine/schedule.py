@@ -133,7 +133,8 @@ class Schedule:
         if groups and place in plan.trail_steps:
             return (yield from self._ranges_with_trails(groups, place))
         if (join := plan.joins.get(place)) is None:
-            return ({"range": keys} for keys in _unit_ranges(groups))
+            added = groups.size * (plan.passes.groupers[place].growth - 1)
+            return ({"range": keys} for keys in _unit_ranges(groups, added))
         if place in plan.as_of_joins:
             self._look_back(join)
         side_units = _units_of(self.conversion.parts_of(join.label))
@@ -298,7 +299,7 @@ def _by_part(runs: RunIndex, places: Sequence[PlaceFile]) -> Iterator[dict[str, 
 
 
 def _unit_ranges(runs: RunIndex, other_bytes: int = 0) -> Iterator[KeyRange]:
-    """`other_bytes` are read beside the runs, and are spread over the keys as those are."""
+    """`other_bytes` are held beside the runs, and are spread over the keys as those are."""
     if runs:
         yield from (keys for _, keys in runs.cut([1] * math.ceil((runs.size + other_bytes) / exchange.UNIT_SIZE)))
 

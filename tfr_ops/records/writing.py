@@ -38,6 +38,9 @@ _BLOCK_SIZE = 1024  # Records are visited once for each column, so a block shoul
 _SHORT_HEADERS = 8
 """Inside a short entry, the key, the Feature, its list and the value each have one byte of tag and one of size."""
 _ONE_BYTE_SIZES = 128
+_THREE_BYTE_BITS = 21
+_CONTINUATION_BITS = np.array([0, 0x80, 0x8080])
+"""Those of a varint of one, two and three bytes."""
 
 
 class StoredColumn(NamedTuple):
@@ -84,22 +87,35 @@ def _put_varint(out: np.ndarray, at: int, value: int) -> int:
 
 
 @inline
+def _size_of_varints(numbers: np.ndarray, first: int, last: int) -> int:
+    """Comparisons compile to vector instructions, and serve if no number takes more than three bytes."""
+    size = last - first
+    all_bits = 0
+    for i in range(np.uint64(first), np.uint64(last)):
+        all_bits |= numbers[i]
+        size += np.int64(numbers[i] >= 2**7) + np.int64(numbers[i] >= 2**14)  # type: ignore[assignment]
+    if all_bits >> _THREE_BYTE_BITS:
+        size = 0
+        for i in range(np.uint64(first), np.uint64(last)):
+            size += _varint_size(numbers[i])
+    return size
+
+
+@inline
 def _put_varints(out: np.ndarray, at: int, end: int, numbers: np.ndarray, first: int, last: int) -> None:
-    """Fill out[at:end]. A branch on their lengths would often be mispredicted, so most are written as three bytes."""
+    """Fill out[at:end]. A branch on their lengths would often be mispredicted, so most are written as a whole word."""
     if end - at == last - first:
         copy_bytes(numbers, first, out, at, end - at)
         return
-    for i in range(first, last):
-        number = numbers[np.uint64(i)]
-        if number >> 21 or at + 3 > end:
+    for i in range(np.uint64(first), np.uint64(last)):
+        number = numbers[i]
+        if number >> _THREE_BYTE_BITS or at + WORD > end:
             at = _put_varint(out, at, number)
             continue
-        has_second = np.int64(number >= 2**7)
-        has_third = np.int64(number >= 2**14)
-        out[np.uint64(at)] = number | has_second << 7
-        out[np.uint64(at + 1)] = (number >> 7) | has_third << 7
-        out[np.uint64(at + 2)] = number >> 14
-        at += 1 + has_second + has_third  # type: ignore[assignment]
+        more = np.int64(number >= 2**7) + np.int64(number >= 2**14)
+        groups = number + (number & ~0x7F) + ((number & ~0x3FFF) << 1)  # Seven bits in each byte.
+        write_word(out, at, np.uint64(groups | _CONTINUATION_BITS[more]))
+        at += 1 + more  # type: ignore[assignment]
 
 
 @inline
@@ -113,8 +129,7 @@ def _sizes(kind: int, numbers: np.ndarray, first: int, last: int, name_size: int
     """Return the encoded sizes of a record's values, of their list, and of the map entry around them."""
     size = 4 * (last - first) if kind == FLOAT else 0
     if kind == INT64:
-        for i in range(first, last):
-            size += _varint_size(numbers[np.uint64(i)])
+        size = _size_of_varints(numbers, first, last)
     elif kind == BYTES:
         for i in range(first, last):
             size += _field_size(numbers[np.uint64(i + 1)] - numbers[np.uint64(i)])

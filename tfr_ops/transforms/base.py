@@ -254,6 +254,8 @@ class Grouped(Transform):
     needs_exchange = True
     can_prefilter = False
     """True if it may also run on each batch before grouping, so that a very common key cannot overfill a unit."""
+    growth = 1
+    """About how many times as large its result is in memory as what it is given. Its units are that much smaller."""
     mixes_values = True
     """Whether a record's values may depend on the others of its group. If so, it is given one split at a time."""
     group_by: tuple[str, ...] = ()

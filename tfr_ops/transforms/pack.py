@@ -68,6 +68,7 @@ class Pack(Grouped):
     Options = PackOptions
     expands = True
     merges = True
+    growth = 3
 
     def __init__(self, context: TransformContext) -> None:
         super().__init__(context)
