@@ -11,9 +11,12 @@ INGEST = """
 import sys
 from tfr_ops.spec import load_spec
 from tfr_ops.engine.context import Context
+from tfr_ops.engine.conversion import Workspace, conversion_pass
 from tfr_ops.stages.ingest import ingest
 
-print(ingest(Context(load_spec(sys.argv[1])), None).size)
+context = Context(load_spec(sys.argv[1]))
+units = conversion_pass(context, ingest(context, None), Workspace.shared(context)).units()
+print(sum(piece.length for unit in units for piece in unit.pieces))
 """
 PLAN = """
 import sys
